@@ -1,0 +1,189 @@
+"""A run's settings. The defaults live here, and the YAML groups hold only what differs from them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from conf.base import Section
+from conf.language_model import LmConfig, ServingConfig
+from conf.league import BotName, LeagueConfig, PopulationConfig
+
+MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
+Year = Annotated[int, Field(ge=1901, le=2000)]
+
+
+class RunConfig(Section):
+    dir: str | None = None
+    """Where the run is kept. Starting again with the same folder resumes. Default: a new folder under `runs/`."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the first weights, the games and the batches."""
+    max_updates: int | None = Field(None, ge=1)
+    """Stop at this update."""
+    max_minutes: float | None = Field(5, gt=0)
+    """Stop after this much training, counted across resumes."""
+    max_staleness: int = Field(1, ge=0, le=16)
+    """How many updates old a sample may be. 0 makes the loop synchronous and reproducible."""
+    checkpoint_every: int = Field(100, ge=1)
+    """Updates between checkpoints."""
+    init_from: str | None = None
+    """An agent whose weights every member starts from."""
+    final_games: int = Field(140, ge=0)
+    """Games against each of `league.anchors` when the run ends."""
+    notes: str = ""
+    """Free text for the manifest."""
+
+
+class Stage(Section):
+    until_update: int = Field(ge=1)
+    """The stage is played until this update."""
+    map: MapName | None = None
+    """Replaces `env.map` for the stage."""
+    max_year: Year | None = None
+    """Replaces `env.max_year` for the stage."""
+    fog: bool | None = None
+    """Replaces `env.fog` for the stage."""
+
+
+class EnvConfig(Section):
+    map: MapName = "standard"
+    """The map to play on."""
+    max_year: Year = 1910
+    """Games end after this year, counted as though every map began in 1901."""
+    fog: bool = False
+    """Whether a power sees only its own and adjacent provinces."""
+    engine: Literal["compiled", "reference"] = "compiled"
+    """`reference` plays on the `diplomacy` package."""
+    curriculum: tuple[Stage, ...] = ()
+    """Stages to play first, in order."""
+
+    @model_validator(mode="after")
+    def _stages_are_in_order(self) -> Self:
+        ends = [stage.until_update for stage in self.curriculum]
+        if ends != sorted(set(ends)):
+            raise ValueError(f"the until_update values of env.curriculum must rise, but they are {ends}")
+        return self
+
+    def at(self, update: int) -> Self:
+        """The game that is played at an update, with no curriculum left in it."""
+        stage = next((stage for stage in self.curriculum if update < stage.until_update), None)
+        changes = stage.model_dump(exclude={"until_update"}, exclude_none=True) if stage else {}
+        return self.model_copy(update={**changes, "curriculum": ()})
+
+
+class RewardConfig(Section):
+    victory: float = Field(0.3, ge=0)
+    """Weight of a solo victory in a game's outcome, which is a weighted mean of five terms in [0, 1]."""
+    centres: float = Field(0.6, ge=0)
+    """Weight of the centres held, as a share of those needed to win."""
+    survival: float = Field(0.1, ge=0)
+    """Weight of holding a centre at the end of a game that no other power won."""
+    margin: float = Field(0, ge=0)
+    """Weight of the lead in centres over the largest rival."""
+    sum_of_squares: float = Field(0, ge=0)
+    """Weight of the sum-of-squares score."""
+    shaping: float = Field(1.0, ge=0, le=1)
+    """Each centre gained or lost pays this much, divided by the centres needed to win."""
+    jitter: float = Field(0, ge=0, le=1)
+    """Each game scales each weight by a factor in 1 +/- jitter, drawn from its seed."""
+
+    @model_validator(mode="after")
+    def _has_an_outcome(self) -> Self:
+        if not self.victory + self.centres + self.survival + self.margin + self.sum_of_squares:
+            raise ValueError("set one of reward.victory, centres, survival, margin or sum_of_squares above 0")
+        return self
+
+
+class NetConfig(Section):
+    name: Literal["net"] = "net"
+    width: int = Field(48, ge=4, le=2048)
+    """Features per province."""
+    board_layers: int = Field(2, ge=0, le=32)
+    """Graph layers that run once per view of a board."""
+    seat_layers: int = Field(2, ge=0, le=32)
+    """Graph layers that run once per power on top of them."""
+    order_width: int = Field(24, ge=4, le=1024)
+    """Hidden features per legal order."""
+    temperature: float = Field(1.0, gt=0, le=10)
+    """Sampler and learner both divide the logits by this."""
+
+
+class AlgoConfig(Section):
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    """Adam's step size."""
+    final_learning_rate: float = Field(1.0, ge=0, le=1)
+    """The share of the step size that is left when the budget ends. It falls linearly."""
+    clip: float = Field(0.2, gt=0, lt=1)
+    """Importance ratios are clipped to 1 +/- clip."""
+    entropy: float = Field(0.003, ge=0)
+    """Weight of the entropy bonus."""
+    max_grad_norm: float = Field(1.0, gt=0)
+    """The gradient's norm is clipped to this."""
+    epochs: int = Field(1, ge=1)
+    """Passes over each batch."""
+    minibatch: int = Field(256, ge=1)
+    """Turns per optimiser step."""
+    micro_batch: int = Field(256, ge=1)
+    """Turns per forward pass. It changes memory and speed, but not the gradient."""
+
+
+class PpoConfig(AlgoConfig):
+    name: Literal["ppo"] = "ppo"
+    gamma: float = Field(0.99, gt=0, le=1)
+    """Discount per turn."""
+    gae_lambda: float = Field(0.8, ge=0, le=1)
+    """GAE's trade of bias against variance."""
+    value_weight: float = Field(1.0, ge=0)
+    """Weight of the value loss."""
+
+
+class GrpoConfig(AlgoConfig):
+    name: Literal["grpo"] = "grpo"
+    group_size: int = Field(8, ge=2)
+    """Turns sampled from each position."""
+    horizon: int = Field(2, ge=1, le=100)
+    """Each fork runs until centres have changed hands this many times."""
+    continuation: Literal["policy"] | BotName = "greedy"
+    """Who plays the power in a fork after its sampled turn."""
+    baseline: Literal["group", "power"] = "group"
+    """Advantages are relative to the group, or to the power's samples in the batch."""
+    credit: Literal["turn", "order"] = "turn"
+    """`order` gives each movement order the reward lost in that phase had its unit held: sharper, but biased."""
+    kl: float = Field(0, ge=0)
+    """Weight of the KL to the base model."""
+
+
+class RolloutConfig(Section):
+    actors: int = Field(1, ge=1)
+    """Rollout actors. An update takes as many fragments."""
+    games: int = Field(64, ge=1, le=65536)
+    """Games that each actor keeps for each member. GRPO takes one group from each per fragment."""
+    years: int = Field(4, ge=1, le=100)
+    """Years that PPO plays of each game per fragment."""
+
+
+class ReplayConfig(Section):
+    priority: float = Field(0, ge=0, le=1)
+    """Above 0, trajectories are drawn in proportion to their mean absolute TD error to this power."""
+    importance: float = Field(1.0, ge=0, le=1)
+    """How fully importance weights undo that bias."""
+
+
+class Config(Section):
+    run: RunConfig = RunConfig()
+    env: EnvConfig = EnvConfig()
+    reward: RewardConfig = RewardConfig()
+    policy: NetConfig | LmConfig = Field(NetConfig(), discriminator="name")
+    algo: PpoConfig | GrpoConfig = Field(PpoConfig(), discriminator="name")
+    serving: ServingConfig = ServingConfig()
+    rollout: RolloutConfig = RolloutConfig()
+    replay: ReplayConfig = ReplayConfig()
+    population: PopulationConfig = PopulationConfig()
+    league: LeagueConfig = LeagueConfig()
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.replay.priority and (self.policy.name, self.algo.name) != ("net", "ppo"):
+            raise ValueError("replay.priority needs TD errors from the sampler, so policy=net and algo=ppo")
+        if self.algo.name == "grpo" and self.algo.kl and self.policy.name == "net":
+            raise ValueError("algo.kl needs a base model, so policy=lm")
+        return self

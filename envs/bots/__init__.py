@@ -1,0 +1,27 @@
+"""The scripted opponents, all compiled. To add one, write a kernel like those in `simple` and list it here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from envs.board import Array, Record
+from envs.bots.simple import choose_first, choose_greedy, choose_random
+from envs.turns import TurnArrays, Turns
+
+
+@dataclass(frozen=True)
+class Bot:
+    kernel: Callable[[Record, TurnArrays, Array], None]
+
+    def choose(self, turns: Turns) -> Array:
+        orders = np.zeros(len(turns.province), np.int32)
+        self.kernel(turns.map.tables, turns.arrays, orders)
+        return orders
+
+
+BOTS = {
+    "random": Bot(choose_random),
+    "first": Bot(choose_first),
+    "greedy": Bot(choose_greedy),
+}

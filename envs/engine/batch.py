@@ -1,0 +1,88 @@
+"""The engine's interface: it plays a batch of boards, one phase at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from envs.board import BOARD, LAST_YEAR, MAX_POWERS, PHASES_PER_YEAR, Array
+from envs.chance import derive
+from envs.engine.battle import BATTLE
+from envs.engine.fog import hide
+from envs.engine.legal import list_options, list_rows
+from envs.engine.phases import play_phase
+from envs.errors import InputError
+from envs.maps import GameMap, load_map
+from envs.turns import Player, Turns
+
+
+class Engine:
+    """The rules of one map. It holds no game: boards are plain arrays, so `boards[[3, 3]]` forks game 3.
+
+    A game ends with a solo victory, or when centres have changed hands in the fall of `max_year`.
+    """
+
+    def __init__(self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR) -> None:
+        self.map: GameMap = load_map(map_name)
+        self.fog = fog
+        self.max_year = max_year
+
+    def reset(self, seeds: Sequence[int] | Array) -> Array:
+        """A new game for each seed."""
+        boards = np.repeat(self.map.opening, len(seeds))
+        boards["seed"] = seeds
+        return boards
+
+    def turns(self, boards: Array, seats: Array | None = None) -> tuple[Array, Turns]:
+        """The turns of the powers that have an order to give, among [games, powers] `seats`, and the game of each."""
+        if seats is None:
+            seats = np.ones((len(boards), len(self.map.powers)), bool)
+        game, power = (np.ascontiguousarray(index) for index in np.nonzero(seats))
+        quota, first_row, province = list_rows(self.map.tables, boards, game, power)
+        acts = first_row[1:] > first_row[:-1]
+        game, power = game[acts], power[acts]
+        rows = quota[acts], np.append(first_row[:-1][acts], first_row[-1]), province
+        return game, self._turns(*self.views(boards, game, power), power, *rows)
+
+    def views(self, boards: Array, game: Array, power: Array) -> tuple[Array, Array]:
+        """The distinct boards that these seats see, as copies, and the one that each sees. `game` is sorted."""
+        if self.fog:
+            views = boards.take(game)
+            hide(self.map.tables, views, power)
+            return views, np.arange(len(game))
+        is_new = np.diff(game, prepend=-1) != 0
+        return boards.take(game[is_new]), np.cumsum(is_new) - 1
+
+    def turns_of_views(self, views: Array, view: Array, power: Array) -> Turns:
+        """One turn for each `view` and `power`, even where it has no order to give."""
+        view, power = np.ascontiguousarray(view, np.int64), np.ascontiguousarray(power, np.int64)
+        return self._turns(views, view, power, *list_rows(self.map.tables, views, view, power))
+
+    def step(self, boards: Array, orders: Array) -> Array:
+        """Play one phase in place from [games, provinces] orders. Returns their result flags in the same shape."""
+        shape = (len(boards), self.map.provinces)
+        if boards.dtype != BOARD or orders.shape != shape:
+            raise InputError(f"step takes boards from reset and orders of shape {shape}, not {orders.shape}.")
+        results = np.zeros(shape, np.int16)
+        self._adjudicate(boards, np.ascontiguousarray(orders, np.int32), results)
+        return results
+
+    def blank_orders(self, games: int) -> Array:
+        return np.zeros((games, self.map.provinces), np.int32)
+
+    def ask(self, player: Player, boards: Array, orders: Array, seats: Array | None = None) -> None:
+        """Write a player's orders for these seats into `orders`."""
+        game, turns = self.turns(boards, seats)
+        if len(turns):
+            orders[game[turns.turn_of_row], turns.province] = player.choose(turns)
+
+    def _turns(self, views: Array, view: Array, power: Array, quota: Array, first_row: Array, province: Array) -> Turns:
+        moment = views["year"].astype(np.int64) * PHASES_PER_YEAR + views["phase"]
+        seed = derive(views["seed"][view], moment[view] * MAX_POWERS + power)
+        options = self._list_options(views, view, first_row, province)
+        return Turns(self.map, views, view, power, seed, quota, first_row, province, *options)
+
+    def _list_options(self, views: Array, view: Array, first_row: Array, province: Array) -> tuple[Array, Array]:
+        return list_options(self.map.tables, views, view, first_row, province)
+
+    def _adjudicate(self, boards: Array, orders: Array, results: Array) -> None:
+        play_phase(self.map.tables, boards, orders, self.max_year, np.empty(1, BATTLE)[0], results)

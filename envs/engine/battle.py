@@ -1,0 +1,174 @@
+"""The working state of one movement phase, and how orders enter it.
+
+Units are known by the province they start in. A unit presses on its destination with its `force` and on its own
+province with its `hold`; 0 means that it has no effect there.
+"""
+
+import numpy as np
+
+from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, is_fleet
+from envs.compiled import inlined
+from envs.engine.rules import manned_seas, province_of, usable_seas
+from envs.maps import MAX_ROUTES_PER_PAIR
+from envs.orders import (
+    CONVOY,
+    HOLD,
+    MOVE,
+    MOVE_VIA,
+    NO_ORDER,
+    SUPPORT_HOLD,
+    SUPPORT_MOVE,
+    destination_of,
+    is_move,
+    is_support,
+    kind_of,
+    piece_of,
+    target_of,
+)
+
+BATTLE = np.dtype(
+    [
+        *[(count, np.int64) for count in ("unit_count", "mover_count", "supporter_count", "convoyed_count")],
+        *[(units, np.uint8, MAX_LOCATIONS) for units in ("units", "movers", "supporters", "convoyed")],
+        ("next_slot", np.int64, MAX_POWERS + 1),
+        ("kind", np.int8, MAX_LOCATIONS),  # NO_ORDER in an empty province
+        ("illegal", FLAG, MAX_LOCATIONS),
+        ("target", np.uint8, MAX_LOCATIONS),  # the unit that is supported or convoyed
+        ("aim", np.uint8, MAX_LOCATIONS),  # the province that the order names last
+        ("aim_location", np.uint8, MAX_LOCATIONS),
+        ("result", np.int16, MAX_LOCATIONS),
+        ("support", np.int8, MAX_LOCATIONS),
+        ("disloyal_support", np.int8, MAX_LOCATIONS),  # the part given by the owner of the unit under attack
+        ("disloyal", FLAG, MAX_LOCATIONS),  # by supporter
+        ("force", np.int8, MAX_LOCATIONS),
+        ("hold", np.int8, MAX_LOCATIONS),
+        ("first_attacker", np.int16, MAX_LOCATIONS),  # by province: a linked list of the units ordered there
+        ("next_attacker", np.int16, MAX_LOCATIONS),
+        ("dislodged_by", np.int16, MAX_LOCATIONS),
+        ("has_landed", FLAG, MAX_LOCATIONS),  # a convoyed army has had its chance to cut a support
+        ("lifted_owner", np.int8, MAX_LOCATIONS),  # a unit on its way
+        ("lifted_piece", np.int16, MAX_LOCATIONS),
+        ("seas", np.int64, MAX_LOCATIONS),  # by army: the fleets that carry it
+        ("route_count", np.int8, MAX_LOCATIONS),  # by army: its unbroken routes; above 0 it goes by sea
+        ("routes", np.int64, (MAX_LOCATIONS, MAX_ROUTES_PER_PAIR)),
+    ],
+    align=True,
+)
+
+
+@inlined
+def _can_sail(tables: Record, piece: int, end: int, manned: int) -> bool:
+    return not is_fleet(piece) and usable_seas(tables, province_of(tables, piece), end, manned) != 0
+
+
+@inlined
+def is_legal(tables: Record, board: Record, province: int, order: int, manned: int) -> bool:
+    kind, piece, end = kind_of(order), piece_of(order), destination_of(order)
+    if piece != board.piece[province] or end >= tables.locations:
+        return False
+    if is_move(kind):
+        return (kind == MOVE and tables.can_move[piece, end]) or _can_sail(tables, piece, end, manned)
+    if not is_support(kind) and kind != CONVOY:
+        return kind == HOLD
+    target = target_of(order)
+    if target >= 2 * tables.locations:
+        return False
+    start = province_of(tables, target)
+    if start == province or board.owner[start] == NOBODY or board.piece[start] != target:
+        return False
+    if kind == SUPPORT_HOLD:
+        return tables.can_reach[piece, start]
+    end = tables.province[end]
+    if kind == SUPPORT_MOVE:
+        return tables.can_reach[piece, end] and (
+            tables.can_reach[target, end] or _can_sail(tables, target, end, manned)
+        )
+    on_route = usable_seas(tables, start, end, manned) & tables.sea[province] != 0
+    return on_route and is_fleet(piece) != 0 and not is_fleet(target)
+
+
+@inlined
+def _line_up(tables: Record, board: Record, battle: Record) -> None:
+    """Clear the battle and list the units by power, the order in which the package goes through them."""
+    for power in range(tables.powers + 1):
+        battle.next_slot[power] = 0
+    for province in range(tables.provinces):
+        battle.kind[province] = NO_ORDER
+        battle.result[province] = battle.support[province] = battle.disloyal_support[province] = 0
+        battle.force[province] = battle.hold[province] = battle.route_count[province] = battle.seas[province] = 0
+        battle.first_attacker[province] = NOBODY
+    for province in range(tables.provinces):
+        battle.next_slot[board.owner[province] + 1] += 1
+    battle.next_slot[0] = 0
+    for power in range(tables.powers):
+        battle.next_slot[power + 1] += battle.next_slot[power]
+    battle.unit_count = battle.next_slot[tables.powers]
+    for province in range(tables.provinces):
+        power = board.owner[province]
+        if power != NOBODY:
+            battle.units[battle.next_slot[power]] = province
+            battle.next_slot[power] += 1
+
+
+@inlined
+def enter_orders(tables: Record, board: Record, orders: Array, battle: Record) -> None:
+    """Start a battle. A unit with no order, or an illegal one, holds."""
+    _line_up(tables, board, battle)
+    battle.mover_count = battle.supporter_count = battle.convoyed_count = 0
+    manned = manned_seas(tables, board)
+    for slot in range(battle.unit_count):
+        unit = battle.units[slot]
+        order = orders[unit]
+        legal = is_legal(tables, board, unit, order, manned)
+        battle.illegal[unit] = order != NO_ORDER and not legal
+        battle.disloyal[unit] = battle.has_landed[unit] = False
+        kind = kind_of(order) if legal else HOLD
+        battle.kind[unit] = kind
+        if kind == HOLD:
+            continue
+        target = province_of(tables, target_of(order))
+        location = target if kind == SUPPORT_HOLD else destination_of(order)
+        aim = tables.province[location]
+        battle.target[unit], battle.aim[unit], battle.aim_location[unit] = target, aim, location
+        if kind == MOVE or kind == MOVE_VIA:
+            battle.movers[battle.mover_count] = unit
+            battle.mover_count += 1
+            battle.next_attacker[unit], battle.first_attacker[aim] = battle.first_attacker[aim], unit
+        elif kind != CONVOY:
+            battle.supporters[battle.supporter_count] = unit
+            battle.supporter_count += 1
+
+
+@inlined
+def is_advancing(battle: Record, unit: int) -> bool:
+    """Whether the unit is ordered to move and nothing has stopped it yet."""
+    return is_move(battle.kind[unit]) and battle.result[unit] == 0
+
+
+@inlined
+def by_sea(battle: Record, unit: int) -> bool:
+    return battle.route_count[unit] > 0
+
+
+@inlined
+def weigh_forces(battle: Record) -> None:
+    for slot in range(battle.unit_count):
+        unit = battle.units[slot]
+        strength, advancing = 1 + battle.support[unit], is_advancing(battle, unit)
+        battle.force[unit] = strength if advancing else 0
+        battle.hold[unit] = 0 if advancing else strength
+
+
+@inlined
+def contest(battle: Record, province: int) -> tuple[int, int, int]:
+    """The strongest unit in a province, its strength, and the next strength, which is the same in a tie."""
+    leader, best, second = np.int64(province), np.int64(battle.hold[province]), np.int64(0)
+    attacker = battle.first_attacker[province]
+    while attacker != NOBODY:
+        force = battle.force[attacker]
+        if force > best:
+            leader, best, second = attacker, force, best
+        elif force > second:
+            second = force
+        attacker = battle.next_attacker[attacker]
+    return leader, best, second  # type: ignore[return-value]

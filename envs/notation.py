@@ -1,0 +1,145 @@
+"""Orders as the text of the `diplomacy` package, such as `A PAR - BUR`, and back."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from envs.board import NOBODY, WINTER, Array, Record, is_fleet, is_retreats, location_of, make_piece
+from envs.maps import GameMap
+from envs.orders import (
+    BUILD,
+    CONVOY,
+    DISBAND,
+    HOLD,
+    MOVE,
+    MOVE_VIA,
+    NO_ORDER,
+    RETREAT,
+    SUPPORT_HOLD,
+    SUPPORT_MOVE,
+    WAIVE,
+    destination_of,
+    kind_of,
+    make_order,
+    piece_of,
+    target_of,
+)
+
+_TEMPLATES = {
+    HOLD: "{unit} H",
+    MOVE: "{unit} - {end}",
+    MOVE_VIA: "{unit} - {end} VIA",
+    SUPPORT_HOLD: "{unit} S {target}",
+    SUPPORT_MOVE: "{unit} S {target} - {end}",
+    CONVOY: "{unit} C {target} - {end}",
+    RETREAT: "{unit} R {end}",
+    DISBAND: "{unit} D",
+    BUILD: "{unit} B",
+    WAIVE: "WAIVE",
+}
+_SYNONYMS = {
+    word: short
+    for short, words in {
+        "A": "ARMY",
+        "F": "FLEET",
+        "H": "HOLD HOLDS",
+        "S": "SUPPORT SUPPORTS",
+        "C": "CONVOY CONVOYS",
+        "R": "RETREAT RETREATS",
+        "D": "DISBAND DISBANDS REMOVE",
+        "B": "BUILD BUILDS",
+        "-": "-> TO \N{EN DASH} \N{EM DASH} \N{RIGHTWARDS ARROW}",
+    }.items()
+    for word in words.split()
+}
+_COAST = re.compile(r"\s*(?:/\s*([NSEW]C)\b|\(\s*([NSEW]C)\s*\))")
+_WORD = re.compile(r"->|\w+(?:/\w+)?|\S")
+_PLACE = r"\w{3}(?:/\w\w)?"
+_ORDER = re.compile(
+    rf"(?:(?P<letter>[AF]) )?(?P<place>{_PLACE}) (?:(?P<verb>[HDB])|(?P<go>[-R]|R -) (?P<end>{_PLACE})(?P<via> VIA(?: C)?)?"
+    rf"|(?P<aid>[SC]) (?:(?P<other_letter>[AF]) )?(?P<other>{_PLACE})(?: H| - (?P<other_end>{_PLACE})(?: VIA)?)?)"
+)
+_MAX_ORDER_LENGTH = 200
+
+
+def piece_text(game_map: GameMap, piece: int) -> str:
+    return f"{'AF'[is_fleet(piece)]} {game_map.locations[location_of(piece)]}"
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def order_text(game_map: GameMap, order: int) -> str:
+    order = int(order)
+    return _TEMPLATES[kind_of(order)].format(
+        unit=piece_text(game_map, piece_of(order)),
+        target=piece_text(game_map, target_of(order)),
+        end=game_map.locations[destination_of(order)],
+    )
+
+
+def orders_text(game_map: GameMap, phase: int, orders: Iterable[int]) -> list[str]:
+    """One power's orders as the package takes them: a kept unit or a waived site needs no order in winter."""
+    unsaid = (NO_ORDER, HOLD, WAIVE) if phase == WINTER else (NO_ORDER,)
+    return [order_text(game_map, int(order)) for order in orders if kind_of(order) not in unsaid]
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _parts(text: str) -> dict[str, str] | None:
+    spelled = _COAST.sub(lambda coast: f"/{coast[1] or coast[2]}", text.upper().strip().rstrip(".").lstrip("*"))
+    words = [_SYNONYMS.get(word, word) for word in _WORD.findall(spelled)]
+    if words and words[0] in ("B", "D"):
+        words = [*words[1:], words[0]]
+    match = _ORDER.fullmatch(" ".join(words))
+    return match.groupdict() if match else None
+
+
+def _standing_piece(game_map: GameMap, owners: Array, pieces: Array, letter: str | None, place: str) -> int | None:
+    """The piece that a text means. The coast it names does not matter, but its letter does."""
+    province = game_map.index.get(place[:3])
+    if province is None or place not in game_map.index or owners[province] == NOBODY:
+        return None
+    piece = int(pieces[province])
+    return piece if letter in (None, "AF"[is_fleet(piece)]) else None
+
+
+def _destination(game_map: GameMap, piece: int, place: str, *, find_coast: bool) -> int:
+    """An army ignores coasts. A fleet that names none takes the only one it can reach."""
+    tables, location = game_map.tables, game_map.index[place]
+    if not is_fleet(piece):
+        return int(tables["province"][location])
+    if find_coast and "/" not in place:
+        coasts = np.flatnonzero(tables["can_move"][piece] & (tables["province"] == location))
+        if len(coasts) == 1:
+            return int(coasts[0])
+    return location
+
+
+def parse_order(game_map: GameMap, board: Record, text: str) -> int:
+    """The order that a text gives on this board, in any case and spacing, legal or not.
+
+    NO_ORDER if the text is no order, or names a unit or place that is not there.
+    """
+    parts = _parts(text) if len(text) <= _MAX_ORDER_LENGTH else None
+    if not parts or any(parts[key] and parts[key] not in game_map.index for key in ("place", "end", "other_end")):
+        return NO_ORDER
+    if parts["verb"] == "B":
+        site = make_piece(game_map.index[parts["place"]], parts["letter"] == "F")
+        return make_order(BUILD, site) if parts["letter"] else NO_ORDER
+    retreating = is_retreats(board["phase"])
+    prefix = "dislodged_" if retreating else ""
+    piece = _standing_piece(game_map, board[f"{prefix}owner"], board[f"{prefix}piece"], parts["letter"], parts["place"])
+    if piece is None:
+        return NO_ORDER
+    if parts["verb"]:
+        return make_order(HOLD if parts["verb"] == "H" else DISBAND, piece)
+    if parts["go"]:
+        kind = RETREAT if retreating or parts["go"] != "-" else MOVE_VIA if parts["via"] else MOVE
+        return make_order(kind, piece, 0, _destination(game_map, piece, parts["end"], find_coast=parts["go"] == "-"))
+    target = _standing_piece(game_map, board["owner"], board["piece"], parts["other_letter"], parts["other"])
+    if target is None or (parts["aid"] == "C" and not parts["other_end"]):
+        return NO_ORDER
+    if not parts["other_end"]:
+        return make_order(SUPPORT_HOLD, piece, target)
+    end = _destination(game_map, target, parts["other_end"], find_coast=False)
+    return make_order(CONVOY if parts["aid"] == "C" else SUPPORT_MOVE, piece, target, end)

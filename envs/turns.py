@@ -1,0 +1,96 @@
+"""A batch of turns: what each power sees, and the orders it may give. Every agent plays from this alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from envs.board import WINTER, Array
+from envs.compiled import inlined
+from envs.maps import GameMap
+from envs.orders import BUILD, DISBAND, HOLD, kind_of
+
+
+class TurnArrays(NamedTuple):
+    """The arrays of `Turns`, in the form that a kernel can take."""
+
+    views: Array
+    view_index: Array
+    power: Array
+    seed: Array
+    quota: Array
+    first_row: Array
+    province: Array
+    first_option: Array
+    options: Array
+
+
+@dataclass(frozen=True)
+class Turns:
+    """One power's turn has a *row* for each unit or build site, by province, and each row has its legal *options*.
+
+    A turn gives one order for each row, in row order. In winter a site may be waived and a unit kept (a hold), and
+    `within_quota` says which options the turn's earlier orders leave open.
+    """
+
+    map: GameMap
+    views: Array  # [views] boards; without fog the powers of a game share one
+    view_index: Array  # [turns] index into `views`
+    power: Array  # [turns]
+    seed: Array  # [turns] for the agent's random choices
+    quota: Array  # [turns] in winter, the builds allowed (above 0) or the disbands owed (below 0)
+    first_row: Array  # [turns + 1]
+    province: Array  # [rows]
+    first_option: Array  # [rows + 1]
+    options: Array  # [options] orders
+
+    def __len__(self) -> int:
+        return len(self.power)
+
+    @cached_property
+    def turn_of_row(self) -> Array:
+        return np.repeat(np.arange(len(self)), np.diff(self.first_row))
+
+    @property
+    def arrays(self) -> TurnArrays:
+        return TurnArrays(*(getattr(self, name) for name in TurnArrays._fields))
+
+    def rows(self, turn: int) -> range:
+        return range(self.first_row[turn], self.first_row[turn + 1])
+
+    def options_of(self, row: int) -> Array:
+        return self.options[self.first_option[row] : self.first_option[row + 1]]
+
+
+class Player(Protocol):
+    """Anything that plays batches of turns: a bot, the board net, a language model."""
+
+    def choose(self, turns: Turns) -> Array:
+        """One legal order for each row, within each turn's quota. The turns' seeds fix any randomness."""
+
+
+@inlined
+def within_quota(order: int, phase: int, quota: int, rows_left: int) -> bool:
+    """Whether an order is open, given what remains of the quota and the rows left, this one included."""
+    if phase != WINTER:
+        return True
+    kind = kind_of(order)
+    if kind == BUILD:
+        return quota > 0
+    if kind == DISBAND:
+        return quota < 0
+    if kind == HOLD:
+        return -quota < rows_left
+    return True
+
+
+@inlined
+def quota_after(order: int, quota: int) -> int:
+    """What remains of a winter's quota once the order is given."""
+    kind = kind_of(order)
+    if kind == BUILD:
+        return quota - 1
+    if kind == DISBAND and quota < 0:
+        return quota + 1
+    return quota

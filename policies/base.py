@@ -1,0 +1,89 @@
+"""What both policies have in common: a decision is a sequence of masked choices.
+
+A *choice* picks one of at least two allowed options: an order for the board net, a token for the language model.
+Each belongs to a row of `Turns`, and they come in row order. A row may have none.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from envs.board import Array
+from envs.turns import Turns
+
+Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """What a sampler did with a batch of turns."""
+
+    orders: Array  # [rows]
+    choice_row: Array  # [choices]
+    log_prob: Array  # [choices] float32
+    value: Array  # [turns] float32; NaN from a sampler without a value head
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What a learner makes of given orders. The choices are the sampler's, one for one."""
+
+    choice_row: Array  # [choices]
+    log_prob: Tensor  # [choices]
+    entropy: Tensor  # [choices]
+    value: Tensor  # [turns]
+    option_log_prob: Tensor  # [options] of every option that each choice allowed
+    option_choice: Tensor  # [options] the choice that each belongs to
+
+    @staticmethod
+    def from_logits(
+        logits: Tensor, option_choice: Tensor, chosen: Tensor, choice_row: Array, value: Tensor
+    ) -> "Scores":
+        """A softmax over each choice's options. `logits` are already divided by the temperature; `chosen` indexes them."""
+        zeros = logits.new_zeros(len(chosen))
+        peak = zeros.scatter_reduce(0, option_choice, logits.detach(), "amax", include_self=False)
+        shifted = logits - peak.index_select(0, option_choice)
+        log_total = zeros.index_add(0, option_choice, shifted.exp()).log()
+        log_probs = shifted - log_total.index_select(0, option_choice)
+        entropy = zeros.index_add(0, option_choice, -log_probs.exp() * log_probs)
+        return Scores(choice_row, log_probs.index_select(0, chosen), entropy, value, log_probs, option_choice)
+
+
+class Sampler(Protocol):
+    """Plays with one fixed set of weights."""
+
+    def sample(self, turns: Turns) -> Decisions: ...
+
+    def choose(self, turns: Turns) -> Array:
+        return self.sample(turns).orders
+
+
+class Policy(Protocol):
+    """The learner's side of a policy: any number of named members of one architecture."""
+
+    device: torch.device
+
+    def add_member(self, member: str, seed: int) -> None:
+        """Create a member with fresh weights that the seed fixes."""
+
+    def parameters(self, member: str) -> dict[str, nn.Parameter]:
+        """What training changes. The names are the same for every member, and are the keys of `Weights`."""
+
+    def score(self, member: str | None, turns: Turns, orders: Array) -> Scores:
+        """Score one order per row. `None` is the base model. A turn with no rows still gets a value."""
+
+
+def get_weights(policy: Policy, member: str) -> Weights:
+    return {name: tensor.detach().float().cpu().numpy().copy() for name, tensor in policy.parameters(member).items()}
+
+
+@torch.no_grad()
+def set_weights(policy: Policy, member: str, weights: Weights) -> None:
+    for name, tensor in policy.parameters(member).items():
+        tensor.copy_(torch.tensor(weights[name]))
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

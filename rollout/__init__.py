@@ -1,0 +1,1 @@
+"""Playing batches of games, forking them, and buffering their samples."""
