@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from envs.board import Array, Record
+from envs.bots.dumbbot import DumbBot
 from envs.bots.simple import choose_first, choose_greedy, choose_random
-from envs.turns import TurnArrays, Turns
+from envs.turns import Player, TurnArrays, Turns
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Bot:
         return orders
 
 
-BOTS = {
+BOTS: dict[str, Player] = {
     "random": Bot(choose_random),
     "first": Bot(choose_first),
     "greedy": Bot(choose_greedy),
+    "dumbbot": DumbBot(),
+    "dumbbot_plus": DumbBot(wants_neutrals=True),
+    "dumbbot_dipnet": DumbBot(mixes_units=True),
 }

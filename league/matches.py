@@ -1,0 +1,134 @@
+"""Matches between two players: one seat against all the others, with that seat rotating through the powers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from envs.board import Array, count_by_power
+from envs.chance import game_seeds
+from envs.engine.batch import Engine
+from envs.errors import InputError
+from envs.maps import load_map
+from envs.turns import Player
+
+EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
+CONFIDENCE = 0.95
+MAX_GAMES = 1_000_000
+OUTCOMES = ("solo", "most_centers", "survived", "defeated")
+_BATCH = 512  # games in play at once
+
+Interval = tuple[float, float]
+
+
+def share_interval(successes: int, trials: int) -> Interval:
+    """Wilson's interval for a share. Without a trial, anything is possible."""
+    if trials == 0:
+        return 0.0, 1.0
+    low, high = stats.binomtest(int(successes), int(trials)).proportion_ci(CONFIDENCE, method="wilson")
+    return float(low), float(high)
+
+
+def mean_interval(values: Array, most: float) -> Interval:
+    """Student's interval for the mean of values that lie between 0 and `most`."""
+    if len(values) < 2:
+        return 0.0, most
+    reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return max(0.0, float(values.mean() - reach)), min(most, float(values.mean() + reach))
+
+
+@dataclass(frozen=True, eq=False)
+class MatchResult:
+    """How each game of a match ended, and the player's figures over them."""
+
+    centres: Array  # [games, powers] at the end
+    seat: Array  # [games] the player's power
+    winner: Array  # [games] the power that won outright, or NOBODY
+    map_name: str
+    max_year: int
+    fog: bool
+
+    @property
+    def games(self) -> int:
+        return len(self.seat)
+
+    @property
+    def own_centres(self) -> Array:
+        return self.centres[np.arange(self.games), self.seat]
+
+    @property
+    def outcomes(self) -> Array:
+        """[games] indices into OUTCOMES. Another power's solo is a defeat, and a tie for most centres is survival."""
+        own = self.own_centres
+        defeated = (own == 0) | (self.winner >= 0)
+        leads = (self.centres >= own[:, None]).sum(axis=1) == 1
+        return np.select([self.winner == self.seat, defeated, leads], [0, 3, 1], default=2)
+
+    @property
+    def scores(self) -> Array:
+        """[games] sum-of-squares scores: the player's share of the squared centres, or all or nothing after a solo."""
+        shares = self.own_centres**2 / np.maximum((self.centres**2).sum(axis=1), 1)
+        return np.where(self.winner >= 0, self.winner == self.seat, shares)
+
+    def share(self, outcome: str) -> float:
+        """The share of games that ended in one of OUTCOMES."""
+        return float(np.mean(self.outcomes == OUTCOMES.index(outcome)))
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of `detente eval`, ready for JSON, with their 95% intervals under `intervals`."""
+        counts = dict(zip(OUTCOMES, np.bincount(self.outcomes, minlength=len(OUTCOMES)).tolist(), strict=True))
+        intervals = {name: share_interval(count, self.games) for name, count in counts.items()}
+        intervals["mean_centers"] = mean_interval(
+            self.own_centres, float(load_map(self.map_name).tables["is_centre"].sum())
+        )
+        intervals["sum_of_squares"] = mean_interval(self.scores, 1.0)
+        return {
+            "games": self.games,
+            **{name: count / self.games for name, count in counts.items()},
+            "mean_centers": float(self.own_centres.mean()),
+            "sum_of_squares": float(self.scores.mean()),
+            "intervals": {name: list(interval) for name, interval in intervals.items()},
+        }
+
+    def __str__(self) -> str:
+        figures = self.summary()
+        low, high = figures["intervals"]["solo"]
+        return (
+            f"solo {figures['solo']:.1%} ({low:.1%} to {high:.1%}), most centres {figures['most_centers']:.1%}, "
+            f"survived {figures['survived']:.1%}, defeated {figures['defeated']:.1%}, "
+            f"{figures['mean_centers']:.1f} centres, score {figures['sum_of_squares']:.3f} in {self.games} games"
+        )
+
+
+def evaluation_seeds(games: int, seed: int) -> Array:
+    """A seed for each game. More games extend the list."""
+    if not 1 <= games <= MAX_GAMES:
+        raise InputError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES:,}.")
+    if seed < 0:
+        raise InputError(f"The seed {seed} is negative. Give a seed of 0 or more.")
+    return game_seeds(games, EVALUATION_STREAM, seed)
+
+
+def play_games(engine: Engine, player: Player, opponent: Player, seats: Array, seeds: Array) -> Array:
+    """The final board of each game, with `player` in the [games, powers] `seats` and `opponent` in the others."""
+    boards = engine.reset(seeds)
+    for start in range(0, len(boards), _BATCH):
+        live = np.arange(start, min(start + _BATCH, len(boards)))
+        while len(live):
+            batch, orders = boards.take(live), engine.blank_orders(len(live))
+            engine.ask(player, batch, orders, seats[live])
+            engine.ask(opponent, batch, orders, ~seats[live])
+            engine.step(batch, orders)
+            np.put(boards, live, batch)
+            live = live[~batch["done"]]
+    return boards
+
+
+def play_match(engine: Engine, player: Player, opponent: Player, games: int, seed: int) -> MatchResult:
+    """Game i seats `player` as power i, counting round, and `opponent` as all the others."""
+    seeds, powers = evaluation_seeds(games, seed), len(engine.map.powers)
+    seat = np.arange(games) % powers
+    boards = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds)
+    centres = count_by_power(boards["centre"], powers)
+    return MatchResult(centres, seat, boards["winner"].copy(), engine.map.name, engine.max_year, engine.fog)
