@@ -11,12 +11,20 @@ class LmConfig(Section):
     name: Literal["lm"] = "lm"
     model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """A Hugging Face causal model, by name or folder."""
+    revision: str | None = Field(None, min_length=1)
+    """A commit, tag or branch of a named model. Default: the main branch, as each machine first downloaded it."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Precision of the base model. `auto` is bfloat16 on a GPU and float32 on a CPU."""
     lora_rank: int = Field(16, ge=1, le=256)
     """Rank of the LoRA on every linear layer."""
     lora_alpha: float = Field(32, gt=0)
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, gt=0, le=10)
     """Sampler and learner both divide the logits by this."""
+    max_tokens: int = Field(2048, ge=16, le=32768)
+    """The most tokens that a prompt and its orders may take. The model's own context may lower it."""
+    pack_tokens: int = Field(2048, ge=1, le=16384)
+    """About how many tokens share a forward pass. It changes speed and memory, but not the result."""
 
 
 class ServingConfig(Section):
@@ -24,3 +32,9 @@ class ServingConfig(Section):
     """The back end of each replica."""
     replicas: int = Field(1, ge=1)
     """Number of replicas."""
+    max_batch: int = Field(16, ge=1, le=1024)
+    """Calls that a torch replica may merge. With 1, timing cannot change how a log-probability is rounded."""
+    max_adapters: int = Field(8, ge=1, le=64)
+    """Adapters that vLLM can mix in one step. Requests for others wait."""
+    gpu_memory: float = Field(0.3, gt=0, lt=1)
+    """The share of a GPU's memory that vLLM takes when the learner uses the same GPU."""

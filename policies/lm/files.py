@@ -1,0 +1,52 @@
+"""A member's weights as the files of a PEFT adapter folder, with the value head beside them."""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from conf.language_model import LmConfig
+from envs.errors import InputError
+from policies.base import Weights
+
+# The other keys of `Weights` are PEFT's own.
+VALUE_WEIGHT, VALUE_BIAS = "value_head.weight", "value_head.bias"
+
+_CONFIG_FILE, _ADAPTER_FILE, _VALUE_FILE = "adapter_config.json", "adapter_model.safetensors", "value_head.safetensors"
+
+
+def to_files(config: LmConfig, weights: Weights) -> dict[str, bytes]:
+    """File contents by name. `PeftModel.from_pretrained` and vLLM load a folder of them as it is."""
+    lora = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    value_head = {name: lora.pop(name) for name in (VALUE_WEIGHT, VALUE_BIAS)}
+    settings = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": config.model,
+        "revision": config.revision,
+        "r": config.lora_rank,
+        "lora_alpha": config.lora_alpha,
+        "lora_dropout": 0.0,
+        "bias": "none",
+        "target_modules": sorted({name.split(".")[-3] for name in lora}),  # as in `...q_proj.lora_A.weight`
+        "inference_mode": True,
+    }
+    return {
+        _CONFIG_FILE: json.dumps(settings, indent=2).encode(),
+        _ADAPTER_FILE: save(lora, {"format": "pt"}),
+        _VALUE_FILE: save(value_head, {"format": "pt"}),
+    }
+
+
+def from_files(files: Mapping[str, bytes]) -> Weights:
+    weights: Weights = {}
+    for name in (_ADAPTER_FILE, _VALUE_FILE):
+        if name not in files:
+            raise InputError(f"The adapter has no {name}. Give a whole checkpoint of a run with policy=lm.")
+        try:
+            weights |= load(files[name])
+        except SafetensorError as error:
+            raise InputError(f"The adapter's {name} is damaged ({error}). Use another checkpoint.") from error
+    return weights

@@ -1,0 +1,152 @@
+"""One frozen base model with a PEFT LoRA, into which any member's tensors are plugged."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoModelForCausalLM, DynamicCache
+from transformers.utils.logging import disable_progress_bar
+
+from conf.language_model import LmConfig
+from envs.errors import InputError
+from policies.base import Weights, best_device
+from policies.lm.encoder import Encoder
+from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT
+from policies.lm.hub import dtype_name, first_line, loading
+from policies.lm.packing import ROOT, TokenTree
+from policies.lm.trie import Tokens
+
+Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head, in float32
+
+
+class LanguageModel:
+    """It is never in training mode, so there is no dropout. Use it from one thread at a time."""
+
+    def __init__(self, config: LmConfig) -> None:
+        self.config = config
+        self.device = best_device()
+        self.encoder = Encoder(config)
+        self._dtype = getattr(torch, dtype_name(config, self.device))
+        with loading(config.model):
+            base = self._load_base()
+            lora = LoraConfig(r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear")
+            with warnings.catch_warnings(), torch.random.fork_rng([]):
+                warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT corrects it for GPT-2's layers
+                wrapped = get_peft_model(base, lora).eval().requires_grad_(False)
+        self._body, self._head = base.base_model, base.get_output_embeddings()
+        self.width: int = self._head.weight.shape[1]
+        self._layers = {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
+        self._sockets: dict[str, Any] = {
+            f"{name}.{half}.weight": getattr(layer, half)["default"]
+            for name, layer in self._layers.items()
+            for half in ("lora_A", "lora_B")
+        }
+        self._idle = {name: socket.weight for name, socket in self._sockets.items()}
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in self._idle.items()}
+        self.shapes |= {VALUE_WEIGHT: (1, self.width), VALUE_BIAS: (1,)}
+        self.use(None)
+        self._check_exactness(base)
+
+    def _load_base(self) -> Any:
+        disable_progress_bar()
+        is_capped = getattr(self.encoder.architecture, "attn_logit_softcapping", None)  # which SDPA would ignore
+        base, report = AutoModelForCausalLM.from_pretrained(
+            self.encoder.folder,
+            dtype=self._dtype,
+            attn_implementation="eager" if is_capped else None,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        if report["missing_keys"]:  # each process would fill them with its own random numbers
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+        return base.to(self.device)
+
+    def adapter(self, weights: Weights, *, trainable: bool = False) -> Adapter:
+        """A copy of the weights on the model's device. Any thread may call this."""
+        shapes = {name: tuple(array.shape) for name, array in weights.items()}
+        if shapes != self.shapes:
+            name = min(name for name in shapes | self.shapes if shapes.get(name) != self.shapes.get(name))
+            raise InputError(
+                f"These weights do not fit {self.config.model!r} at LoRA rank {self.config.lora_rank}: {name} has shape "
+                f"{shapes.get(name)}, not {self.shapes.get(name)}. Use the model and rank that they were trained with."
+            )
+        return {
+            name: nn.Parameter(torch.tensor(weights[name], dtype=torch.float32, device=self.device), trainable)
+            for name in self.shapes
+        }
+
+    def use(self, adapter: Adapter | None) -> None:
+        """`None` switches the LoRA off."""
+        # PEFT's switches clear `requires_grad`, which would silently lose the gradients of a pass still to be
+        # back-propagated. So they are only ever thrown on idle tensors.
+        for name, socket in self._sockets.items():
+            socket.weight = self._idle[name]
+        for layer in self._layers.values():
+            if layer.disable_adapters != (adapter is None):
+                layer.enable_adapters(adapter is not None)
+        if adapter is not None:
+            for name, socket in self._sockets.items():
+                socket.weight = adapter[name]
+
+    def hidden(self, tree: TokenTree, cache: Any = None, start: int = 0) -> Tensor:
+        """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
+        attends = torch.from_numpy(tree.mask(start)).to(self.device)
+        mask = torch.zeros_like(attends, dtype=self._dtype).masked_fill_(~attends, torch.finfo(self._dtype).min)
+        output = self._body(
+            input_ids=self.indices(tree.tokens[start:])[None],
+            position_ids=self.indices(tree.positions[start:])[None],
+            attention_mask=mask[None, None],
+            past_key_values=cache,
+            use_cache=cache is not None,
+        )
+        return output.last_hidden_state[0]
+
+    def logits(self, hidden: Tensor, allowed: Sequence[Tokens]) -> Tensor:
+        """[options] float32 logits of only the tokens allowed after each of [choices, width] hidden states."""
+        tokens = self.indices([token for tokens in allowed for token in tokens])
+        states = hidden.float().repeat_interleave(self.indices([len(tokens) for tokens in allowed]), dim=0)
+        logits = (states * self._head.weight[tokens].float()).sum(dim=1)
+        if self._head.bias is not None:
+            logits = logits + self._head.bias[tokens]
+        architecture = self.encoder.architecture
+        logits = logits * (getattr(architecture, "logit_scale", None) or 1)
+        logits = logits / (getattr(architecture, "logits_scaling", None) or 1)
+        cap = getattr(architecture, "final_logit_softcapping", None)
+        return cap * torch.tanh(logits / cap) if cap else logits
+
+    def value(self, hidden: Tensor, adapter: Adapter) -> Tensor:
+        """[turns] from the hidden states that end their prompts, scaled so that one step size suits any model."""
+        features = functional.normalize(hidden.float(), dim=1)
+        return functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])[:, 0]
+
+    def indices(self, values: Sequence[int]) -> Tensor:
+        return torch.tensor(values, dtype=torch.int64, device=self.device)
+
+    @torch.no_grad()
+    def _check_exactness(self, base: Any) -> None:
+        """Refuses a model that a tree of tokens and `logits` do not reproduce, such as a recurrent one."""
+        stem, decoy, branch = map(self.encoder.line_tokens, ("A PAR H", "F BRE S A PAR - PIC", "F BRE - MAO"))
+        allowed = tuple(sorted({*stem, *decoy, *branch}))
+        try:
+            if "local" in getattr(self.encoder.architecture, "attention_layers", ()):
+                raise ValueError("its attention window ignores positions")
+            expected = base(input_ids=self.indices(stem + branch)[None]).logits[0, -1, list(allowed)].float()
+            tree, cache = TokenTree(), DynamicCache()
+            tree.extend(ROOT, stem + decoy)
+            start = len(self.hidden(tree, cache))
+            tree.extend(ROOT, stem + branch)
+            for hidden in (self.hidden(tree, cache, start), self.hidden(tree)):
+                gap = (self.logits(hidden[-1:], [allowed]) - expected).abs().mean()
+                rounding = 4 * torch.finfo(self._dtype).eps * expected.abs().max()
+                if not gap <= 1e-3 * expected.std() + rounding:
+                    raise ValueError(f"its logits change by {gap:.2g} when sequences share a pass")
+        except (ValueError, TypeError, RuntimeError, AttributeError, IndexError, KeyError) as error:
+            raise InputError(
+                f"Cannot score {self.config.model!r} exactly: {first_line(error)}. Choose a decoder that uses attention "
+                "alone and takes position ids, such as Llama, Qwen, Gemma or GPT-2."
+            ) from error

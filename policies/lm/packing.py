@@ -1,0 +1,68 @@
+"""Many sequences in one forward pass, with every shared prefix computed once.
+
+The sequences form a tree of tokens. Each token keeps its position in its own sequence and attends only to its
+ancestors, so the result is that of running them one by one. The rules are shared by all turns, a board by its powers, a
+prompt by its group, and the first orders by the answers that agree on them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from os.path import commonprefix
+
+import numpy as np
+
+from envs.board import Array
+from policies.lm.trie import Trie
+
+ROOT = -1
+_GROUP_STRETCH = 4  # a pack may grow to this many budgets to keep a group whole
+
+
+class TokenTree:
+    """Nodes are numbered as they are added, so a parent comes before its children."""
+
+    def __init__(self) -> None:
+        self.tokens: list[int] = []
+        self.positions: list[int] = []
+        self._lineages: list[Array] = []  # by node: which nodes up to it are itself or its ancestors
+        self._children: dict[tuple[int, int], int] = {}
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def extend(self, node: int, tokens: Iterable[int]) -> int:
+        """The node that these tokens lead to from another, adding any that are new."""
+        for token in tokens:
+            child = self._children.setdefault((node, token), len(self))
+            if child == len(self):
+                lineage = np.zeros(child + 1, bool)
+                lineage[child] = True
+                if node != ROOT:
+                    lineage[: node + 1] = self._lineages[node]
+                self._lineages.append(lineage)
+                self.tokens.append(token)
+                self.positions.append(0 if node == ROOT else self.positions[node] + 1)
+            node = child
+        return node
+
+    def mask(self, start: int) -> Array:
+        """[nodes from `start`, all nodes]: whether the one attends to the other."""
+        mask = np.zeros((len(self) - start, len(self)), bool)
+        for row, lineage in zip(mask, self._lineages[start:], strict=True):
+            row[: len(lineage)] = lineage
+        return mask
+
+
+def packs(tries: Sequence[Trie], budget: int) -> Iterator[list[int]]:
+    """Indices of the tries that share each tree, with like prompts together. Attention is quadratic in its size."""
+    pack: list[int] = []
+    size = 0
+    for index in sorted(range(len(tries)), key=lambda index: tries[index].prompt):
+        prompt, answer = tries[index].prompt, tries[index].longest_answer
+        shared = len(commonprefix([prompt, tries[pack[-1]].prompt])) if pack else 0
+        size += len(prompt) - shared + answer
+        if pack and size > budget * (_GROUP_STRETCH if shared == len(prompt) else 1):
+            yield pack
+            pack, size = [], len(prompt) + answer
+        pack.append(index)
+    if pack:
+        yield pack

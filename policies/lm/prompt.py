@@ -1,0 +1,61 @@
+"""What the model reads: facts about one view, never advice.
+
+The text runs from what changes least to what changes most (rules, board, seat), so that turns share long prefixes.
+"""
+
+import numpy as np
+
+from envs.board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
+from envs.maps import GameMap
+from envs.notation import piece_text
+from envs.turns import Turns
+
+INSTRUCTIONS = "You play Diplomacy. Write one order per line."
+_PHASES = ("Spring {} moves", "Spring {} retreats", "Fall {} moves", "Fall {} retreats", "Winter {}")
+
+
+def turn_text(turns: Turns, turn: int) -> str:
+    view = turns.views[turns.view_index[turn]]
+    return f"{_board_text(turns.map, view)}\n{_seat_text(turns, turn, view)}"
+
+
+def _board_text(game_map: GameMap, view: Record) -> str:
+    seen = view["hidden"] == 0
+    year = int(view["year"]) - FIRST_YEAR + game_map.first_year
+    phase = "The game is over" if view["done"] else _PHASES[view["phase"]].format(year)
+    lines = [f"Map: {game_map.name}. {phase}."]
+    for number, power in enumerate(game_map.powers):
+        facts = {
+            "": _units(game_map, view["piece"][seen & (view["owner"] == number)]),
+            "dislodged ": _units(game_map, view["dislodged_piece"][seen & (view["dislodged_owner"] == number)]),
+            "owns ": _places(game_map, np.flatnonzero(seen & (view["centre"] == number))),
+        }
+        if any(facts.values()):
+            lines.append(f"{power.title()}: " + "; ".join(label + text for label, text in facts.items() if text))
+    is_centre = game_map.tables["is_centre"] != 0
+    for label, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
+        if names := _places(game_map, np.flatnonzero(is_centre & centres)):
+            lines.append(f"{label}: {names}")
+    return "\n".join(lines)
+
+
+def _seat_text(turns: Turns, turn: int, view: Record) -> str:
+    """Names the turn's rows in the order of the lines to come."""
+    seat, quota = f"You are {turns.map.powers[turns.power[turn]].title()}.", turns.quota[turn]
+    provinces = turns.province[turns.first_row[turn] : turns.first_row[turn + 1]]
+    if not len(provinces):
+        return f"{seat} You have no orders to give."
+    if quota > 0:
+        return f"{seat} Build up to {quota}, or waive, in: {_places(turns.map, provinces)}"
+    if is_retreats(view["phase"]):
+        return f"{seat} Retreat or disband: {_units(turns.map, view['dislodged_piece'][provinces])}"
+    task = f"Disband {-quota} of" if view["phase"] == WINTER else "Order"
+    return f"{seat} {task}: {_units(turns.map, view['piece'][provinces])}"
+
+
+def _units(game_map: GameMap, pieces: Array) -> str:
+    return " ".join(piece_text(game_map, piece) for piece in pieces.tolist())
+
+
+def _places(game_map: GameMap, provinces: Array) -> str:
+    return " ".join(game_map.locations[province] for province in provinces)

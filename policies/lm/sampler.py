@@ -1,0 +1,84 @@
+"""Sampling with PyTorch. Each forward pass takes every turn of a pack from one branch of its trie to the next."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+from conf.language_model import LmConfig
+from envs.board import Array
+from envs.turns import Turns
+from policies.base import Decisions, Sampler, Weights
+from policies.lm.model import Adapter, LanguageModel
+from policies.lm.packing import ROOT, TokenTree, packs
+from policies.lm.trie import Answer, Trie, Walk, decisions
+
+
+def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
+    """Loads the model into this process. Without weights it plays as the base model."""
+    model = LanguageModel(config)
+    return LocalSampler(model, None if weights is None else model.adapter(weights))
+
+
+class LocalSampler(Sampler):
+    def __init__(self, model: LanguageModel, adapter: Adapter | None) -> None:
+        self._model = model
+        self._adapter = adapter
+
+    def sample(self, turns: Turns) -> Decisions:
+        return sample_batches(self._model, self._adapter, [turns], self._model.config.temperature)[0]
+
+
+@torch.no_grad()
+def sample_batches(
+    model: LanguageModel, adapter: Adapter | None, batches: Sequence[Turns], temperature: float
+) -> list[Decisions]:
+    """Samples several batches as one. A turn's draws come from its own seed, whatever it is batched with."""
+    tries = [trie for turns in batches for trie in model.encoder.tries(turns)]
+    seeds = [seed for turns in batches for seed in turns.seed.tolist()]
+    model.use(adapter)
+    answers: dict[int, Answer] = {}
+    for pack in packs(tries, model.config.pack_tokens):
+        found = _sample_pack(model, adapter, [tries[i] for i in pack], [seeds[i] for i in pack], temperature)
+        answers |= zip(pack, found, strict=True)
+    in_order = (answers[turn] for turn in range(len(tries)))
+    return [decisions([next(in_order) for _ in range(len(turns))]) for turns in batches]
+
+
+def _sample_pack(
+    model: LanguageModel, adapter: Adapter | None, tries: list[Trie], seeds: list[int], temperature: float
+) -> list[Answer]:
+    tree, cache = TokenTree(), DynamicCache()
+    walks = [Walk(trie) for trie in tries]
+    generators = [np.random.default_rng(seed) for seed in seeds]
+    log_probs: list[list[float]] = [[] for _ in walks]
+
+    prompt_ends = [tree.extend(ROOT, trie.prompt) for trie in tries]
+    tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
+    hidden = model.hidden(tree, cache)
+    values = [math.nan] * len(walks) if adapter is None else model.value(hidden[prompt_ends], adapter).tolist()
+
+    while tips:
+        allowed = [walks[turn].allowed for turn in tips]
+        logits = model.logits(hidden[list(tips.values())], allowed).cpu().numpy().astype(np.float64) / temperature
+        by_turn = np.split(logits, np.cumsum([len(tokens) for tokens in allowed])[:-1])
+        for turn, of_turn in zip(list(tips), by_turn, strict=True):
+            walk, tip = walks[turn], tips.pop(turn)
+            option, log_prob = _draw(of_turn, generators[turn])
+            log_probs[turn].append(log_prob)
+            walk.take(walk.allowed[option])
+            if walk.allowed:
+                tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
+        if len(tree) > len(hidden):
+            hidden = torch.cat([hidden, model.hidden(tree, cache, len(hidden))])
+    return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
+
+
+def _draw(logits: Array, generator: np.random.Generator) -> tuple[int, float]:
+    """One option from the softmax, by the Gumbel-max trick, and its log-probability."""
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("The model gave a logit that is not finite, so its weights have diverged.")
+    option = int(np.argmax(logits + generator.gumbel(size=len(logits))))
+    return option, float(logits[option] - np.logaddexp.reduce(logits))

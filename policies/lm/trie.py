@@ -1,0 +1,146 @@
+"""The trie of a turn's legal orders: one line per row, each order in its one tokenisation.
+
+A line ends in a newline, so none is a prefix of another: `A LON - BEL` parts from `A LON - BEL VIA` there. Only the
+tokens at branches are choices. The others are forced, and have no probability and no loss.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from envs.board import WINTER
+from envs.turns import quota_after, within_quota
+from policies.base import Decisions
+
+Tokens: TypeAlias = tuple[int, ...]
+
+
+class Line(NamedTuple):
+    order: int
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Trie:
+    """A prompt and every legal answer to it."""
+
+    prompt: Tokens
+    phase: int
+    quota: int
+    rows: tuple[tuple[Line, ...], ...]
+
+    @cached_property
+    def longest_answer(self) -> int:
+        """No answer has more tokens."""
+        return sum(max(len(line.tokens) for line in lines) for lines in self.rows)
+
+    def open_lines(self, row: int, quota: int) -> Sequence[Line]:
+        """The lines of a row that leave the turn a legal ending, given what remains of the quota."""
+        if self.phase != WINTER:
+            return self.rows[row]
+        return [line for line in self.rows[row] if within_quota(line.order, self.phase, quota, len(self.rows) - row)]
+
+
+class Choice(NamedTuple):
+    row: int  # within the turn
+    offset: int  # the answer's tokens before it
+    allowed: Tokens
+    token: int
+
+
+class Walk:
+    """One answer in the making. It always stands at a branch, or at the end, where `allowed` is empty."""
+
+    def __init__(self, trie: Trie) -> None:
+        self.trie = trie
+        self.answer: list[int] = []
+        self.orders: list[int] = []
+        self.choices: list[Choice] = []
+        self.allowed: Tokens = ()
+        self._quota = trie.quota
+        self._start_row()
+        self._run_to_branch()
+
+    def take(self, token: int) -> None:
+        if token not in self.allowed:
+            raise ValueError(f"Token {token} leaves the trie of legal orders, which allows {self.allowed}.")
+        self.choices.append(Choice(len(self.orders), len(self.answer), self.allowed, token))
+        self._append(token)
+        self._run_to_branch()
+
+    def _run_to_branch(self) -> None:
+        while True:
+            self.allowed = tuple(sorted({line.tokens[self._depth] for line in self._live}))
+            if len(self.allowed) != 1:
+                return
+            self._append(self.allowed[0])
+
+    def _append(self, token: int) -> None:
+        self.answer.append(token)
+        self._live: Sequence[Line] = [line for line in self._live if line.tokens[self._depth] == token]
+        self._depth: int = self._depth + 1
+        if any(len(line.tokens) == self._depth for line in self._live):
+            if len(self._live) > 1:
+                raise ValueError(f"Row {len(self.orders)} has an order whose tokens begin another's.")
+            self.orders.append(self._live[0].order)
+            self._quota = int(quota_after(self.orders[-1], self._quota))
+            self._start_row()
+
+    def _start_row(self) -> None:
+        row, self._depth, self._live = len(self.orders), 0, ()
+        if row < len(self.trie.rows):
+            self._live = self.trie.open_lines(row, self._quota)
+            if not self._live:
+                raise ValueError(f"Row {row} has no order within the quota.")
+
+
+def walk_tokens(trie: Trie, tokens: Sequence[int]) -> Walk:
+    """The walk that wrote these tokens. Any that follow the last line are ignored."""
+    walk = Walk(trie)
+    while walk.allowed and len(walk.answer) < len(tokens):
+        walk.take(tokens[len(walk.answer)])
+    if walk.allowed or walk.answer != list(tokens[: len(walk.answer)]):
+        raise ValueError(f"The tokens {list(tokens)} are not a whole answer from the trie of legal orders.")
+    return walk
+
+
+def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
+    """The walk that gives these orders, one for each row."""
+    tokens: list[int] = []
+    quota = trie.quota
+    for row, order in zip(range(len(trie.rows)), orders, strict=True):
+        line = next((line for line in trie.open_lines(row, quota) if line.order == order), None)
+        if line is None:
+            raise ValueError(f"Order {order} is not open to row {row} of its turn.")
+        tokens += line.tokens
+        quota = int(quota_after(order, quota))
+    return walk_tokens(trie, tokens)
+
+
+class Answer(NamedTuple):
+    """A finished walk as a sampler reports it."""
+
+    walk: Walk
+    log_probs: Sequence[float]  # one for each choice
+    value: float
+
+
+def choice_rows(walks: Iterable[Walk]) -> list[int]:
+    """The row of each choice, counted through the batch."""
+    rows, first = [], 0
+    for walk in walks:
+        rows += [first + choice.row for choice in walk.choices]
+        first += len(walk.orders)
+    return rows
+
+
+def decisions(answers: Sequence[Answer]) -> Decisions:
+    return Decisions(
+        orders=np.array([order for answer in answers for order in answer.walk.orders], np.int32),
+        choice_row=np.array(choice_rows(answer.walk for answer in answers), np.int64),
+        log_prob=np.array([log_prob for answer in answers for log_prob in answer.log_probs], np.float32),
+        value=np.array([answer.value for answer in answers], np.float32),
+    )
