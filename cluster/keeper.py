@@ -1,0 +1,86 @@
+"""The process that owns a local cluster: it starts Ray's head node, and ends all of it when its parent goes.
+
+`cluster.local` runs it, in the environment that keeps Ray on loopback. It uses Ray's `Node` because `ray start` also
+opens a Ray Client server and sends a usage report, and `ray.init` gives every cluster the same job-agent port.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def start_head(folder: Path, real_home: str) -> dict[str, str]:
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+    from ray._private.utils import write_ray_address
+
+    class Head(Node):
+        def start_raylet(self, *args: Any, **kwargs: Any) -> None:
+            # Workers and jobs descend from the raylet, and need the user's model cache and AWS profile.
+            os.environ["HOME"] = real_home
+            super().start_raylet(*args, **kwargs)
+
+    settings = RayParams(
+        node_ip_address="127.0.0.1",
+        dashboard_host="127.0.0.1",
+        include_dashboard=True,
+        dashboard_port=None,  # the first free one from 8265
+        dashboard_agent_listen_port=0,
+        no_monitor=True,  # one machine has nothing to autoscale
+        temp_dir=str(folder),
+    )
+    head = Head(settings, head=True, shutdown_at_exit=False, spawn_reaper=True, ray_init_cluster=True)
+    # Without this file, a submitted job joins whichever cluster on the machine it finds first.
+    write_ray_address(head.gcs_address, str(folder))
+    return {"address": head.gcs_address, "dashboard_url": f"http://{head.webui_url}"}
+
+
+def end_cluster(folder: Path) -> NoReturn:
+    """Kill this process's descendants, and nothing else."""
+    for _ in range(10):  # a process may start another while it is being listed
+        descendants = psutil.Process().children(recursive=True)
+        if not descendants:
+            break
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(descendants, timeout=2)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def watch_parent(parent: int, folder: Path) -> NoReturn:
+    """Standard input closes when the parent is done or killed, unless a fork of it still holds the pipe."""
+    while os.getppid() == parent and not select.select([sys.stdin], [], [], 0.5)[0]:
+        pass
+    end_cluster(folder)
+
+
+def main(folder: Path, real_home: str, parent: int) -> None:
+    if sys.platform == "linux":
+        # Orphans, such as a job or an inference engine whose worker has died, stay our descendants.
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    watcher = threading.Thread(target=watch_parent, args=(parent, folder))
+    watcher.start()
+    with answer:
+        json.dump(start_head(folder, real_home), answer)
+    signal.signal(signal.SIGTERM, lambda *_: end_cluster(folder))
+    watcher.join()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

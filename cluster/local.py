@@ -1,0 +1,173 @@
+"""The one way that Ray is started: on loopback alone, behind a token, and leaving nothing behind.
+
+`python -m cluster.local` keeps such a cluster up for `ray job submit`.
+"""
+
+import json
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from envs.errors import InputError
+
+LOOPBACK_ONLY = {
+    # Otherwise Ray swaps 127.0.0.1 for the machine's outward address, which it finds with a socket to 8.8.8.8.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:0/",
+    "RAY_AUTH_MODE": "token",
+}
+# What a worker runs may listen too: vLLM and torch.distributed choose an outward interface unless told.
+WORKER_DEFAULTS = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+}
+LONGEST_TEMP_DIR = 20  # Ray's socket files lie some 80 characters below it, and a socket's path may have 103
+
+
+@dataclass(frozen=True)
+class LocalCluster:
+    address: str
+    dashboard_url: str
+    logs: Path
+    keeper_pid: int  # every process of the cluster descends from this one
+
+
+@contextmanager
+def connect() -> Iterator[str]:
+    """Join the cluster in `RAY_ADDRESS`, or else a private one. Yields the address of its dashboard."""
+    with ExitStack() as stack:
+        address = os.environ.get("RAY_ADDRESS") or stack.enter_context(local_cluster()).address
+        yield stack.enter_context(join(address))
+
+
+@contextmanager
+def join(address: str) -> Iterator[str]:
+    """Make this process a driver of the cluster at `address`, unless it is a driver already."""
+    import ray
+    from ray._private import ray_constants
+
+    if ray.is_initialized():
+        yield f"http://{ray._private.worker._global_node.webui_url}"
+        return
+    outward = ray_constants.ENABLE_RAY_CLUSTER
+    if address != "auto" and _reachable_host(address) in ("127.0.0.1", "localhost", "::1"):
+        ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read its variable when it was imported
+    try:
+        try:
+            context = ray.init(address, logging_level=logging.ERROR)
+        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        yield f"http://{context.dashboard_url}"
+    finally:
+        ray.shutdown()
+        ray_constants.ENABLE_RAY_CLUSTER = outward
+
+
+@contextmanager
+def local_cluster() -> Iterator[LocalCluster]:
+    """Start a cluster that ends with the block, or with this process however it dies."""
+    token = _token()
+    short = len(tempfile.gettempdir()) <= LONGEST_TEMP_DIR
+    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
+    # Where this file is missing from its home, the dashboard asks three cloud metadata services where it is running.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    with (folder / "keeper.log").open("w") as log:
+        keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", "cluster.keeper", str(folder), str(Path.home()), str(os.getpid())],
+            env=_environment(folder, token),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,  # a terminal's Ctrl-C reaches only the driver, which still needs its actors
+        )
+    with keeper:  # leaving it closes the keeper's input, and waits while the keeper ends the cluster
+        assert keeper.stdout
+        if not (answer := keeper.stdout.read()):
+            raise RuntimeError(f"Ray did not start:\n{(folder / 'keeper.log').read_text()}")
+        yield LocalCluster(**json.loads(answer), logs=folder / "session_latest" / "logs", keeper_pid=keeper.pid)
+
+
+def _reachable_host(address: str) -> str | None:
+    """Ray would retry a wrong address for minutes."""
+    remedy = "Set RAY_ADDRESS to the head's HOST:PORT, or unset it to start a local cluster."
+    if address.startswith(("http://", "https://")):
+        raise InputError(f"RAY_ADDRESS={address} is a dashboard, which only `ray job submit` can use. {remedy}")
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError("it needs a host and a port")
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). {remedy}") from error
+    return parts.hostname
+
+
+def _token() -> str:
+    """The user's Ray token, made where Ray's own commands look for it if there is none yet."""
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token
+    if os.environ.get("RAY_AUTH_MODE", "token").lower() != "token":
+        raise InputError("A local cluster always asks for Ray's token. Unset RAY_AUTH_MODE.")
+    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token")
+    try:
+        if not path.exists():
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=path.parent, buffering=1) as draft, suppress(FileExistsError):
+                print(secrets.token_hex(32), file=draft)
+                os.link(draft.name, path)  # of two runs that start together, the first one's token stays
+        token = path.read_text().strip()
+    except OSError:  # a read-only home
+        token = ""
+    if not token:
+        token = os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    return token
+
+
+def _environment(folder: Path, token: str) -> dict[str, str]:
+    environment = {**WORKER_DEFAULTS, **os.environ, **LOOPBACK_ONLY, "HOME": str(folder), "RAY_AUTH_TOKEN": token}
+    environment.pop("RAY_ADDRESS", None)
+    environment["PYTHONUSERBASE"] = site.getuserbase()  # `pip install --user` is found through the home
+
+    def prepend(name: str, value: str, separator: str = os.pathsep) -> None:
+        environment[name] = separator.join(filter(None, [value, environment.get(name)]))
+
+    prepend("PATH", str(Path(sys.executable).parent))  # a job's `python` is this one
+    environment.setdefault("no_proxy", environment.get("NO_PROXY", ""))
+    prepend("no_proxy", "127.0.0.1,localhost", ",")
+    root = Path(__file__).resolve().parents[1]
+    if (root / "pyproject.toml").exists():  # a checkout, which may not be installed
+        prepend("PYTHONPATH", str(root))
+    return environment
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), local_cluster() as cluster:
+        print(
+            f"Ray is up, on loopback only. Ctrl-C ends it. Its logs are in {cluster.logs}\n"
+            f"The dashboard at {cluster.dashboard_url} asks for the token that `ray get-auth-token` prints.\n"
+            "In another terminal:\n\n"
+            f"  export RAY_ADDRESS={cluster.address} RAY_API_SERVER_ADDRESS={cluster.dashboard_url}\n"
+            f"  {Path(sys.executable).with_name('ray')} job submit --working-dir . -- python -m cluster.train\n",
+            flush=True,
+        )
+        os.waitpid(cluster.keeper_pid, 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+
+# Set before torch is imported, here or in any process that a test starts.
+os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true", WANDB_MODE="offline")
+# Tests never join a developer's own cluster.
+os.environ.pop("RAY_ADDRESS", None)
+os.environ.pop("RAY_API_SERVER_ADDRESS", None)
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    """One local cluster for the session, with this process as a driver. `connect()` joins it, in subprocesses too."""
+    from cluster.local import join, local_cluster
+
+    with local_cluster() as cluster, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        patch.setenv("RAY_API_SERVER_ADDRESS", cluster.dashboard_url)
+        with join(cluster.address):
+            yield cluster
