@@ -1,0 +1,9 @@
+# Later entries win. Defaults live in the Pydantic models, and these files hold only what differs from them.
+defaults:
+  - _self_
+  - algo: ppo
+  - serving: torch
+  - reward: default
+  - policy: net
+  - optional pairing: ${policy}_${algo} # what suits one policy under one algorithm
+  - experiment: null

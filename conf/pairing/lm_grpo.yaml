@@ -1,0 +1,3 @@
+# @package _global_
+rollout:
+  games: 1

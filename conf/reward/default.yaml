@@ -1,0 +1,2 @@
+# The weights of RewardConfig.
+{}
