@@ -1,0 +1,53 @@
+"""Strict JSON that carries a format version."""
+
+import json
+import math
+from typing import Any
+
+from store.disk import Disk
+from store.errors import StoreError
+
+FORMAT_VERSION = 1
+Document = dict[str, Any]
+
+
+class NewerFormatError(StoreError):
+    """The file is not damaged, so nothing may fall back past it or overwrite it."""
+
+
+def plain(value: Any) -> Any:
+    """What JSON makes of a value: arrays and tuples become lists, keys text, and non-finite numbers null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def encode(document: Document) -> bytes:
+    versioned = {"format_version": FORMAT_VERSION, **plain(document)}
+    return (json.dumps(versioned, indent=1, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def read(disk: Disk, name: str, **required: type) -> Document | None:
+    """The document without its version, or None if there is no such file. `required` gives keys and their types."""
+    if (data := disk.read(name)) is None:
+        return None
+    path = disk.path / name
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise StoreError(f"{path} is damaged: {error}.") from error
+    version = document.pop("format_version", None) if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise StoreError(f"{path} is damaged, or is not Détente's: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format {version}, and this Détente reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    for key, kind in required.items():
+        if key not in document or not isinstance(document[key], kind):
+            raise StoreError(f"{path} is damaged: {key!r} is missing or has the wrong type.")
+    return document

@@ -1,0 +1,77 @@
+"""What a run records when it starts, and which of its settings a resume may change."""
+
+import json
+import platform
+import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from importlib import metadata
+from pathlib import Path
+
+from conf.load import flatten
+from conf.schema import Config
+from store.documents import Document
+
+PACKAGES = ("detente", "diplomacy", "numba", "numpy", "peft", "ray", "torch", "transformers", "vllm")
+# The saved weights, optimiser, games in progress or ratings would not fit a change in these.
+FIXED = (
+    "policy.*",
+    "algo.name",
+    "algo.group_size",
+    "population.size",
+    "run.seed",
+    "run.init_from",
+    "env.*",
+    "reward.*",
+    "rollout.actors",
+    "rollout.games",
+    "rollout.years",
+    "league.anchors",
+)
+
+
+def new_manifest(config: Config) -> Document:
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return {
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seed": config.run.seed,
+        "notes": config.run.notes,
+        "commit": _commit(),
+        "versions": versions,
+        "config": config.model_dump(mode="json"),
+    }
+
+
+def forbidden_changes(recorded: Document, config: Config) -> list[str]:
+    """Only keys that both sides have are compared, so that a run outlives additions to the schema."""
+    before, after = dict(flatten(recorded)), dict(flatten(config.model_dump(mode="json")))
+    return [
+        f"{key} was {json.dumps(value, ensure_ascii=False)} and is now {json.dumps(after[key], ensure_ascii=False)}"
+        for key, value in before.items()
+        if key in after and _differs(value, after[key]) and any(fnmatchcase(key, pattern) for pattern in FIXED)
+    ]
+
+
+def _differs(before: object, after: object) -> bool:
+    if isinstance(before, dict) and isinstance(after, dict):
+        return any(_differs(before[key], after[key]) for key in before.keys() & after.keys())
+    if isinstance(before, list) and isinstance(after, list):
+        return len(before) != len(after) or any(map(_differs, before, after))
+    return before != after
+
+
+def _commit() -> str | None:
+    """The checkout's commit, or the one that pip installed from. None for a wheel or a submitted job's copy."""
+    root = Path(__file__).resolve().parents[1]
+    if (root / ".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+    with suppress(metadata.PackageNotFoundError):
+        origin = json.loads(metadata.distribution("detente").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
+    return None

@@ -1,0 +1,147 @@
+"""A run's folder. Anyone may read it at any time; the one writer holds it through `open`."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from conf.schema import Config
+from store import documents
+from store.checkpoint import Checkpoint, checkpoint_files
+from store.disk import DRAFT, LOCK, Disk
+from store.documents import Document, NewerFormatError
+from store.errors import StoreError
+from store.manifest import forbidden_changes, new_manifest
+
+MANIFEST, METRICS, CHAMPION, CHECKPOINTS = "manifest.json", "metrics.jsonl", "champion.json", "checkpoints"
+SUBFOLDERS = (CHECKPOINTS, "evals", "games", "logs")
+# A folder that holds only these is as good as empty.
+LEFTOVERS = {LOCK, MANIFEST + DRAFT, ".DS_Store", "lost+found"}
+
+logger = logging.getLogger(__name__)
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._disk = Disk(path)
+        self.path = self._disk.path
+
+    @contextmanager
+    def open(self, config: Config) -> Iterator[Self]:
+        """Start a run here, or resume the one that is here."""
+        if self.manifest() is None and set(self._disk.names()) - LEFTOVERS:
+            raise StoreError(f"{self.path} holds other files and no {MANIFEST}. Choose a new or empty run.dir.")
+        with self._disk.lock():
+            if (manifest := self.manifest()) is None:
+                self.write_json(MANIFEST, new_manifest(config))
+            elif changes := forbidden_changes(manifest["config"], config):
+                raise StoreError(
+                    f"Cannot resume {self.path}: {'; '.join(changes)}. Restore that, or choose a new run.dir "
+                    "(run.init_from starts a new run from this one's weights)."
+                )
+            for name in SUBFOLDERS:
+                self._disk.make_folder(name)
+            self._disk.recover(CHECKPOINTS)
+            if not (self._disk.read(METRICS) or b"\n").endswith(b"\n"):
+                self._write_metrics(self.metrics())  # or the next row would be joined to the torn one
+            yield self
+
+    def manifest(self) -> Document | None:
+        return documents.read(self._disk, MANIFEST, config=dict)
+
+    def write_json(self, relative_name: str, document: Document) -> None:
+        self._disk.write(relative_name, documents.encode(document))
+
+    def read_json(self, relative_name: str) -> Document | None:
+        return documents.read(self._disk, relative_name)
+
+    def set_champion(self, champion: Document) -> None:
+        """`champion` has at least `update` and `member`."""
+        self.write_json(CHAMPION, {"update": champion["update"], "member": champion["member"], **champion})
+
+    def champion(self) -> Document | None:
+        return documents.read(self._disk, CHAMPION, update=int, member=object)
+
+    def append_metrics(self, row: Document) -> None:
+        self._disk.append(METRICS, _line(row))
+
+    def metrics(self) -> list[Document]:
+        """Every whole row. A last line that a crash cut short is left out."""
+        lines = (self._disk.read(METRICS) or b"").split(b"\n")
+        rows = []
+        for number, line in enumerate(lines, 1):
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            if isinstance(row, dict):
+                rows.append(row)
+            elif line.strip() and number < len(lines):
+                raise StoreError(f"Line {number} of {self.path / METRICS} is damaged. Mend or delete that line.")
+        return rows
+
+    def truncate_metrics(self, after_update: int) -> None:
+        """Drop the rows of the updates that a resume is about to repeat."""
+        self._write_metrics([row for row in self.metrics() if row.get("update", 0) <= after_update])
+
+    def checkpoint_path(self, update: int) -> Path:
+        return self.path / _checkpoint_name(update)
+
+    def checkpoint_updates(self) -> list[int]:
+        return sorted(int(name) for name in self._disk.names(CHECKPOINTS) if re.fullmatch("[0-9]{8}", name))
+
+    def write_checkpoint(self, update: int, state: Document, files: Mapping[str, bytes]) -> Path:
+        self._disk.write_folder(_checkpoint_name(update), checkpoint_files(update, state, files))
+        return self.checkpoint_path(update)
+
+    def latest_checkpoint(self) -> Checkpoint | None:
+        """The newest intact checkpoint. If all are damaged that is an error, lest a resume quietly start afresh."""
+        damage = []
+        for update in reversed(self.checkpoint_updates()):
+            try:
+                checkpoint = self._intact(update)
+            except NewerFormatError:
+                raise
+            except StoreError as error:
+                damage.append(str(error))
+                continue
+            for message in damage:
+                logger.warning("%s Falling back to update %d.", message, update)
+            return checkpoint
+        if damage:
+            raise StoreError(f"{damage[0]} {self.path} has no intact checkpoint: restore one, or choose a new run.dir.")
+        return None
+
+    def prune_checkpoints(self, keep_last: int, protect: Collection[int] = ()) -> None:
+        """Keep the newest `keep_last` intact checkpoints (at least one), those in `protect`, and the champion's."""
+        champion = self.champion()
+        kept = 0
+        for update in reversed(self.checkpoint_updates()):
+            if kept < max(keep_last, 1):
+                try:
+                    self._intact(update)
+                except StoreError:
+                    continue  # a damaged checkpoint must not push out a good one
+                kept += 1
+            elif update not in protect and not (champion and champion["update"] == update):
+                self._disk.remove_folder(_checkpoint_name(update))
+
+    def _intact(self, update: int) -> Checkpoint:
+        checkpoint = Checkpoint(self.checkpoint_path(update))
+        checkpoint.verify()
+        return checkpoint
+
+    def _write_metrics(self, rows: list[Document]) -> None:
+        self._disk.write(METRICS, b"".join(map(_line, rows)))
+
+
+def _checkpoint_name(update: int) -> str:
+    return f"{CHECKPOINTS}/{update:08d}"
+
+
+def _line(row: Document) -> bytes:
+    return json.dumps(documents.plain(row)).encode() + b"\n"
