@@ -1,0 +1,98 @@
+"""The board net: a graph net over provinces that scores legal orders and values a turn."""
+
+import functools
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from conf.schema import NetConfig
+from envs.board import MAX_LOCATIONS
+from envs.maps import GameMap
+from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
+from policies.net.options import ORDER_TYPES, RELATIONS
+
+_BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
+
+
+@functools.cache
+def _adjacency(game_map: GameMap, device: torch.device) -> Tensor:
+    """[2, provinces, provinces]: the borders that armies and fleets cross, scaled so that sums stay near 1."""
+    tables, count = game_map.tables, game_map.provinces
+    borders = np.zeros((2, count, count), np.float32)
+    for piece in np.flatnonzero(tables["can_stand"]):
+        borders[piece % 2, tables["province"][piece // 2], tables["can_reach"][piece, :count] != 0] = 1
+    return torch.tensor(borders / np.sqrt(np.maximum(borders.sum(axis=2, keepdims=True), 1) * 2), device=device)
+
+
+class GraphLayer(nn.Module):
+    """Adds to each province a mix of itself, its neighbours by land and its neighbours by sea."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mix = nn.Parameter(torch.randn(3, width, width) * (0.5 / width**0.5))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        """`x` is [provinces, batch, width]: with provinces first, each step is one large matrix product."""
+        provinces, _, width = x.shape
+        active = x.relu()
+        out = torch.addmm((x + self.bias).view(-1, width), active.view(-1, width), self.mix[0])
+        for borders, mix in zip(adjacency, self.mix[1:], strict=True):
+            out = out.addmm_((borders @ active.view(provinces, -1)).view(-1, width), mix.to(out.dtype))
+        return out.view(x.shape)
+
+
+class BoardNet(nn.Module):
+    def __init__(self, config: NetConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.places = nn.Parameter(torch.zeros(len(_BOARDS), MAX_LOCATIONS, 1, width))
+        self.read_board = nn.Linear(BOARD_FEATURES, width)
+        self.board_layers = nn.ModuleList(GraphLayer(width) for _ in range(config.board_layers))
+        self.read_seat = nn.Linear(SEAT_FEATURES, width, bias=False)
+        self.read_summary = nn.Linear(YEARS_PLAYED, width, bias=False)
+        self.seat_layers = nn.ModuleList(GraphLayer(width) for _ in range(config.seat_layers))
+        self.roles = nn.Linear(width, 3 * config.order_width, bias=False)
+        self.order_types = nn.Parameter(0.1 * torch.randn(ORDER_TYPES, config.order_width))
+        self.order_head = nn.Linear(config.order_width, 1 + RELATIONS)
+        self.value_head = nn.Sequential(
+            nn.Linear(width + SUMMARY_FEATURES, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1)
+        )
+        for reader in (self.read_board, self.read_seat):
+            nn.init.normal_(reader.weight, std=0.3)
+        nn.init.normal_(self.order_head.weight, std=0.01)
+        nn.init.zeros_(self.order_head.bias)
+
+    def encode(self, game_map: GameMap, board: Tensor, seat: Tensor, summary: Tensor, view_index: Tensor) -> Tensor:
+        """[provinces, turns, width] from an `Observation`. Each view of a board goes through the board layers once."""
+        adjacency = _adjacency(game_map, board.device)
+        places = self.places[_BOARDS.index(game_map.name.split("_")[0]), : game_map.provinces]
+        x = self.read_board(board.transpose(0, 1).contiguous()) + places
+        for layer in self.board_layers:
+            x = layer(x, adjacency)
+        if not torch.equal(view_index, torch.arange(len(board), device=board.device)):
+            x = x.index_select(1, view_index)
+        # Only the value sees the year, so that the policy plays the same in games longer than those it trained on.
+        x = x + self.read_seat(seat.transpose(0, 1).contiguous()) + self.read_summary(summary[:, :YEARS_PLAYED])
+        for layer in self.seat_layers:
+            x = layer(x, adjacency)
+        return x.relu()
+
+    def value(self, encoded: Tensor, summary: Tensor) -> Tensor:
+        """[turns]"""
+        value: Tensor = self.value_head(torch.cat([encoded.mean(dim=0), summary], dim=1))
+        return value.squeeze(1).float()
+
+    def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:
+        """[options, 1 + RELATIONS]: each option's logit, and what each relation to earlier orders would add to it.
+
+        `parts` is [options, 4], from `options.describe`. Because earlier orders enter only through these terms, one
+        pass serves a whole turn, in sampling as in training.
+        """
+        table = torch.cat([self.roles(encoded).view(-1, self.order_types.shape[1]), self.order_types])
+        hidden = table.index_select(0, parts[:, 0])
+        for column in range(1, 4):
+            hidden = hidden.add_(table.index_select(0, parts[:, column]))
+        terms: Tensor = self.order_head(hidden.relu_())
+        return terms.float()
