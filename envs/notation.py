@@ -9,16 +9,24 @@ import numpy as np
 from envs.board import NOBODY, WINTER, Array, Record, is_fleet, is_retreats, location_of, make_piece
 from envs.maps import GameMap
 from envs.orders import (
+    BOUNCED,
     BUILD,
     CONVOY,
+    CUT,
     DISBAND,
+    DISBANDED,
+    DISLODGED,
+    DISRUPTED,
     HOLD,
+    IN_DOUBT,
     MOVE,
     MOVE_VIA,
+    NO_CONVOY,
     NO_ORDER,
     RETREAT,
     SUPPORT_HOLD,
     SUPPORT_MOVE,
+    VOID,
     WAIVE,
     destination_of,
     kind_of,
@@ -27,6 +35,16 @@ from envs.orders import (
     target_of,
 )
 
+RESULT_FLAGS = {
+    "no convoy": NO_CONVOY,
+    "bounce": BOUNCED,
+    "void": VOID,
+    "cut": CUT,
+    "disrupted": DISRUPTED,
+    "maybe": IN_DOUBT,
+    "dislodged": DISLODGED,
+    "disband": DISBANDED,
+}
 _TEMPLATES = {
     HOLD: "{unit} H",
     MOVE: "{unit} - {end}",
@@ -95,20 +113,21 @@ def _parts(text: str) -> dict[str, str] | None:
 
 
 def _standing_piece(game_map: GameMap, owners: Array, pieces: Array, letter: str | None, place: str) -> int | None:
-    """The piece that a text means. The coast it names does not matter, but its letter does."""
+    """The piece that a text means. It may leave out the letter and the coast, but not get them wrong."""
     province = game_map.index.get(place[:3])
     if province is None or place not in game_map.index or owners[province] == NOBODY:
         return None
     piece = int(pieces[province])
-    return piece if letter in (None, "AF"[is_fleet(piece)]) else None
+    is_there = game_map.index[place] in (province, location_of(piece))
+    return piece if is_there and letter in (None, "AF"[is_fleet(piece)]) else None
 
 
-def _destination(game_map: GameMap, piece: int, place: str, *, find_coast: bool) -> int:
-    """An army ignores coasts. A fleet that names none takes the only one it can reach."""
+def _destination(game_map: GameMap, piece: int, place: str, *, drop_coast: bool, find_coast: bool) -> int:
+    """The package drops a coast from some orders of an army, and finds the only one in reach for some of a fleet."""
     tables, location = game_map.tables, game_map.index[place]
     if not is_fleet(piece):
-        return int(tables["province"][location])
-    if find_coast and "/" not in place:
+        return int(tables["province"][location]) if drop_coast else location
+    if find_coast and location < game_map.provinces and not tables["can_stand"][make_piece(location, 1)]:
         coasts = np.flatnonzero(tables["can_move"][piece] & (tables["province"] == location))
         if len(coasts) == 1:
             return int(coasts[0])
@@ -128,18 +147,20 @@ def parse_order(game_map: GameMap, board: Record, text: str) -> int:
         return make_order(BUILD, site) if parts["letter"] else NO_ORDER
     retreating = is_retreats(board["phase"])
     prefix = "dislodged_" if retreating else ""
-    piece = _standing_piece(game_map, board[f"{prefix}owner"], board[f"{prefix}piece"], parts["letter"], parts["place"])
+    place = parts["place"] if retreating or board["phase"] == WINTER else parts["place"][:3]
+    piece = _standing_piece(game_map, board[f"{prefix}owner"], board[f"{prefix}piece"], parts["letter"], place)
     if piece is None:
         return NO_ORDER
     if parts["verb"]:
         return make_order(HOLD if parts["verb"] == "H" else DISBAND, piece)
     if parts["go"]:
         kind = RETREAT if retreating or parts["go"] != "-" else MOVE_VIA if parts["via"] else MOVE
-        return make_order(kind, piece, 0, _destination(game_map, piece, parts["end"], find_coast=parts["go"] == "-"))
+        end = _destination(game_map, piece, parts["end"], drop_coast=kind == MOVE, find_coast=parts["go"] == "-")
+        return make_order(kind, piece, 0, end)
     target = _standing_piece(game_map, board["owner"], board["piece"], parts["other_letter"], parts["other"])
     if target is None or (parts["aid"] == "C" and not parts["other_end"]):
         return NO_ORDER
     if not parts["other_end"]:
         return make_order(SUPPORT_HOLD, piece, target)
-    end = _destination(game_map, target, parts["other_end"], find_coast=False)
+    end = _destination(game_map, target, parts["other_end"], drop_coast=parts["aid"] == "S", find_coast=False)
     return make_order(CONVOY if parts["aid"] == "C" else SUPPORT_MOVE, piece, target, end)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.board import FIRST_YEAR, NOBODY, Array, Record, empty_boards, is_retreats, make_piece
+from envs.board import FIRST_YEAR, NOBODY, WINTER, Array, Record, empty_boards, is_retreats, make_piece
 from envs.errors import InputError
 from envs.maps import GameMap
 from envs.notation import piece_text
@@ -21,6 +21,14 @@ def phase_name(game_map: GameMap, board: Record) -> str:
         return "COMPLETED"
     season, kind = _PHASES[board["phase"]][0], _PHASES[board["phase"]][1]
     return f"{season}{int(board['year']) - FIRST_YEAR + game_map.first_year:04d}{kind}"
+
+
+def order_givers(board: Record) -> Array:
+    """By province, the power whose order counts there in this phase."""
+    if board["phase"] == WINTER:
+        return np.where(board["owner"] == NOBODY, board["centre"], board["owner"])
+    givers: Array = board["dislodged_owner" if is_retreats(board["phase"]) else "owner"]
+    return givers
 
 
 def board_state(game_map: GameMap, board: Record) -> dict[str, Any]:

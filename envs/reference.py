@@ -6,51 +6,28 @@ from typing import Any
 import diplomacy
 import numpy as np
 
-from envs.board import LAST_YEAR, NOBODY, SPRING_MOVES, WINTER, Array, Record, is_retreats, location_of, make_piece
+from envs.board import LAST_YEAR, NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
 from envs.engine.batch import Engine
-from envs.notation import orders_text, parse_order, piece_text
-from envs.orders import (
-    BOUNCED,
-    CUT,
-    DISBANDED,
-    DISLODGED,
-    DISRUPTED,
-    HOLD,
-    ILLEGAL,
-    IN_DOUBT,
-    NO_CONVOY,
-    NO_ORDER,
-    VOID,
-    WAIVE,
-    kind_of,
-    make_order,
-    piece_of,
-)
-from envs.positions import board_state, state_board
-
-RESULT_FLAGS = {
-    "no convoy": NO_CONVOY,
-    "bounce": BOUNCED,
-    "void": VOID,
-    "cut": CUT,
-    "disrupted": DISRUPTED,
-    "maybe": IN_DOUBT,
-    "dislodged": DISLODGED,
-    "disband": DISBANDED,
-}
+from envs.notation import RESULT_FLAGS, orders_text, parse_order
+from envs.orders import HOLD, ILLEGAL, NO_ORDER, VOID, WAIVE, kind_of, make_order
+from envs.positions import board_state, order_givers, state_board
 
 
 class ReferenceEngine(Engine):
-    """Loads each board into one `diplomacy.Game`, and asks that for legal orders and results."""
+    """Loads each board into one `diplomacy.Game`, and asks that for legal orders and results.
+
+    Orders reach the package as text, so it forgives a missing or wrong coast that the compiled engine calls illegal.
+    """
+
+    game_class: Any = diplomacy.Game
 
     def __init__(self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR) -> None:
         super().__init__(map_name, fog=fog, max_year=max_year)
-        self._game = diplomacy.Game(map_name=map_name)
+        self.game = self.game_class(map_name=map_name)
 
-    def load(self, board: Record) -> Any:
-        """The package's game, set to this board."""
-        game, state = self._game, board_state(self.map, board)
-        # `Game.set_state` would do, but its checks and hashing cost more than playing the phase.
+    def load(self, state: Mapping[str, Any]) -> None:
+        """Set the game to a `board_state`. `Game.set_state` would do, but it costs more than playing the phase."""
+        game = self.game
         game.set_current_phase(state["name"])
         game.status, game.outcome, game.popped, game.error = "active", [], [], []
         game.dislodged = {unit: "" for retreats in state["retreats"].values() for unit in retreats}
@@ -58,25 +35,38 @@ class ReferenceEngine(Engine):
             history.clear()
         for name, power in game.powers.items():
             power.units = [unit for unit in state["units"][name] if not unit.startswith("*")]
-            power.retreats, power.centers, power.influence = state["retreats"][name], state["centers"][name], []
+            power.retreats, power.centers = dict(state["retreats"][name]), list(state["centers"][name])
+            power.influence, power.orders, power.adjust = [], {}, []
         game.clear_cache()
-        return game
 
-    def play_texts(self, board: Record, texts: Mapping[str, Iterable[str]]) -> tuple[Array, Array]:
-        """Play one phase from order texts. Returns the next board, as an array of one, and the result flags."""
-        game = self.load(board)
+    def play_loaded(self, board: Record, texts: Mapping[str, Iterable[str]], orders: Array) -> tuple[Array, Array]:
+        """Play the loaded board from order texts. Returns the next board, as an array of one, and the result flags.
+
+        Each of the [provinces] `orders` that the package did not accept is flagged as illegal.
+        """
+        phase = board["phase"]
         for power, lines in texts.items():
-            game.set_orders(power, list(lines))
-        outcomes = game.process().results
+            self.game.set_orders(power, list(lines))
+        played = self.game.process()
         results = np.zeros(self.map.provinces, np.int16)
-        prefix = "dislodged_" if is_retreats(board["phase"]) else ""
-        if board["phase"] != WINTER:
-            for province in np.flatnonzero(board[f"{prefix}owner"] != NOBODY):
-                words = {str(word) for word in outcomes[piece_text(self.map, board[f"{prefix}piece"][province])]}
-                results[province] = sum(RESULT_FLAGS[word] for word in words - {"", "void" if prefix else ""})
-        return self._read(game, board), results
+        flags = {
+            unit: sum({RESULT_FLAGS.get(str(word), 0) for word in words}) for unit, words in played.results.items()
+        }
+        if phase != WINTER:
+            # After a retreat phase, "void" says only that some text was refused.
+            acting = flags if is_movement(phase) else [u for us in played.state["retreats"].values() for u in us]
+            for unit in acting:
+                results[self.map.index[unit[2:5]]] = flags[unit] if is_movement(phase) else flags[unit] & ~VOID
+        kind = kind_of(orders)
+        refused = (kind != NO_ORDER) & ((phase != WINTER) | ((kind != HOLD) & (kind != WAIVE)))
+        for text in (text for lines in played.orders.values() for text in lines):
+            if phase != WINTER or not flags[text[:-2]] & VOID:
+                refused[self.map.index[text[2:5]]] = False
+        results[refused] |= ILLEGAL
+        return self._read(board), results
 
-    def _read(self, game: Any, before: Record) -> Array:
+    def _read(self, before: Record) -> Array:
+        game = self.game
         after = state_board(self.map, game.get_state())
         after["seed"] = before["seed"]
         year_ended = before["phase"] != WINTER and after["phase"][0] in (WINTER, SPRING_MOVES)
@@ -92,7 +82,8 @@ class ReferenceEngine(Engine):
         loaded, possible = NOBODY, {}
         for turn, index in enumerate(view):
             if index != loaded:
-                loaded, possible = index, self.load(views[index]).get_all_possible_orders()
+                self.load(board_state(self.map, views[index]))
+                loaded, possible = index, self.game.get_all_possible_orders()
             for place in province[first_row[turn] : first_row[turn + 1]].tolist():
                 rows.append(self._row(views[index], place, possible[self.map.locations[place]]))
         first_option = np.cumsum([0, *map(len, rows)])
@@ -108,13 +99,14 @@ class ReferenceEngine(Engine):
     def _adjudicate(self, boards: Array, orders: Array, results: Array) -> None:
         for index in np.flatnonzero(~boards["done"]):
             board = boards[index]
-            givers = board["dislodged_owner"] if is_retreats(board["phase"]) else board["owner"]
-            givers = np.where(givers == NOBODY, board["centre"], givers)[: self.map.provinces]
+            givers = order_givers(board)[: self.map.provinces]
             texts = {
                 power: orders_text(self.map, board["phase"], orders[index, givers == number])
                 for number, power in enumerate(self.map.powers)
             }
-            boards[index : index + 1], results[index] = self.play_texts(board, texts)
+            self.load(board_state(self.map, board))
+            heard = np.where(givers == NOBODY, NO_ORDER, orders[index]) if board["phase"] != WINTER else orders[index]
+            boards[index : index + 1], results[index] = self.play_loaded(board, texts, heard)
 
 
 def make_engine(kind: str, map_name: str, *, fog: bool, max_year: int) -> Engine:

@@ -78,8 +78,8 @@ def is_legal(tables: Record, board: Record, province: int, order: int, manned: i
         return False
     if kind == SUPPORT_HOLD:
         return tables.can_reach[piece, start]
-    end = tables.province[end]
     if kind == SUPPORT_MOVE:
+        end = tables.province[end]
         return tables.can_reach[piece, end] and (
             tables.can_reach[target, end] or _can_sail(tables, target, end, manned)
         )

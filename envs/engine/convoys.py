@@ -49,11 +49,12 @@ def _embark(tables: Record, board: Record, battle: Record, army: int) -> None:
         battle.kind[army] == MOVE_VIA or not overland or _offered_by_own_fleet(tables, board, battle, army)
     ):
         routes, end = tables.outbound, battle.aim[army]
+        port = offered & tables.sea[end]  # the package counts a fleet that convoys an army into its own port
         for route in range(routes.first[army, end], routes.first[army, end + 1]):
             if not routes.seas[route] & ~offered:
-                battle.routes[army, battle.route_count[army]] = routes.seas[route]
+                battle.routes[army, battle.route_count[army]] = routes.seas[route] | port
                 battle.route_count[army] += 1
-                used |= routes.seas[route]
+                used |= routes.seas[route] | port
     battle.seas[army] = used
     if used:
         battle.convoyed[battle.convoyed_count] = army
