@@ -27,7 +27,7 @@ class Checkpoint:
             raise StoreError(f"{self.path / INDEX} is damaged: its state does not match its checksum.")
 
     def files(self, prefix: str = "") -> dict[str, bytes]:
-        """The files whose names start with `prefix`, by the rest of their names. A folder may be given without its `/`."""
+        """The files whose names start with `prefix`, by the rest of their names. A folder needs no closing `/`."""
         if any(name.startswith(f"{prefix}/") for name in self._checksums):
             prefix += "/"  # so that `members/1` does not also select `members/10`
         return {name.removeprefix(prefix): self._read(name) for name in self._checksums if name.startswith(prefix)}

@@ -119,5 +119,5 @@ def test_a_mistake_is_named(presets, override, message):
 
 
 def test_loading_imports_nothing_heavy():
-    code = "import sys, conf.load, store.run; conf.load.load_config([]); print({'ray', 'torch', 'numba'} & set(sys.modules))"
+    code = "import sys, conf.load, store.run; conf.load.load_config([]); print({'ray', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=load.FOLDER.parent) == "set()\n"

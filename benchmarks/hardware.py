@@ -1,0 +1,34 @@
+"""The machine that a figure was measured on."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if quota := re.fullmatch(r"(\d+) (\d+)\s*", _read("/sys/fs/cgroup/cpu.max")):
+        cores = min(cores, max(1, int(quota[1]) // int(quota[2])))
+    return cores
+
+
+def hardware() -> dict[str, Any]:
+    description = _read("/proc/cpuinfo")
+    model = re.search(r"^model name\s*: (.*)$", description, re.MULTILINE)
+    return {
+        "cpu": model[1] if model else platform.processor() or platform.machine(),
+        "cores": usable_cores(),
+        "simd": next((name for name in ("avx512f", "avx2", "asimd") if f" {name}" in description), None),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+    }
+
+
+def _read(path: str) -> str:
+    return Path(path).read_text() if Path(path).exists() else ""

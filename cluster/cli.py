@@ -1,0 +1,57 @@
+"""The `detente` command."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from cluster.commands import bench, train
+from conf.errors import ConfigError
+from envs.errors import InputError
+from store.errors import StoreError
+
+
+def _application() -> typer.Typer:
+    return typer.Typer(
+        help="Train agents to play Diplomacy by self-play, and measure them.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+app = _application()
+app.command("train")(train.train)
+app.add_typer(bench.app, name="bench")
+
+
+@contextmanager
+def _mistakes_explained() -> Iterator[None]:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        yield
+    except (ConfigError, InputError, StoreError) as error:
+        # Ray wraps an actor's error in a subclass of its own type, whose text is a traceback.
+        print(f"Error: {getattr(error, 'cause', error)}", file=sys.stderr)
+        sys.exit(2)
+
+
+def main() -> None:
+    with _mistakes_explained():
+        app(prog_name="detente")
+
+
+def run_alone(command: Callable[..., Any]) -> None:
+    """Run one command as a program of its own, as `python -m cluster.train` does."""
+    alone = _application()
+    alone.command()(command)
+    with _mistakes_explained():
+        alone()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""`detente train`"""
+
+from typing import Annotated
+
+import typer
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(help="Such as policy=lm, algo=grpo, experiment=strong, run.dir=runs/mine or run.max_minutes=10."),
+]
+
+
+def train(overrides: Overrides = None) -> None:
+    """Train on the Ray cluster in RAY_ADDRESS, or else on a local one. The same run.dir resumes."""
+    from conf.load import load_config
+
+    config = load_config(overrides or [])  # before the slow imports, so that a mistake is reported at once
+
+    from cluster import driver
+
+    driver.train(config)
