@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from cluster.commands import bench, train
+from cluster.commands import bench, check, evaluate, puzzles, tournament, train
 from conf.errors import ConfigError
 from envs.errors import InputError
 from store.errors import StoreError
@@ -26,6 +26,10 @@ def _application() -> typer.Typer:
 
 app = _application()
 app.command("train")(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command("tournament")(tournament.tournament)
+app.command("puzzles")(puzzles.puzzles)
+app.command("check")(check.check)
 app.add_typer(bench.app, name="bench")
 
 

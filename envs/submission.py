@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from envs.board import WINTER, Array, Record, is_movement, is_retreats, location_of
-from envs.compiled import kernel
+from envs.board import MAX_POWERS, WINTER, Array, Record, is_movement, is_retreats
+from envs.compiled import inlined, kernel
 from envs.engine.battle import is_legal
 from envs.engine.phases import retreat_goal
-from envs.engine.rules import can_build_in, manned_seas, surplus_centres
+from envs.engine.rules import can_build_in, manned_seas, province_of, surplus_centres
 from envs.maps import GameMap
 from envs.notation import parse_order
 from envs.orders import BUILD, DISBAND, NO_ORDER, kind_of, piece_of
 
 
-@kernel
+@inlined
 def _accepts(tables: Record, board: Record, power: int, province: int, order: int, given: int) -> bool:
     """Whether the power may give this order, after `given` others."""
     kind = kind_of(order)
@@ -25,8 +25,24 @@ def _accepts(tables: Record, board: Record, power: int, province: int, order: in
         return board.dislodged_owner[province] == power and is_possible
     surplus = surplus_centres(tables, board, power)
     if kind == BUILD:
-        return given < surplus and can_build_in(tables, board, power, province) and tables.can_stand[piece_of(order)]
+        return (
+            given < surplus and can_build_in(tables, board, power, province) and tables.can_stand[piece_of(order)] > 0
+        )
     return kind == DISBAND and given < -surplus and board.owner[province] == power
+
+
+@kernel
+def _sift(tables: Record, board: Record, powers: Array, codes: Array, orders: Array) -> Array:
+    """Enter the acceptable codes in `orders`, and say which those were."""
+    given, accepted = np.zeros(MAX_POWERS, np.int64), np.zeros(len(codes), np.bool_)
+    for line in range(len(codes)):
+        power, order = powers[line], codes[line]
+        province = province_of(tables, piece_of(order))
+        is_open = is_movement(board.phase) or orders[province] == NO_ORDER
+        if order != NO_ORDER and is_open and _accepts(tables, board, power, province, order, given[power]):
+            orders[province], accepted[line] = order, True
+            given[power] += 1
+    return accepted
 
 
 def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]]) -> tuple[Array, dict[str, list[str]]]:
@@ -35,19 +51,15 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
     As in the package, a unit's last legal order counts in a movement phase and its first in the others, and builds
     or disbands beyond the quota are refused.
     """
+    power_of = {name: game_map.power_index(name) for name in texts}
+    lines = [(name, text) for name, own in texts.items() for text in own]
+    if board["phase"] == WINTER:
+        lines = [(name, text) for name, text in lines if text.strip().upper() != "WAIVE"]
+    powers = np.array([power_of[name] for name, _ in lines], np.int64)
+    codes = np.array([parse_order(game_map, board, text) for _, text in lines], np.int32)
     orders = np.zeros(game_map.provinces, np.int32)
     refused: dict[str, list[str]] = {}
-    for name, lines in texts.items():
-        power, given = game_map.power_index(name), 0
-        for text in lines:
-            if board["phase"] == WINTER and text.strip().upper() == "WAIVE":
-                continue
-            order = parse_order(game_map, board, text)
-            province = int(game_map.tables["province"][location_of(piece_of(order))])
-            is_open = is_movement(board["phase"]) or orders[province] == NO_ORDER
-            if order != NO_ORDER and is_open and _accepts(game_map.tables, board, power, province, order, given):
-                orders[province] = order
-                given += 1
-            else:
-                refused.setdefault(name, []).append(text)
+    for (name, text), accepted in zip(lines, _sift(game_map.tables, board, powers, codes, orders), strict=True):
+        if not accepted:
+            refused.setdefault(name, []).append(text)
     return orders, refused

@@ -1,0 +1,77 @@
+"""Random games on the standard map: listing legal orders, sampling one for each unit, and adjudicating."""
+
+import itertools
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from typing import Any
+
+import diplomacy
+import numpy as np
+
+from benchmarks.hardware import hardware, usable_cores
+from envs.bots import BOTS
+from envs.chance import game_seeds
+from envs.engine.batch import Engine
+from envs.observations import observe
+
+BATCH = 256  # games in play at once, on each thread
+ROUNDS = 3  # the two sides take turns, so that a change in the machine's speed reaches both
+
+
+def play_batch(engine: Engine, seed: int, *, observing: bool = False) -> int:
+    """Play a batch of games to the end, and count their phases."""
+    boards, phases = engine.reset(game_seeds(BATCH, seed)), 0
+    while playing := np.count_nonzero(~boards["done"]):
+        game, turns = engine.turns(boards)
+        if observing:
+            observe(turns)
+        orders = engine.blank_orders(BATCH)
+        orders[game[turns.turn_of_row], turns.province] = BOTS["random"].choose(turns)
+        engine.step(boards, orders)
+        phases += playing
+    return int(phases)
+
+
+def play_package_game(seed: int, max_year: int) -> int:
+    """The same work on the package. Its orders are already in full, so it is spared expanding them."""
+    game, rng, phases = diplomacy.Game(), Random(seed), 0
+    while not game.is_game_done and int(game.get_current_phase()[1:5]) <= max_year:
+        possible = game.get_all_possible_orders()
+        for power, places in game.get_orderable_locations().items():
+            game.set_orders(power, [rng.choice(possible[place]) for place in places], expand=False)
+        game.process()
+        phases += 1
+    return phases
+
+
+def _rate(play: Callable[[], int], seconds: float, clock: Callable[[], float] = time.thread_time) -> float:
+    start, phases = clock(), 0
+    while not phases or clock() - start < seconds:
+        phases += play()
+    return phases / (clock() - start)
+
+
+def run(seconds: float = 3.0, max_year: int = 1910) -> dict[str, Any]:
+    """Each figure takes about `seconds`. One core is timed by its CPU time, and several threads by the wall clock."""
+    engine, seeds, threads = Engine(max_year=max_year), itertools.count(), usable_cores()
+    sides: dict[str, Callable[[], int]] = {
+        "ours": lambda: play_batch(engine, next(seeds)),
+        "peer": lambda: play_package_game(next(seeds), max_year),
+        "with_observations": lambda: play_batch(engine, next(seeds), observing=True),
+    }
+    for play in sides.values():
+        play()  # compiles, and loads the map
+    rounds = [{name: _rate(play, seconds / ROUNDS) for name, play in sides.items()} for _ in range(ROUNDS)]
+    rates = {name: float(np.median([measured[name] for measured in rounds])) for name in sides}
+    with ThreadPoolExecutor(threads) as pool:
+        on_threads = sum(pool.map(lambda _: _rate(sides["ours"], seconds, time.perf_counter), range(threads)))
+    return {
+        **rates,
+        "ratio": rates["ours"] / rates["peer"],
+        "unit": "phases/s",
+        "threads": threads,
+        "on_threads": on_threads,
+        "hardware": hardware(),
+    }

@@ -1,0 +1,174 @@
+"""Reads saved games of the `diplomacy` package, DipNet, dipcc and AI_Diplomacy, and ignores their other fields."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from envs.errors import InputError
+from envs.maps import GameMap, load_map
+from envs.positions import COMPLETED, phase_moment, state_board, unit_text
+from envs.saved.files import documents, parse_json
+
+FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
+MAX_PHASES = 5000
+
+_MAP_ALIASES = {"fva": "standard"}  # dipcc's France against Austria keeps all seven powers
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    """Null is an empty list, and a lone text a list of one, as in the package."""
+    items = [value] if value is None or isinstance(value, str) else value
+    return [item for item in items if item is not None] if isinstance(items, list) else items
+
+
+_Texts = Annotated[list[str], BeforeValidator(_listed)]
+_ByName = Annotated[dict[str, T], BeforeValidator(lambda value: {} if value in (None, []) else value)]
+
+
+class _State(BaseModel):
+    name: str | None = None
+    units: dict[str, _Texts]
+    centers: dict[str, _Texts]
+    retreats: _ByName[_ByName[_Texts]] = Field(default_factory=dict)
+
+
+class _Phase(BaseModel):
+    name: str | None = None
+    state: _State
+    orders: _ByName[_Texts] = Field(default_factory=dict)
+
+
+class _Game(BaseModel):
+    map: str | None = None
+    rules: _Texts = Field(default_factory=list)
+    phases: list[Any] = Field(min_length=1, max_length=MAX_PHASES)
+
+
+@dataclass(frozen=True)
+class SavedPhase:
+    """A position, as a state dictionary in the package's spelling, and the orders given in it, as they were typed."""
+
+    name: str
+    state: dict[str, Any]
+    orders: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class SavedGame:
+    """Its first position is possible, and its phases are in order. Whether they follow the rules is not yet known."""
+
+    map: GameMap
+    phases: list[SavedPhase]
+
+
+@functools.cache
+def _map_with_rules(name: str, build_anywhere: bool) -> GameMap:
+    game_map = load_map(_MAP_ALIASES.get(name, name))
+    if not build_anywhere:
+        return game_map
+    tables = np.array([game_map.tables])[0]
+    tables["build_anywhere"] = True
+    return dataclasses.replace(game_map, tables=tables)
+
+
+def _by_power(game_map: GameMap, entries: Mapping[str, T]) -> dict[str, T]:
+    """Writers list powers that are out of the game, or not in this variant, with nothing, or leave them out."""
+    named = {game_map.powers[game_map.power_index(name.strip())]: entry for name, entry in entries.items() if entry}
+    if len(named) < sum(map(bool, entries.values())):
+        raise InputError(f"A power is listed twice among {', '.join(entries)}.")
+    return named
+
+
+def _centre(game_map: GameMap, text: str) -> str:
+    place = text.strip().upper()
+    if place not in game_map.index:
+        raise InputError(f"{text[:40]!r} is not a place on the {game_map.name} map.")
+    return place[:3]
+
+
+def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
+    phase = _Phase.model_validate(entry)
+    name = (phase.name or phase.state.name or "").strip().upper()
+    phase_moment(game_map, name)
+    retreats = {
+        power: {
+            unit_text(game_map, unit).lstrip("*"): [end.strip().upper() for end in ends] for unit, ends in own.items()
+        }
+        for power, own in _by_power(game_map, phase.state.retreats if name.endswith(("R", "RETREATS")) else {}).items()
+    }
+    units = {
+        power: {unit_text(game_map, unit) for unit in own}
+        for power, own in _by_power(game_map, phase.state.units).items()
+    }
+    for power, own in retreats.items():  # some writers put no star on a dislodged unit, or list it only here
+        unstarred = {unit for unit in own if f"*{unit}" not in units.get(power, ())}
+        units[power] = units.get(power, set()) - unstarred | {f"*{unit}" for unit in own}
+    state = {
+        "name": name,
+        "units": {power: sorted(u for u in own if name != COMPLETED or u[0] != "*") for power, own in units.items()},
+        "centers": {
+            power: sorted({_centre(game_map, centre) for centre in own})
+            for power, own in _by_power(game_map, phase.state.centers).items()
+        },
+        "retreats": retreats,
+    }
+    return SavedPhase(name, state, _by_power(game_map, phase.orders))
+
+
+def _explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors(include_input=False)[0]
+    cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
+    return f"{'.'.join(str(key)[:40] for key in first['loc']) or 'JSON'}: {cause}."
+
+
+def _read_game(document: Any, where: str) -> SavedGame:
+    place = where
+    try:
+        if not isinstance(document, dict) or "phases" not in document:
+            raise InputError("It has no 'phases'. Save games with diplomacy.utils.export.to_saved_game_format.")
+        if document.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"This Détente reads only {FORMAT_KEY} {FORMAT_VERSION}. Upgrade it.")
+        game = _Game.model_validate(document)
+        game_map = _map_with_rules((game.map or "standard").strip().lower(), "BUILD_ANY" in game.rules)
+        phases: list[SavedPhase] = []
+        for number, entry in enumerate(game.phases, 1):
+            name = entry.get("name") if isinstance(entry, dict) else None
+            place = f"{where}, phase {name[:40] if name and isinstance(name, str) else number}"
+            phase = _read_phase(game_map, entry)
+            if not phases:
+                state_board(game_map, phase.state)
+            elif phase_moment(game_map, phase.name) < phase_moment(game_map, phases[-1].name):
+                raise InputError(f"It comes after {phases[-1].name}. Phases must be in order.")
+            phases.append(phase)
+    except (InputError, ValidationError) as error:
+        raise InputError(f"{place}: {_explain(error)}") from None
+    return SavedGame(game_map, phases)
+
+
+def _entries(path: Path) -> Iterator[Any]:
+    try:
+        for document in documents(path):
+            for entry in document if isinstance(document, list) else [document]:
+                # dipcc's `to_json` returns text, which people then pass to `json.dump`.
+                yield parse_json(entry)[0] if isinstance(entry, str) and entry.startswith("{") else entry
+    except (InputError, json.JSONDecodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_games(path: str | Path) -> Iterator[SavedGame]:
+    """Each game in a file, one at a time. Raises InputError with the file, game, phase and cause."""
+    number = 0
+    for number, entry in enumerate(_entries(Path(path)), 1):
+        yield _read_game(entry, f"{path}, game {number}")
+    if not number:
+        raise InputError(f"{path}: it holds no game.")

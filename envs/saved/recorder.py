@@ -1,0 +1,74 @@
+"""Writes a game in the `diplomacy` package's JSON format, so that its loader and its web page open it."""
+
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs.board import NOBODY, WINTER, Array, Record, is_retreats
+from envs.maps import GameMap
+from envs.notation import RESULT_FLAGS, orders_text, piece_text
+from envs.orders import ILLEGAL
+from envs.positions import board_state, order_givers
+from envs.saved.games import FORMAT_KEY, FORMAT_VERSION
+
+
+class Recorder:
+    """One game's history. Start it from a board, and `add` each phase after `Engine.step`."""
+
+    def __init__(self, game_map: GameMap, board: Record, game_id: str = "detente") -> None:
+        self._map, self._id = game_map, game_id
+        self._boards = [np.array([board])[0]]
+        self._played: list[tuple[Array, Array]] = []
+
+    def add(self, orders: Array, results: Array, board: Record) -> None:
+        """This game's row of the orders and of the results, and the board they led to. A finished game ignores it."""
+        if not self._boards[-1]["done"]:
+            self._played.append((orders.copy(), results.copy()))
+            self._boards.append(np.array([board])[0])
+
+    def saved_game(self) -> dict[str, Any]:
+        """What `diplomacy.utils.export.from_saved_game_format` takes. Illegal orders are left out."""
+        phases = [self._position(board) for board in self._boards]
+        for phase, board, (orders, results) in zip(phases, self._boards, self._played, strict=False):
+            phase["orders"], phase["results"] = self._orders(board, orders, results), self._results(board, results)
+            if board["phase"] == WINTER:
+                phase["results"] = {order[:-2]: [""] for own in phase["orders"].values() for order in own}
+        winner = self._boards[-1]["winner"]
+        return {
+            FORMAT_KEY: FORMAT_VERSION,
+            "id": self._id,
+            "map": self._map.name,
+            "rules": ["NO_PRESS", "POWER_CHOICE"],
+            "winner": None if winner == NOBODY else self._map.powers[winner],
+            "phases": phases,
+        }
+
+    def save(self, path: str | Path) -> None:
+        """Write the game as one line, replacing the file. A name that ends in `.gz` is gzipped."""
+        path, data = Path(path), f"{json.dumps(self.saved_game())}\n".encode()
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+        partial.replace(path)
+
+    def _position(self, board: Record) -> dict[str, Any]:
+        state, places = board_state(self._map, board), self._map.locations
+        powers = list(enumerate(self._map.powers))
+        colour = np.where(board["owner"] == NOBODY, board["centre"], board["owner"])
+        for key, owners in (("homes", self._map.tables["home"]), ("influence", colour)):
+            state[key] = {name: [places[place] for place in np.flatnonzero(owners == power)] for power, name in powers}
+        return {"name": state["name"], "state": state, "orders": {}, "results": {}, "messages": []}
+
+    def _orders(self, board: Record, orders: Array, results: Array) -> dict[str, list[str]]:
+        givers = np.where(results & ILLEGAL, NOBODY, order_givers(board)[: self._map.provinces])
+        powers = enumerate(self._map.powers)
+        return {name: orders_text(self._map, board["phase"], orders[givers == power]) for power, name in powers}
+
+    def _results(self, board: Record, results: Array) -> dict[str, list[str]]:
+        pieces = board["dislodged_piece" if is_retreats(board["phase"]) else "piece"]
+        return {
+            piece_text(self._map, pieces[place]): [word for word, flag in RESULT_FLAGS.items() if results[place] & flag]
+            for place in np.flatnonzero(order_givers(board) != NOBODY)
+        }
