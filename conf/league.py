@@ -1,12 +1,13 @@
 """Settings of the population and the league."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from conf.base import Section
 
-BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus"]
+BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet"]
+RESPONSE = "response"  # the member that stage two of MEP trains
 
 
 class PopulationConfig(Section):
@@ -14,8 +15,83 @@ class PopulationConfig(Section):
     """Members that train side by side."""
     alpha: float = Field(0.01, ge=0)
     """Weight of the population-entropy bonus."""
+    response_after: int | None = Field(None, ge=1)
+    """At this update the population stops, and a new member learns a best response to its snapshots."""
+    beta: float = Field(3, ge=0, le=20)
+    """The best response meets opponents in proportion to rank ** beta; the hardest has the highest rank."""
+    held_out: int = Field(0, ge=0)
+    """The last members, whom the best response is evaluated against but never trains against."""
+
+    @property
+    def members(self) -> list[str]:
+        return [f"member-{number}" for number in range(self.size)]
+
+    @model_validator(mode="after")
+    def _leaves_an_opponent(self) -> Self:
+        if self.held_out >= self.size:
+            raise ValueError(f"population.held_out must be below population.size, which is {self.size}")
+        return self
+
+
+class Opponents(Section):
+    current: float = Field(0, ge=0)
+    """Weight of games in which a member plays every power, and learns from all of them."""
+    population: float = Field(0, ge=0)
+    """Weight of games against another member's latest weights."""
+    snapshots: float = Field(0, ge=0)
+    """Weight of games against the pool of snapshots."""
+    random: float = Field(0, ge=0)
+    """Weight of games against this bot."""
+    first: float = Field(0, ge=0)
+    """Weight of games against this bot."""
+    greedy: float = Field(0, ge=0)
+    """Weight of games against this bot."""
+    dumbbot: float = Field(0, ge=0)
+    """Weight of games against this bot."""
+    dumbbot_plus: float = Field(0, ge=0)
+    """Weight of games against this bot."""
+    dumbbot_dipnet: float = Field(0, ge=0)
+    """Weight of games against this bot."""
 
 
 class LeagueConfig(Section):
+    opponents: Opponents = Opponents()
+    """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
+    pool_size: int = Field(8, ge=1, le=256)
+    """Snapshots kept: a uniform sample of all that were evaluated."""
+    pool_spread: float = Field(400, gt=0)
+    """A snapshot rated this much higher is met ten times as often."""
+    exploiters: int = Field(0, ge=0, le=8)
+    """Extra members that train only against the frozen champion, and whose snapshots join the pool."""
     anchors: tuple[BotName, ...] = Field(("random", "greedy", "dumbbot"), min_length=1)
     """The bots that every evaluation plays."""
+    eval_every: int = Field(100, ge=0)
+    """Updates between evaluations. With 0 there are no snapshots and no champion."""
+    eval_games: int = Field(70, ge=1)
+    """Games against each anchor, for each member."""
+    eval_temperature: float | None = Field(None, ge=0, le=10)
+    """Default: that of `detente eval`."""
+    gate_games: int = Field(100, ge=1)
+    """Games between a candidate and the champion."""
+    min_games: int = Field(50, ge=1)
+    """The fewest games on which a candidate can be promoted."""
+    min_win_rate: float = Field(0.55, ge=0.5, le=1)
+    """The head-to-head win rate that it needs."""
+    min_rating_gain: float = 25
+    """And the lead in rating."""
+    target_rating: float | None = None
+    """Stop when the champion is rated this high."""
+    plateau: int | None = Field(None, ge=1)
+    """Stop after this many evaluations in a row without a promotion."""
+
+    @property
+    def exploiter_members(self) -> list[str]:
+        return [f"exploiter-{number}" for number in range(self.exploiters)]
+
+    @model_validator(mode="after")
+    def _can_promote(self) -> Self:
+        if not self.eval_every and (self.exploiters or self.plateau or self.target_rating is not None):
+            raise ValueError("league.exploiters, plateau and target_rating need league.eval_every above 0")
+        if self.gate_games < self.min_games:
+            raise ValueError("league.gate_games is below league.min_games, so nothing could ever be promoted")
+        return self

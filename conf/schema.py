@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from conf.base import Section
 from conf.language_model import LmConfig, ServingConfig
-from conf.league import BotName, LeagueConfig, PopulationConfig
+from conf.league import RESPONSE, BotName, LeagueConfig, PopulationConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]
@@ -19,18 +19,26 @@ class RunConfig(Section):
     """Fixes the first weights, the games and the batches."""
     max_updates: int | None = Field(None, ge=1)
     """Stop at this update."""
-    max_minutes: float | None = Field(5, gt=0)
-    """Stop after this much training, counted across resumes."""
+    max_minutes: float | None = Field(None, gt=0)
+    """Stop after this much training, counted across resumes. A run with neither budget gets five minutes."""
     max_staleness: int = Field(1, ge=0, le=16)
     """How many updates old a sample may be. 0 makes the loop synchronous and reproducible."""
     checkpoint_every: int = Field(100, ge=1)
     """Updates between checkpoints."""
+    keep_checkpoints: int = Field(3, ge=1)
+    """The newest checkpoints to keep, beside the champion's."""
+    threads: int | None = Field(None, ge=1)
+    """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
     init_from: str | None = None
     """An agent whose weights every member starts from."""
     final_games: int = Field(140, ge=0)
     """Games against each of `league.anchors` when the run ends."""
     notes: str = ""
     """Free text for the manifest."""
+
+    @property
+    def minutes(self) -> float | None:
+        return self.max_minutes or (None if self.max_updates else 5)
 
 
 class Stage(Section):
@@ -180,10 +188,18 @@ class Config(Section):
     population: PopulationConfig = PopulationConfig()
     league: LeagueConfig = LeagueConfig()
 
+    @property
+    def members(self) -> list[str]:
+        """Everyone whom the learner trains at some time."""
+        response = [RESPONSE] if self.population.response_after else []
+        return [*self.population.members, *self.league.exploiter_members, *response]
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         if self.replay.priority and (self.policy.name, self.algo.name) != ("net", "ppo"):
             raise ValueError("replay.priority needs TD errors from the sampler, so policy=net and algo=ppo")
         if self.algo.name == "grpo" and self.algo.kl and self.policy.name == "net":
             raise ValueError("algo.kl needs a base model, so policy=lm")
+        if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
+            raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
         return self

@@ -20,7 +20,7 @@ from envs.compiled import inlined, kernel
 from envs.maps import FAR
 from envs.turns import Turns
 
-BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES = 18, 20, 12
+BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES = 18, 20, 14
 YEARS_PLAYED = SUMMARY_FEATURES - 1  # the column of the summary that holds them
 
 _CROWD = 3  # counts of neighbouring units are divided by this
@@ -140,6 +140,13 @@ def _summarise(tables: Record, view: Record, me: int, centres: Array, units: Arr
     out[PHASES_PER_YEAR + 3] = _share(_rivals(tables, centres, me)[0], tables.centres_to_win)
     out[PHASES_PER_YEAR + 4] = _share(_rivals(tables, units, me)[1], 2 * tables.centres_to_win)
     out[PHASES_PER_YEAR + 5] = view.year == FIRST_YEAR
+    taking, losing = 0, 0
+    for province in range(tables.provinces):
+        owner, mine = view.owner[province], view.centre[province] == me
+        taking += tables.is_centre[province] and owner == me and not mine
+        losing += mine and owner != me and owner != NOBODY
+    out[PHASES_PER_YEAR + 6] = _share(taking, 2 * _CROWD)
+    out[PHASES_PER_YEAR + 7] = _share(losing, 2 * _CROWD)
     out[YEARS_PLAYED] = _share(view.year - FIRST_YEAR, 40)
 
 

@@ -1,1 +1,5 @@
-"""Who plays."""
+"""Who plays: the board net, the language model and `load_agent`."""
+
+from policies.agents import load_agent
+
+__all__ = ["load_agent"]

@@ -13,6 +13,7 @@ from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, Y
 from policies.net.options import ORDER_TYPES, RELATIONS
 
 _BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
+_VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
 
 
 @functools.cache
@@ -82,7 +83,7 @@ class BoardNet(nn.Module):
     def value(self, encoded: Tensor, summary: Tensor) -> Tensor:
         """[turns]"""
         value: Tensor = self.value_head(torch.cat([encoded.mean(dim=0), summary], dim=1))
-        return value.squeeze(1).float()
+        return _VALUE_SCALE * value.squeeze(1).float()
 
     def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:
         """[options, 1 + RELATIONS]: each option's logit, and what each relation to earlier orders would add to it.

@@ -127,7 +127,9 @@ def _settle(tables: Record, plan: Array, order: int) -> None:
 
 
 @inlined
-def _draw(terms: Array, relations: Array, allowed: Array, first: int, end: int, temperature: float, chance: float) -> int:
+def _draw(
+    terms: Array, relations: Array, allowed: Array, first: int, end: int, temperature: float, chance: float
+) -> int:
     """Pick one of `allowed[first:end]`. Temperature 0 picks the likeliest."""
     best, peak, total = first, -np.inf, 0.0
     for slot in range(first, end):

@@ -1,0 +1,44 @@
+"""How an actor plays with weights from the model store: the net runs in the actor, a language model on the replicas."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from policies.base import Sampler
+from policies.kinds import PolicyConfig, at_temperature, make_sampler
+
+
+@dataclass(frozen=True)
+class WeightsSource:
+    policy: PolicyConfig
+    store: Any
+    launch: str  # new at each start, so that no id is reused when a resume repeats an update
+    replicas: Any = None
+
+    def weights_id(self, snapshot: str) -> str:
+        return f"{snapshot}.{self.launch}"
+
+
+class Samplers:
+    def __init__(self, source: WeightsSource, temperature: float) -> None:
+        self._source = source
+        self._temperature = temperature
+        self._made: dict[str, Sampler] = {}
+
+    def __call__(self, snapshot: str) -> Sampler:
+        if snapshot not in self._made:
+            self._made[snapshot] = self._make(self._source.weights_id(snapshot))
+        return self._made[snapshot]
+
+    def keep_only(self, snapshots: Collection[str]) -> None:
+        self._made = {name: sampler for name, sampler in self._made.items() if name in snapshots}
+
+    def _make(self, weights_id: str) -> Sampler:
+        policy = self._source.policy
+        if policy.name == "net":
+            return make_sampler(policy, ray.get(self._source.store.fetch.remote(weights_id)), self._temperature)
+        from serving.client import ServedSampler  # Serve is slow to import, and the net does without it
+
+        return ServedSampler(self._source.replicas, at_temperature(policy, self._temperature), weights_id)

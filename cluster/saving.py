@@ -1,0 +1,92 @@
+"""A run's whole state, and its place in a checkpoint's files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from safetensors.numpy import load, save
+
+from conf.schema import Config
+from envs.board import BOARD, Array, empty_boards
+from league.state import League, trainees
+from policies.agents import MEMBERS
+from policies.base import Weights
+from policies.kinds import from_files, to_files
+from rollout.table import Table
+from store.checkpoint import Checkpoint
+
+_SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"
+_TABLE_ARRAYS = ("seeds", "started", "seat")
+_BOARD_FIELDS = BOARD.names or ()
+
+
+@dataclass
+class RunState:
+    """No generator's state is here, because every random draw derives from the run's seed and a counter."""
+
+    update: int = 0
+    seconds: float = 0  # of training
+    league: League = field(default_factory=League)
+    tables: dict[int, dict[str, Table]] = field(default_factory=dict)  # by rollout actor, then by member
+    members: dict[str, Weights] = field(default_factory=dict)
+    snapshots: dict[str, Weights] = field(default_factory=dict)
+    optimiser: dict[str, Array] = field(default_factory=dict)
+
+
+def lead_member(config: Config, league: League, update: int) -> str:
+    """The member that stands for a checkpoint."""
+    training = trainees(config, update - 1)
+    return league.lead if league.lead in training else training[0]
+
+
+def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """A checkpoint's JSON state and its files."""
+    tables = {f"{actor}/{member}": table for actor, own in state.tables.items() for member, table in own.items()}
+    games = {}
+    for key, table in tables.items():
+        games |= {f"{key}/{name}": getattr(table, name) for name in _TABLE_ARRAYS}
+        games |= {f"{key}/boards/{name}": table.boards[name].copy() for name in _BOARD_FIELDS}
+    files = {_OPTIMISER: save(state.optimiser), _GAMES: save(games)}
+    for folder, by_name in ((MEMBERS, state.members), (_SNAPSHOTS, state.snapshots)):
+        for name, weights in by_name.items():
+            files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}
+    document = {
+        "policy": config.policy.model_dump(mode="json"),
+        "lead": lead_member(config, state.league, state.update),
+        "seconds": state.seconds,
+        "league": state.league.model_dump(mode="json"),
+        "tables": {key: {"map": table.map_name, "opponent": table.opponent} for key, table in tables.items()},
+    }
+    return document, files
+
+
+def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
+    document, league = checkpoint.state, League.model_validate(checkpoint.state["league"])
+
+    def weights(folder: str, name: str) -> Weights:
+        return from_files(config.policy, checkpoint.files(f"{folder}/{name}/"))
+
+    def arrays(file: str) -> dict[str, Array]:
+        return load(checkpoint.files(file)[""])
+
+    games, tables = arrays(_GAMES), dict[int, dict[str, Table]]()
+    for key, table in document["tables"].items():
+        actor, member = key.split("/")
+        tables.setdefault(int(actor), {})[member] = _table(key, table, games)
+    return RunState(
+        update=checkpoint.update,
+        seconds=document["seconds"],
+        league=league,
+        tables=tables,
+        members={member: weights(MEMBERS, member) for member in config.members},
+        snapshots={name: weights(_SNAPSHOTS, name) for name in league.snapshots()},
+        optimiser=arrays(_OPTIMISER),
+    )
+
+
+def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> Table:
+    boards = empty_boards(len(document["opponent"]))
+    for name in _BOARD_FIELDS:
+        boards[name] = games[f"{key}/boards/{name}"]
+    arrays = {name: games[f"{key}/{name}"] for name in _TABLE_ARRAYS}
+    return Table(document["map"], boards, opponent=document["opponent"], **arrays)

@@ -1,0 +1,53 @@
+"""One evaluation during a run: rate the nominees against the anchors, and let the best challenge the champion."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from conf.league import RESPONSE
+from conf.schema import Config
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.turns import Player
+from league.matches import play_match
+from league.promotion import head_to_head, judge
+from league.ratings import rate
+from league.state import Conclusion, League, Snapshot, best_candidate
+
+
+def evaluation_engine(config: Config) -> Engine:
+    """Always the final game of a curriculum, so that all of a run's ratings compare."""
+    return Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
+
+
+def evaluate(config: Config, league: League, player_for: Callable[[str], Player]) -> tuple[Conclusion, dict[str, Any]]:
+    """Returns what the league should conclude, and the report for `evals/`. `player_for` takes a snapshot's name."""
+    settings, engine, update = config.league, evaluation_engine(config), league.pending[0].update
+    seed = (config.run.seed + 1) << 32 | update  # far from any seed that a user gives `detente eval`
+    report: dict[str, Any] = {"update": update, "snapshots": {}}
+
+    def rated(snapshot: Snapshot) -> Snapshot:
+        player = player_for(snapshot.name)
+        results = {bot: play_match(engine, player, BOTS[bot], settings.eval_games, seed) for bot in settings.anchors}
+        rating = rate(results)
+        summaries = {bot: result.summary() for bot, result in results.items()}
+        report["snapshots"][snapshot.name] = {"rating": asdict(rating), "results": summaries}
+        return snapshot.model_copy(update={"rating": rating.elo})
+
+    nominees = [rated(snapshot) for snapshot in league.pending]
+    candidate = best_candidate(config, nominees)
+    champion = rated(league.champion) if league.champion.rating is None else league.champion
+    assert candidate.rating is not None
+    assert champion.rating is not None
+    player = player_for(candidate.name)
+    match = head_to_head(engine, player, player_for(champion.name), settings.gate_games, seed)
+    gain = candidate.rating - champion.rating
+    verdict = judge(match, gain, settings.min_games, settings.min_win_rate, settings.min_rating_gain)
+    report["gate"] = {"candidate": candidate.name, "champion": champion.name, **asdict(match), **asdict(verdict)}
+    if candidate.member == RESPONSE:
+        report["held_out"] = {
+            other.name: play_match(engine, player, player_for(other.name), settings.eval_games, seed).summary()
+            for other in league.held_out(config)
+        }
+    winner = candidate if verdict.promoted else champion
+    return Conclusion(rated=nominees, champion=winner, promoted=verdict.promoted), report

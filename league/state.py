@@ -1,0 +1,134 @@
+"""The league: who is champion, which snapshots are kept, and whom each member should meet next."""
+
+import math
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from conf.league import RESPONSE
+from conf.schema import Config
+from envs.bots import BOTS
+from league.matchmaking import by_rank, by_rating, reservoir_slot, shares
+from rollout.table import SELF, GameResult
+
+_RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
+
+
+class Snapshot(BaseModel, frozen=True):
+    """A member's weights at an update."""
+
+    member: str
+    update: int
+    rating: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.member}.v{self.update}"
+
+
+class Conclusion(BaseModel):
+    """What the league learns from an evaluation."""
+
+    rated: list[Snapshot]
+    champion: Snapshot  # the new one, or the old one with its rating
+    promoted: bool
+
+
+class League(BaseModel):
+    """Plain data, so that a checkpoint holds it."""
+
+    champion: Snapshot = Snapshot(member="member-0", update=0)  # at first, the untrained weights defend the title
+    lead: str = "member-0"  # the best member at the last evaluation
+    pending: list[Snapshot] = []  # under evaluation
+    refusals: int = 0  # evaluations since the last promotion
+    pool: list[Snapshot] = []
+    offered: int = 0  # snapshots that have been offered to the pool
+    milestones: dict[str, dict[str, Snapshot]] = {}  # by member: its early, middle and best snapshots, for stage two
+    returns: dict[str, float] = {}  # by opponent: the best response's mean outcome
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """All whose weights must be kept."""
+        milestones = [snapshot for stages in self.milestones.values() for snapshot in stages.values()]
+        return {snapshot.name: snapshot for snapshot in (self.champion, *self.pending, *self.pool, *milestones)}
+
+    def odds(self, config: Config, update: int) -> dict[str, dict[str, float]]:
+        """For each member that trains in this update, the chance of each opponent."""
+        odds = {}
+        for member in trainees(config, update):
+            if member == RESPONSE:
+                trained_against = config.population.members[: config.population.size - config.population.held_out]
+                names = sorted({one.name for name in trained_against for one in self.milestones[name].values()})
+                # An opponent that it has yet to meet counts as the hardest.
+                odds[member] = by_rank(
+                    {name: self.returns.get(name, -math.inf) for name in names}, config.population.beta
+                )
+            elif member in config.league.exploiter_members:
+                odds[member] = {self.champion.name: 1.0}
+            else:
+                odds[member] = self._mix(config, member)
+        return odds
+
+    def _mix(self, config: Config, member: str) -> dict[str, float]:
+        mix = config.league.opponents
+        others = shares({other: 1 for other in config.population.members if other != member})
+        pool = by_rating({one.name: one.rating or 0 for one in self.pool}, config.league.pool_spread)
+        weights = {
+            SELF: mix.current,
+            **{bot: getattr(mix, bot) for bot in BOTS},
+            **{name: mix.population * share for name, share in others.items()},
+            **{name: mix.snapshots * share for name, share in pool.items()},
+        }
+        return shares(weights) or {SELF: 1.0}
+
+    def record(self, results: Iterable[GameResult]) -> None:
+        """Take note of games that the best response played."""
+        for opponent, outcome, _ in results:
+            before = self.returns.get(opponent, outcome)
+            self.returns[opponent] = _RETURN_MEMORY * before + (1 - _RETURN_MEMORY) * outcome
+
+    def nominate(self, config: Config, update: int) -> None:
+        """Put those who trained in the last update up for evaluation."""
+        self.pending = [Snapshot(member=member, update=update) for member in trainees(config, update - 1)]
+
+    def conclude(self, config: Config, conclusion: Conclusion) -> None:
+        self.pending = []
+        self.champion = conclusion.champion
+        self.refusals = 0 if conclusion.promoted else self.refusals + 1
+        self.lead = best_candidate(config, conclusion.rated).member
+        for snapshot in conclusion.rated:
+            slot = reservoir_slot(self.offered, config.league.pool_size, config.run.seed)
+            self.offered += 1
+            if slot is not None:
+                self.pool[slot : slot + 1] = [snapshot]
+            if config.population.response_after and snapshot.member in config.population.members:
+                self._mark_milestone(snapshot, config.population.response_after / 2)
+
+    def _mark_milestone(self, snapshot: Snapshot, halfway: float) -> None:
+        stages = self.milestones.setdefault(snapshot.member, dict.fromkeys(("early", "middle", "best"), snapshot))
+        stages["middle"] = min(stages["middle"], snapshot, key=lambda one: abs(one.update - halfway))
+        stages["best"] = max(snapshot, stages["best"], key=lambda one: one.rating or 0)
+
+    def held_out(self, config: Config) -> list[Snapshot]:
+        """The best snapshots of the members that the best response never trains against."""
+        members = config.population.members[config.population.size - config.population.held_out :]
+        return [self.milestones[member]["best"] for member in members if member in self.milestones]
+
+    def reason_to_stop(self, config: Config) -> str | None:
+        target, plateau = config.league.target_rating, config.league.plateau
+        if target is not None and self.champion.update and (self.champion.rating or 0) >= target:
+            return f"the champion's rating of {self.champion.rating:.0f} has reached the target"
+        if plateau and self.refusals >= plateau:
+            return f"{self.refusals} evaluations in a row brought no new champion"
+        return None
+
+
+def trainees(config: Config, update: int) -> list[str]:
+    """The members that train in the step from `update` to the next."""
+    switch = config.population.response_after
+    return [RESPONSE] if switch and update >= switch else [*config.population.members, *config.league.exploiter_members]
+
+
+def best_candidate(config: Config, rated: Iterable[Snapshot]) -> Snapshot:
+    """An exploiter is never champion."""
+    eligible = [one for one in rated if one.member not in config.league.exploiter_members]
+    return max(eligible, key=lambda one: one.rating or 0)

@@ -1,0 +1,31 @@
+"""Advantages: GAE for PPO, and rewards relative to a baseline for GRPO."""
+
+import numpy as np
+
+from envs.board import Array
+
+_EPSILON = 1e-6
+
+
+def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float, gae_lambda: float) -> Array:
+    """Generalised advantage estimates, one step per turn. All arrays are [turns], with trajectories end to end.
+
+    A trajectory that broke off ends with a position that was not `played`, whose value stands for the rest of the game.
+    """
+    advantage = np.zeros(len(reward), np.float32)
+    next_value = next_advantage = 0.0
+    for turn in reversed(range(len(reward))):
+        if played[turn]:
+            delta = reward[turn] + gamma * next_value - value[turn]
+            advantage[turn] = delta + gamma * gae_lambda * next_advantage
+        next_value, next_advantage = (0.0, 0.0) if starts[turn] else (value[turn], advantage[turn])
+    return advantage
+
+
+def relative(reward: Array, peers: Array) -> Array:
+    """Each reward less the mean of its peers, in their standard deviations. Equal `peers` labels mark a set of peers."""
+    _, label, count = np.unique(peers, return_inverse=True, return_counts=True)
+    centred = reward - (np.bincount(label, reward) / count)[label]
+    deviation = np.sqrt(np.bincount(label, centred**2) / count)
+    advantage: Array = (centred / (deviation[label] + _EPSILON)).astype(np.float32)
+    return advantage

@@ -1,0 +1,83 @@
+"""Finding an agent by name, and playing it in a `diplomacy.Game`."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from conf.language_model import LmConfig
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.errors import InputError, unknown
+from envs.notation import orders_text
+from envs.positions import state_board
+from envs.turns import Player
+from policies.base import Weights
+from policies.kinds import PolicyConfig, from_files, make_sampler
+from store.checkpoint import INDEX, Checkpoint
+from store.run import MANIFEST, RunFolder
+
+DEFAULT_TEMPERATURE = 0.5
+PRETRAINED = Path(__file__).parent / "pretrained"
+MEMBERS = "members"  # a checkpoint's folder of them
+
+
+def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
+    """The architecture and weights of any agent but a bot. A plain Hugging Face model has no weights of ours."""
+    if name.startswith("hf:") and name != "hf:":
+        return LmConfig(model=name.removeprefix("hf:")), None
+    checkpoint, member = _find(PRETRAINED if name == "pretrained" else Path(name).expanduser(), name)
+    config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
+    return config, from_files(config, checkpoint.files(f"{MEMBERS}/{member or checkpoint.state['lead']}/"))
+
+
+def _find(path: Path, name: str) -> tuple[Checkpoint, str | None]:
+    if not name or not path.is_dir():
+        error = unknown("agent", name, [*BOTS, "pretrained"])
+        raise InputError(f"{error} Or give a run folder, a checkpoint folder or hf:MODEL.")
+    if (path / INDEX).exists():
+        return Checkpoint(path), None
+    if (path := path.resolve()).parent.name == MEMBERS and (path.parent.parent / INDEX).exists():
+        return Checkpoint(path.parent.parent), path.name
+    if not (path / MANIFEST).exists():
+        raise InputError(f"{name} is neither a run nor a checkpoint: it has no {MANIFEST} and no {INDEX}.")
+    run = RunFolder(path)
+    if champion := run.champion():
+        return Checkpoint(run.checkpoint_path(champion["update"])), champion["member"]
+    if checkpoint := run.latest_checkpoint():
+        return checkpoint, None
+    raise InputError(f"The run {name} has no checkpoint yet. Train it for longer.")
+
+
+def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
+    """An agent as a player of batches of turns."""
+    if not 0 <= temperature < math.inf:
+        raise InputError(f"The temperature must be 0 or more, not {temperature}.")
+    return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
+
+
+class Agent:
+    """Plays in the `diplomacy` package's games, and in batches of our own."""
+
+    def __init__(self, player: Player, seed: int) -> None:
+        self.choose = player.choose
+        self._rng = np.random.default_rng(seed)
+
+    def orders(self, game: Any, power: str) -> list[str]:
+        """The power's orders for the game's current phase. The game is left as it is."""
+        engine = Engine(game.map_name)
+        boards = state_board(engine.map, game.get_state())
+        boards["seed"] = self._rng.integers(2**63)
+        seats = np.arange(len(engine.map.powers)) == engine.map.power_index(power)
+        _, turns = engine.turns(boards, seats[None])
+        return orders_text(engine.map, boards["phase"][0], self.choose(turns)) if len(turns) else []
+
+
+def load_agent(agent: str | Path, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE) -> Agent:
+    """`agent` is a bot's name, `pretrained`, a run folder, a checkpoint, a member's folder in one, or `hf:MODEL`.
+
+    The same seed and the same calls give the same orders. Temperature 0 gives the likeliest ones.
+    """
+    return Agent(load_player(str(agent), temperature), seed)

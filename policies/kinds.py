@@ -1,0 +1,47 @@
+"""The one place that tells the two policies apart. Transformers takes seconds to import, so a net run never does."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from safetensors.numpy import load, save
+
+from conf.language_model import LmConfig
+from conf.schema import NetConfig
+from policies.base import Policy, Sampler, Weights
+from policies.lm import files as lm_files
+from policies.net.policy import NetPolicy, NetSampler
+
+PolicyConfig: TypeAlias = NetConfig | LmConfig
+
+COLDEST_LM = 1e-4  # the language model's samplers divide by the temperature
+_NET_FILE = "model.safetensors"
+
+
+def make_policy(config: PolicyConfig) -> Policy:
+    if config.name == "net":
+        return NetPolicy(config)
+    from policies.lm.policy import LmPolicy
+
+    return LmPolicy(config)
+
+
+def at_temperature(config: LmConfig, temperature: float) -> LmConfig:
+    return config.model_copy(update={"temperature": max(temperature, COLDEST_LM)})
+
+
+def make_sampler(config: PolicyConfig, weights: Weights | None, temperature: float) -> Sampler:
+    """A sampler in this process. Only a language model can play without weights."""
+    if config.name == "net":
+        assert weights is not None
+        return NetSampler(config, weights, temperature)
+    from policies.lm.sampler import local_sampler
+
+    return local_sampler(at_temperature(config, temperature), weights)
+
+
+def to_files(config: PolicyConfig, weights: Weights) -> dict[str, bytes]:
+    return {_NET_FILE: save(weights)} if config.name == "net" else lm_files.to_files(config, weights)
+
+
+def from_files(config: PolicyConfig, files: Mapping[str, bytes]) -> Weights:
+    return load(files[_NET_FILE]) if config.name == "net" else lm_files.from_files(files)

@@ -1,0 +1,73 @@
+"""A fragment is what one rollout actor plays for one update: samples for each member that is in training."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from conf.schema import Config, EnvConfig
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.reference import make_engine
+from envs.turns import Player
+from policies.base import Sampler, get_weights
+from policies.kinds import make_policy, make_sampler
+from rollout.groups import play_groups
+from rollout.samples import Samples
+from rollout.table import SELF, GameResult, Table
+from rollout.trajectories import play_trajectories
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to play."""
+
+    actor: int
+    version: int  # of the members' weights
+    env: EnvConfig
+    odds: Mapping[str, Mapping[str, float]]  # for each member in training, how often to meet each opponent
+    snapshots: Mapping[str, str]  # whose weights play those members, and each opponent that is not a bot or SELF
+
+
+@dataclass(frozen=True)
+class Fragment:
+    actor: int
+    version: int
+    env: EnvConfig
+    samples: Mapping[str, Samples]  # by member
+
+
+def engine_for(env: EnvConfig) -> Engine:
+    return make_engine(env.engine, env.map, fog=env.fog, max_year=env.max_year)
+
+
+def compile_kernels(config: Config) -> None:
+    """Play one phase, so that a first run compiles once, and before its clock starts."""
+    engine = engine_for(config.env)
+    boards, orders = engine.reset([0]), engine.blank_orders(1)
+    players: list[Player] = list(BOTS.values())
+    if config.policy.name == "net":
+        policy = make_policy(config.policy)
+        policy.add_member(SELF, seed=0)
+        players.append(make_sampler(config.policy, get_weights(policy, SELF), temperature=1))
+    for player in players:
+        engine.ask(player, boards, orders)
+    engine.step(boards, orders)
+
+
+def play_fragment(
+    config: Config, plan: Plan, tables: Mapping[str, Table], sampler_for: Callable[[str], Sampler]
+) -> tuple[Fragment, dict[str, Table], dict[str, list[GameResult]]]:
+    """Returns the samples, the tables as they then stand, and the games that ended, each by member."""
+    engine = engine_for(plan.env)
+    play = play_trajectories if config.algo.name == "ppo" else play_groups
+    samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
+    samples, results, after = {}, {}, {}
+    for member, odds in plan.odds.items():
+        # A copy, because arrays that come through Ray's object store are read-only.
+        table = copy.deepcopy(tables.get(member))
+        after[member] = table or Table.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
+        players: dict[str, Player] = {**BOTS, **samplers, SELF: samplers[member]}
+        samples[member], results[member] = play(
+            config, engine, after[member], samplers[member], players, odds, plan.version
+        )
+    return Fragment(plan.actor, plan.version, plan.env, samples), after, results

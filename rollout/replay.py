@@ -1,0 +1,106 @@
+"""The buffer between rollouts and the learner. Each fragment is handed out once."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conf.schema import Config, PpoConfig
+from envs.board import Array
+from rollout.fragments import Fragment
+from rollout.samples import Samples
+
+_DROPPED = ("dropped_stale", "dropped_corrupt")
+_LEAST_ERROR = 1e-3  # so that every trajectory can be drawn
+
+
+@dataclass(frozen=True)
+class Batch:
+    samples: dict[str, Samples]  # by member
+    metrics: dict[str, float]
+
+
+class Replay:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._fragments: list[Fragment] = []
+        self._dropped = Counter[str]()  # turns, since the last batch
+
+    def add(self, fragment: Fragment) -> None:
+        sound = {member: drop_corrupt(samples) for member, samples in fragment.samples.items()}
+        self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
+        self._fragments.append(replace(fragment, samples=sound))
+
+    def count_fresh(self, version: int) -> int:
+        """Drop the fragments that are too old for a learner at this version, and count the rest."""
+        oldest = version - self._config.run.max_staleness
+        self._dropped["dropped_stale"] += sum(_turn_count(old) for old in self._fragments if old.version < oldest)
+        self._fragments = [fragment for fragment in self._fragments if fragment.version >= oldest]
+        return len(self._fragments)
+
+    def take(self, version: int) -> Batch:
+        """The oldest fresh fragments, as many as there are rollout actors."""
+        self.count_fresh(version)
+        # Sorted, so that a batch does not depend on which actor finished first.
+        self._fragments.sort(key=lambda fragment: (fragment.version, fragment.actor))
+        size = self._config.rollout.actors
+        taken, self._fragments = self._fragments[:size], self._fragments[size:]
+        parts: dict[str, list[Samples]] = {}
+        for fragment in taken:
+            if fragment.env.map != taken[-1].env.map:  # the curriculum has moved on
+                self._dropped["dropped_stale"] += _turn_count(fragment)
+                continue
+            for member, samples in fragment.samples.items():
+                if len(samples.row):
+                    parts.setdefault(member, []).append(samples)
+        batch = {member: Samples.join(samples, renumber=True) for member, samples in parts.items()}
+        if self._config.replay.priority:
+            rng = np.random.default_rng([self._config.run.seed, version])
+            batch = {member: prioritise(samples, self._config, rng) for member, samples in batch.items()}
+        metrics = {name: float(self._dropped.pop(name, 0)) for name in _DROPPED}
+        metrics["staleness"] = version - min(fragment.version for fragment in taken)
+        return Batch(batch, metrics)
+
+
+def _turn_count(fragment: Fragment) -> int:
+    return sum(map(len, fragment.samples.values()))
+
+
+def drop_corrupt(samples: Samples) -> Samples:
+    """Keep only the sequences whose every turn is sound: one bad reward would spoil the advantages around it."""
+    turn = samples.turn
+    is_whole = (
+        (turn["rows"] >= 0).all()
+        and (turn["choices"] >= 0).all()
+        and (turn["rows"].sum(), turn["choices"].sum()) == (len(samples.row), len(samples.log_prob))
+    )
+    if not is_whole:
+        return replace(samples, turn=turn[:0], row=samples.row[:0], log_prob=samples.log_prob[:0])
+    bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"])
+    bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))
+    is_probability = np.isfinite(samples.log_prob) & (samples.log_prob < 1e-4)
+    bad[np.repeat(np.arange(len(turn)), turn["choices"])[~is_probability]] = True
+    return samples.take(np.flatnonzero(~np.isin(turn["sequence"], turn["sequence"][bad]))) if bad.any() else samples
+
+
+def td_errors(samples: Samples, gamma: float) -> Array:
+    """[turns] by the sampler's values; 0 where a trajectory broke off."""
+    turn = samples.turn
+    following = np.where(np.roll(samples.starts, -1), 0, np.roll(turn["value"], -1))
+    return np.where(turn["rows"] > 0, turn["reward"] + gamma * following - turn["value"], 0)
+
+
+def prioritise(samples: Samples, config: Config, rng: np.random.Generator) -> Samples:
+    """Draw as many trajectories as there are, with replacement, by TD error, and weight them to undo the bias."""
+    assert isinstance(config.algo, PpoConfig)
+    first = np.flatnonzero(samples.starts)
+    lengths = np.diff(first, append=len(samples))
+    played = np.maximum(np.add.reduceat(samples.turn["rows"] > 0, first, dtype=np.int64), 1)
+    error = np.add.reduceat(np.abs(td_errors(samples, config.algo.gamma)), first, dtype=np.float64) / played
+    priority = (error + _LEAST_ERROR) ** config.replay.priority
+    chance = priority / priority.sum()
+    drawn = rng.choice(len(first), size=len(first), p=chance)
+    batch = samples.take(np.concatenate([np.arange(first[one], first[one] + lengths[one]) for one in drawn]))
+    batch.turn["sequence"] = np.repeat(np.arange(len(drawn)), lengths[drawn])
+    batch.turn["weight"] = np.repeat((len(first) * chance[drawn]) ** -config.replay.importance, lengths[drawn])
+    return batch

@@ -1,0 +1,111 @@
+"""Samples in columns. A sample is one power's turn, and its input is just the board that the power saw.
+
+Legal orders, features and prompts are worked out again from that board where they are needed, which is cheaper than
+moving them between processes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from envs.board import Array
+from envs.engine.batch import Engine
+from envs.turns import Turns
+from policies.base import Decisions
+
+TURN = np.dtype(
+    [
+        ("view", np.int64),  # index into `Samples.views`
+        ("power", np.int64),
+        ("sequence", np.int64),  # its trajectory (PPO) or group (GRPO); a sequence's turns are adjacent and in order
+        ("version", np.int64),  # of the policy that played it
+        ("rows", np.int64),  # 0 marks the position in which a trajectory broke off: it is only there to be valued
+        ("choices", np.int64),
+        ("reward", np.float32),  # until the power's next turn (PPO), or until the horizon (GRPO)
+        ("value", np.float32),  # the sampler's estimate, or NaN
+        ("weight", np.float32),  # importance weight from replay
+    ]
+)
+ROW = np.dtype([("order", np.int32), ("credit", np.float32)])  # credit is NaN unless `algo.credit=order` gave one
+
+
+def _spans(sizes: Array, index: Array) -> Array:
+    """The positions of the chosen spans' elements, in an array that holds all spans end to end."""
+    starts, taken = (np.cumsum(sizes) - sizes)[index], sizes[index]
+    positions: Array = np.repeat(starts - (np.cumsum(taken) - taken), taken) + np.arange(taken.sum())
+    return positions
+
+
+def without_rows(turns: Turns) -> Turns:
+    """The same positions with nothing to order, so that a policy only values them."""
+    return replace(
+        turns,
+        first_row=np.zeros_like(turns.first_row),
+        province=turns.province[:0],
+        first_option=turns.first_option[:1],
+        options=turns.options[:0],
+    )
+
+
+@dataclass(frozen=True)
+class Samples:
+    map_name: str
+    views: Array  # [views] boards
+    turn: Array  # [turns] TURN
+    row: Array  # [rows] ROW
+    log_prob: Array  # [choices] as the sampler gave them
+
+    @classmethod
+    def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:
+        """Samples that have yet to get their rewards."""
+        turn, row = np.zeros(len(turns), TURN), np.zeros(len(turns.province), ROW)
+        turn["view"], turn["power"], turn["sequence"] = turns.view_index, turns.power, sequence
+        turn["version"], turn["value"], turn["weight"] = version, decisions.value, 1
+        turn["rows"] = np.diff(turns.first_row)
+        turn["choices"] = np.bincount(turns.turn_of_row[decisions.choice_row], minlength=len(turns))
+        row["order"], row["credit"] = decisions.orders, np.nan
+        return cls(turns.map.name, turns.views, turn, row, decisions.log_prob)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], *, renumber: bool = False) -> Self:
+        """With `renumber`, the sequences of different parts stay apart."""
+        turn = np.concatenate([part.turn for part in parts])
+        lengths = [len(part) for part in parts]
+        turn["view"] += np.repeat(np.cumsum([0] + [len(part.views) for part in parts[:-1]]), lengths)
+        if renumber:
+            turn["sequence"] = np.cumsum(np.concatenate([part.starts for part in parts])) - 1
+        views = np.concatenate([part.views for part in parts], dtype=parts[0].views.dtype)
+        rows, log_prob = np.concatenate([part.row for part in parts]), np.concatenate([part.log_prob for part in parts])
+        return cls(parts[0].map_name, views, turn, rows, log_prob)
+
+    def __len__(self) -> int:
+        return len(self.turn)
+
+    @property
+    def starts(self) -> Array:
+        """[turns] whether each is the first of its sequence."""
+        starts: Array = np.diff(self.turn["sequence"], prepend=-1) != 0
+        return starts
+
+    def rows_of(self, index: Array) -> Array:
+        return _spans(self.turn["rows"], index)
+
+    def take(self, index: Array) -> Self:
+        """A copy of these turns, with only the views that they need."""
+        turn = self.turn[index]
+        used, turn["view"] = np.unique(turn["view"], return_inverse=True)
+        log_prob = self.log_prob[_spans(self.turn["choices"], index)]
+        return replace(
+            self, views=self.views.take(used), turn=turn, row=self.row[self.rows_of(index)], log_prob=log_prob
+        )
+
+    def turns(self) -> Turns:
+        """The turns as the sampler had them. Either all of the samples were played, or none."""
+        turns = Engine(self.map_name).turns_of_views(self.views, self.turn["view"].copy(), self.turn["power"].copy())
+        return turns if len(self.row) else without_rows(turns)
+
+    @property
+    def orders(self) -> Array:
+        return self.row["order"].copy()
