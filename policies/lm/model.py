@@ -72,8 +72,8 @@ class LanguageModel:
         if shapes != self.shapes:
             name = min(name for name in shapes | self.shapes if shapes.get(name) != self.shapes.get(name))
             raise InputError(
-                f"These weights do not fit {self.config.model!r} at LoRA rank {self.config.lora_rank}: {name} has shape "
-                f"{shapes.get(name)}, not {self.shapes.get(name)}. Use the model and rank that they were trained with."
+                f"These weights do not fit {self.config.model!r} at LoRA rank {self.config.lora_rank}: {name} has "
+                f"shape {shapes.get(name)}, not {self.shapes.get(name)}. Use the model and rank of their run."
             )
         return {
             name: nn.Parameter(torch.tensor(weights[name], dtype=torch.float32, device=self.device), trainable)
@@ -147,6 +147,6 @@ class LanguageModel:
                     raise ValueError(f"its logits change by {gap:.2g} when sequences share a pass")
         except (ValueError, TypeError, RuntimeError, AttributeError, IndexError, KeyError) as error:
             raise InputError(
-                f"Cannot score {self.config.model!r} exactly: {first_line(error)}. Choose a decoder that uses attention "
-                "alone and takes position ids, such as Llama, Qwen, Gemma or GPT-2."
+                f"Cannot score {self.config.model!r} exactly: {first_line(error)}. Choose a decoder that uses "
+                "attention alone and takes position ids, such as Llama, Qwen, Gemma or GPT-2."
             ) from error

@@ -6,12 +6,11 @@ prompt by its group, and the first orders by the answers that agree on them.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
 
 import numpy as np
 
 from envs.board import Array
-from policies.lm.trie import Trie
+from policies.lm.trie import Tokens, Trie
 
 ROOT = -1
 _GROUP_STRETCH = 4  # a pack may grow to this many budgets to keep a group whole
@@ -58,7 +57,7 @@ def packs(tries: Sequence[Trie], budget: int) -> Iterator[list[int]]:
     size = 0
     for index in sorted(range(len(tries)), key=lambda index: tries[index].prompt):
         prompt, answer = tries[index].prompt, tries[index].longest_answer
-        shared = len(commonprefix([prompt, tries[pack[-1]].prompt])) if pack else 0
+        shared = _shared_length(prompt, tries[pack[-1]].prompt) if pack else 0
         size += len(prompt) - shared + answer
         if pack and size > budget * (_GROUP_STRETCH if shared == len(prompt) else 1):
             yield pack
@@ -66,3 +65,8 @@ def packs(tries: Sequence[Trie], budget: int) -> Iterator[list[int]]:
         pack.append(index)
     if pack:
         yield pack
+
+
+def _shared_length(one: Tokens, other: Tokens) -> int:
+    differences = (position for position, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))

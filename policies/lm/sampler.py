@@ -28,23 +28,21 @@ class LocalSampler(Sampler):
         self._adapter = adapter
 
     def sample(self, turns: Turns) -> Decisions:
-        return sample_batches(self._model, self._adapter, [turns], self._model.config.temperature)[0]
+        tries, temperature = self._model.encoder.tries(turns), self._model.config.temperature
+        return decisions(sample_tries(self._model, self._adapter, tries, turns.seed.tolist(), temperature))
 
 
 @torch.no_grad()
-def sample_batches(
-    model: LanguageModel, adapter: Adapter | None, batches: Sequence[Turns], temperature: float
-) -> list[Decisions]:
-    """Samples several batches as one. A turn's draws come from its own seed, whatever it is batched with."""
-    tries = [trie for turns in batches for trie in model.encoder.tries(turns)]
-    seeds = [seed for turns in batches for seed in turns.seed.tolist()]
+def sample_tries(
+    model: LanguageModel, adapter: Adapter | None, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+) -> list[Answer]:
+    """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
     for pack in packs(tries, model.config.pack_tokens):
         found = _sample_pack(model, adapter, [tries[i] for i in pack], [seeds[i] for i in pack], temperature)
         answers |= zip(pack, found, strict=True)
-    in_order = (answers[turn] for turn in range(len(tries)))
-    return [decisions([next(in_order) for _ in range(len(turns))]) for turns in batches]
+    return [answers[turn] for turn in range(len(tries))]
 
 
 def _sample_pack(

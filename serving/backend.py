@@ -1,0 +1,29 @@
+"""What a replica asks of the engine behind it."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from policies.base import Weights
+from policies.lm.encoder import Encoder
+from policies.lm.trie import Answer, Trie
+
+Loaded = TypeVar("Loaded")  # a back end's own record of an adapter
+
+
+class Backend(Protocol[Loaded]):
+    encoder: Encoder
+
+    async def load(self, weights_id: str, weights: Weights) -> Loaded: ...
+
+    async def unload(self, adapter: Loaded) -> None: ...
+
+    async def sample(
+        self, adapter: Loaded, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+    ) -> tuple[str, list[Answer]]:
+        """The id of the weights that the engine used, and an answer for each trie."""
+
+    async def check_health(self) -> None:
+        """Raises if the engine has died."""
+
+    def close(self) -> None:
+        """Ends any process and removes any file that it made."""

@@ -1,0 +1,54 @@
+"""Sampling through the replicas, from ordinary synchronous code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from ray.exceptions import RayActorError, RayTaskError
+from ray.serve.handle import DeploymentHandle
+
+from conf.language_model import LmConfig
+from envs.errors import InputError
+from envs.turns import Turns
+from policies.base import Decisions, Sampler
+
+_RETRIES = 2
+
+
+class Reply(NamedTuple):
+    weights_id: str  # of the adapter that the engine used
+    decisions: Decisions
+
+
+class ServedSampler(Sampler):
+    """Plays with weights that are in the model store, at the config's temperature. It is cheap to make."""
+
+    def __init__(self, handle: DeploymentHandle, config: LmConfig, weights_id: str) -> None:
+        self._handle = handle
+        self._temperature = config.temperature
+        self.weights_id = weights_id
+
+    def sample(self, turns: Turns) -> Decisions:
+        # A call dies with its replica. Seeds fix the answer, so asking another replica is harmless.
+        for _ in range(_RETRIES):
+            with suppress(RayActorError):
+                return self._ask(turns)
+        return self._ask(turns)
+
+    def _ask(self, turns: Turns) -> Decisions:
+        with plain_input_errors():
+            reply: Reply = self._handle.sample.remote(self.weights_id, turns, self._temperature).result()
+        if reply.weights_id != self.weights_id:
+            raise RuntimeError(f"A replica used the weights {reply.weights_id!r} in place of {self.weights_id!r}.")
+        return reply.decisions
+
+
+@contextmanager
+def plain_input_errors() -> Iterator[None]:
+    """Ray puts the remote traceback in an error's message, and a user's mistake is shown without one."""
+    try:
+        yield
+    except RayTaskError as error:
+        if isinstance(error.cause, InputError):
+            raise error.cause from None
+        raise

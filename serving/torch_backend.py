@@ -1,0 +1,74 @@
+"""The PyTorch back end. Calls that arrive while the model is busy are merged into its next batch."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+from ray import serve
+
+from conf.language_model import LmConfig, ServingConfig
+from policies.base import Weights
+from policies.lm.model import Adapter, LanguageModel
+from policies.lm.sampler import sample_tries
+from policies.lm.trie import Answer, Trie
+from serving.backend import Backend
+
+_MERGE_WAIT_S = 0.002
+
+
+class _Loaded(NamedTuple):
+    weights_id: str
+    tensors: Adapter
+
+
+class _Call(NamedTuple):
+    adapter: _Loaded
+    tries: Sequence[Trie]
+    seeds: Sequence[int]
+    temperature: float
+
+
+class TorchBackend(Backend[_Loaded]):
+    def __init__(self, policy: LmConfig, serving: ServingConfig, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._model = LanguageModel(policy)
+        self.encoder = self._model.encoder
+        # The model runs off the event loop, which must stay free to fetch adapters and answer health checks.
+        self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
+        self._merged.set_max_batch_size(serving.max_batch)
+
+    async def load(self, weights_id: str, weights: Weights) -> _Loaded:
+        return _Loaded(weights_id, await asyncio.to_thread(self._model.adapter, weights))
+
+    async def unload(self, adapter: _Loaded) -> None:
+        """Its tensors are freed with the last reference to them."""
+
+    async def sample(
+        self, adapter: _Loaded, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+    ) -> tuple[str, list[Answer]]:
+        return await self._merged(_Call(adapter, tries, seeds, temperature))
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    @serve.batch(batch_wait_timeout_s=_MERGE_WAIT_S)
+    async def _merged(self, calls: list[_Call]) -> list[tuple[str, list[Answer]]]:
+        return await asyncio.wrap_future(self._thread.submit(self._answer, calls))
+
+    def _answer(self, calls: list[_Call]) -> list[tuple[str, list[Answer]]]:
+        alike: dict[tuple[str, float], list[int]] = defaultdict(list)
+        for number, call in enumerate(calls):
+            alike[call.adapter.weights_id, call.temperature].append(number)
+        replies = {}
+        for numbers in alike.values():
+            adapter, _, _, temperature = calls[numbers[0]]
+            tries = [trie for number in numbers for trie in calls[number].tries]
+            seeds = [seed for number in numbers for seed in calls[number].seeds]
+            answers = iter(sample_tries(self._model, adapter.tensors, tries, seeds, temperature))
+            for number in numbers:
+                replies[number] = adapter.weights_id, list(islice(answers, len(calls[number].tries)))
+        return [replies[number] for number in range(len(calls))]

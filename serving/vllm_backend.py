@@ -1,0 +1,147 @@
+"""The vLLM back end. Its engine batches all callers' turns, whatever their adapters, and shares their prefixes."""
+
+import asyncio
+import itertools
+import math
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from conf.language_model import LmConfig, ServingConfig
+from envs.errors import InputError
+from policies.base import Weights, best_device
+from policies.lm.encoder import Encoder
+from policies.lm.files import to_files
+from policies.lm.hub import dtype_name
+from policies.lm.trie import Answer, Trie, Walk, walk_tokens
+from serving.backend import Backend
+from serving.grammar import lark_grammar
+
+_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
+_ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
+_WHOLE_GPU = 0.9
+
+# The engine gets a folder and has no peers, so it needs nothing beyond this machine.
+_LOOPBACK_ONLY = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "HF_HUB_OFFLINE": "1",
+}
+_CPU_DEFAULTS = {
+    "VLLM_CPU_KVCACHE_SPACE": "1",  # GiB; the default takes most of the machine's memory
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # the learner and the rollouts use the same cores
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # one engine process, without a worker that spins while it waits
+}
+
+
+class VllmBackend(Backend[Any]):
+    """An adapter is a `LoRARequest`. vLLM keys its prefix cache by the name, which is the weights' id."""
+
+    def __init__(self, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> None:
+        self._policy = policy
+        self.encoder = Encoder(policy)
+        self._engine = _start_engine(self.encoder, policy, serving, threads, gpu_share)
+        self._folder = Path(tempfile.mkdtemp(prefix="detente-adapters-"))
+        self._adapter_numbers = itertools.count(1)
+        self._request_numbers = itertools.count()
+
+    async def load(self, weights_id: str, weights: Weights) -> Any:
+        from vllm.lora.request import LoRARequest
+
+        number = next(self._adapter_numbers)
+        adapter = LoRARequest(weights_id, number, str(self._folder / str(number)))
+        await asyncio.to_thread(self._write, Path(adapter.lora_path), weights)
+        await self._engine.add_lora(adapter)
+        return adapter
+
+    async def unload(self, adapter: Any) -> None:
+        await self._engine.remove_lora(adapter.lora_int_id)
+        shutil.rmtree(adapter.lora_path)
+
+    async def sample(
+        self, adapter: Any, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+    ) -> tuple[str, list[Answer]]:
+        grammars = {id(trie): trie for trie in tries if trie.rows}  # a group shares one trie
+        texts = {key: lark_grammar(trie) for key, trie in grammars.items()}
+        # If one turn fails, the group cancels the rest, so none is still running when the adapter is released.
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(self._answer(adapter, trie, texts.get(id(trie)), seed, temperature))
+                for trie, seed in zip(tries, seeds, strict=True)
+            ]
+        results = [task.result() for task in tasks]
+        used = next((name for name, _ in results if name != adapter.lora_name), adapter.lora_name)
+        return used, [answer for _, answer in results]
+
+    async def check_health(self) -> None:
+        await self._engine.check_health()
+
+    def close(self) -> None:
+        self._engine.shutdown()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _write(self, folder: Path, weights: Weights) -> None:
+        folder.mkdir()
+        for name, content in to_files(self._policy, weights).items():
+            (folder / name).write_bytes(content)
+
+    async def _answer(
+        self, adapter: Any, trie: Trie, grammar: str | None, seed: int, temperature: float
+    ) -> tuple[str, Answer]:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+
+        if not (walk := Walk(trie)).allowed:
+            return adapter.lora_name, Answer(walk, [], math.nan)
+        settings = SamplingParams(
+            temperature=temperature,
+            seed=seed >> 1,  # vLLM's seeds are signed
+            max_tokens=trie.longest_answer,
+            logprobs=0,
+            detokenize=False,
+            output_kind=RequestOutputKind.FINAL_ONLY,
+            structured_outputs=StructuredOutputsParams(grammar=grammar),
+        )
+        prompt, request = {"prompt_token_ids": list(trie.prompt)}, str(next(self._request_numbers))
+        (result,) = [result async for result in self._engine.generate(prompt, settings, request, lora_request=adapter)]
+        output = result.outputs[0]
+        walk = walk_tokens(trie, output.token_ids)
+        log_probs = [output.logprobs[choice.offset][choice.token].logprob for choice in walk.choices]
+        return result.lora_request.lora_name, Answer(walk, log_probs, math.nan)
+
+
+def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:
+    device = best_device()
+    os.environ.update(_LOOPBACK_ONLY, OMP_NUM_THREADS=str(threads))
+    for name, value in {"VLLM_LOGGING_LEVEL": "WARNING", **(_CPU_DEFAULTS if device.type == "cpu" else {})}.items():
+        os.environ.setdefault(name, value)
+
+    # vLLM reads the environment as it is imported.
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.platforms import current_platform
+    from vllm.v1.engine.async_llm import AsyncLLM
+
+    if current_platform.device_type != device.type:
+        raise InputError(f"This build of vLLM cannot run on the replica's device ({device.type}). Use serving=torch.")
+    arguments = AsyncEngineArgs(
+        model=str(encoder.folder),
+        dtype=dtype_name(policy, device),
+        max_model_len=encoder.token_limit,
+        generation_config="vllm",  # a model's own top-p or repetition penalty would change the probabilities
+        logprobs_mode="processed_logprobs",  # after the grammar's mask and the temperature, as the learner scores
+        structured_outputs_config={"backend": "guidance"},
+        enable_prefix_caching=True,
+        enable_lora=True,
+        max_lora_rank=min(rank for rank in _LORA_RANKS if rank >= policy.lora_rank),
+        max_loras=serving.max_adapters,
+        max_cpu_loras=_ADAPTERS_IN_MEMORY,
+        gpu_memory_utilization=_WHOLE_GPU if gpu_share == 1 else serving.gpu_memory,
+        enforce_eager=device.type == "cpu",
+        disable_log_stats=True,
+        use_tqdm_on_load=False,
+    )
+    return AsyncLLM.from_engine_args(arguments)
