@@ -46,8 +46,6 @@ class MatchResult:
     seat: Array  # [games] the player's power
     winner: Array  # [games] the power that won outright, or NOBODY
     map_name: str
-    max_year: int
-    fog: bool
 
     @property
     def games(self) -> int:
@@ -131,4 +129,4 @@ def play_match(engine: Engine, player: Player, opponent: Player, games: int, see
     seat = np.arange(games) % powers
     boards = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds)
     centres = count_by_power(boards["centre"], powers)
-    return MatchResult(centres, seat, boards["winner"].copy(), engine.map.name, engine.max_year, engine.fog)
+    return MatchResult(centres, seat, boards["winner"].copy(), engine.map.name)

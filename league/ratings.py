@@ -18,15 +18,10 @@ from scipy import stats
 from envs.errors import InputError, unknown
 from league.matches import CONFIDENCE, MatchResult
 
-# detente tournament random first greedy dumbbot dumbbot_plus dumbbot_dipnet --games 1400 --max-year 1920 --seed 0
-ANCHORS = {
-    "random": 0.0,
-    "first": 0.0,
-    "greedy": 900.0,
-    "dumbbot": 950.0,
-    "dumbbot_plus": 970.0,
-    "dumbbot_dipnet": 900.0,
-}
+# From these commands. `first` is measured apart, since it loses to `random` yet holds out better against DumbBot.
+#   detente tournament random greedy dumbbot dumbbot_plus dumbbot_dipnet --games 700 --max-year 1920 --seed 0
+#   detente tournament random first --games 700 --max-year 1920 --seed 0
+ANCHORS = {"first": -298, "random": 0, "greedy": 796, "dumbbot_dipnet": 817, "dumbbot": 870, "dumbbot_plus": 880}
 
 _ELO = 400 / math.log(10)  # points for each unit of log odds
 _SIGMA = 1.0

@@ -108,7 +108,9 @@ def _greedy_cost(tables: Record, board: Record, power: int, order: int, claimed:
         piece = make_piece(destination_of(order), is_fleet(piece))
     elif kind != HOLD and kind != BUILD:
         return 4.0 * FAR if kind == DISBAND or kind == WAIVE else np.inf
-    return distance_to_prize(tables, board, power, piece) + 2.0 * FAR * claimed[tables.province[location_of(piece)]]
+    distance = distance_to_prize(tables, board, power, piece)
+    stays_to_capture = kind == HOLD and distance == 0  # no other centre is nearer than the one it stands in
+    return distance - stays_to_capture + 2.0 * FAR * claimed[tables.province[location_of(piece)]]
 
 
 @inlined

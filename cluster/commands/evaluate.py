@@ -1,0 +1,55 @@
+"""`detente eval`: one seat against the rest."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from cluster.commands import playing
+
+_DEFAULT_OPPONENTS = ("random", "greedy", "dumbbot")
+
+
+def evaluate(
+    agent: Annotated[str, typer.Argument(help=playing.AGENT_HELP)],
+    # An option takes a fixed number of values, so in `--vs A B C` the last two arrive as arguments.
+    more_opponents: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="[--vs AGENT...]")] = None,
+    vs: Annotated[
+        list[str] | None, typer.Option(help="One or more opponents.", show_default=" ".join(_DEFAULT_OPPONENTS))
+    ] = None,
+    games: Annotated[int, typer.Option(min=1, help="Games against each opponent.")] = playing.DEFAULT_GAMES,
+    seed: playing.Seed = 0,
+    max_year: playing.MaxYear = playing.DEFAULT_MAX_YEAR,
+    map_name: playing.MapName = "standard",
+    fog: playing.Fog = False,
+    temperature: playing.Temperature = None,
+    as_json: playing.AsJson = False,
+) -> None:
+    """Play an agent in one seat against a table of each opponent, with the seat rotating."""
+    from envs.engine.batch import Engine
+    from envs.errors import InputError
+    from league.matches import play_match
+    from league.ratings import ANCHORS, rate
+
+    if more_opponents and not vs:
+        raise InputError(f"eval takes one agent. To play against others, write: --vs {' '.join(more_opponents)}")
+    opponents = dict.fromkeys([*(vs or _DEFAULT_OPPONENTS), *(more_opponents or ())])
+    engine = Engine(map_name, fog=fog, max_year=max_year)
+    players, temperature = playing.load_players([agent, *opponents], temperature)
+    if not as_json:
+        print(f"{agent}: {playing.describe_games(map_name, fog, max_year, seed, temperature)}; 95% intervals")
+    results = {}
+    for name in opponents:
+        results[name] = play_match(engine, players[agent], players[name], games, seed)
+        if not as_json:
+            print(f"against {name}: {results[name]}", flush=True)
+    against_bots = {name: result for name, result in results.items() if name in ANCHORS}
+    rating = rate(against_bots) if against_bots else None
+    if as_json:
+        report = {"agent": agent, "games": games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed}
+        summaries = {name: result.summary() for name, result in results.items()}
+        rated = asdict(rating) if rating else None
+        print(json.dumps({**report, "temperature": temperature, "results": summaries, "rating": rated}))
+    elif rating:
+        print(f"rating {rating}")

@@ -1,0 +1,35 @@
+"""The options that `eval`, `tournament` and `puzzles` share, and the loading of their agents."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from envs.turns import Player
+
+AGENT_HELP = "A bot's name, pretrained, a run folder, a checkpoint or hf:MODEL."
+DEFAULT_GAMES = 140
+DEFAULT_MAX_YEAR = 1920
+
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results.")]
+MaxYear = Annotated[int, typer.Option(min=1901, max=2000, help="The last year, as though every map began in 1901.")]
+MapName = Annotated[str, typer.Option("--map", help="The map to play on.")]
+Fog = Annotated[bool, typer.Option("--fog", help="Each power sees only its own and adjacent provinces.")]
+Temperature = Annotated[
+    float | None,
+    typer.Option(min=0, help="For trained agents; 0 gives the likeliest orders. The one used is always reported."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def load_players(names: Iterable[str], temperature: float | None) -> tuple[dict[str, "Player"], float]:
+    """Each named agent, once, and the temperature that they play at."""
+    from policies.agents import DEFAULT_TEMPERATURE, load_player
+
+    temperature = DEFAULT_TEMPERATURE if temperature is None else temperature
+    return {name: load_player(name, temperature) for name in dict.fromkeys(names)}, temperature
+
+
+def describe_games(map_name: str, fog: bool, max_year: int, seed: int, temperature: float) -> str:
+    return f"{map_name} map{' with fog' if fog else ''}, to {max_year}, seed {seed}, temperature {temperature:g}"

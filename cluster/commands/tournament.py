@@ -1,0 +1,46 @@
+"""`detente tournament`: a round robin and its table of ratings."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from cluster.commands import playing
+
+
+def tournament(
+    agents: Annotated[list[str], typer.Argument(help=playing.AGENT_HELP)],
+    games: Annotated[int, typer.Option(min=1, help="Games for each ordered pair.")] = playing.DEFAULT_GAMES,
+    seed: playing.Seed = 0,
+    max_year: playing.MaxYear = playing.DEFAULT_MAX_YEAR,
+    map_name: playing.MapName = "standard",
+    fog: playing.Fog = False,
+    temperature: playing.Temperature = None,
+    as_json: playing.AsJson = False,
+) -> None:
+    """Rate agents by a round robin. The first bot named anchors the scale; if there is none, dumbbot joins."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from envs.engine.batch import Engine
+    from league.tournament import play_tournament
+
+    engine = Engine(map_name, fog=fog, max_year=max_year)
+    players, temperature = playing.load_players(agents, temperature)
+    played = play_tournament(engine, players, games, seed)
+    if as_json:
+        results: dict[str, dict[str, Any]] = {name: {} for name in played.ratings}
+        for (player, opponent), match in played.matches.items():
+            results[player][opponent] = match.summary()
+        report = {"games": games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed}
+        ratings = {name: asdict(rating) for name, rating in played.ratings.items()}
+        figures = {"temperature": temperature, "anchor": played.anchor, "ratings": ratings, "results": results}
+        print(json.dumps(report | figures))
+        return
+    print(f"{games} games for each ordered pair: {playing.describe_games(map_name, fog, max_year, seed, temperature)}")
+    table = Table(Column("Agent", overflow="fold"), Column("Rating", justify="right"), "95% interval", box=None)
+    for name, rating in played.ratings.items():
+        interval = "anchor" if name == played.anchor else f"{rating.low:.0f} to {rating.high:.0f}"
+        table.add_row(name, f"{rating.elo:.0f}", interval)
+    Console(markup=False, emoji=False).print(table)

@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from cluster.cli import main
+from league.matches import OUTCOMES
+from league.puzzles_book import PUZZLES
+from policies.agents import DEFAULT_TEMPERATURE
+
+SHORT = "--games 7 --max-year 1903"
+
+
+@pytest.fixture
+def detente(monkeypatch, capsys):
+    def run(line, status=0):
+        monkeypatch.setattr(sys, "argv", ["detente", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.mark.parametrize("opponents", ["--vs random first greedy", "--vs random --vs first --vs greedy"])
+def test_eval_reports_each_opponent(detente, opponents):
+    report = json.loads(detente(f"eval dumbbot {opponents} {SHORT} --json").out)
+    assert (report["games"], report["temperature"]) == (7, DEFAULT_TEMPERATURE)
+    assert list(report["results"]) == ["random", "first", "greedy"]
+    for result in report["results"].values():
+        assert sum(result[outcome] for outcome in OUTCOMES) == pytest.approx(1)
+        assert set(result["intervals"]) == {*OUTCOMES, "mean_centers", "sum_of_squares"}
+    assert report["rating"]["low"] < report["rating"]["elo"] < report["rating"]["high"]
+
+
+@pytest.mark.parametrize("option", ["--seed 1", "--fog", "--map ancmed", "--max-year 1909"])
+def test_each_option_changes_the_games(detente, option):
+    line = f"eval dumbbot --vs greedy {SHORT} --json"
+    plain, again, changed = (json.loads(detente(text).out)["results"] for text in (line, line, f"{line} {option}"))
+    assert plain == again != changed
+
+
+@pytest.mark.parametrize("line", [f"eval greedy {SHORT}", f"tournament random greedy {SHORT}", "puzzles greedy"])
+def test_text_reports_state_the_temperature(detente, line):
+    assert f"temperature {DEFAULT_TEMPERATURE:g}" in detente(line).out
+    assert json.loads(detente(f"{line} --temperature 0 --json").out)["temperature"] == 0
+
+
+def test_tournament_ranks_the_best_first(detente):
+    report = json.loads(detente("tournament random greedy --games 14 --max-year 1905 --json").out)
+    assert (list(report["ratings"]), report["anchor"]) == (["greedy", "random"], "random")
+    assert report["results"]["greedy"]["random"]["games"] == 14
+
+
+def test_puzzles_reports_each_beside_random_play(detente):
+    report = json.loads(detente("puzzles dumbbot --attempts 10 --json").out)
+    assert list(report["puzzles"]) == [puzzle.name for puzzle in PUZZLES]
+    assert (
+        report["puzzles"]["cover-a-centre"]["pass_rate"] > report["puzzles"]["cover-a-centre"]["random_pass_rate"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("eval dumbot", "Did you mean 'dumbbot'"),
+        ("eval greedy --vs random nobody", "'nobody'"),
+        ("eval greedy random", "--vs random"),
+        ("eval greedy --map standart", "Did you mean 'standard'"),
+        ("eval greedy --games 0", "games"),
+        ("eval greedy --games 2000000 --json", "1,000,000"),
+        ("eval greedy --max-year 20", "1901"),
+        ("eval greedy --temperature nan", "temperature"),
+        ("tournament greedy greedy", "two different agents"),
+        ("puzzles greedy --seed -1", "seed"),
+    ],
+)
+def test_a_mistake_is_named_before_any_game(detente, line, cause):
+    printed = detente(line, status=2)
+    assert cause in printed.err
+    assert not printed.out
+
+
+def test_eval_needs_no_ray():
+    line = ["eval", "greedy", "--json", *SHORT.split()]
+    script = f"import sys; sys.modules['ray'] = None; sys.argv[1:] = {line}; from cluster.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["games"] == 7
