@@ -49,7 +49,12 @@ class LocalCluster:
 
 @contextmanager
 def connect() -> Iterator[str]:
-    """Join the cluster in `RAY_ADDRESS`, or else a private one. Yields the address of its dashboard."""
+    """Join the cluster in `RAY_ADDRESS`, or else a private one, unless already joined. Yields the dashboard's URL."""
+    import ray
+
+    if ray.is_initialized():
+        yield f"http://{ray._private.worker._global_node.webui_url}"
+        return
     with ExitStack() as stack:
         address = os.environ.get("RAY_ADDRESS") or stack.enter_context(local_cluster()).address
         yield stack.enter_context(join(address))
@@ -57,13 +62,10 @@ def connect() -> Iterator[str]:
 
 @contextmanager
 def join(address: str) -> Iterator[str]:
-    """Make this process a driver of the cluster at `address`, unless it is a driver already."""
+    """Make this process a driver of the cluster at `address`."""
     import ray
     from ray._private import ray_constants
 
-    if ray.is_initialized():
-        yield f"http://{ray._private.worker._global_node.webui_url}"
-        return
     outward = ray_constants.ENABLE_RAY_CLUSTER
     if address != "auto" and _reachable_host(address) in ("127.0.0.1", "localhost", "::1"):
         ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read its variable when it was imported

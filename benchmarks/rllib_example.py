@@ -1,0 +1,26 @@
+"""RLlib's PPO teaches the board net to open as France against a random Austria."""
+
+from collections.abc import Iterator
+
+import torch
+
+from cluster.local import connect
+from conf.schema import Config, EnvConfig, PpoConfig
+from learner.rllib import ppo_config, running
+
+
+def train(iterations: int, max_year: int = 1902) -> Iterator[float]:
+    """The mean return of the games that ended in each iteration."""
+    config = Config(
+        env=EnvConfig(map="standard_france_austria", max_year=max_year),
+        algo=PpoConfig(learning_rate=3e-3, minibatch=64, epochs=2),
+    )
+    with connect(), running(ppo_config(config, batch=256, opponents={"AUSTRIA": "random"})) as algorithm:
+        for _ in range(iterations):
+            yield algorithm.train()["env_runners"]["episode_return_mean"]
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for iteration, mean_return in enumerate(train(20), 1):
+        print(f"iteration {iteration}: mean return {mean_return:.3f}", flush=True)

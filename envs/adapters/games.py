@@ -1,0 +1,142 @@
+"""What all the adapters share: a batch of games in which the caller plays some seats, and agents play the rest."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, ValidationError
+
+from conf.base import Section
+from conf.schema import MapName, RewardConfig, Year
+from envs.adapters.opponents import as_player
+from envs.adapters.spaces import Layout, Observations, province_of
+from envs.board import Array, count_by_power
+from envs.engine.legal import list_rows
+from envs.errors import InputError, unknown
+from envs.orders import ILLEGAL, NO_ORDER
+from envs.reference import make_engine
+from envs.rewards import standing
+
+CALLER = -1  # in place of an opponent's number
+
+
+class Settings(Section):
+    map: MapName = "standard"
+    """The map to play on."""
+    max_year: Year = 1910
+    """Games end after this year, counted as though every map began in 1901."""
+    fog: bool = False
+    """Whether a power sees only its own and adjacent provinces."""
+    engine: Literal["compiled", "reference"] = "compiled"
+    """`reference` plays on the `diplomacy` package."""
+    reward: RewardConfig = RewardConfig()
+    """The weights of the reward, as in training."""
+    max_options: int = Field(256, ge=16, le=4096)
+    """Orders offered for one unit. Beyond it convoys are left out, then supports."""
+    features: bool = True
+    """Whether observations hold features for a net, or the raw position."""
+
+
+def read_settings(given: dict[str, Any]) -> Settings:
+    if strangers := sorted(given.keys() - Settings.model_fields.keys()):
+        raise unknown("setting", strangers[0], Settings.model_fields)
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        raise InputError(f"Bad value {problem['input']!r} for {key}. {problem['msg']}.") from error
+
+
+class Report(NamedTuple):
+    """What some seats see and have earned. Every array has a leading [seats]."""
+
+    observations: Observations
+    rewards: Array
+    finished: Array
+    infos: dict[str, Array]
+
+
+class Games:
+    def __init__(self, count: int, opponents: Sequence[Any], settings: Settings) -> None:
+        self.engine = make_engine(settings.engine, settings.map, fog=settings.fog, max_year=settings.max_year)
+        self.map = self.engine.map
+        self.layout = Layout(self.map, settings.max_options, settings.features)
+        self.boards = self.engine.reset([0] * count)
+        shape = (count, len(self.map.powers))
+        self.seating = np.full(shape, CALLER)  # [games, powers] who plays each seat
+        self._opponents = [as_player(opponent, settings.map) for opponent in opponents]
+        self._reward = settings.reward
+        self._paid = np.zeros(shape)  # the standing that each seat has been rewarded up to
+        self._illegal = np.zeros(shape, np.int64)
+        self._offered = np.zeros((*shape, *self.layout.shape), np.int32)
+        self._orders = self.engine.blank_orders(count)
+        self._giver = np.zeros(self._orders.shape, np.int64)
+
+    def restart(self, games: Array, seating: Array, rng: np.random.Generator) -> None:
+        self.boards[games] = self.engine.reset(rng.integers(2**63, size=len(games)))
+        self.seating[games], self._illegal[games] = seating, 0
+        self._paid[games] = standing(self._reward, self.map, self.boards[games])
+
+    def give(self, game: Array, power: Array, actions: Array) -> None:
+        """Note these seats' [seats, slots] actions for the next phase that is played. A masked option is no order."""
+        offered = self._offered[game, power]
+        orders = np.take_along_axis(offered, actions[:, :, None], axis=2)[:, :, 0]
+        self._illegal[game, power] += ((orders == NO_ORDER) & (offered[:, :, 0] != NO_ORDER)).sum(axis=1)
+        seat, slot = np.nonzero(orders)
+        where = game[seat], province_of(self.map, orders[seat, slot])
+        self._orders[where], self._giver[where] = orders[seat, slot], power[seat]
+
+    def check(self, actions: Any, *leading: int) -> Array:
+        """`actions` as an integer array, if they lie in the action space."""
+        slots, options = self.layout.shape
+        array = np.asarray(actions)
+        if array.shape != (*leading, slots) or array.dtype.kind not in "iu":
+            raise InputError(f"Actions are integers of shape {(*leading, slots)}, not {array.dtype} of {array.shape}.")
+        if array.min() < 0 or array.max() >= options:
+            raise InputError(f"Each entry of an action lies between 0 and {options - 1}.")
+        return array.astype(np.int64)
+
+    def play(self, games: Array) -> None:
+        """Play one phase of these games, and then every phase in which the caller has no order to give."""
+        while len(games):
+            boards, orders = self.boards[games], self._orders[games]
+            given = orders != NO_ORDER
+            self._orders[games] = NO_ORDER
+            for number, opponent in enumerate(self._opponents):
+                if (seats := self.seating[games] == number).any():
+                    self.engine.ask(opponent, boards, orders, seats)
+            index, province = np.nonzero(given & (self.engine.step(boards, orders) & ILLEGAL != 0))
+            np.add.at(self._illegal, (games[index], self._giver[games[index], province]), 1)
+            self.boards[games] = boards
+            waiting = (self.seating == CALLER) & ~self.finished()
+            games = games[waiting[games].any(axis=1) & ~self.acting()[games].any(axis=1)]
+
+    def finished(self) -> Array:
+        """[games, powers]: the game is over, or the power has neither a centre nor a unit."""
+        fields = ("centre", "owner", "dislodged_owner")
+        holdings = sum(count_by_power(self.boards[field], len(self.map.powers)) for field in fields)
+        finished: Array = self.boards["done"][:, None] | (holdings == 0)
+        return finished
+
+    def acting(self) -> Array:
+        """[games, powers]: the caller's seats that have an order to give."""
+        acting: Array = self.seating == CALLER
+        game, power = map(np.ascontiguousarray, np.nonzero(acting))
+        acting[game, power] = np.diff(list_rows(self.map.tables, self.boards, game, power)[1]) > 0
+        return acting
+
+    def report(self, game: Array, power: Array) -> Report:
+        """`game` is sorted. Rewards and counts cover the time since each seat's last report."""
+        turns = self.engine.turns_of_views(*self.engine.views(self.boards, game, power), power)
+        observations, unlisted = self.layout.encode(turns)
+        self._offered[game, power] = observations["orders"]
+        now = standing(self._reward, self.map, self.boards)[game, power]
+        rewards = now - self._paid[game, power]
+        infos = {
+            "centres": count_by_power(self.boards["centre"], len(self.map.powers))[game, power],
+            "illegal_orders": self._illegal[game, power],
+            "unlisted_orders": unlisted,
+        }
+        self._paid[game, power], self._illegal[game, power] = now, 0
+        return Report(observations, rewards, self.finished()[game, power], infos)

@@ -1,0 +1,82 @@
+"""The PettingZoo environment: the powers are the agents, and a step is one phase."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+import pettingzoo
+
+from envs.adapters.games import CALLER, Games, read_settings
+from envs.adapters.spaces import Observations
+from envs.board import Array
+from envs.errors import InputError, unknown
+
+Step = tuple[dict[str, Observations], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, int]]]
+
+
+class ParallelEnv(pettingzoo.ParallelEnv[str, Observations, Array]):
+    """`opponents` hands some powers to agents, by name. A power left out of a step's actions gives no orders."""
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "detente_v0", "render_modes": []}  # type: ignore[misc]
+    render_mode = None
+
+    def __init__(self, opponents: Mapping[str, Any] | None = None, **settings: Any) -> None:
+        opponents = {} if opponents is None else opponents
+        if not isinstance(opponents, Mapping):
+            raise InputError("Here opponents maps powers to agents, such as {'FRANCE': 'dumbbot'}.")
+        self._games = Games(1, list(opponents.values()), read_settings(settings))
+        powers = self._games.map.powers
+        self._seating = np.full(len(powers), CALLER)
+        self._seating[[self._games.map.power_index(power) for power in opponents]] = range(len(opponents))
+        self.possible_agents = [power for power, seat in zip(powers, self._seating, strict=True) if seat == CALLER]
+        if not self.possible_agents:
+            raise InputError("The opponents play every power. Leave at least one for the caller.")
+        self.agents = []
+        self.observation_spaces = {power: self._games.layout.observation_space() for power in self.possible_agents}
+        self.action_spaces = {power: self._games.layout.action_space() for power in self.possible_agents}
+        self._rng = np.random.default_rng()
+
+    def observation_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Observations], dict[str, Any]]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._games.restart(np.arange(1), self._seating, self._rng)
+        self.agents = list(self.possible_agents)
+        observations, _, _, _, infos = self._report(self.agents)
+        return observations, infos
+
+    def step(self, actions: dict[str, Array]) -> Step:
+        if not self.agents:
+            raise gymnasium.error.ResetNeeded("No game is in progress. Call reset.")
+        if strangers := [power for power in actions if power not in self.possible_agents]:
+            raise unknown("agent", str(strangers[0]), self.possible_agents)
+        if givers := [power for power in self.agents if power in actions]:
+            checked = np.array([self._games.check(actions[power]) for power in givers])
+            self._games.give(*self._seats(givers), checked)
+        self._games.play(np.arange(1))
+        return self._report(self._audience())
+
+    def _audience(self) -> list[str]:
+        """The agents that a step reports to."""
+        return self.agents
+
+    def _report(self, powers: list[str]) -> Step:
+        observations, rewards, finished, infos = self._games.report(*self._seats(powers))
+        terminated = dict(zip(powers, finished.tolist(), strict=True))
+        self.agents = [power for power in self.agents if not terminated.get(power)]
+        return (
+            {power: {key: value[seat] for key, value in observations.items()} for seat, power in enumerate(powers)},
+            dict(zip(powers, rewards.tolist(), strict=True)),
+            terminated,
+            dict.fromkeys(powers, False),
+            {power: {key: int(value[seat]) for key, value in infos.items()} for seat, power in enumerate(powers)},
+        )
+
+    def _seats(self, powers: list[str]) -> tuple[Array, Array]:
+        return np.zeros(len(powers), np.int64), np.array([self._games.map.power_index(power) for power in powers])

@@ -1,0 +1,111 @@
+"""Turns as arrays of a fixed shape. An action picks one option for each *slot*: a unit or build site, by province."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from envs.board import BOARD, Array, location_of
+from envs.maps import GameMap
+from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, observe
+from envs.orders import NO_ORDER, kind_of, piece_of
+from envs.turns import Turns
+
+Observations: TypeAlias = dict[str, Array]
+
+
+class OrderSpace(spaces.MultiDiscrete):
+    """Also takes its mask as one [slots, options] array, which is how an observation holds it."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Array:
+        return super().sample(tuple(mask) if isinstance(mask, np.ndarray) else mask, probability)
+
+
+class Layout:
+    def __init__(self, game_map: GameMap, max_options: int, features: bool) -> None:
+        self.map, self.features = game_map, features
+        # A power with as many centres as this has won, so none has more units or build sites.
+        self.shape = (int(game_map.tables["centres_to_win"]), max_options)
+
+    def action_space(self) -> OrderSpace:
+        return OrderSpace(np.full(self.shape[0], self.shape[1]))
+
+    def observation_space(self) -> spaces.Dict:
+        slots, provinces = self.shape[0], self.map.provinces
+        parts: dict[str, spaces.Space[Any]] = {
+            "action_mask": spaces.Box(0, 1, self.shape, np.int8),
+            "orders": spaces.Box(0, 2**30, self.shape, np.int32),
+            "quota": spaces.Box(-slots, slots, (1,), np.int32),
+            "power": spaces.Box(0, len(self.map.powers) - 1, (1,), np.int32),
+        }
+        if self.features:
+            parts["board"] = spaces.Box(-1, 1, (provinces, BOARD_FEATURES))
+            parts["seat"] = spaces.Box(-1, 1, (provinces, SEAT_FEATURES))
+            parts["summary"] = spaces.Box(-1, 1, (SUMMARY_FEATURES,))
+        else:
+            parts["position"] = spaces.Box(0, 255, (BOARD.itemsize,), np.uint8)
+        return spaces.Dict(parts)
+
+    def encode(self, turns: Turns) -> tuple[Observations, Array]:
+        """The observations, each with a leading [turns], and how many legal orders each turn had no room for."""
+        counts = np.diff(turns.first_option)
+        row = np.repeat(np.arange(len(counts)), counts)
+        # One order for both engines: the hold, then moves, supports and convoys, so a cut costs the last of them.
+        options = turns.options[np.lexsort((turns.options, kind_of(turns.options), row))]
+        keep = np.arange(len(row)) - turns.first_option[row] < self.shape[1]
+        listed = np.minimum(counts, self.shape[1])
+        filled = np.zeros((len(turns), self.shape[0]), np.int64)
+        filled[turns.turn_of_row, slot_of_row(turns)] = listed
+        mask = np.arange(self.shape[1]) < filled[:, :, None]
+        orders = np.zeros(mask.shape, np.int32)
+        orders[mask] = options[keep]
+        mask[:, :, 0] = True  # an empty slot has one option, which does nothing
+        observations = {
+            "action_mask": mask.astype(np.int8),
+            "orders": orders,
+            "quota": turns.quota[:, None].astype(np.int32),
+            "power": turns.power[:, None].astype(np.int32),
+        }
+        if self.features:
+            board, seat, summary = observe(turns)
+            observations |= {"board": board[turns.view_index], "seat": seat, "summary": summary}
+        else:
+            observations["position"] = _position_bytes(turns.views)[turns.view_index]
+        return observations, np.bincount(turns.turn_of_row, counts - listed, len(turns)).astype(np.int64)
+
+
+def decode(game_map: GameMap, observations: Observations, seeds: Array) -> Turns:
+    """The turns that a batch of observations made with `features=False` shows."""
+    orders = observations["orders"]
+    offered = orders != NO_ORDER
+    used = offered[:, :, 0]
+    return Turns(
+        map=game_map,
+        views=np.array(observations["position"], np.uint8).view(BOARD)[:, 0],
+        view_index=np.arange(len(orders)),
+        power=observations["power"][:, 0].astype(np.int64),
+        seed=seeds,
+        quota=observations["quota"][:, 0].astype(np.int64),
+        first_row=np.append(0, np.cumsum(used.sum(axis=1))),
+        province=province_of(game_map, orders[:, :, 0][used]),
+        first_option=np.append(0, np.cumsum(offered.sum(axis=2)[used])),
+        options=orders[offered].astype(np.int32),
+    )
+
+
+def slot_of_row(turns: Turns) -> Array:
+    slots: Array = np.arange(len(turns.province)) - turns.first_row[turns.turn_of_row]
+    return slots
+
+
+def province_of(game_map: GameMap, orders: Array) -> Array:
+    provinces: Array = game_map.tables["province"][location_of(piece_of(orders))].astype(np.int64)
+    return provinces
+
+
+def _position_bytes(views: Array) -> Array:
+    """Copied field by field, so that the padding is zero. The seed stays out: it would foretell the opponents' play."""
+    public = np.zeros(len(views), BOARD)
+    for field in set(BOARD.names or ()) - {"seed"}:
+        public[field] = views[field]
+    return public.view(np.uint8).reshape(len(views), BOARD.itemsize)
