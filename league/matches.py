@@ -1,5 +1,6 @@
 """Matches between two players: one seat against all the others, with that seat rotating through the powers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from envs.chance import game_seeds
 from envs.engine.batch import Engine
 from envs.errors import InputError
 from envs.maps import load_map
+from envs.saved.recorder import Recorder
 from envs.turns import Player
 
 EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
@@ -20,6 +22,7 @@ OUTCOMES = ("solo", "most_centers", "survived", "defeated")
 _BATCH = 512  # games in play at once
 
 Interval = tuple[float, float]
+Save = Callable[[dict[str, Any]], None]
 
 
 def share_interval(successes: int, trials: int) -> Interval:
@@ -108,25 +111,47 @@ def evaluation_seeds(games: int, seed: int) -> Array:
     return game_seeds(games, EVALUATION_STREAM, seed)
 
 
-def play_games(engine: Engine, player: Player, opponent: Player, seats: Array, seeds: Array) -> Array:
-    """The final board of each game, with `player` in the [games, powers] `seats` and `opponent` in the others."""
-    boards = engine.reset(seeds)
-    for start in range(0, len(boards), _BATCH):
-        live = np.arange(start, min(start + _BATCH, len(boards)))
-        while len(live):
-            batch, orders = boards.take(live), engine.blank_orders(len(live))
-            engine.ask(player, batch, orders, seats[live])
-            engine.ask(opponent, batch, orders, ~seats[live])
-            engine.step(batch, orders)
-            np.put(boards, live, batch)
-            live = live[~batch["done"]]
-    return boards
+def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, boards: Array, save: Save | None) -> None:
+    recorders = []
+    for board, taken in zip(boards, seats, strict=True) if save else ():
+        names = (engine.map.powers[power] for power in np.flatnonzero(taken))
+        recorders.append(Recorder(engine.map, board, "-".join([*names, str(board["seed"])])))
+    live = np.arange(len(boards))
+    while len(live):
+        batch, orders = boards.take(live), engine.blank_orders(len(live))
+        engine.ask(player, batch, orders, seats[live])
+        engine.ask(opponent, batch, orders, ~seats[live])
+        results = engine.step(batch, orders)
+        for slot, game in enumerate(live if save else ()):
+            recorders[game].add(orders[slot], results[slot], batch[slot])
+        np.put(boards, live, batch)
+        live = live[~batch["done"]]
+    if save:
+        for recorder in recorders:
+            save(recorder.saved_game())
 
 
-def play_match(engine: Engine, player: Player, opponent: Player, games: int, seed: int) -> MatchResult:
-    """Game i seats `player` as power i, counting round, and `opponent` as all the others."""
+def play_games(
+    engine: Engine, player: Player, opponent: Player, seats: Array, seeds: Array, save: Save | None = None
+) -> tuple[Array, Array]:
+    """Each game's final centres and winner, with `player` in the [games, powers] `seats` and `opponent` in the rest."""
+    centres, winners = [], []
+    for start in range(0, len(seeds), _BATCH):
+        boards = engine.reset(seeds[start : start + _BATCH])
+        _play_out(engine, player, opponent, seats[start : start + _BATCH], boards, save)
+        centres.append(count_by_power(boards["centre"], len(engine.map.powers)))
+        winners.append(boards["winner"].copy())
+    return np.concatenate(centres), np.concatenate(winners)
+
+
+def play_match(
+    engine: Engine, player: Player, opponent: Player, games: int, seed: int, save: Save | None = None
+) -> MatchResult:
+    """Game i seats `player` as power i, counting round, and `opponent` as all the others.
+
+    `save` is given each game in the saved-game format, with an id that begins with the player's power.
+    """
     seeds, powers = evaluation_seeds(games, seed), len(engine.map.powers)
     seat = np.arange(games) % powers
-    boards = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds)
-    centres = count_by_power(boards["centre"], powers)
-    return MatchResult(centres, seat, boards["winner"].copy(), engine.map.name)
+    centres, winner = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds, save)
+    return MatchResult(centres, seat, winner, engine.map.name)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs.board import count_by_power
 from envs.engine.batch import Engine
 from envs.turns import Player
 from league.matches import Interval, evaluation_seeds, play_games, share_interval
@@ -56,10 +55,10 @@ def head_to_head(engine: Engine, candidate: Player, champion: Player, games: int
     halves = [np.isin(range(powers), half) for half in itertools.combinations(range(powers), powers // 2)]
     splits = np.resize(np.random.default_rng(seed).permutation(halves), (len(seeds), powers))
     seats = np.concatenate([splits, ~splits])
-    boards = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
+    centres, winner = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
 
-    solo = boards["winner"][:, None] == np.arange(powers)
-    squares = np.where(solo.any(axis=1, keepdims=True), solo, count_by_power(boards["centre"], powers) ** 2)
+    solo = winner[:, None] == np.arange(powers)
+    squares = np.where(solo.any(axis=1, keepdims=True), solo, centres**2)
     lead = (squares * seats).sum(axis=1) * (~seats).sum(axis=1) - (squares * ~seats).sum(axis=1) * seats.sum(axis=1)
     return HeadToHead(int((lead > 0).sum()), int((lead == 0).sum()), int((lead < 0).sum()))
 

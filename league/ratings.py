@@ -21,7 +21,7 @@ from league.matches import CONFIDENCE, MatchResult
 # From these commands. `first` is measured apart, since it loses to `random` yet holds out better against DumbBot.
 #   detente tournament random greedy dumbbot dumbbot_plus dumbbot_dipnet --games 700 --max-year 1920 --seed 0
 #   detente tournament random first --games 700 --max-year 1920 --seed 0
-ANCHORS = {"first": -298, "random": 0, "greedy": 796, "dumbbot_dipnet": 817, "dumbbot": 870, "dumbbot_plus": 880}
+ANCHORS = {"first": -298, "random": 0, "greedy": 795, "dumbbot_dipnet": 822, "dumbbot": 876, "dumbbot_plus": 937}
 
 _ELO = 400 / math.log(10)  # points for each unit of log odds
 _SIGMA = 1.0

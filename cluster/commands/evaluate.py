@@ -1,14 +1,30 @@
 """`detente eval`: one seat against the rest."""
 
+import functools
+import gzip
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from cluster.commands import playing
+from envs.errors import InputError
 
 _DEFAULT_OPPONENTS = ("random", "greedy", "dumbbot")
+
+
+def _create(path: Path) -> TextIO:
+    try:
+        return gzip.open(path, "xt", encoding="utf-8") if path.suffix == ".gz" else path.open("x", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot create {path}: {error.strerror}. Give --save-games a new file's name.") from error
+
+
+def _write_game(file: TextIO, agent: str, opponent: str, game: dict[str, Any]) -> None:
+    print(json.dumps({"agent": agent, "opponent": opponent, **game}), file=file)
 
 
 def evaluate(
@@ -24,11 +40,11 @@ def evaluate(
     map_name: playing.MapName = "standard",
     fog: playing.Fog = False,
     temperature: playing.Temperature = None,
+    save_games: Annotated[Path | None, typer.Option(help="A new file for the games, one on each line.")] = None,
     as_json: playing.AsJson = False,
 ) -> None:
     """Play an agent in one seat against a table of each opponent, with the seat rotating."""
     from envs.engine.batch import Engine
-    from envs.errors import InputError
     from league.matches import play_match
     from league.ratings import ANCHORS, rate
 
@@ -37,13 +53,15 @@ def evaluate(
     opponents = dict.fromkeys([*(vs or _DEFAULT_OPPONENTS), *(more_opponents or ())])
     engine = Engine(map_name, fog=fog, max_year=max_year)
     players, temperature = playing.load_players([agent, *opponents], temperature)
-    if not as_json:
-        print(f"{agent}: {playing.describe_games(map_name, fog, max_year, seed, temperature)}; 95% intervals")
     results = {}
-    for name in opponents:
-        results[name] = play_match(engine, players[agent], players[name], games, seed)
+    with _create(save_games) if save_games else nullcontext() as file:
         if not as_json:
-            print(f"against {name}: {results[name]}", flush=True)
+            print(f"{agent}: {playing.describe_games(map_name, fog, max_year, seed, temperature)}; 95% intervals")
+        for name in opponents:
+            save = functools.partial(_write_game, file, agent, name) if file else None
+            results[name] = play_match(engine, players[agent], players[name], games, seed, save)
+            if not as_json:
+                print(f"against {name}: {results[name]}", flush=True)
     against_bots = {name: result for name, result in results.items() if name in ANCHORS}
     rating = rate(against_bots) if against_bots else None
     if as_json:

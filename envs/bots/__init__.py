@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from envs.board import Array, Record
+from envs.bots.appraisal import Variant
 from envs.bots.dumbbot import DumbBot
 from envs.bots.simple import choose_first, choose_greedy, choose_random
 from envs.turns import Player, TurnArrays, Turns
@@ -25,7 +26,7 @@ BOTS: dict[str, Player] = {
     "random": Bot(choose_random),
     "first": Bot(choose_first),
     "greedy": Bot(choose_greedy),
-    "dumbbot": DumbBot(),
-    "dumbbot_plus": DumbBot(wants_neutrals=True),
-    "dumbbot_dipnet": DumbBot(mixes_units=True),
+    "dumbbot": DumbBot(Variant()),
+    "dumbbot_plus": DumbBot(Variant(wants_neutrals=True, counts_occupants=True)),
+    "dumbbot_dipnet": DumbBot(Variant(mixes_units=True)),
 }

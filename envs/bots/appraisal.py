@@ -5,6 +5,7 @@ then costs one row of that matrix for each centre worth attacking or defending.
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,14 @@ APPRAISAL = np.dtype(
     ],
     align=True,
 )
+
+
+class Variant(NamedTuple):
+    """The points on which DumbBot's published versions differ."""
+
+    wants_neutrals: bool = False  # unowned centres are worth attacking, as though one more power held them
+    counts_occupants: bool = False  # a unit counts as adjacent to its own province, so attacks on it get support
+    mixes_units: bool = False  # value spreads between armies and fleets, and a place that suits both is ranked twice
 
 
 @functools.cache
@@ -65,7 +74,7 @@ def _presumed_owner(tables: Record, board: Record, power: int, centre: int) -> i
 
 
 @inlined
-def _count_forces(tables: Record, board: Record, power: int, appraisal: Record) -> None:
+def _count_forces(tables: Record, board: Record, power: int, variant: Variant, appraisal: Record) -> None:
     for other in range(MAX_POWERS + 1):
         appraisal.centres[other] = 0
     for other in range(tables.powers):
@@ -79,19 +88,20 @@ def _count_forces(tables: Record, board: Record, power: int, appraisal: Record) 
         owner, piece = board.owner[province], board.piece[province]
         if owner == NOBODY:
             continue
-        size = _size(appraisal.centres[owner])
-        for step in range(tables.reach_count[piece]):
-            place = tables.reach[piece, step]
+        size, reach = _size(appraisal.centres[owner]), tables.reach_count[piece]
+        for step in range(reach + variant.counts_occupants):
+            place = tables.reach[piece, step] if step < reach else province
             appraisal.adjacent[owner, place] += 1
             if owner != power:
                 appraisal.competition[place] = max(appraisal.competition[place], appraisal.adjacent[owner, place])
-                appraisal.defence[place] = max(appraisal.defence[place], size * (board.centre[place] == power))
+                threatens = (board.centre[place] == power) & (step < reach)
+                appraisal.defence[place] = max(appraisal.defence[place], size * threatens)
 
 
 @inlined
-def appraise(tables: Record, board: Record, power: int, spread: Array, wants_neutrals: bool, appraisal: Record) -> None:
+def appraise(tables: Record, board: Record, power: int, spread: Array, variant: Variant, appraisal: Record) -> None:
     """Fill in `appraisal` for one power. `spread` is the map's `influence`."""
-    _count_forces(tables, board, power, appraisal)
+    _count_forces(tables, board, power, variant, appraisal)
     pieces, value = spread.shape[2], appraisal.value
     for piece in range(pieces):
         province = tables.province[location_of(piece)]
@@ -105,7 +115,7 @@ def appraise(tables: Record, board: Record, power: int, spread: Array, wants_neu
             continue
         owner = _presumed_owner(tables, board, power, centre)
         points = (_FALL_DEFENCE if is_fall else _SPRING_DEFENCE) * appraisal.defence[centre]
-        if owner != power and (owner != NOBODY or wants_neutrals):
+        if owner != power and (owner != NOBODY or variant.wants_neutrals):
             points = (_FALL_ATTACK if is_fall else _SPRING_ATTACK) * _size(appraisal.centres[owner])
         if points:
             row = spread[int(board.phase >= FALL_MOVES), centre]

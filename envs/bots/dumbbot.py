@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from envs.board import MAX_LOCATIONS, NOBODY, WINTER, Array, Record, is_fleet, is_movement, location_of, make_piece
-from envs.bots.appraisal import APPRAISAL, appraise, influence
+from envs.bots.appraisal import APPRAISAL, Variant, appraise, influence
 from envs.bots.simple import pass_in_winter, shuffled_rows
 from envs.chance import uniform
 from envs.compiled import inlined, kernel
@@ -185,13 +185,11 @@ def _adjust(tables: Record, turns: TurnArrays, turn: int, value: Array, plan: Re
 
 
 @kernel
-def _choose(
-    tables: Record, turns: TurnArrays, spread: Array, wants_neutrals: bool, mixes_units: bool, orders: Array
-) -> None:
+def _choose(tables: Record, turns: TurnArrays, spread: Array, variant: Variant, orders: Array) -> None:
     appraisals, plans, rows = np.empty(1, APPRAISAL), np.empty(1, _PLAN), np.empty(MAX_LOCATIONS, np.int64)
     for turn in range(len(turns.power)):
         board, appraisal, plan = turns.views[turns.view_index[turn]], appraisals[0], plans[0]
-        appraise(tables, board, turns.power[turn], spread, wants_neutrals, appraisal)
+        appraise(tables, board, turns.power[turn], spread, variant, appraisal)
         plan.seed, plan.draws = turns.seed[turn], _DRAWS
         for province in range(MAX_LOCATIONS):
             plan.order[province], plan.arriving[province], plan.waits[province] = NO_ORDER, NOBODY, 0
@@ -201,23 +199,20 @@ def _choose(
         elif is_movement(board.phase):
             for slot in range(count):
                 rows[slot] = turns.province[rows[slot]]
-            _move(tables, board, appraisal, plan, rows[:count], mixes_units)
+            _move(tables, board, appraisal, plan, rows[:count], variant.mixes_units)
         else:
             for slot in range(count):
-                _retreat(tables, turns, appraisal.value, plan, rows[slot], mixes_units)
+                _retreat(tables, turns, appraisal.value, plan, rows[slot], variant.mixes_units)
         for row in range(turns.first_row[turn], turns.first_row[turn + 1]):
             orders[row] = plan.order[turns.province[row]]
 
 
 @dataclass(frozen=True)
 class DumbBot:
-    wants_neutrals: bool = False
-    """Unowned centres are worth attacking, as though one more power held them."""
-    mixes_units: bool = False
-    """As in DipNet's code, value spreads between armies and fleets, and a place that suits both is ranked twice."""
+    variant: Variant
 
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
-        spread = influence(turns.map, self.mixes_units)
-        _choose(turns.map.tables, turns.arrays, spread, self.wants_neutrals, self.mixes_units, orders)
+        spread = influence(turns.map, self.variant.mixes_units)
+        _choose(turns.map.tables, turns.arrays, spread, self.variant, orders)
         return orders

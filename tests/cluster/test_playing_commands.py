@@ -19,7 +19,7 @@ def detente(monkeypatch, capsys):
         with pytest.raises(SystemExit) as ended:
             main()
         printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
+        assert (ended.value.code or 0) == status, printed.err
         return printed
 
     return run
@@ -49,6 +49,16 @@ def test_text_reports_state_the_temperature(detente, line):
     assert json.loads(detente(f"{line} --temperature 0 --json").out)["temperature"] == 0
 
 
+@pytest.mark.parametrize("name", ["games.jsonl", "games.jsonl.gz"])
+def test_saved_games_replay_and_are_never_overwritten(detente, tmp_path, name):
+    line = f"eval dumbbot --vs random greedy {SHORT} --json"
+    assert detente(f"{line} --save-games {tmp_path / name}").out == detente(line).out
+    assert "File exists" in detente(f"{line} --save-games {tmp_path / name}", status=2).err
+    checked = json.loads(detente(f"check {tmp_path / name} --json").out)
+    assert (checked["games"], checked["mismatches"]) == (14, [])
+    assert checked["phases"] >= 14 * 6
+
+
 def test_tournament_ranks_the_best_first(detente):
     report = json.loads(detente("tournament random greedy --games 14 --max-year 1905 --json").out)
     assert (list(report["ratings"]), report["anchor"]) == (["greedy", "random"], "random")
@@ -58,9 +68,7 @@ def test_tournament_ranks_the_best_first(detente):
 def test_puzzles_reports_each_beside_random_play(detente):
     report = json.loads(detente("puzzles dumbbot --attempts 10 --json").out)
     assert list(report["puzzles"]) == [puzzle.name for puzzle in PUZZLES]
-    assert (
-        report["puzzles"]["cover-a-centre"]["pass_rate"] > report["puzzles"]["cover-a-centre"]["random_pass_rate"]
-    )
+    assert report["puzzles"]["cover-a-centre"]["pass_rate"] > report["puzzles"]["cover-a-centre"]["random_pass_rate"]
 
 
 @pytest.mark.parametrize(

@@ -20,8 +20,8 @@ DUMBBOTS = ("dumbbot", "dumbbot_plus", "dumbbot_dipnet")
 
 
 @numba.njit
-def appraisal_of(tables, board, power, spread, wants_neutrals, appraisal):
-    appraise(tables, board, power, spread, wants_neutrals, appraisal)
+def appraisal_of(tables, board, power, spread, variant, appraisal):
+    appraise(tables, board, power, spread, variant, appraisal)
 
 
 @functools.cache
@@ -125,7 +125,7 @@ def test_dumbbot_supports_only_real_moves_and_never_convoys(name):
         assert len(ends) == len(set(ends))
 
 
-def plain_values(game, state, me, wants_neutrals, mixes_units):
+def plain_values(game, state, me, wants_neutrals=False, counts_occupants=False, mixes_units=False):
     """DumbBot's values worked out map by map from the package's own adjacency, with no table of ours."""
     board = game.map
     places = [place.upper() for place in board.locs]
@@ -137,6 +137,9 @@ def plain_values(game, state, me, wants_neutrals, mixes_units):
     def adjacent(power, province):
         units = [unit for unit in state["units"][power] if unit[0] != "*"]
         return sum(any(board.abuts(u[0], u[2:], "-", end) for end in board.find_coasts(province)) for u in units)
+
+    def force(power, province):
+        return adjacent(power, province) + (counts_occupants and province in [u[2:5] for u in state["units"][power]])
 
     def neighbours(piece):
         if mixes_units:
@@ -153,7 +156,7 @@ def plain_values(game, state, me, wants_neutrals, mixes_units):
         values = {p: values[p] + weight * proximity[p] for p in pieces}
         proximity = {p: (proximity[p] + sum(proximity[other] for other in links[p])) / 5 for p in pieces}
     for piece in pieces:
-        margin = adjacent(me, piece[2:5]) - max(adjacent(power, piece[2:5]) for power in rivals)
+        margin = force(me, piece[2:5]) - max(force(power, piece[2:5]) for power in rivals)
         values[piece] += 1000 * (defence.get(piece[2:5], 0) if season == "W" else margin)
     return values
 
@@ -161,15 +164,15 @@ def plain_values(game, state, me, wants_neutrals, mixes_units):
 @pytest.mark.parametrize("phase", [SPRING_MOVES, FALL_MOVES, WINTER])
 @pytest.mark.parametrize(("name", "map_name"), [*((name, "standard") for name in DUMBBOTS), ("dumbbot", "ancmed")])
 def test_dumbbot_values_equal_a_plain_working(name, map_name, phase):
-    game_map, bot, boards = Engine(map_name).map, BOTS[name], positions(map_name)
+    game_map, variant, boards = Engine(map_name).map, BOTS[name].variant, positions(map_name)
     board = boards[(boards["phase"] == phase) & (boards["year"] == 1904)][0]
     tables = game_map.tables
     for power in (0, 3):
         appraisal = np.zeros(1, APPRAISAL)[0]
-        appraisal_of(tables, board, power, influence(game_map, bot.mixes_units), bot.wants_neutrals, appraisal)
+        appraisal_of(tables, board, power, influence(game_map, variant.mixes_units), variant, appraisal)
         ours = {piece_text(game_map, piece): appraisal["value"][piece] for piece in np.flatnonzero(tables["can_stand"])}
         state, me = board_state(game_map, board), game_map.powers[power]
-        expected = plain_values(diplomacy.Game(map_name=map_name), state, me, bot.wants_neutrals, bot.mixes_units)
+        expected = plain_values(diplomacy.Game(map_name=map_name), state, me, *variant)
         assert ours == pytest.approx(expected, rel=1e-5, abs=1)
 
 
@@ -177,7 +180,7 @@ def test_dumbbot_steps_down_its_ranking_with_the_stated_chance():
     units, centres = {"RUSSIA": ["A MOS"]}, {"RUSSIA": ["MOS"], "GERMANY": ["WAR"], "TURKEY": ["SEV"]}
     game = diplomacy.Game()
     state = {"name": "F1905M", "units": collections.defaultdict(list, units), "centers": centres}
-    values = plain_values(game, state, "RUSSIA", False, False)
+    values = plain_values(game, state, "RUSSIA")
     best, second = sorted(["A WAR", "A SEV"], key=values.get, reverse=True)
     chance = 0.5 - 5 * (values[best] - values[second]) / values[best]
     assert 0.1 < chance < 0.47
@@ -191,6 +194,13 @@ def test_dumbbot_supports_only_where_rivals_contest():
     contested = answers("dumbbot", "FRANCE", france | {"ITALY": ["A POR"]}, centres)
     assert set(contested) == {"A GAS - SPA, A MAR S A GAS - SPA", "A GAS S A MAR - SPA, A MAR - SPA"}
     assert all(" S " not in orders and "- SPA" in orders for orders in answers("dumbbot", "FRANCE", france, centres))
+
+
+def test_only_dumbbot_plus_supports_an_attack_on_a_lone_defender():
+    centres = {"FRANCE": [centre for centre in diplomacy.Map().scs if centre != "SPA"], "ITALY": ["SPA"]}
+    position = {"FRANCE": ["A GAS", "A POR"], "ITALY": ["A SPA"]}, centres
+    assert all(" S " in orders for orders in answers("dumbbot_plus", "FRANCE", *position))
+    assert not any(" S " in orders for orders in answers("dumbbot", "FRANCE", *position))
 
 
 def test_only_dumbbot_plus_wants_unowned_centres():
