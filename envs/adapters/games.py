@@ -11,7 +11,7 @@ from conf.schema import MapName, RewardConfig, Year
 from envs.adapters.opponents import as_player
 from envs.adapters.spaces import Layout, Observations, province_of
 from envs.board import Array, count_by_power
-from envs.engine.legal import list_rows
+from envs.engine.rows import list_rows
 from envs.errors import InputError, unknown
 from envs.orders import ILLEGAL, NO_ORDER
 from envs.reference import make_engine

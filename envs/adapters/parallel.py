@@ -18,7 +18,7 @@ Step = tuple[dict[str, Observations], dict[str, float], dict[str, bool], dict[st
 class ParallelEnv(pettingzoo.ParallelEnv[str, Observations, Array]):
     """`opponents` hands some powers to agents, by name. A power left out of a step's actions gives no orders."""
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "detente_v0", "render_modes": []}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"name": "detente_v0", "render_modes": []}
     render_mode = None
 
     def __init__(self, opponents: Mapping[str, Any] | None = None, **settings: Any) -> None:
@@ -32,7 +32,7 @@ class ParallelEnv(pettingzoo.ParallelEnv[str, Observations, Array]):
         self.possible_agents = [power for power, seat in zip(powers, self._seating, strict=True) if seat == CALLER]
         if not self.possible_agents:
             raise InputError("The opponents play every power. Leave at least one for the caller.")
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces = {power: self._games.layout.observation_space() for power in self.possible_agents}
         self.action_spaces = {power: self._games.layout.action_space() for power in self.possible_agents}
         self._rng = np.random.default_rng()

@@ -60,7 +60,7 @@ class Layout:
         orders = np.zeros(mask.shape, np.int32)
         orders[mask] = options[keep]
         mask[:, :, 0] = True  # an empty slot has one option, which does nothing
-        observations = {
+        observations: Observations = {
             "action_mask": mask.astype(np.int8),
             "orders": orders,
             "quota": turns.quota[:, None].astype(np.int32),
