@@ -11,36 +11,43 @@ import diplomacy
 import numpy as np
 
 from benchmarks.hardware import hardware, usable_cores
+from envs.board import Array
 from envs.bots import BOTS
 from envs.chance import game_seeds
 from envs.engine.batch import Engine
 from envs.observations import observe
+from envs.turns import Player, Turns
 
-BATCH = 256  # games in play at once, on each thread
+BATCH = 512  # games in play at once, on each thread
 ROUNDS = 3  # the two sides take turns, so that a change in the machine's speed reaches both
 
 
-def play_batch(engine: Engine, seed: int, *, observing: bool = False) -> int:
+class _Observer:
+    """Pays for a net's observations, and then plays at random."""
+
+    def choose(self, turns: Turns) -> Array:
+        observe(turns)
+        return BOTS["random"].choose(turns)
+
+
+def play_batch(engine: Engine, player: Player, seed: int) -> int:
     """Play a batch of games to the end, and count their phases."""
     boards, phases = engine.reset(game_seeds(BATCH, seed)), 0
     while playing := np.count_nonzero(~boards["done"]):
-        game, turns = engine.turns(boards)
-        if observing:
-            observe(turns)
         orders = engine.blank_orders(BATCH)
-        orders[game[turns.turn_of_row], turns.province] = BOTS["random"].choose(turns)
+        engine.ask(player, boards, orders)
         engine.step(boards, orders)
         phases += playing
     return int(phases)
 
 
-def play_package_game(seed: int, max_year: int) -> int:
-    """The same work on the package. Its orders are already in full, so it is spared expanding them."""
+def play_package_game(seed: int, max_year: int, *, expand: bool) -> int:
+    """The same work on the package. Legal orders need no expanding, though that is its default."""
     game, rng, phases = diplomacy.Game(), Random(seed), 0
     while not game.is_game_done and int(game.get_current_phase()[1:5]) <= max_year:
         possible = game.get_all_possible_orders()
         for power, places in game.get_orderable_locations().items():
-            game.set_orders(power, [rng.choice(possible[place]) for place in places], expand=False)
+            game.set_orders(power, [rng.choice(possible[place]) for place in places], expand=expand)
         game.process()
         phases += 1
     return phases
@@ -57,9 +64,10 @@ def run(seconds: float = 3.0, max_year: int = 1910) -> dict[str, Any]:
     """Each figure takes about `seconds`. One core is timed by its CPU time, and several threads by the wall clock."""
     engine, seeds, threads = Engine(max_year=max_year), itertools.count(), usable_cores()
     sides: dict[str, Callable[[], int]] = {
-        "ours": lambda: play_batch(engine, next(seeds)),
-        "peer": lambda: play_package_game(next(seeds), max_year),
-        "with_observations": lambda: play_batch(engine, next(seeds), observing=True),
+        "ours": lambda: play_batch(engine, BOTS["random"], next(seeds)),
+        "peer": lambda: play_package_game(next(seeds), max_year, expand=False),
+        "peer_with_defaults": lambda: play_package_game(next(seeds), max_year, expand=True),
+        "with_observations": lambda: play_batch(engine, _Observer(), next(seeds)),
     }
     for play in sides.values():
         play()  # compiles, and loads the map

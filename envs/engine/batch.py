@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from envs.board import BOARD, LAST_YEAR, MAX_POWERS, PHASES_PER_YEAR, Array
-from envs.chance import derive
-from envs.engine.battle import BATTLE
+from envs.board import BOARD, LAST_YEAR, Array
 from envs.engine.fog import hide
-from envs.engine.legal import list_options, list_rows
+from envs.engine.legal import list_options
 from envs.engine.phases import play_phase
+from envs.engine.rows import list_rows, place_orders, turn_seeds
 from envs.errors import InputError
 from envs.maps import GameMap, load_map
 from envs.turns import Player, Turns
@@ -34,9 +33,12 @@ class Engine:
 
     def turns(self, boards: Array, seats: Array | None = None) -> tuple[Array, Turns]:
         """The turns of the powers that have an order to give, among [games, powers] `seats`, and the game of each."""
-        if seats is None:
-            seats = np.ones((len(boards), len(self.map.powers)), bool)
-        game, power = (np.ascontiguousarray(index) for index in np.nonzero(seats))
+        shape = (len(boards), len(self.map.powers))
+        if boards.dtype != BOARD or (seats is not None and np.shape(seats) != shape):
+            raise InputError(f"turns takes boards from reset and seats of shape {shape}, not {np.shape(seats)}.")
+        seat = np.arange(shape[0] * shape[1]) if seats is None else np.flatnonzero(seats)
+        game = seat // shape[1]
+        power = seat - game * shape[1]
         quota, first_row, province = list_rows(self.map.tables, boards, game, power)
         acts = first_row[1:] > first_row[:-1]
         game, power = game[acts], power[acts]
@@ -49,20 +51,22 @@ class Engine:
             views = boards.take(game)
             hide(self.map.tables, views, power)
             return views, np.arange(len(game))
-        is_new = np.diff(game, prepend=-1) != 0
+        is_new = np.ones(len(game), bool)
+        is_new[1:] = game[1:] != game[:-1]
         return boards.take(game[is_new]), np.cumsum(is_new) - 1
 
     def turns_of_views(self, views: Array, view: Array, power: Array) -> Turns:
         """One turn for each `view` and `power`, even where it has no order to give."""
         view, power = np.ascontiguousarray(view, np.int64), np.ascontiguousarray(power, np.int64)
+        outside = (view < 0) | (view >= len(views)), (power < 0) | (power >= len(self.map.powers))
+        if views.dtype != BOARD or view.shape != power.shape or np.any(outside):
+            raise InputError(f"Each turn needs one of the {len(views)} views and a power of the {self.map.name} map.")
         return self._turns(views, view, power, *list_rows(self.map.tables, views, view, power))
 
     def step(self, boards: Array, orders: Array) -> Array:
         """Play one phase in place from [games, provinces] orders. Returns their result flags in the same shape."""
-        shape = (len(boards), self.map.provinces)
-        if boards.dtype != BOARD or orders.shape != shape:
-            raise InputError(f"step takes boards from reset and orders of shape {shape}, not {orders.shape}.")
-        results = np.zeros(shape, np.int16)
+        self._check(boards, orders)
+        results = np.zeros(orders.shape, np.int16)
         self._adjudicate(boards, np.ascontiguousarray(orders, np.int32), results)
         return results
 
@@ -71,13 +75,22 @@ class Engine:
 
     def ask(self, player: Player, boards: Array, orders: Array, seats: Array | None = None) -> None:
         """Write a player's orders for these seats into `orders`."""
+        self._check(boards, orders)
         game, turns = self.turns(boards, seats)
         if len(turns):
-            orders[game[turns.turn_of_row], turns.province] = player.choose(turns)
+            chosen = np.ascontiguousarray(player.choose(turns), np.int32)
+            if chosen.shape != turns.province.shape:
+                raise InputError(f"A player must choose {len(turns.province)} orders, not {chosen.shape}.")
+            place_orders(chosen, game, turns.first_row, turns.province, orders)
+
+    def _check(self, boards: Array, orders: Array) -> None:
+        """Kernels do not check bounds, so a wrong shape would corrupt memory."""
+        shape = (len(boards), self.map.provinces)
+        if boards.dtype != BOARD or orders.shape != shape:
+            raise InputError(f"The engine takes boards from reset and orders of shape {shape}, not {orders.shape}.")
 
     def _turns(self, views: Array, view: Array, power: Array, quota: Array, first_row: Array, province: Array) -> Turns:
-        moment = views["year"].astype(np.int64) * PHASES_PER_YEAR + views["phase"]
-        seed = derive(views["seed"][view], moment[view] * MAX_POWERS + power)
+        seed = turn_seeds(views, view, power)
         options = self._list_options(views, view, first_row, province)
         return Turns(self.map, views, view, power, seed, quota, first_row, province, *options)
 
@@ -85,4 +98,4 @@ class Engine:
         return list_options(self.map.tables, views, view, first_row, province)
 
     def _adjudicate(self, boards: Array, orders: Array, results: Array) -> None:
-        play_phase(self.map.tables, boards, orders, self.max_year, np.empty(1, BATTLE)[0], results)
+        play_phase(self.map.tables, boards, orders, self.max_year, results)

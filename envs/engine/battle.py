@@ -8,7 +8,7 @@ import numpy as np
 
 from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, is_fleet
 from envs.compiled import inlined
-from envs.engine.rules import manned_seas, province_of, usable_seas
+from envs.engine.rules import count_of, list_occupied, manned_seas, province_of, unsigned, usable_seas
 from envs.maps import MAX_ROUTES_PER_PAIR
 from envs.orders import (
     CONVOY,
@@ -29,8 +29,8 @@ from envs.orders import (
 BATTLE = np.dtype(
     [
         *[(count, np.int64) for count in ("unit_count", "mover_count", "supporter_count", "convoyed_count")],
-        *[(units, np.uint8, MAX_LOCATIONS) for units in ("units", "movers", "supporters", "convoyed")],
-        ("next_slot", np.int64, MAX_POWERS + 1),
+        *[(units, np.uint8, MAX_LOCATIONS) for units in ("occupied", "units", "movers", "supporters", "convoyed")],
+        ("next_slot", np.int64, MAX_POWERS),
         ("kind", np.int8, MAX_LOCATIONS),  # NO_ORDER in an empty province
         ("illegal", FLAG, MAX_LOCATIONS),
         ("target", np.uint8, MAX_LOCATIONS),  # the unit that is supported or convoyed
@@ -90,24 +90,20 @@ def is_legal(tables: Record, board: Record, province: int, order: int, manned: i
 @inlined
 def _line_up(tables: Record, board: Record, battle: Record) -> None:
     """Clear the battle and list the units by power, the order in which the package goes through them."""
-    for power in range(tables.powers + 1):
-        battle.next_slot[power] = 0
-    for province in range(tables.provinces):
+    for province in range(MAX_LOCATIONS):  # a fixed length compiles to a few wide stores
         battle.kind[province] = NO_ORDER
         battle.result[province] = battle.support[province] = battle.disloyal_support[province] = 0
         battle.force[province] = battle.hold[province] = battle.route_count[province] = battle.seas[province] = 0
         battle.first_attacker[province] = NOBODY
-    for province in range(tables.provinces):
-        battle.next_slot[board.owner[province] + 1] += 1
-    battle.next_slot[0] = 0
+    battle.unit_count = 0
     for power in range(tables.powers):
-        battle.next_slot[power + 1] += battle.next_slot[power]
-    battle.unit_count = battle.next_slot[tables.powers]
-    for province in range(tables.provinces):
-        power = board.owner[province]
-        if power != NOBODY:
-            battle.units[battle.next_slot[power]] = province
-            battle.next_slot[power] += 1
+        battle.next_slot[power] = battle.unit_count
+        battle.unit_count += count_of(board.owner, power)
+    for slot in range(list_occupied(tables, board.owner, battle.occupied)):
+        province = battle.occupied[slot]
+        power = unsigned(board.owner[province])
+        battle.units[unsigned(battle.next_slot[power])] = province
+        battle.next_slot[power] += 1
 
 
 @inlined

@@ -13,7 +13,7 @@ from envs.board import (
     make_piece,
 )
 from envs.compiled import inlined, kernel
-from envs.engine.rules import can_build_in, manned_seas, may_retreat, surplus_centres
+from envs.engine.rules import list_occupied, manned_seas, may_retreat, unsigned
 from envs.maps import MAX_NEIGHBOURS
 from envs.orders import (
     BUILD,
@@ -35,16 +35,21 @@ _MAX_ARRIVALS = MAX_LOCATIONS + MAX_NEIGHBOURS
 _MAX_OPTIONS = _MAX_CROSSINGS + MAX_NEIGHBOURS * _MAX_ARRIVALS  # of one unit
 _USUAL_OPTIONS = 96  # of one turn
 _ALL_SEAS = -1
+_STRIDE = 8  # copying this many supports, needed or not, is faster than a loop whose length varies
 
 # What could happen on one board. Orders here lack the piece that gives them.
 _SURVEY = np.dtype(
     [
-        ("arrival_count", np.int32, MAX_LOCATIONS),
-        ("arrival", np.int32, (MAX_LOCATIONS, _MAX_ARRIVALS)),  # by province: the supports that could be given there
+        ("occupied", np.uint8, MAX_LOCATIONS),
+        ("plain_count", np.uint8, MAX_LOCATIONS),
+        ("plain", np.int32, (MAX_LOCATIONS, MAX_NEIGHBOURS + 1)),  # by province: supports to hold it or step into it
+        ("own_plain", np.uint8, (MAX_LOCATIONS, MAX_NEIGHBOURS)),  # by unit and step: which of those is for that unit
+        ("arrival_count", np.uint8, MAX_LOCATIONS),
+        ("arrival", np.int32, (MAX_LOCATIONS, _MAX_ARRIVALS)),  # by province: supports by sea, or to a named coast
         ("barred", np.int64, (MAX_LOCATIONS, _MAX_ARRIVALS)),  # the seas that a supported convoy cannot do without
         ("crossing_count", np.int32),
-        ("first_crossing", np.int32, MAX_LOCATIONS),  # by the army's province
-        ("last_crossing", np.int32, MAX_LOCATIONS),
+        ("first_crossing", np.uint32, MAX_LOCATIONS),  # by the army's province
+        ("last_crossing", np.uint32, MAX_LOCATIONS),
         ("crossing_army", np.int32, _MAX_CROSSINGS),
         ("crossing_end", np.int32, _MAX_CROSSINGS),
         ("crossing_seas", np.int64, _MAX_CROSSINGS),  # the seas whose fleets could take part
@@ -66,7 +71,7 @@ def _survey_landings(tables: Record, survey: Record, start: int, manned: int) ->
     """Note where the army could be supported by sea. Returns the seas of those routes."""
     routes, army = tables.inbound, make_piece(start, 0)
     used, previous = 0, NOBODY
-    for route in range(routes.first[start, 0], routes.first[start, MAX_LOCATIONS]):
+    for route in range(unsigned(routes.first[start, 0]), unsigned(routes.first[start, MAX_LOCATIONS])):
         seas = routes.seas[route]
         if seas & ~manned:
             continue
@@ -87,7 +92,7 @@ def _survey_crossings(tables: Record, survey: Record, start: int, manned: int) -
     landing_seas = _survey_landings(tables, survey, start, manned)
     routes = tables.outbound
     count, previous = survey.crossing_count, NOBODY
-    for route in range(routes.first[start, 0], routes.first[start, MAX_LOCATIONS]):
+    for route in range(unsigned(routes.first[start, 0]), unsigned(routes.first[start, MAX_LOCATIONS])):
         seas = routes.seas[route]
         if seas & ~manned:
             continue
@@ -103,54 +108,73 @@ def _survey_crossings(tables: Record, survey: Record, start: int, manned: int) -
 
 
 @inlined
+def _add_plain(survey: Record, province: int, support: int) -> int:
+    slot = survey.plain_count[province]
+    survey.plain[province, slot] = support
+    survey.plain_count[province] = slot + 1
+    return slot
+
+
+@inlined
 def _survey_board(tables: Record, board: Record, survey: Record) -> None:
     manned = manned_seas(tables, board)
     survey.crossing_count = 0
-    for province in range(tables.provinces):
-        survey.arrival_count[province] = 0
-    for province in range(tables.provinces):
-        if board.owner[province] == NOBODY:
-            continue
-        piece = board.piece[province]
-        _add_arrival(survey, province, make_order(SUPPORT_HOLD, 0, piece, 0), 0)
-        for step in range(tables.move_count[piece]):
-            end = tables.moves[piece, step]
-            _add_arrival(survey, tables.province[end], make_order(SUPPORT_MOVE, 0, piece, end), 0)
-            if end >= tables.provinces:  # a support may name the coast or leave it out
-                both_coasts = step > 0 and tables.province[tables.moves[piece, step - 1]] == tables.province[end]
-                if not both_coasts:
-                    plain = tables.province[end]
-                    _add_arrival(survey, plain, make_order(SUPPORT_MOVE, 0, piece, plain), 0)
+    for province in range(MAX_LOCATIONS):
+        survey.plain_count[province] = survey.arrival_count[province] = 0
+    for slot in range(list_occupied(tables, board.owner, survey.occupied)):
+        province = survey.occupied[slot]
+        piece = unsigned(board.piece[province])
+        _add_plain(survey, province, make_order(SUPPORT_HOLD, 0, piece, 0))
+        for step in range(tables.reach_count[piece]):
+            end = tables.reach[piece, step]
+            survey.own_plain[province, step] = _add_plain(survey, end, make_order(SUPPORT_MOVE, 0, piece, end))
+        step = np.int64(tables.move_count[piece]) - 1
+        while step >= 0 and tables.moves[piece, step] >= tables.provinces:  # a support may also name the coast
+            coast = tables.moves[piece, step]
+            _add_arrival(survey, tables.province[coast], make_order(SUPPORT_MOVE, 0, piece, coast), 0)
+            step -= 1
         survey.first_crossing[province] = survey.crossing_count
-        if not is_fleet(piece) and tables.shore[province] & manned:
+        if (tables.shore[province] & manned != 0) & (is_fleet(piece) == 0):
             _survey_crossings(tables, survey, province, manned)
         survey.last_crossing[province] = survey.crossing_count
 
 
 @inlined
-def _list_movement(tables: Record, board: Record, survey: Record, province: int, options: Array, count: int) -> int:
-    piece = board.piece[province]
-    options[count] = make_order(HOLD, piece, 0, 0)
-    count += 1
-    for step in range(tables.move_count[piece]):
-        options[count] = make_order(MOVE, piece, 0, tables.moves[piece, step])
-        count += 1
-    for crossing in range(survey.first_crossing[province], survey.last_crossing[province]):
-        options[count] = make_order(MOVE_VIA, piece, 0, survey.crossing_end[crossing])
-        count += 1
-    sea = tables.sea[province]
-    by_this_piece = make_order(0, piece, 0, 0)
+def _list_supports(tables: Record, survey: Record, province: int, piece: int, options: Array, count: int) -> int:
+    sea, by_this_piece = tables.sea[province], make_order(0, piece, 0, 0)
     for step in range(tables.reach_count[piece]):
         place = tables.reach[piece, step]
+        for slot in range(_STRIDE):
+            options[unsigned(count + slot)] = survey.plain[place, slot] | by_this_piece
+        for slot in range(_STRIDE, survey.plain_count[place]):
+            options[unsigned(count + slot)] = survey.plain[place, slot] | by_this_piece
+        last = count + survey.plain_count[place] - 1
+        options[unsigned(count + survey.own_plain[province, step])] = options[unsigned(last)]  # none supports itself
+        count = last
         for arrival in range(survey.arrival_count[place]):
             support = survey.arrival[place, arrival]
-            # Write first and count after: a branch here is mispredicted often enough to show in the profile.
-            options[count] = support | by_this_piece
+            options[unsigned(count)] = support | by_this_piece
             count += (target_of(support) != piece) & (survey.barred[place, arrival] & sea == 0)
-    if sea and is_fleet(piece):
-        for crossing in range(survey.crossing_count):
-            options[count] = make_order(CONVOY, piece, survey.crossing_army[crossing], survey.crossing_end[crossing])
-            count += survey.crossing_seas[crossing] & sea != 0
+    return count
+
+
+@inlined
+def _list_movement(tables: Record, board: Record, survey: Record, province: int, options: Array, count: int) -> int:
+    piece = unsigned(board.piece[province])
+    options[unsigned(count)] = make_order(HOLD, piece, 0, 0)
+    count += 1
+    for step in range(MAX_NEIGHBOURS):
+        options[unsigned(count + step)] = make_order(MOVE, piece, 0, tables.moves[piece, step])
+    count += tables.move_count[piece]
+    for crossing in range(survey.first_crossing[province], survey.last_crossing[province]):
+        options[unsigned(count)] = make_order(MOVE_VIA, piece, 0, survey.crossing_end[crossing])
+        count += 1
+    count = _list_supports(tables, survey, province, piece, options, count)
+    sea = tables.sea[province] * is_fleet(piece)
+    for crossing in range(survey.crossing_count if sea else 0):
+        army, end = survey.crossing_army[crossing], survey.crossing_end[crossing]
+        options[unsigned(count)] = make_order(CONVOY, piece, army, end)
+        count += survey.crossing_seas[crossing] & sea != 0
     return count
 
 
@@ -168,7 +192,7 @@ def _list_retreats(tables: Record, board: Record, province: int, options: Array,
 
 @inlined
 def _list_builds(tables: Record, province: int, options: Array, count: int) -> int:
-    for location in range(province, tables.locations):
+    for location in range(np.int64(province), tables.locations):
         if tables.province[location] == province:
             for piece in range(make_piece(location, 0), make_piece(location, 1) + 1):
                 if tables.can_stand[piece]:
@@ -192,55 +216,29 @@ def _list_row(tables: Record, board: Record, survey: Record, province: int, opti
 
 
 @inlined
-def _list_provinces(tables: Record, board: Record, power: int, quota: int, provinces: Array, count: int) -> int:
-    """Append the provinces in which the power gives an order."""
-    if quota > 0:
-        for province in range(tables.provinces):
-            provinces[count] = province
-            count += can_build_in(tables, board, power, province)
-    elif quota < 0 or board.phase != WINTER:
-        owners = board.owner if quota < 0 or is_movement(board.phase) else board.dislodged_owner
-        for province in range(tables.provinces):
-            provinces[count] = province
-            count += owners[province] == power
-    return count
-
-
-@kernel
-def list_rows(tables: Record, views: Array, view: Array, power: Array) -> tuple[Array, Array, Array]:
-    """The `quota`, `first_row` and `province` of `Turns`."""
-    quota = np.zeros(len(view), np.int64)
-    first_row = np.zeros(len(view) + 1, np.int64)
-    province = np.empty(len(view) * tables.provinces + 1, np.int64)
-    for turn in range(len(view)):
-        board, start = views[view[turn]], first_row[turn]
-        surplus = surplus_centres(tables, board, power[turn]) if board.phase == WINTER else 0
-        end = start if board.done else _list_provinces(tables, board, power[turn], surplus, province, start)
-        quota[turn] = min(surplus, end - start)
-        first_row[turn + 1] = end
-    return quota, first_row, province[: first_row[-1]].copy()
-
-
-@kernel
-def _list_options(
-    tables: Record, views: Array, view: Array, first_row: Array, province: Array, survey: Record
-) -> tuple[Array, Array]:
-    first_option = np.zeros(len(province) + 1, np.int64)
-    options = np.empty(len(view) * _USUAL_OPTIONS + _MAX_OPTIONS, np.int32)
-    count, surveyed = 0, NOBODY
-    for turn in range(len(view)):
+def _fill(tables: Record, survey: Record, turns: tuple[Array, ...], start: int, first: Array, options: Array) -> int:
+    """List the options of the turns from `start` on. Returns the first turn for which there may be no room."""
+    views, view, first_row, province = turns
+    count = first[first_row[start]]
+    for turn in range(start, len(view)):
         board = views[view[turn]]
-        if view[turn] != surveyed and is_movement(board.phase):
+        if (turn == start or view[turn] != view[turn - 1]) and is_movement(board.phase):
             _survey_board(tables, board, survey)
-            surveyed = view[turn]
-        for row in range(first_row[turn], first_row[turn + 1]):
+        for row in range(unsigned(first_row[turn]), unsigned(first_row[turn + 1])):
             if len(options) - count < _MAX_OPTIONS:
-                options = np.concatenate((options, np.empty_like(options)))
-            count = _list_row(tables, board, survey, province[row], options, count)
-            first_option[row + 1] = count
-    return first_option, options[:count]
+                return turn
+            count = _list_row(tables, board, survey, unsigned(province[row]), options, count)
+            first[row + 1] = count
+    return len(view)
 
 
+@kernel
 def list_options(tables: Record, views: Array, view: Array, first_row: Array, province: Array) -> tuple[Array, Array]:
     """The `first_option` and `options` of `Turns`."""
-    return _list_options(tables, views, view, first_row, province, np.empty(1, _SURVEY)[0])
+    scratch, first_option = np.empty(1, _SURVEY), np.zeros(len(province) + 1, np.int64)
+    options, turn = np.empty(len(view) * _USUAL_OPTIONS + _MAX_OPTIONS, np.int32), 0
+    while True:
+        turn = _fill(tables, scratch[0], (views, view, first_row, province), turn, first_option, options)
+        if turn == len(view):
+            return first_option, options[: first_option[-1]]
+        options = np.concatenate((options, np.empty_like(options)))

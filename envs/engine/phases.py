@@ -1,5 +1,7 @@
 """Retreats, adjustments, and the calendar that leads from one phase to the next."""
 
+import numpy as np
+
 from envs.board import (
     FALL_MOVES,
     LAST_YEAR,
@@ -16,8 +18,9 @@ from envs.board import (
     make_piece,
 )
 from envs.compiled import inlined, kernel
+from envs.engine.battle import BATTLE
 from envs.engine.movement import resolve_movement
-from envs.engine.rules import can_build_in, may_retreat, province_of, surplus_centres
+from envs.engine.rules import can_build_in, count_of, may_retreat, province_of, surplus_centres
 from envs.orders import (
     BOUNCED,
     BUILD,
@@ -116,27 +119,19 @@ def _resolve_adjustments(tables: Record, board: Record, orders: Array, results: 
 
 
 @inlined
-def _centres(tables: Record, board: Record, power: int) -> int:
-    count = 0
-    for province in range(tables.provinces):
-        count += board.centre[province] == power
-    return count
-
-
-@inlined
 def _capture_centres(tables: Record, board: Record, battle: Record) -> None:
     """Hand occupied centres over. A power wins by gaining centres and then holding more than half of them."""
     before = battle.next_slot
     for power in range(tables.powers):
-        before[power] = _centres(tables, board, power)
-    unclaimed = _centres(tables, board, NOBODY) == tables.provinces
+        before[power] = count_of(board.centre, power)
+    unclaimed = count_of(board.centre, NOBODY) == MAX_LOCATIONS
     for province in range(tables.provinces):
         if tables.is_centre[province] and board.owner[province] != NOBODY:
             board.centre[province] = board.owner[province]
         elif unclaimed:  # a set position without centres starts from the home centres
             board.centre[province] = tables.home[province]
     for power in range(tables.powers):
-        centres = _centres(tables, board, power)
+        centres = count_of(board.centre, power)
         if centres >= tables.centres_to_win and centres > before[power]:
             board.winner = power
 
@@ -154,17 +149,9 @@ def _has_adjustments(tables: Record, board: Record) -> bool:
 
 
 @inlined
-def _has_retreats(tables: Record, board: Record) -> bool:
-    dislodged = False
-    for province in range(tables.provinces):
-        dislodged |= board.dislodged_owner[province] != NOBODY
-    return dislodged
-
-
-@inlined
 def _advance(tables: Record, board: Record, battle: Record, max_year: int) -> None:
     """Go on to the next phase in which anyone has an order to give."""
-    if _has_retreats(tables, board):
+    if count_of(board.dislodged_owner, NOBODY) < MAX_LOCATIONS:
         board.phase += 1
         return
     if board.phase <= SPRING_RETREATS:
@@ -181,10 +168,11 @@ def _advance(tables: Record, board: Record, battle: Record, max_year: int) -> No
 
 
 @kernel
-def play_phase(tables: Record, boards: Array, orders: Array, max_year: int, battle: Record, results: Array) -> None:
+def play_phase(tables: Record, boards: Array, orders: Array, max_year: int, results: Array) -> None:
     """Adjudicate one phase of each unfinished game, in place."""
+    scratch = np.empty(1, BATTLE)
     for game in range(len(boards)):
-        board = boards[game]
+        board, battle = boards[game], scratch[0]  # a record alone would not keep its array alive
         if board.done:
             continue
         if is_movement(board.phase):

@@ -1,12 +1,42 @@
 """Small questions about one board, shared by the listing of orders and their adjudication."""
 
-from envs.board import NOBODY, Record, is_fleet, location_of
+import numpy as np
+
+from envs.board import MAX_LOCATIONS, NOBODY, Array, Ints, Record, is_fleet, location_of
 from envs.compiled import inlined
 
 
 @inlined
+def unsigned(index: int) -> Ints:
+    """An index for a hot loop. Numba tests a signed one, each time, in case it counts from the end."""
+    return np.uint32(index)
+
+
+@inlined
+def count_of(owners: Array, power: int) -> int:
+    """How often a power appears in a field of a board. Bytes, and a fixed length, let it take 32 places at a time."""
+    count = np.uint8(0)
+    for province in range(MAX_LOCATIONS):
+        count = np.uint8(count + (owners[province] == np.int8(power)))
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@inlined
+def list_occupied(tables: Record, owners: Array, provinces: Array) -> int:
+    """Fill `provinces` with those that hold a unit, and count them.
+
+    Here and in other hot loops we write first and count after, because a branch would often be mispredicted.
+    """
+    count = 0
+    for province in range(tables.provinces):
+        provinces[unsigned(count)] = province
+        count += owners[province] != NOBODY
+    return count
+
+
+@inlined
 def province_of(tables: Record, piece: int) -> int:
-    return tables.province[location_of(piece)]
+    return tables.province[unsigned(location_of(piece))]
 
 
 @inlined
@@ -22,7 +52,7 @@ def manned_seas(tables: Record, board: Record) -> int:
 def usable_seas(tables: Record, start: int, end: int, available: int) -> int:
     """The seas on any route from `start` to `end` that keeps to `available`. 0 if there is no such route."""
     routes, usable = tables.outbound, 0
-    for route in range(routes.first[start, end], routes.first[start, end + 1]):
+    for route in range(unsigned(routes.first[start, end]), unsigned(routes.first[start, end + 1])):
         if not routes.seas[route] & ~available:
             usable |= routes.seas[route]
     return usable
@@ -38,10 +68,7 @@ def may_retreat(tables: Record, board: Record, province: int, step: int) -> bool
 @inlined
 def surplus_centres(tables: Record, board: Record, power: int) -> int:
     """A power's centres less its units."""
-    surplus = 0
-    for province in range(tables.provinces):
-        surplus += int(board.centre[province] == power) - int(board.owner[province] == power)
-    return surplus
+    return count_of(board.centre, power) - count_of(board.owner, power)
 
 
 @inlined
