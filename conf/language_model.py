@@ -19,12 +19,12 @@ class LmConfig(Section):
     """Rank of the LoRA on every linear layer."""
     lora_alpha: float = Field(32, gt=0)
     """The LoRA's output is scaled by alpha / rank."""
-    temperature: float = Field(1.0, gt=0, le=10)
-    """Sampler and learner both divide the logits by this."""
+    temperature: float = Field(1.0, ge=0.01, le=2)
+    """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
     max_tokens: int = Field(2048, ge=16, le=32768)
     """The most tokens that a prompt and its orders may take. The model's own context may lower it."""
     pack_tokens: int = Field(2048, ge=1, le=16384)
-    """About how many tokens share a forward pass. It changes speed and memory, but not the result."""
+    """About how many tokens share a forward pass. It changes the speed, and the result only by rounding."""
 
 
 class ServingConfig(Section):

@@ -142,6 +142,8 @@ class PpoConfig(AlgoConfig):
     """GAE's trade of bias against variance."""
     value_weight: float = Field(1.0, ge=0)
     """Weight of the value loss."""
+    order_credit: float = Field(0, ge=0)
+    """Adds this to a movement order's advantage for each centre lost had its unit held: sharper, but short-sighted."""
 
 
 class GrpoConfig(AlgoConfig):

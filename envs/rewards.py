@@ -40,9 +40,9 @@ def standing(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     return total
 
 
-def prospects(game_map: GameMap, boards: Array) -> Array:
-    """[games, powers]: the centres each would own if they changed hands now, as a share of those needed to win."""
-    occupied = (boards["owner"] != NOBODY) & (game_map.tables["is_centre"] != 0)
-    owners = np.where(occupied, boards["owner"], boards["centre"])
-    share: Array = count_by_power(owners, len(game_map.powers)) / game_map.tables["centres_to_win"]
-    return share
+def prospects(game_map: GameMap, boards: Array, power: Array) -> Array:
+    """[games] the centres that each game's `power` would own if they changed hands now."""
+    centres = np.flatnonzero(game_map.tables["is_centre"])
+    occupier, owner = boards["owner"][:, centres], boards["centre"][:, centres]
+    count: Array = (np.where(occupier == NOBODY, owner, occupier) == power[:, None]).sum(axis=1)
+    return count

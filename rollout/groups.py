@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from conf.schema import Config, GrpoConfig
-from envs.board import WINTER, Array, is_movement
+from envs.board import WINTER, Array
 from envs.bots import BOTS
 from envs.chance import derive
 from envs.engine.batch import Engine
-from envs.orders import HOLD, make_order, piece_of
-from envs.rewards import prospects, standing
-from envs.turns import Player, Turns
+from envs.rewards import standing
+from envs.turns import Player
 from policies.base import Sampler
+from rollout.credit import order_credit
 from rollout.samples import Samples
 from rollout.table import GameResult, Table, ask_opponents
 
@@ -47,7 +47,7 @@ def play_groups(
     orders[turns.turn_of_row, turns.province] = decisions.orders
     samples = Samples.record(turns, decisions, origin, version)
     if algo.credit == "order":
-        samples.row["credit"] = order_credit(engine, forks, orders, turns)
+        samples.row["credit"] = order_credit(engine, forks, orders, fork, turns)
 
     before = standing(config.reward, engine.map, forks)[fork, power]
     last_year = forks["year"] + algo.horizon - (forks["phase"] != WINTER)
@@ -86,16 +86,3 @@ def _wait_for_turns(
         engine.step(now, orders)
         table.boards[idle] = now
         results += table.finish(engine, config.reward)
-
-
-def order_credit(engine: Engine, boards: Array, orders: Array, turns: Turns) -> Array:
-    """[rows] the centres that each movement order secures in its phase, against a hold. Turn i is on board i."""
-    game, rows = turns.turn_of_row, np.arange(len(turns.province))
-    power = turns.power[game]
-    held = orders[game]
-    held[rows, turns.province] = make_order(HOLD, piece_of(held[rows, turns.province]))
-    played, otherwise = boards.copy(), boards.take(game)
-    engine.step(played, orders)
-    engine.step(otherwise, held)
-    credit = prospects(engine.map, played)[game, power] - prospects(engine.map, otherwise)[rows, power]
-    return np.where(is_movement(boards["phase"][game]), credit, np.nan)

@@ -28,7 +28,7 @@ TURN = np.dtype(
         ("weight", np.float32),  # importance weight from replay
     ]
 )
-ROW = np.dtype([("order", np.int32), ("credit", np.float32)])  # credit is NaN unless `algo.credit=order` gave one
+ROW = np.dtype([("order", np.int32), ("credit", np.float32)])  # credit is in centres, or NaN
 
 
 def _spans(sizes: Array, index: Array) -> Array:

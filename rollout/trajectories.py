@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conf.schema import Config
+from conf.schema import Config, PpoConfig
 from envs.board import PHASES_PER_YEAR, Array
 from envs.engine.batch import Engine
 from envs.rewards import standing
 from envs.turns import Player
 from policies.base import Decisions, Sampler
+from rollout.credit import order_credit
 from rollout.samples import Samples, without_rows
 from rollout.table import SELF, GameResult, Table, ask_opponents, is_alive
 
@@ -24,6 +25,8 @@ def play_trajectories(
     version: int,
 ) -> tuple[Samples, list[GameResult]]:
     """Advance the table by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
+    algo = config.algo
+    assert isinstance(algo, PpoConfig)
     games, powers = len(table.boards), len(engine.map.powers)
     parts: list[Samples] = []  # while they are collected, a turn's reward holds its power's standing
     endings: dict[int, float] = {}  # the last standing in each trajectory that ended with its game or its power
@@ -40,13 +43,15 @@ def play_trajectories(
         for phase in range(PHASES_PER_YEAR):
             due = np.flatnonzero((boards["phase"] == phase) & ~boards["done"])
             now, orders = boards.take(due), engine.blank_orders(len(due))
+            ask_opponents(engine, players, opponent[due], now, ~seats[due], orders)
             game, turns = engine.turns(now, seats[due])
             if len(turns):
                 decisions = sampler.sample(turns)
                 orders[game[turns.turn_of_row], turns.province] = decisions.orders
                 parts.append(Samples.record(turns, decisions, trajectory(due[game], turns.power), version))
                 parts[-1].turn["reward"] = standing(config.reward, engine.map, now)[game, turns.power]
-            ask_opponents(engine, players, opponent[due], now, ~seats[due], orders)
+                if algo.order_credit:
+                    parts[-1].row["credit"] = order_credit(engine, now, orders, game, turns)
             engine.step(now, orders)
             boards[due] = now
         results += table.finish(engine, config.reward)

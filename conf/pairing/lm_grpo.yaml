@@ -1,3 +1,3 @@
 # @package _global_
-rollout:
-  games: 1
+algo:
+  horizon: 1

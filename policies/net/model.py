@@ -10,7 +10,7 @@ from conf.schema import NetConfig
 from envs.board import MAX_LOCATIONS
 from envs.maps import GameMap
 from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
-from policies.net.options import ORDER_TYPES, RELATIONS
+from policies.net.options import FIRST_LOGITS, ORDER_TYPES, RELATIONS
 
 _BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
 _VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
@@ -63,7 +63,7 @@ class BoardNet(nn.Module):
         for reader in (self.read_board, self.read_seat):
             nn.init.normal_(reader.weight, std=0.3)
         nn.init.normal_(self.order_head.weight, std=0.01)
-        nn.init.zeros_(self.order_head.bias)
+        self.order_head.bias.data = torch.tensor([0, *(FIRST_LOGITS.get(relation, 0) for relation in range(RELATIONS))])
 
     def encode(self, game_map: GameMap, board: Tensor, seat: Tensor, summary: Tensor, view_index: Tensor) -> Tensor:
         """[provinces, turns, width] from an `Observation`. Each view of a board goes through the board layers once."""

@@ -9,6 +9,7 @@ from envs.orders import (
     BUILD,
     CONVOY,
     DISBAND,
+    MOVE_VIA,
     NO_ORDER,
     ORDER_KINDS,
     RETREAT,
@@ -22,7 +23,7 @@ from envs.orders import (
 )
 from envs.turns import TurnArrays, quota_after, within_quota
 
-ORDER_TYPES = ORDER_KINDS * 2 * 3 * 2  # by kind, army or fleet, coast, and whether it helps another power
+ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
 (
     _COLLIDES,  # a friend moves to where this unit will be
     _BLOCKED,  # a friend stays there
@@ -36,8 +37,24 @@ ORDER_TYPES = ORDER_KINDS * 2 * 3 * 2  # by kind, army or fleet, coast, and whet
     _JOINS_HELP,  # an earlier order helps the same unit in the same way
     _CROSSES_HELP,  # the help is at odds with another friend's order
     _SAME_ADJUSTMENT,  # a unit of this kind was already built or disbanded
+    _HELPS_RIVAL,
+    _NEEDS_CONVOY,
     RELATIONS,
-) = range(13)
+) = range(15)
+# Where each relation's logit starts. Under a uniform policy a support so seldom meets its move that the net learns
+# to shun supports before it can find out what they are for.
+FIRST_LOGITS = {
+    _COLLIDES: -2.0,
+    _BLOCKED: -3.0,
+    _SWAPS: -3.0,
+    _AS_HELPED: 4.0,
+    _CARRIED: 2.0,
+    _HELPS: 1.5,
+    _HELPS_IN_VAIN: -5.0,
+    _CROSSES_HELP: -3.0,
+    _HELPS_RIVAL: -4.0,
+    _NEEDS_CONVOY: -2.0,
+}
 
 # The rows of `plan`, which holds what a turn's earlier orders have settled, by province.
 _GOAL, _ARRIVALS, _HELPED_TO, _CONVOYED_TO, _ADJUSTED, _PLAN_ROWS = range(6)
@@ -72,20 +89,18 @@ def describe(tables: Record, turns: TurnArrays) -> Array:
     count = len(turns.power)
     parts = np.empty((len(turns.options), 4), np.int64)
     for turn in range(count):
-        view = turns.views[turns.view_index[turn]]
         for option in range(turns.first_option[turns.first_row[turn]], turns.first_option[turns.first_row[turn + 1]]):
             order = turns.options[option]
             places = _places(tables, order)
             for role in range(3):
                 parts[option, role] = 3 * (places[role] * count + turn) + role
-            foreign = _helps(kind_of(order)) and view.owner[places[1]] != turns.power[turn]
-            order_type = ((kind_of(order) * 2 + is_fleet(piece_of(order))) * 3 + _coast(tables, order)) * 2 + foreign
+            order_type = (kind_of(order) * 2 + is_fleet(piece_of(order))) * 3 + _coast(tables, order)
             parts[option, 3] = 3 * tables.provinces * count + order_type
     return parts
 
 
 @inlined
-def _relate(tables: Record, plan: Array, order: int, out: Array) -> None:
+def _relate(tables: Record, view: Record, plan: Array, order: int, out: Array) -> None:
     kind = kind_of(order)
     unit, actor, aim = _places(tables, order)
     if kind == BUILD or kind == DISBAND:
@@ -100,7 +115,9 @@ def _relate(tables: Record, plan: Array, order: int, out: Array) -> None:
     out[_AS_HELPED] = plan[_HELPED_TO, unit] == goal
     out[_NOT_AS_HELPED] = plan[_HELPED_TO, unit] != NOBODY and plan[_HELPED_TO, unit] != goal
     out[_CARRIED] = plan[_CONVOYED_TO, unit] == goal
+    out[_NEEDS_CONVOY] = kind == MOVE_VIA
     if _helps(kind):
+        out[_HELPS_RIVAL] = view.owner[actor] != view.owner[unit]
         out[_HELPS] = plan[_GOAL, actor] == aim
         out[_HELPS_IN_VAIN] = plan[_GOAL, actor] != NOBODY and plan[_GOAL, actor] != aim
         out[_JOINS_HELP] = plan[_HELPED_TO, actor] == aim
@@ -172,13 +189,13 @@ def walk(
     end, choices = 0, 0
     for turn in range(len(turns.power)):
         plan[:] = NOBODY
-        phase, quota, last_row = turns.views[turns.view_index[turn]].phase, turns.quota[turn], turns.first_row[turn + 1]
+        view, quota, last_row = turns.views[turns.view_index[turn]], turns.quota[turn], turns.first_row[turn + 1]
         for row in range(turns.first_row[turn], last_row):
             first = end
             for option in range(turns.first_option[row], turns.first_option[row + 1]):
-                if within_quota(turns.options[option], phase, quota, last_row - row):
+                if within_quota(turns.options[option], view.phase, quota, last_row - row):
                     relations[option, 0] = 1
-                    _relate(tables, plan, turns.options[option], relations[option, 1:])
+                    _relate(tables, view, plan, turns.options[option], relations[option, 1:])
                     allowed[end], option_choice[end] = option, choices
                     end += 1
             if orders[row] == NO_ORDER:

@@ -1,0 +1,25 @@
+# @package _global_
+# A 1.5B model on vLLM. The sizes are estimates: this preset has never run on a GPU.
+defaults:
+  - override /policy: lm
+  - override /algo: grpo
+  - override /serving: vllm
+policy:
+  model: Qwen/Qwen2.5-1.5B-Instruct
+  pack_tokens: 4096
+env:
+  max_year: 1905
+algo:
+  learning_rate: 5e-5
+  horizon: 2
+  minibatch: 112
+  micro_batch: 32
+rollout:
+  games: 28
+league:
+  anchors: [random, greedy, dumbbot]
+  eval_every: 25
+  opponents: { random: 1, greedy: 1, dumbbot: 1 }
+run:
+  max_minutes: 240
+  final_games: 70

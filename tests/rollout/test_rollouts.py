@@ -1,0 +1,154 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from envs.board import count_by_power
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.notation import order_text
+from envs.orders import HOLD, make_order, piece_of
+from envs.positions import state_board
+from envs.rewards import standing
+from envs.submission import submit
+from policies.base import Decisions
+from rollout.credit import order_credit
+from rollout.groups import play_groups
+from rollout.replay import Replay, drop_corrupt, prioritise, td_errors
+from rollout.samples import Samples
+from rollout.table import Table
+from tests.loop import Loop, small_config
+
+
+@pytest.mark.parametrize("opponent", ["greedy", "self"])
+def test_a_trajectorys_rewards_add_up_to_its_change_in_standing(opponent):
+    loop = Loop(small_config("env.max_year=1904", "rollout.years=2"), opponent)
+    engine, reward = Engine(), loop.config.reward
+    before = standing(reward, engine.map, engine.reset(range(7)))
+    for broke_off in (True, False):
+        samples, table = loop.samples(), loop.tables["member-0"]
+        after = standing(reward, engine.map, table.boards)
+        first = np.flatnonzero(samples.starts)
+        game = [list(table.boards["seed"]).index(seed) for seed in samples.views["seed"][samples.turn["view"][first]]]
+        expected = (after - before)[game, samples.turn["power"][first]]
+        assert len(first) == (49 if opponent == "self" else 7) or not broke_off
+        assert np.add.reduceat(samples.turn["reward"], first) == pytest.approx(expected, abs=1e-6)
+        assert (samples.turn["rows"] == 0).any() == broke_off
+        before = after
+    assert len(loop.results["member-0"]) == 7
+
+
+def test_self_play_stores_one_view_for_all_powers_unless_there_is_fog():
+    clear, foggy = (Loop(small_config(f"env.fog={fog}"), "self").samples() for fog in (False, True))
+    assert len(clear.views) < len(clear) / 3
+    assert len(foggy.views) == len(foggy)
+
+
+def test_the_reference_engine_gives_samples_that_the_learner_agrees_with():
+    assert Loop(small_config("env.engine=reference", "rollout.games=2")).update()["ratio_error"] < 1e-4
+
+
+def test_a_curriculum_changes_map_horizon_and_fog():
+    stages = "[{until_update: 1, map: pure, max_year: 1901}, {until_update: 2, fog: true}]"
+    loop = Loop(small_config(f"env.curriculum={stages}"))
+    seen = []
+    for _ in range(3):
+        samples = loop.samples()
+        seen.append((samples.map_name, samples.views["hidden"].any(), samples.views["year"].max() == 1901))
+        loop.learner.update({"member-0": samples}, 0)
+    assert seen == [("pure", False, True), ("standard", True, False), ("standard", False, False)]
+
+
+def test_groups_share_a_position_and_hold_each_power_equally():
+    loop = Loop(small_config("algo=grpo", "rollout.games=14", "env.max_year=1902"))
+    for _ in range(8):
+        samples = loop.samples()
+        assert np.bincount(samples.turn["power"]).tolist() == [16] * 7
+        assert (samples.turn["view"].reshape(14, 8) == np.arange(14)[:, None]).all()
+        assert (samples.turn["rows"] > 0).all()
+
+
+def test_few_games_still_rotate_through_every_power():
+    table, engine, seats = Table.empty(2, 0), Engine(), []
+    for _ in range(7):
+        table.boards["done"] = True
+        table.deal(engine, {"random": 1})
+        seats += table.seat.tolist()
+    assert np.bincount(seats).tolist() == [2] * 7
+
+
+def test_opponents_are_drawn_by_their_odds():
+    table = Table.empty(2000, 0)
+    table.deal(Engine("pure"), {"random": 0.8, "greedy": 0.2})
+    assert table.opponent.count("greedy") / 2000 == pytest.approx(0.2, abs=0.03)
+
+
+class Holds:
+    def sample(self, turns):
+        orders = make_order(HOLD, piece_of(turns.options[turns.first_option[:-1]]))
+        return Decisions(orders, np.zeros(0, int), np.zeros(0, np.float32), np.zeros(len(turns)))
+
+
+def test_forks_with_the_same_orders_meet_the_same_luck():
+    config = small_config("algo=grpo", "algo.continuation=random", "algo.horizon=4")
+    samples, _ = play_groups(config, Engine(), Table.empty(7, 0), Holds(), BOTS, {"dumbbot": 1}, 0)
+    rewards = samples.turn["reward"].reshape(7, 8)
+    assert (rewards == rewards[:, :1]).all()
+    assert len(set(rewards[:, 0])) > 1
+
+
+def test_order_credit_goes_to_the_orders_that_win_the_centre():
+    engine = Engine()
+    units = {"FRANCE": ["A BUR", "A PIC", "A PAR"], "GERMANY": ["A BEL"]}
+    boards = state_board(engine.map, {"name": "S1902M", "units": units, "centers": {"FRANCE": ["PAR"]}})
+    orders, _ = submit(engine.map, boards[0], {"FRANCE": ["A BUR - BEL", "A PIC S A BUR - BEL", "A PAR - GAS"]})
+    game, turns = engine.turns(boards, (np.array(engine.map.powers) == "FRANCE")[None])
+    credit = order_credit(engine, boards, orders[None], game, turns)
+    by_text = {order_text(engine.map, orders[at]): worth for at, worth in zip(turns.province, credit, strict=True)}
+    assert by_text == pytest.approx({"A BUR - BEL": 1, "A PAR - GAS": 0, "A PIC S A BUR - BEL": 1})
+    assert count_by_power(boards["owner"], 7).sum() == 4  # the position itself is untouched
+
+
+def test_replay_drops_and_counts_stale_fragments():
+    loop = Loop(small_config("run.max_staleness=1"))
+    fragment, replay = loop.fragment(), Replay(loop.config)
+    for version in (3, 4, 5):
+        replay.add(replace(fragment, version=version))
+    batch = replay.take(5)
+    assert batch.metrics == {"dropped_stale": len(fragment.samples["member-0"]), "dropped_corrupt": 0, "staleness": 1}
+    assert replay.take(5).metrics == {"dropped_stale": 0, "dropped_corrupt": 0, "staleness": 0}
+    assert replay.count_fresh(5) == 0
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("reward", np.nan), ("value", np.inf), ("view", 10**6), ("log_prob", np.nan), ("log_prob", 3)]
+)
+def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, value):
+    loop = Loop(small_config())
+    fragment = loop.fragment()
+    samples = fragment.samples["member-0"]
+    (samples.log_prob if column == "log_prob" else samples.turn[column])[0] = value
+    spoilt = int(np.flatnonzero(samples.starts)[1])
+    loop.replay.add(fragment)
+    batch = loop.replay.take(0)
+    assert batch.metrics["dropped_corrupt"] == spoilt
+    assert batch.samples["member-0"].turn["reward"].tolist() == samples.turn["reward"][spoilt:].tolist()
+    assert np.isfinite(loop.learner.update(batch.samples, 0)["policy_loss"])
+
+
+def test_samples_whose_columns_do_not_line_up_are_dropped_whole():
+    samples = Loop(small_config()).samples()
+    assert len(drop_corrupt(replace(samples, log_prob=samples.log_prob[1:]))) == 0
+
+
+def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
+    config = small_config("replay.priority=1", "algo.gamma=0.5")
+    one = Loop(config).samples().take(np.array([0]))
+    samples = Samples.join([one] * 4000, renumber=True)
+    samples.turn["value"], samples.turn["reward"] = 1, np.tile([2, 4], 2000)  # TD errors of 1 and 3
+    assert td_errors(samples, 0.5)[:2].tolist() == [1, 3]
+    drawn = prioritise(samples, config, np.random.default_rng(0)).turn
+    large = drawn["reward"] == 4
+    assert large.mean() == pytest.approx(0.75, abs=0.02)
+    assert drawn["weight"] == pytest.approx(np.where(large, 2 / 3, 2), rel=1e-2)
+    assert (drawn["weight"] * drawn["reward"]).mean() == pytest.approx(3, abs=0.05)
