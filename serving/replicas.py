@@ -77,7 +77,7 @@ def stop_replicas(name: str) -> None:
 
 
 class Replica:
-    """Torch and vLLM are imported in here, because Serve's controller and the driver load this module too."""
+    """It imports its back end itself: Transformers takes seconds to import, and the driver loads this module too."""
 
     def __init__(
         self, policy: LmConfig, serving: ServingConfig, store: ActorHandle, threads: int, gpu_share: float

@@ -52,6 +52,9 @@ class TorchBackend(Backend[_Loaded]):
     ) -> tuple[str, list[Answer]]:
         return await self._merged(_Call(adapter, tries, seeds, temperature))
 
+    async def check_health(self) -> None:
+        """The model lives and dies with the replica's own process."""
+
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 

@@ -24,6 +24,7 @@ from serving.grammar import lark_grammar
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
 _WHOLE_GPU = 0.9
+_COLDEST, _HOTTEST = 0.01, 2  # vLLM's temperatures; only an evaluation can ask for others
 
 # The engine gets a folder and has no peers, so it needs nothing beyond this machine.
 _LOOPBACK_ONLY = {
@@ -66,12 +67,14 @@ class VllmBackend(Backend[Any]):
     async def sample(
         self, adapter: Any, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
     ) -> tuple[str, list[Answer]]:
-        grammars = {id(trie): trie for trie in tries if trie.rows}  # a group shares one trie
-        texts = {key: lark_grammar(trie) for key, trie in grammars.items()}
+        if temperature > _HOTTEST:
+            raise InputError(f"vLLM samples at temperatures up to {_HOTTEST}, not {temperature}. Use serving=torch.")
+        distinct = {id(trie): trie for trie in tries if trie.rows}  # a group shares one trie
+        grammars = {key: lark_grammar(trie) for key, trie in distinct.items()}
         # If one turn fails, the group cancels the rest, so none is still running when the adapter is released.
         async with asyncio.TaskGroup() as group:
             tasks = [
-                group.create_task(self._answer(adapter, trie, texts.get(id(trie)), seed, temperature))
+                group.create_task(self._answer(adapter, trie, grammars.get(id(trie)), seed, temperature))
                 for trie, seed in zip(tries, seeds, strict=True)
             ]
         results = [task.result() for task in tasks]
@@ -98,7 +101,7 @@ class VllmBackend(Backend[Any]):
         if not (walk := Walk(trie)).allowed:
             return adapter.lora_name, Answer(walk, [], math.nan)
         settings = SamplingParams(
-            temperature=temperature,
+            temperature=max(temperature, _COLDEST),
             seed=seed >> 1,  # vLLM's seeds are signed
             max_tokens=trie.longest_answer,
             logprobs=0,
@@ -117,7 +120,7 @@ class VllmBackend(Backend[Any]):
 def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:
     device = best_device()
     os.environ.update(_LOOPBACK_ONLY, OMP_NUM_THREADS=str(threads))
-    for name, value in {"VLLM_LOGGING_LEVEL": "WARNING", **(_CPU_DEFAULTS if device.type == "cpu" else {})}.items():
+    for name, value in {"VLLM_LOGGING_LEVEL": "ERROR", **(_CPU_DEFAULTS if device.type == "cpu" else {})}.items():
         os.environ.setdefault(name, value)
 
     # vLLM reads the environment as it is imported.

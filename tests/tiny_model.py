@@ -62,11 +62,11 @@ def tiny_tokenizer(chat_template=CHAT_TEMPLATE):
     )
 
 
-def random_weights(policy, seed, scale=0.05):
+def random_weights(policy, seed):
     """Weights for an `LmPolicy` in which no tensor is zero, so that they play unlike the base model."""
     policy.add_member("scratch", seed)
     random = np.random.default_rng([seed, 1])
     return {
-        name: array if array.any() else random.normal(0, scale, array.shape).astype(np.float32)
+        name: array if array.any() else random.normal(0, 0.05, array.shape).astype(np.float32)
         for name, array in get_weights(policy, "scratch").items()
     }

@@ -63,7 +63,7 @@ def served(request, ray_cluster, tmp_path_factory):
 
     def publish(weights_id, seed):
         """The learner's member takes the same name as the weights."""
-        weights = random_weights(policy, seed, scale=0.05 if backend == "torch" else 0.02)
+        weights = random_weights(policy, seed)
         policy.add_member(weights_id, 0)
         set_weights(policy, weights_id, weights)
         ray.get(store.publish.remote({weights_id: weights}))
@@ -118,7 +118,7 @@ def test_callers_with_different_adapters_are_served_at_once(served):
 
     for sampler, turns, decisions in zip(samplers, batches, replies, strict=True):
         assert log_prob_gap(served.policy, sampler.weights_id, turns, decisions) < TOLERANCE
-    np.testing.assert_array_equal(samplers[3].sample(batches[3]).orders, replies[3].orders)
+    np.testing.assert_array_equal(samplers[0].choose(batches[0]), replies[0].orders)
 
 
 def with_group(seed):
@@ -133,6 +133,14 @@ def test_a_replica_uses_only_loopback(served):
     hosts = {end.ip.removeprefix("::ffff:") for link in connections for end in (link.laddr, link.raddr) if end}
     assert hosts
     assert all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
+
+
+def test_a_killed_replica_takes_its_engine_with_it_and_its_caller_gets_the_same_answer(served):
+    sampler, turns = served.publish("member-0.v6.dd", seed=6), opening_turn()
+    expected, processes = sampler.choose(turns), replica_processes(served.name)
+    processes[0].kill()
+    np.testing.assert_array_equal(sampler.choose(turns), expected)
+    eventually(lambda: have_ended(processes), seconds=20)
 
 
 def test_replicas_end_with_their_store_and_leave_no_process(served):

@@ -219,10 +219,10 @@ def test_diverged_weights_stop_the_sampler(policy):
         LocalSampler(policy.model, policy.model.adapter(weights)).sample(varied_turns())
 
 
-@pytest.mark.parametrize(("architecture", "settings"), [("mamba", {}), ("bloom", {}), ("mpt", {}), ("bert", {})])
-def test_a_model_that_cannot_be_scored_exactly_is_refused(tmp_path, architecture, settings):
+@pytest.mark.parametrize("architecture", ["mamba", "bloom", "mpt", "bert"])
+def test_a_model_that_cannot_be_scored_exactly_is_refused(tmp_path, architecture):
     with pytest.raises(InputError, match=r"Cannot (score|load) .*(exactly|causal language model)"):
-        LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture, **settings)))
+        LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture)))
 
 
 def test_a_sliding_window_is_a_limit_on_tokens(tmp_path):
