@@ -13,6 +13,7 @@ import shutil
 import signal
 import sys
 import threading
+import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -77,7 +78,10 @@ def main(folder: Path, real_home: str, parent: int) -> None:
     watcher = threading.Thread(target=watch_parent, args=(parent, folder))
     watcher.start()
     with answer:
-        json.dump(start_head(folder, real_home), answer)
+        try:
+            json.dump(start_head(folder, real_home), answer)
+        except Exception:
+            traceback.print_exc()  # before the answer closes, which is when the parent reads the log
     signal.signal(signal.SIGTERM, lambda *_: end_cluster(folder))
     watcher.join()
 

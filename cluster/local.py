@@ -158,6 +158,7 @@ def _environment(folder: Path, token: str) -> dict[str, str]:
 
 
 def main() -> None:
+    """Keep a local Ray cluster up for `ray job submit`, until Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), local_cluster() as cluster:
         print(
@@ -172,4 +173,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    from cluster.cli import run_alone
+
+    run_alone(main)

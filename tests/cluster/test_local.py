@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cluster.local import connect
+from cluster.local import connect, local_cluster
 from envs.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -105,3 +105,9 @@ def test_a_wrong_address_is_refused_at_once(monkeypatch, address, message):
         monkeypatch.setenv("RAY_ADDRESS", address.format(deaf.getsockname()[1]))
         with pytest.raises(InputError, match=message), connect():
             pass
+
+
+def test_a_failed_start_says_why(monkeypatch):
+    monkeypatch.setenv("RAY_GCS_SERVER_PORT", "not-a-port")
+    with pytest.raises(RuntimeError, match=r"(?s)Ray did not start.*not-a-port"), local_cluster():
+        pass
