@@ -7,3 +7,6 @@ defaults:
   - policy: net
   - optional pairing: ${policy}_${algo} # what suits one policy under one algorithm
   - experiment: null
+
+league:
+  opponents: { current: 0.02, population: 0.04, snapshots: 0.04, random: 0.3, greedy: 0.1, dumbbot: 0.5 }

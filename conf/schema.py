@@ -103,9 +103,9 @@ class RewardConfig(Section):
 
 class NetConfig(Section):
     name: Literal["net"] = "net"
-    width: int = Field(48, ge=4, le=2048)
+    width: int = Field(40, ge=4, le=2048)
     """Features per province."""
-    board_layers: int = Field(2, ge=0, le=32)
+    board_layers: int = Field(1, ge=0, le=32)
     """Graph layers that run once per view of a board."""
     seat_layers: int = Field(2, ge=0, le=32)
     """Graph layers that run once per power on top of them."""
@@ -116,13 +116,13 @@ class NetConfig(Section):
 
 
 class AlgoConfig(Section):
-    learning_rate: float = Field(1e-3, gt=0, le=1)
+    learning_rate: float = Field(3e-3, gt=0, le=1)
     """Adam's step size."""
     final_learning_rate: float = Field(1.0, ge=0, le=1)
     """The share of the step size that is left when the budget ends. It falls linearly."""
     clip: float = Field(0.2, gt=0, lt=1)
     """Importance ratios are clipped to 1 +/- clip."""
-    entropy: float = Field(0.003, ge=0)
+    entropy: float = Field(0.015, ge=0)
     """Weight of the entropy bonus."""
     max_grad_norm: float = Field(1.0, gt=0)
     """The gradient's norm is clipped to this."""
@@ -130,20 +130,18 @@ class AlgoConfig(Section):
     """Passes over each batch."""
     minibatch: int = Field(256, ge=1)
     """Turns per optimiser step."""
-    micro_batch: int = Field(256, ge=1)
+    micro_batch: int = Field(144, ge=1)
     """Turns per forward pass. It changes memory and speed, but not the gradient."""
 
 
 class PpoConfig(AlgoConfig):
     name: Literal["ppo"] = "ppo"
-    gamma: float = Field(0.99, gt=0, le=1)
+    gamma: float = Field(0.97, gt=0, le=1)
     """Discount per turn."""
-    gae_lambda: float = Field(0.8, ge=0, le=1)
+    gae_lambda: float = Field(0.7, ge=0, le=1)
     """GAE's trade of bias against variance."""
-    value_weight: float = Field(1.0, ge=0)
+    value_weight: float = Field(10, ge=0)
     """Weight of the value loss."""
-    order_credit: float = Field(0, ge=0)
-    """Adds this to a movement order's advantage for each centre lost had its unit held: sharper, but short-sighted."""
 
 
 class GrpoConfig(AlgoConfig):
@@ -165,9 +163,9 @@ class GrpoConfig(AlgoConfig):
 class RolloutConfig(Section):
     actors: int = Field(1, ge=1)
     """Rollout actors. An update takes as many fragments."""
-    games: int = Field(64, ge=1, le=65536)
+    games: int = Field(126, ge=1, le=65536)
     """Games that each actor keeps for each member. GRPO takes one group from each per fragment."""
-    years: int = Field(4, ge=1, le=100)
+    years: int = Field(3, ge=1, le=100)
     """Years that PPO plays of each game per fragment."""
 
 

@@ -21,6 +21,7 @@ from envs.maps import FAR
 from envs.turns import Turns
 
 BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES = 18, 20, 14
+OWN_COLUMNS = [0, 1, 4]  # the seat features that mark the power's armies, fleets and centres
 YEARS_PLAYED = SUMMARY_FEATURES - 1  # the column of the summary that holds them
 
 _CROWD = 3  # counts of neighbouring units are divided by this

@@ -67,7 +67,7 @@ def make_targets(
     index = np.flatnonzero(is_played)
     played = samples.take(index)
     turn_of_row = np.repeat(np.arange(len(played)), played.turn["rows"])
-    reward, credited = turn["reward"].copy(), ~np.isnan(played.row["credit"])
+    reward = turn["reward"].copy()
     metrics = {"reward": float(np.average(reward[index], weights=played.turn["weight"]))}
     if config.population.alpha and member in population:
         log_probs = _order_log_probs(policy, population, samples, index, algo.micro_batch)
@@ -78,14 +78,11 @@ def make_targets(
         advantage = gae(reward, value, samples.starts, is_played, algo.gamma, algo.gae_lambda)[index]
         value_target = value[index] + advantage
         metrics["explained_variance"] = float(1 - advantage.var() / (value_target.var() + 1e-12))
-        advantage = relative(advantage, np.zeros(len(index)))[turn_of_row]
-        if credited.any():
-            credit = played.row["credit"][credited]
-            advantage[credited] += algo.order_credit * (credit - credit.mean())
-        return Targets(played, advantage, value_target), metrics
+        return Targets(played, relative(advantage, np.zeros(len(index)))[turn_of_row], value_target), metrics
 
     peers = turn["sequence" if algo.baseline == "group" else "power"]
     advantage = relative(reward, peers)[turn_of_row]
+    credited = ~np.isnan(played.row["credit"])
     if credited.any():
         # An order's peers are the same unit's orders in the rest of the group, or all of the power's orders.
         unit = played.turns().province if algo.baseline == "group" else 0

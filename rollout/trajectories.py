@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conf.schema import Config, PpoConfig
+from conf.schema import Config
 from envs.board import PHASES_PER_YEAR, Array
 from envs.engine.batch import Engine
 from envs.rewards import standing
 from envs.turns import Player
 from policies.base import Decisions, Sampler
-from rollout.credit import order_credit
 from rollout.samples import Samples, without_rows
 from rollout.table import SELF, GameResult, Table, ask_opponents, is_alive
 
@@ -25,8 +24,6 @@ def play_trajectories(
     version: int,
 ) -> tuple[Samples, list[GameResult]]:
     """Advance the table by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
-    algo = config.algo
-    assert isinstance(algo, PpoConfig)
     games, powers = len(table.boards), len(engine.map.powers)
     parts: list[Samples] = []  # while they are collected, a turn's reward holds its power's standing
     endings: dict[int, float] = {}  # the last standing in each trajectory that ended with its game or its power
@@ -50,8 +47,6 @@ def play_trajectories(
                 orders[game[turns.turn_of_row], turns.province] = decisions.orders
                 parts.append(Samples.record(turns, decisions, trajectory(due[game], turns.power), version))
                 parts[-1].turn["reward"] = standing(config.reward, engine.map, now)[game, turns.power]
-                if algo.order_credit:
-                    parts[-1].row["credit"] = order_credit(engine, now, orders, game, turns)
             engine.step(now, orders)
             boards[due] = now
         results += table.finish(engine, config.reward)

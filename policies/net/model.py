@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from conf.schema import NetConfig
 from envs.board import MAX_LOCATIONS
 from envs.maps import GameMap
-from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
+from envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
 from policies.net.options import FIRST_LOGITS, ORDER_TYPES, RELATIONS
 
 _BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
+_USUAL_SIZE = 8  # of a power, in units or centres
 _VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
 
 
@@ -58,7 +59,7 @@ class BoardNet(nn.Module):
         self.order_types = nn.Parameter(0.1 * torch.randn(ORDER_TYPES, config.order_width))
         self.order_head = nn.Linear(config.order_width, 1 + RELATIONS)
         self.value_head = nn.Sequential(
-            nn.Linear(width + SUMMARY_FEATURES, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1)
+            nn.Linear((1 + len(OWN_COLUMNS)) * width + SUMMARY_FEATURES, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1)
         )
         for reader in (self.read_board, self.read_seat):
             nn.init.normal_(reader.weight, std=0.3)
@@ -80,9 +81,12 @@ class BoardNet(nn.Module):
             x = layer(x, adjacency)
         return x.relu()
 
-    def value(self, encoded: Tensor, summary: Tensor) -> Tensor:
-        """[turns]"""
-        value: Tensor = self.value_head(torch.cat([encoded.mean(dim=0), summary], dim=1))
+    def value(self, encoded: Tensor, seat: Tensor, summary: Tensor) -> Tensor:
+        """[turns]. The power's own provinces are pooled apart, since a small power is lost in the mean of all."""
+        own = seat[:, :, OWN_COLUMNS] / _USUAL_SIZE
+        pools = torch.cat([own, torch.full_like(own[:, :, :1], 1 / len(encoded))], dim=2)
+        pooled = pools.transpose(1, 2) @ encoded.transpose(0, 1)
+        value: Tensor = self.value_head(torch.cat([pooled.flatten(1), summary], dim=1))
         return _VALUE_SCALE * value.squeeze(1).float()
 
     def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:

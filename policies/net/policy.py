@@ -24,7 +24,7 @@ def decide(net: BoardNet, turns: Turns, orders: Array, temperature: float) -> Sc
     with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
         encoded = net.encode(turns.map, board, seat, summary, torch.tensor(turns.view_index, device=device))
         terms = net.order_terms(encoded, tensor(describe(turns.map.tables, turns.arrays)))
-        value = net.value(encoded, summary)
+        value = net.value(encoded, seat, summary)
     relations, allowed, option_choice, chosen, choice_row = walk(
         turns.map.tables, turns.arrays, orders, terms.detach().cpu().numpy(), float(temperature)
     )
