@@ -33,18 +33,18 @@ class _Observer:
 def play_batch(engine: Engine, player: Player, seed: int) -> int:
     """Play a batch of games to the end, and count their phases."""
     boards, phases = engine.reset(game_seeds(BATCH, seed)), 0
-    while playing := np.count_nonzero(~boards["done"]):
+    while playing := int(np.count_nonzero(~boards["done"])):
         orders = engine.blank_orders(BATCH)
         engine.ask(player, boards, orders)
         engine.step(boards, orders)
         phases += playing
-    return int(phases)
+    return phases
 
 
 def play_package_game(seed: int, max_year: int, *, expand: bool) -> int:
     """The same work on the package. Legal orders need no expanding, though that is its default."""
     game, rng, phases = diplomacy.Game(), Random(seed), 0
-    while not game.is_game_done and int(game.get_current_phase()[1:5]) <= max_year:
+    while not game.is_game_done and game.get_current_phase() not in (f"W{max_year}A", f"S{max_year + 1}M"):
         possible = game.get_all_possible_orders()
         for power, places in game.get_orderable_locations().items():
             game.set_orders(power, [rng.choice(possible[place]) for place in places], expand=expand)

@@ -1,4 +1,4 @@
-"""Plays generated scenarios on the `diplomacy` package and writes down its answers. Our adjudicator has no part in it."""
+"""Plays generated scenarios on the `diplomacy` package and writes down its answers. Our engine has no part in it."""
 
 import functools
 import json

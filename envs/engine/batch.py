@@ -34,8 +34,8 @@ class Engine:
     def turns(self, boards: Array, seats: Array | None = None) -> tuple[Array, Turns]:
         """The turns of the powers that have an order to give, among [games, powers] `seats`, and the game of each."""
         shape = (len(boards), len(self.map.powers))
-        if boards.dtype != BOARD or (seats is not None and np.shape(seats) != shape):
-            raise InputError(f"turns takes boards from reset and seats of shape {shape}, not {np.shape(seats)}.")
+        if boards.dtype != BOARD or (seats is not None and seats.shape != shape):
+            raise InputError(f"turns takes boards from reset and seats of shape {shape}.")
         seat = np.arange(shape[0] * shape[1]) if seats is None else np.flatnonzero(seats)
         game = seat // shape[1]
         power = seat - game * shape[1]

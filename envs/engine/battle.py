@@ -22,6 +22,7 @@ from envs.orders import (
     is_move,
     is_support,
     kind_of,
+    make_order,
     piece_of,
     target_of,
 )
@@ -66,9 +67,12 @@ def is_legal(tables: Record, board: Record, province: int, order: int, manned: i
     kind, piece, end = kind_of(order), piece_of(order), destination_of(order)
     if piece != board.piece[province] or end >= tables.locations:
         return False
+    names_unit, names_place = is_support(kind) | (kind == CONVOY), (kind != HOLD) & (kind != SUPPORT_HOLD)
+    if order != make_order(kind, piece, target_of(order) * names_unit, end * names_place):
+        return False  # stray bits, which would later be used as an index
     if is_move(kind):
         return (kind == MOVE and tables.can_move[piece, end]) or _can_sail(tables, piece, end, manned)
-    if not is_support(kind) and kind != CONVOY:
+    if not names_unit:
         return kind == HOLD
     target = target_of(order)
     if target >= 2 * tables.locations:

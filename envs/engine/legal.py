@@ -128,7 +128,7 @@ def _survey_board(tables: Record, board: Record, survey: Record) -> None:
         for step in range(tables.reach_count[piece]):
             end = tables.reach[piece, step]
             survey.own_plain[province, step] = _add_plain(survey, end, make_order(SUPPORT_MOVE, 0, piece, end))
-        step = np.int64(tables.move_count[piece]) - 1
+        step = int(tables.move_count[piece]) - 1
         while step >= 0 and tables.moves[piece, step] >= tables.provinces:  # a support may also name the coast
             coast = tables.moves[piece, step]
             _add_arrival(survey, tables.province[coast], make_order(SUPPORT_MOVE, 0, piece, coast), 0)

@@ -93,7 +93,8 @@ def _adjust(tables: Record, board: Record, power: int, orders: Array, results: A
     surplus = surplus_centres(tables, board, power)
     for province in range(tables.provinces if surplus else 0):
         order = orders[province]
-        kind, piece = kind_of(order), piece_of(order)
+        piece = piece_of(order)
+        kind = kind_of(order) if order == make_order(kind_of(order), piece, 0, 0) else NO_ORDER
         if surplus > 0 and kind == BUILD and can_build_in(tables, board, power, province):
             if piece < 2 * tables.locations and tables.can_stand[piece] and province_of(tables, piece) == province:
                 board.owner[province], board.piece[province], results[province] = power, piece, 0
