@@ -13,7 +13,7 @@ from cluster.progress import Progress
 from cluster.saving import RunState, lead_member, pack
 from conf.league import RESPONSE
 from conf.schema import Config
-from league.state import League, Snapshot
+from league.state import Snapshot
 from store.run import RunFolder
 
 
@@ -64,14 +64,15 @@ class Training:
         No checkpoint follows, so a run that is later extended goes on exactly as though it had never stopped.
         """
         config, update = self._config, self._pipeline.version
+        lead = lead_member(config, self._league, update)  # as the last checkpoint has it
         self._conclude_evaluation()
-        if config.league.eval_every and update % config.league.eval_every:
+        if 0 < config.league.eval_every < update and update % config.league.eval_every:
             self._begin_evaluation()
             self._conclude_evaluation()
         if not config.run.final_games:
             return
         champion = self._league.champion
-        agent = champion if champion.update else Snapshot(member=lead_member(config, League(), update), update=update)
+        agent = champion if champion.update else Snapshot(member=lead, update=update)
         temperature = evaluation_temperature(config)
         self._progress.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
         results = {}

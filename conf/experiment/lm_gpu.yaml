@@ -6,19 +6,20 @@ defaults:
   - override /serving: vllm
 policy:
   model: Qwen/Qwen2.5-1.5B-Instruct
-  pack_tokens: 4096
 env:
   max_year: 1905
 algo:
   learning_rate: 5e-5
   horizon: 2
-  minibatch: 112
-  micro_batch: 32
+  minibatch: 64
+  micro_batch: 8
 rollout:
   games: 28
 league:
   anchors: [random, greedy, dumbbot]
   eval_every: 25
+  eval_games: 70
+  gate_games: 100
   opponents: { random: 1, greedy: 1, dumbbot: 1 }
 run:
   max_minutes: 240

@@ -14,7 +14,9 @@ rollout:
   years: 2
 league:
   anchors: [random]
-  eval_every: 0
+  eval_games: 14
+  gate_games: 20
+  min_games: 20
   opponents: { random: 1, greedy: 0, dumbbot: 0, current: 0, population: 0, snapshots: 0 }
 run:
   checkpoint_every: 10
