@@ -1,4 +1,4 @@
-"""Writes a game in the `diplomacy` package's JSON format, so that its loader and its web page open it."""
+"""Writes a game in the `diplomacy` package's JSON format, so that its own loader opens it."""
 
 import gzip
 import json

@@ -21,6 +21,7 @@ from envs.saved.games import SavedGame, SavedPhase
 from envs.submission import submit
 
 Facts = set[tuple[str, str]]  # a power, and one of its units or centres
+_MOST_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class _Replay:
     def __init__(self, game_map: GameMap, first: SavedPhase) -> None:
         self.map, self.engine = game_map, Engine(game_map.name)
         self.engine.map = game_map  # with the record's rules
+        self.refused: list[str] = []
         self.adopt(first)
 
     def adopt(self, phase: SavedPhase) -> None:
@@ -65,7 +67,9 @@ class _Replay:
 
     def play(self, texts: dict[str, list[str]]) -> None:
         board, before = self.boards[0], self.boards.copy()[0]
-        results = self.engine.step(self.boards, submit(self.map, board, texts)[0][None])[0]
+        orders, refused = submit(self.map, board, texts)
+        self.refused += [f"{power} {text[:60]!r}" for power, own in refused.items() for text in own]
+        results = self.engine.step(self.boards, orders[None])[0]
         board["done"], board["winner"] = False, NOBODY  # only the record says when a game is over
         if is_movement(before["phase"]):
             self.old_centres = before["centre"]
@@ -119,6 +123,7 @@ def mismatches(game: SavedGame) -> Iterator[Mismatch]:
     for phase, following in itertools.pairwise(game.phases):
         now, then = phase_moment(game.map, phase.name), phase_moment(game.map, following.name)
         orders |= phase.orders
+        replay.refused.clear()
         is_due = now == _moment(replay.boards[0]) and now != then  # not so where the record has an empty phase
         if following.name == COMPLETED:
             found = replay.finish(orders if is_due else None, following) if now != then else []
@@ -132,7 +137,8 @@ def mismatches(game: SavedGame) -> Iterator[Mismatch]:
         if now != then:  # a phase that is listed twice is played once
             orders = {}
         if found:
-            yield Mismatch(phase.name, "; ".join(found))
+            hint = [f"orders refused: {', '.join(replay.refused[:_MOST_SHOWN])}"] if replay.refused else []
+            yield Mismatch(phase.name, "; ".join(found + hint))
             try:
                 replay.adopt(following)
             except InputError:  # the record's position cannot be, so ours is the better guess

@@ -243,7 +243,8 @@ def test_victory_and_the_build_anywhere_rule(check):
     assert check(won) == [("F1901M", "centres only in the replay: FRANCE BEL")]
     built = saved(package_game({}, {"FRANCE": ["A BUD B"]}, centres=centres, start="W1901A", rules=["BUILD_ANY"]))
     assert check(built) == []
-    assert check(built | {"rules": []}) == [("W1901A", "units only in the record: FRANCE A BUD")]
+    what = "units only in the record: FRANCE A BUD; orders refused: FRANCE 'A BUD B'"
+    assert check(built | {"rules": []}) == [("W1901A", what)]
 
 
 def falsify(game, rng):
