@@ -52,7 +52,7 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
     or disbands beyond the quota are refused.
     """
     power_of = {name: game_map.power_index(name) for name in texts}
-    lines = [(name, text) for name, own in texts.items() for text in own]
+    lines = [(name, text) for name, own in texts.items() for text in own if text.strip()]
     if board["phase"] == WINTER:
         lines = [(name, text) for name, text in lines if text.strip().upper() != "WAIVE"]
     powers = np.array([power_of[name] for name, _ in lines], np.int64)
