@@ -121,7 +121,9 @@ def _time_peer(config: Config, mix: dict[str, float], turns_per_update: float, s
     cores = usable_cores()
     torch.set_num_threads(cores)
     ppo = ppo_config(config, batch=1).environment(MixedEnv, env_config={"mix": mix})
-    steps = round(turns_per_update / _turns_per_step(MixedEnv(ppo.env_config)))
+    self_play = mix.get("current", 0) / sum(mix.values())
+    in_self_play = _turns_per_step(MixedEnv({**ppo.env_config, "mix": {"current": 1}}))
+    steps = round(turns_per_update / (self_play * in_self_play + 1 - self_play))
     ppo.environment(env_config={"engine": "reference"})
     ppo.training(train_batch_size_per_learner=steps)
     ppo.experimental(_validate_config=False)  # it would hold the minibatch, in turns, against the batch, in steps
@@ -142,8 +144,8 @@ def _time_peer(config: Config, mix: dict[str, float], turns_per_update: float, s
     }
 
 
-def _turns_per_step(env: MixedEnv, games: int = 40) -> float:
-    """RLlib sizes a batch in steps, and a step holds the turns of several powers."""
+def _turns_per_step(env: MixedEnv, games: int = 5) -> float:
+    """RLlib sizes a batch in steps, and a step of self-play holds the turns of several powers."""
     rng, turns = np.random.default_rng(0), []
     for seed in range(games):
         observations, _ = env.reset(seed=seed)
