@@ -38,7 +38,7 @@ def _mistakes_explained() -> Iterator[None]:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         yield
-    except (ConfigError, InputError, StoreError) as error:
+    except (ConfigError, InputError, StoreError, FloatingPointError) as error:
         # Ray wraps an actor's error in a subclass of its own type, whose text is a traceback.
         print(f"Error: {getattr(error, 'cause', error)}", file=sys.stderr)
         sys.exit(2)

@@ -11,6 +11,7 @@ from pathlib import Path
 import ray
 
 from actors.team import Team, start_team
+from cluster.final_report import final_report
 from cluster.local import connect
 from cluster.progress import Progress
 from cluster.saving import RunState, unpack
@@ -50,6 +51,7 @@ def train(config: Config) -> Path:
                 raise KeyboardInterrupt
             progress.say(f"Training has stopped, because {reason}.")
             training.close()
+            final_report(config, run, team, progress)
     return run.path
 
 

@@ -33,7 +33,7 @@ class RunState:
     optimiser: dict[str, Array] = field(default_factory=dict)
 
 
-def lead_member(config: Config, league: League, update: int) -> str:
+def _lead_member(config: Config, league: League, update: int) -> str:
     """The member that stands for a checkpoint."""
     training = trainees(config, update - 1)
     return league.lead if league.lead in training else training[0]
@@ -42,7 +42,7 @@ def lead_member(config: Config, league: League, update: int) -> str:
 def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, bytes]]:
     """A checkpoint's JSON state and its files."""
     tables = {f"{actor}/{member}": table for actor, own in state.tables.items() for member, table in own.items()}
-    games = {}
+    games: dict[str, Array] = {}
     for key, table in tables.items():
         games |= {f"{key}/{name}": getattr(table, name) for name in _TABLE_ARRAYS}
         games |= {f"{key}/boards/{name}": table.boards[name].copy() for name in _BOARD_FIELDS}
@@ -52,7 +52,7 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
             files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}
     document = {
         "policy": config.policy.model_dump(mode="json"),
-        "lead": lead_member(config, state.league, state.update),
+        "lead": _lead_member(config, state.league, state.update),
         "seconds": state.seconds,
         "league": state.league.model_dump(mode="json"),
         "tables": {key: {"map": table.map_name, "opponent": table.opponent} for key, table in tables.items()},

@@ -6,14 +6,12 @@ from typing import Any
 
 import ray
 
-from actors.league import evaluation_temperature
 from actors.team import Team
 from cluster.pipeline import Pipeline
 from cluster.progress import Progress
-from cluster.saving import RunState, lead_member, pack
+from cluster.saving import RunState, pack
 from conf.league import RESPONSE
 from conf.schema import Config
-from league.state import Snapshot
 from store.run import RunFolder
 
 
@@ -34,7 +32,7 @@ class Training:
         config, pipeline = self._config, self._pipeline
         started = time.monotonic() - self._seconds
         while not (reason := self._reason_to_stop()) and not interrupted():
-            metrics, results = pipeline.step(self._share_spent(reproducible=True))
+            metrics, results = pipeline.step(self._share_spent(reproducible=config.run.max_staleness == 0))
             before, self._seconds = self._seconds, time.monotonic() - started
             row = {"update": pipeline.version, "policy_version": pipeline.version, "seconds": self._seconds, **metrics}
             row["decisions_per_second"] = metrics["decisions"] / (self._seconds - before)
@@ -59,28 +57,15 @@ class Training:
         return reason
 
     def close(self) -> None:
-        """Give the last weights their chance at the title, and play the run's agent against the anchors.
+        """Give the last weights their chance at the title.
 
         No checkpoint follows, so a run that is later extended goes on exactly as though it had never stopped.
         """
-        config, update = self._config, self._pipeline.version
-        lead = lead_member(config, self._league, update)  # as the last checkpoint has it
+        every, update = self._config.league.eval_every, self._pipeline.version
         self._conclude_evaluation()
-        if 0 < config.league.eval_every < update and update % config.league.eval_every:
+        if 0 < every < update and update % every:
             self._begin_evaluation()
             self._conclude_evaluation()
-        if not config.run.final_games:
-            return
-        champion = self._league.champion
-        agent = champion if champion.update else Snapshot(member=lead, update=update)
-        temperature = evaluation_temperature(config)
-        self._progress.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
-        results = {}
-        for bot in config.league.anchors:
-            result = ray.get(self._team.league.play_bot.remote(agent.name, bot))
-            self._progress.say(f"  {bot}: {result}")
-            results[bot] = result.summary()
-        self._run.write_json("evals/final.json", {"agent": agent.name, "temperature": temperature, "results": results})
 
     def _share_spent(self, *, reproducible: bool = False) -> float:
         """Of the budget that is nearest its end. A reproducible share ignores the clock if updates are limited."""

@@ -87,7 +87,9 @@ def _compose_with_choices_on_top(choices: dict[str, str]) -> Tree:
         if "name" not in section or final[group] != own[group]:
             tree[group] = section
     before = dict(flatten(replaced))
-    _assign(tree, {key: value for key, value in flatten(chosen) if key not in before or before[key] != value})
+    changed = {key: value for key, value in flatten(chosen) if key not in before or before[key] != value}
+    # A group resizes the other sections to suit itself, but whom to play is for the experiment to say.
+    _assign(tree, {key: value for key, value in changed.items() if not key.startswith("league.opponents.")})
     return tree
 
 

@@ -129,7 +129,7 @@ def _describe_pull(tables: Record, view: Record, me: int, prizes: Array, out: Ar
                 nearest, pull = min(nearest, distance), pull + _PULL[distance]
             province, column = tables.province[piece // 2], 16 + 2 * is_fleet(piece)
             out[province, column] = max(out[province, column], 1 - min(nearest, 6) / 6)
-            out[province, column + 1] = max(out[province, column + 1], _share(pull, 4))
+            out[province, column + 1] = max(out[province, column + 1], _share(float(pull), 4))
 
 
 @inlined

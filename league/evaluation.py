@@ -9,7 +9,7 @@ from conf.schema import Config
 from envs.bots import BOTS
 from envs.engine.batch import Engine
 from envs.turns import Player
-from league.matches import play_match
+from league.matches import MatchResult, play_match
 from league.promotion import head_to_head, judge
 from league.ratings import rate
 from league.state import Conclusion, League, Snapshot, best_candidate
@@ -28,7 +28,9 @@ def evaluate(config: Config, league: League, player_for: Callable[[str], Player]
 
     def rated(snapshot: Snapshot) -> Snapshot:
         player = player_for(snapshot.name)
-        results = {bot: play_match(engine, player, BOTS[bot], settings.eval_games, seed) for bot in settings.anchors}
+        results: dict[str, MatchResult] = {
+            bot: play_match(engine, player, BOTS[bot], settings.eval_games, seed) for bot in settings.anchors
+        }
         rating = rate(results)
         summaries = {bot: result.summary() for bot, result in results.items()}
         report["snapshots"][snapshot.name] = {"rating": asdict(rating), "results": summaries}

@@ -40,7 +40,7 @@ class League(BaseModel):
     champion: Snapshot = Snapshot(member="member-0", update=0)  # at first, the untrained weights defend the title
     lead: str = "member-0"  # the best member at the last evaluation
     pending: list[Snapshot] = []  # under evaluation
-    refusals: int = 0  # evaluations since the last promotion
+    refusals: int = 0  # evaluations since the last promotion; a plateau in stage one of MEP does not count
     pool: list[Snapshot] = []
     offered: int = 0  # snapshots that have been offered to the pool
     milestones: dict[str, dict[str, Snapshot]] = {}  # by member: its early, middle and best snapshots, for stage two
@@ -56,17 +56,20 @@ class League(BaseModel):
         odds = {}
         for member in trainees(config, update):
             if member == RESPONSE:
-                trained_against = config.population.members[: config.population.size - config.population.held_out]
-                names = sorted({one.name for name in trained_against for one in self.milestones[name].values()})
-                # An opponent that it has yet to meet counts as the hardest.
-                odds[member] = by_rank(
-                    {name: self.returns.get(name, -math.inf) for name in names}, config.population.beta
-                )
+                odds[member] = self._hardest_first(config)
             elif member in config.league.exploiter_members:
                 odds[member] = {self.champion.name: 1.0}
             else:
                 odds[member] = self._mix(config, member)
         return odds
+
+    def _hardest_first(self, config: Config) -> dict[str, float]:
+        names: set[str] = set()
+        for member in config.population.members[: config.population.size - config.population.held_out]:
+            # Rollouts run ahead of the learner, and may get here before any snapshot has been rated.
+            names |= {snapshot.name for snapshot in self.milestones.get(member, {}).values()} or {member}
+        # An opponent that the response has yet to meet counts as the hardest.
+        return by_rank({name: self.returns.get(name, -math.inf) for name in sorted(names)}, config.population.beta)
 
     def _mix(self, config: Config, member: str) -> dict[str, float]:
         mix = config.league.opponents
@@ -93,8 +96,9 @@ class League(BaseModel):
     def conclude(self, config: Config, conclusion: Conclusion) -> None:
         self.pending = []
         self.champion = conclusion.champion
-        self.refusals = 0 if conclusion.promoted else self.refusals + 1
         self.lead = best_candidate(config, conclusion.rated).member
+        in_stage_one = config.population.response_after and self.lead != RESPONSE
+        self.refusals = 0 if conclusion.promoted or in_stage_one else self.refusals + 1
         for snapshot in conclusion.rated:
             slot = reservoir_slot(self.offered, config.league.pool_size, config.run.seed)
             self.offered += 1

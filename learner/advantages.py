@@ -4,8 +4,6 @@ import numpy as np
 
 from envs.board import Array
 
-_EPSILON = 1e-6
-
 
 def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float, gae_lambda: float) -> Array:
     """Generalised advantage estimates, one step per turn. All arrays are [turns], with trajectories end to end.
@@ -22,10 +20,10 @@ def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float,
     return advantage
 
 
-def relative(reward: Array, peers: Array) -> Array:
-    """Each reward less the mean of its peers, in their standard deviations. Equal `peers` labels mark a set of peers."""
+def relative(reward: Array, peers: Array, least_deviation: float = 1e-6) -> Array:
+    """Each reward less the mean of those with the same label in `peers`, in their standard deviations."""
     _, label, count = np.unique(peers, return_inverse=True, return_counts=True)
     centred = reward - (np.bincount(label, reward) / count)[label]
     deviation = np.sqrt(np.bincount(label, centred**2) / count)
-    advantage: Array = (centred / (deviation[label] + _EPSILON)).astype(np.float32)
+    advantage: Array = (centred / np.maximum(deviation[label], least_deviation)).astype(np.float32)
     return advantage

@@ -1,6 +1,6 @@
 """One minibatch's gradient, accumulated over micro-batches."""
 
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
         return torch.from_numpy(np.array(array, np.float32)).to(policy.device)
 
     turn_count, choice_count = len(minibatch.samples), max(len(minibatch.samples.log_prob), 1)
-    totals: dict[str, float] = Counter()
+    totals: dict[str, float] = defaultdict(float)
     for piece in map(minibatch.take, in_pieces(np.arange(turn_count), algo.micro_batch)):
         samples, turns = piece.samples, piece.samples.turns()
         scores = policy.score(member, turns, samples.orders)

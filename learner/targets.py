@@ -81,14 +81,16 @@ def make_targets(
         return Targets(played, relative(advantage, np.zeros(len(index)))[turn_of_row], value_target), metrics
 
     peers = turn["sequence" if algo.baseline == "group" else "power"]
-    advantage = relative(reward, peers)[turn_of_row]
+    centre = 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
+    # Where rewards tie, dividing by the deviation alone would blow the MEP bonus up to full size, whatever alpha is.
+    least = centre / 4
+    advantage = relative(reward, peers, least)[turn_of_row]
     credited = ~np.isnan(played.row["credit"])
     if credited.any():
         # An order's peers are the same unit's orders in the rest of the group, or all of the power's orders.
         unit = played.turns().province if algo.baseline == "group" else 0
-        centre = 1 / load_map(samples.map_name).tables["centres_to_win"]  # on the scale of the MEP bonus
         credit = centre * played.row["credit"] + (reward - turn["reward"])[turn_of_row]
-        advantage[credited] = relative(credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited])
+        advantage[credited] = relative(credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited], least)
     first = np.flatnonzero(samples.starts)
     is_flat = np.maximum.reduceat(turn["reward"], first) == np.minimum.reduceat(turn["reward"], first)
     metrics["flat_groups"] = float(is_flat.mean())

@@ -48,7 +48,7 @@ class Learner:
             for member, samples in batch.items()
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
-        row = {"learning_rate": learning_rate, **self._measure(probes)}
+        row: dict[str, Any] = {"reward": None, "entropy": None, "learning_rate": learning_rate, **self._measure(probes)}
         by_member = {
             member: metrics | self._train(member, targets, learning_rate, rng)
             for member, (targets, metrics) in prepared.items()

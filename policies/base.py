@@ -41,7 +41,7 @@ class Scores:
     def from_logits(
         logits: Tensor, option_choice: Tensor, chosen: Tensor, choice_row: Array, value: Tensor
     ) -> "Scores":
-        """A softmax over each choice's options. `logits` are already divided by the temperature; `chosen` indexes them."""
+        """A softmax over each choice's options. `logits` include the temperature, and `chosen` indexes them."""
         zeros = logits.new_zeros(len(chosen))
         peak = zeros.scatter_reduce(0, option_choice, logits.detach(), "amax", include_self=False)
         shifted = logits - peak.index_select(0, option_choice)

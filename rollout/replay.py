@@ -7,6 +7,7 @@ import numpy as np
 
 from conf.schema import Config, PpoConfig
 from envs.board import Array
+from rollout.corruption import drop_corrupt
 from rollout.fragments import Fragment
 from rollout.samples import Samples
 
@@ -27,7 +28,8 @@ class Replay:
         self._dropped = Counter[str]()  # turns, since the last batch
 
     def add(self, fragment: Fragment) -> None:
-        sound = {member: drop_corrupt(samples) for member, samples in fragment.samples.items()}
+        has_values = self._config.policy.name == "net"
+        sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
         self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
         self._fragments.append(replace(fragment, samples=sound))
 
@@ -64,23 +66,6 @@ class Replay:
 
 def _turn_count(fragment: Fragment) -> int:
     return sum(map(len, fragment.samples.values()))
-
-
-def drop_corrupt(samples: Samples) -> Samples:
-    """Keep only the sequences whose every turn is sound: one bad reward would spoil the advantages around it."""
-    turn = samples.turn
-    is_whole = (
-        (turn["rows"] >= 0).all()
-        and (turn["choices"] >= 0).all()
-        and (turn["rows"].sum(), turn["choices"].sum()) == (len(samples.row), len(samples.log_prob))
-    )
-    if not is_whole:
-        return replace(samples, turn=turn[:0], row=samples.row[:0], log_prob=samples.log_prob[:0])
-    bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"])
-    bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))
-    is_probability = np.isfinite(samples.log_prob) & (samples.log_prob < 1e-4)
-    bad[np.repeat(np.arange(len(turn)), turn["choices"])[~is_probability]] = True
-    return samples.take(np.flatnonzero(~np.isin(turn["sequence"], turn["sequence"][bad]))) if bad.any() else samples
 
 
 def td_errors(samples: Samples, gamma: float) -> Array:

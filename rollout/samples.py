@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from envs.board import Array
+from envs.board import Array, empty_boards
 from envs.engine.batch import Engine
 from envs.turns import Turns
 from policies.base import Decisions
@@ -56,6 +56,10 @@ class Samples:
     turn: Array  # [turns] TURN
     row: Array  # [rows] ROW
     log_prob: Array  # [choices] as the sampler gave them
+
+    @classmethod
+    def empty(cls, map_name: str) -> Self:
+        return cls(map_name, empty_boards(0), np.zeros(0, TURN), np.zeros(0, ROW), np.zeros(0, np.float32))
 
     @classmethod
     def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:

@@ -25,7 +25,7 @@ def play_trajectories(
 ) -> tuple[Samples, list[GameResult]]:
     """Advance the table by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
     games, powers = len(table.boards), len(engine.map.powers)
-    parts: list[Samples] = []  # while they are collected, a turn's reward holds its power's standing
+    parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's reward holds its power's standing
     endings: dict[int, float] = {}  # the last standing in each trajectory that ended with its game or its power
     results: list[GameResult] = []
 

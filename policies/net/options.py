@@ -152,7 +152,7 @@ def _draw(
     for slot in range(first, end):
         logit = _logit(terms, relations, allowed[slot])
         if logit > peak:
-            best, peak = slot, logit
+            best, peak = slot, float(logit)
     if temperature == 0:
         return best
     for slot in range(first, end):
@@ -166,7 +166,7 @@ def _draw(
 
 
 @inlined
-def _logit(terms: Array, relations: Array, option: int) -> float:
+def _logit(terms: Array, relations: Array, option: int) -> np.float32:
     logit = np.float32(0)
     for column in range(1 + RELATIONS):
         logit += terms[option, column] * relations[option, column]

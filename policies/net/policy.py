@@ -15,6 +15,8 @@ from policies.net.options import describe, walk
 
 def decide(net: BoardNet, turns: Turns, orders: Array, temperature: float) -> Scores:
     """Score one order per row. Rows that hold NO_ORDER are sampled first, in place."""
+    if len(orders) != len(turns.province):  # the kernels do not check bounds
+        raise ValueError(f"These turns take {len(turns.province)} orders, not {len(orders)}.")
     device = net.places.device
 
     def tensor(array: Array) -> torch.Tensor:

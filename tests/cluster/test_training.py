@@ -29,7 +29,7 @@ EVERYTHING = [
     *["league.opponents.random=6", "league.anchors=[random]", "league.eval_every=2", "league.eval_games=28"],
     *["league.gate_games=60", "league.min_rating_gain=0", "league.eval_temperature=0.1", "algo.learning_rate=0.03"],
     *["rollout.actors=2", "rollout.years=2", "env.max_year=1903", "env.curriculum=[{until_update: 1, map: pure}]"],
-    *["run.max_staleness=0", "run.final_games=7", "algo.minibatch=32", "algo.final_learning_rate=1"],
+    *["run.max_staleness=0", "run.final_games=7", "algo.minibatch=32", "run.threads=1"],
 ]
 
 
@@ -44,7 +44,9 @@ def whole_run(ray_cluster, tmp_path_factory):
 
 def test_a_run_keeps_what_the_manual_says(whole_run):
     rows = RunFolder(whole_run).metrics()
-    assert [(row["update"], row["policy_version"], row["staleness"]) for row in rows] == [(n, n, 0) for n in range(1, 9)]
+    assert [(row["update"], row["policy_version"], row["staleness"]) for row in rows] == [
+        (n, n, 0) for n in range(1, 9)
+    ]
     assert all(row["ratio_error"] < 1e-4 and row["entropy"] > 0 and np.isfinite(row["reward"]) for row in rows)
     assert all(row["population_entropy"] <= row["population_diversity"] for row in rows)
     assert np.shape(rows[-1]["pairwise_kl"]) == (3, 3)
@@ -53,7 +55,10 @@ def test_a_run_keeps_what_the_manual_says(whole_run):
     assert sum(met.values()) == pytest.approx(1)
     last = json.loads((whole_run / "evals" / "00000008.json").read_text())
     assert [name.split(".")[0] for name in last["held_out"]] == ["member-2"]
-    assert {path.suffix for path in (whole_run / "checkpoints").rglob("*.*") if path.is_file()} == {".json", ".safetensors"}
+    assert {path.suffix for path in (whole_run / "checkpoints").rglob("*.*") if path.is_file()} == {
+        ".json",
+        ".safetensors",
+    }
 
 
 def test_a_run_folder_is_an_agent_namely_its_champion(whole_run):
@@ -105,20 +110,17 @@ def test_ctrl_c_checkpoints_a_run_whose_rollouts_overlap_its_updates(whole_run, 
     assert all(np.allclose(first[name], now[name], atol=1e-5) for name in first)
 
 
-def check_language_model_run(run):
+@pytest.mark.parametrize("serving", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
+def test_a_language_model_trains_and_each_new_adapter_is_served(ray_cluster, tmp_path, serving):
+    model = build_tiny_model(tmp_path / "model", hidden_size=128, num_attention_heads=2, num_key_value_heads=2)
+    settings = ["policy=lm", "algo=grpo", f"serving={serving}", f"policy.model={model}", "policy.temperature=0.8"]
+    sizes = ["rollout.games=2", "algo.learning_rate=0.01", "algo.epochs=2", "population.size=2", "run.final_games=2"]
+    budget = ["run.max_staleness=0", "run.max_updates=3", "run.threads=1"]
+    run = train(small_config(*settings, *sizes, *budget, f"run.dir={tmp_path / 'run'}"))
     rows = RunFolder(run).metrics()
-    assert len(rows) == 3
-    # The policy moves by far more than the gap, so the replica served each new adapter and no other.
-    assert max(row["ratio_error"] for row in rows) < 1e-3
-    assert max(row["kl"] for row in rows) > 1e-3
+    assert [row["staleness"] for row in rows] == [0, 0, 0]
+    # Each update moves the policy by far more than the gap, so the replica served each new adapter and no other.
+    assert all(row["ratio_error"] < 1e-3 < row["kl"] for row in rows)
     game = diplomacy.Game()
     game.set_orders("ITALY", load_agent(run).orders(game, "ITALY"))
     assert len(game.get_orders("ITALY")) == 3
-
-
-@pytest.mark.parametrize("serving", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
-def test_a_language_model_trains_through_the_replicas(ray_cluster, tmp_path, serving):
-    model = build_tiny_model(tmp_path / "model", hidden_size=128, num_attention_heads=2, num_key_value_heads=2)
-    settings = ["policy=lm", "algo=grpo", f"serving={serving}", f"policy.model={model}", "policy.temperature=0.8"]
-    sizes = ["rollout.games=2", "algo.learning_rate=0.01", "population.size=2", "run.final_games=2"]
-    check_language_model_run(train(small_config(*settings, *sizes, "run.max_updates=3", f"run.dir={tmp_path / 'run'}")))

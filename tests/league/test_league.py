@@ -89,3 +89,18 @@ def test_an_evaluation_promotes_only_a_stronger_candidate(candidate, promoted):
     conclusion, report = evaluate(config, league, players.__getitem__)
     assert conclusion.promoted == report["gate"]["promoted"] == promoted
     assert conclusion.champion.update == (5 if promoted else 0)
+
+
+def test_stage_two_can_begin_before_any_snapshot_is_rated_and_stage_one_has_no_plateau():
+    config, league = load_config(["experiment=mep", "league.plateau=1"]), League()
+    assert list(league.odds(config, 200)["response"]) == ["member-0", "member-1", "member-2"]
+    evaluated(league, config, 25, [0] * 4)
+    assert league.reason_to_stop(config) is None
+    evaluated(league, config, 225, [0])
+    assert "no new champion" in league.reason_to_stop(config)
+
+
+@pytest.mark.parametrize("policy", ["net", "lm"])
+def test_the_mep_experiment_is_self_play_with_either_policy(policy):
+    config = load_config(["experiment=mep", f"policy={policy}"])
+    assert League().odds(config, 0) == {f"member-{number}": {"self": 1} for number in range(4)}

@@ -102,3 +102,14 @@ def test_the_net_learns_to_take_centres(algo):
     for _ in range(16):
         loop.update()
     assert centres() > before + 0.8
+
+
+def test_alpha_sets_the_size_of_the_bonus_in_groups_whose_rewards_tie():
+    sizes = []
+    for alpha in (0.001, 0.002):
+        loop = Loop(small_config("algo=grpo", "population.size=2", f"population.alpha={alpha}"))
+        samples = loop.samples()
+        samples.turn["reward"] = 0
+        targets, _ = make_targets(loop.config, loop.learner.policy, "member-0", loop.config.members, samples)
+        sizes.append(targets.advantage.std())
+    assert 0 < sizes[1] == pytest.approx(2 * sizes[0], rel=1e-3)

@@ -6,7 +6,9 @@ from policies import load_agent
 from tests.tiny_model import build_tiny_model
 
 
-@pytest.mark.parametrize(("name", "map_name"), [("pretrained", "standard"), ("pretrained", "ancmed"), ("random", "modern")])
+@pytest.mark.parametrize(
+    ("name", "map_name"), [("pretrained", "standard"), ("pretrained", "ancmed"), ("random", "modern")]
+)
 def test_agents_give_the_package_only_orders_that_it_lists(name, map_name):
     game, agent, kinds = diplomacy.Game(map_name=map_name), load_agent(name, seed=1), set()
     for _ in range(20):

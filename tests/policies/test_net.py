@@ -106,3 +106,5 @@ def test_an_order_that_was_not_offered_is_refused(net):
     turns = position(Engine(), "S1901M", {"FRANCE": ["A BUR"]}, {}, "FRANCE")
     with pytest.raises(ValueError, match="not among the options"):
         net[0].score("a", turns, turns.options[:1] + 16)
+    with pytest.raises(ValueError, match="take 1 orders, not 0"):
+        net[0].score("a", turns, turns.options[:0])

@@ -12,9 +12,10 @@ from envs.positions import state_board
 from envs.rewards import standing
 from envs.submission import submit
 from policies.base import Decisions
+from rollout.corruption import drop_corrupt
 from rollout.credit import order_credit
 from rollout.groups import play_groups
-from rollout.replay import Replay, drop_corrupt, prioritise, td_errors
+from rollout.replay import Replay, prioritise, td_errors
 from rollout.samples import Samples
 from rollout.table import Table
 from tests.loop import Loop, small_config
@@ -121,13 +122,25 @@ def test_replay_drops_and_counts_stale_fragments():
 
 
 @pytest.mark.parametrize(
-    ("column", "value"), [("reward", np.nan), ("value", np.inf), ("view", 10**6), ("log_prob", np.nan), ("log_prob", 3)]
+    ("column", "value"),
+    [
+        ("reward", np.nan),
+        ("value", np.inf),
+        ("view", 10**6),
+        ("log_prob", np.nan),
+        ("log_prob", 3),
+        ("value", np.nan),
+        ("power", 7),
+        ("power", 6),
+        ("order", 12345),
+    ],
 )
 def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, value):
     loop = Loop(small_config())
     fragment = loop.fragment()
     samples = fragment.samples["member-0"]
-    (samples.log_prob if column == "log_prob" else samples.turn[column])[0] = value
+    columns = {"log_prob": samples.log_prob, "order": samples.row["order"]}
+    (columns[column] if column in columns else samples.turn[column])[0] = value
     spoilt = int(np.flatnonzero(samples.starts)[1])
     loop.replay.add(fragment)
     batch = loop.replay.take(0)
@@ -138,7 +151,7 @@ def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, valu
 
 def test_samples_whose_columns_do_not_line_up_are_dropped_whole():
     samples = Loop(small_config()).samples()
-    assert len(drop_corrupt(replace(samples, log_prob=samples.log_prob[1:]))) == 0
+    assert len(drop_corrupt(replace(samples, log_prob=samples.log_prob[1:]), True)) == 0
 
 
 def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
@@ -152,3 +165,12 @@ def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
     assert large.mean() == pytest.approx(0.75, abs=0.02)
     assert drawn["weight"] == pytest.approx(np.where(large, 2 / 3, 2), rel=1e-2)
     assert (drawn["weight"] * drawn["reward"]).mean() == pytest.approx(3, abs=0.05)
+
+
+def test_a_fragment_in_which_the_member_never_plays_gives_an_empty_update():
+    loop = Loop(small_config("rollout.games=1", "rollout.years=1", "env.max_year=1901"))
+    table = loop.tables["member-0"] = Table.empty(1, 0)
+    table.deal(Engine(), {"random": 1})
+    table.boards["owner"][table.boards["owner"] == table.seat[0]] = -1
+    row = loop.update()
+    assert (row["turns"], row["reward"], row["ratio_error"], loop.learner.version) == (0, None, None, 1)

@@ -1,0 +1,36 @@
+"""When a run ends, its agent plays the anchors."""
+
+import ray
+
+from actors.league import evaluation_temperature
+from actors.team import Team
+from cluster.progress import Progress
+from conf.league import RESPONSE
+from conf.schema import Config
+from league.state import Snapshot
+from policies.agents import MEMBERS, load_weights
+from store.run import RunFolder
+
+
+def final_report(config: Config, run: RunFolder, team: Team, progress: Progress) -> None:
+    """The agent is read back from the folder, so that `detente eval RUN` plays the same one."""
+    checkpoint = run.latest_checkpoint()
+    assert checkpoint
+    latest = Snapshot(member=checkpoint.state["lead"], update=checkpoint.update)
+    agent = Snapshot.model_validate(run.champion() or latest)
+    if config.population.response_after and latest.member != RESPONSE:
+        progress.say(f"No best response was trained: stage two begins at update {config.population.response_after}.")
+    elif latest.member == RESPONSE != agent.member:
+        folder = checkpoint.path / MEMBERS / RESPONSE
+        progress.say(f"The best response did not become champion. To play it, give {folder} as the agent.")
+    if not config.run.final_games:
+        return
+    _, weights = load_weights(str(run.path))
+    ray.get(team.source.store.publish.remote({team.source.weights_id(agent.name): weights}))
+    temperature, results = evaluation_temperature(config), {}
+    progress.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
+    for bot in config.league.anchors:
+        result = ray.get(team.league.play_bot.remote(agent.name, bot))
+        progress.say(f"  {bot}: {result}")
+        results[bot] = result.summary()
+    run.write_json("evals/final.json", {"agent": agent.name, "temperature": temperature, "results": results})

@@ -1,0 +1,34 @@
+"""Finds samples that would crash the learner or poison its weights."""
+
+import numpy as np
+
+from envs.board import Array
+from envs.maps import load_map
+from rollout.samples import Samples
+
+
+def drop_corrupt(samples: Samples, has_values: bool) -> Samples:
+    """Keep only the sequences whose every turn is sound: one bad reward would spoil the advantages around it."""
+    turn = samples.turn
+    sizes = np.stack([turn["rows"], turn["choices"]])
+    if (sizes < 0).any() or sizes.sum(axis=1).tolist() != [len(samples.row), len(samples.log_prob)]:
+        return Samples.empty(samples.map_name)
+    bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"]) | (has_values & np.isnan(turn["value"]))
+    bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))
+    bad |= (turn["power"] < 0) | (turn["power"] >= len(load_map(samples.map_name).powers))
+    is_probability = np.isfinite(samples.log_prob) & (samples.log_prob < 1e-4)
+    bad[np.repeat(np.arange(len(turn)), turn["choices"])[~is_probability]] = True
+    if len(played := np.flatnonzero(~bad & (turn["rows"] > 0))):
+        bad[played] = ~_were_offered(samples.take(played))
+    return samples.take(np.flatnonzero(~np.isin(turn["sequence"], turn["sequence"][bad]))) if bad.any() else samples
+
+
+def _were_offered(samples: Samples) -> Array:
+    """[turns] whether each has one legal order for each of its rows."""
+    turns = samples.turns()
+    sound: Array = np.diff(turns.first_row) == samples.turn["rows"]
+    orders = np.zeros(len(turns.province), np.int32)
+    orders[sound[turns.turn_of_row]] = samples.row["order"][samples.rows_of(np.flatnonzero(sound))]
+    is_given = turns.options == np.repeat(orders, np.diff(turns.first_option))
+    sound[turns.turn_of_row[~np.logical_or.reduceat(is_given, turns.first_option[:-1])]] = False
+    return sound
