@@ -1,7 +1,8 @@
 # @package _global_
 # The recipe of `pretrained`: one net, mostly against the DumbBots, within an hour on two cores.
 run:
-  max_minutes: 45
+  max_updates: 1800
+  max_minutes: 55
   checkpoint_every: 200
   final_games: 210
 env:

@@ -21,7 +21,7 @@ from rollout.table import Table
 from tests.loop import Loop, small_config
 
 
-@pytest.mark.parametrize("opponent", ["greedy", "self"])
+@pytest.mark.parametrize("opponent", ["random", "self"])
 def test_a_trajectorys_rewards_add_up_to_its_change_in_standing(opponent):
     loop = Loop(small_config("env.max_year=1904", "rollout.years=2"), opponent)
     engine, reward = Engine(), loop.config.reward
