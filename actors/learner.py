@@ -13,6 +13,7 @@ from league.state import Snapshot
 from learner.update import Learner
 from policies.base import Weights
 from rollout.replay import Batch
+from rollout.samples import Samples
 
 
 class LearnerActor:
@@ -23,6 +24,13 @@ class LearnerActor:
     def start(self, config: Config, first_weights: Weights | None) -> None:
         """Not the constructor, whose errors Ray reports only as the actor's death."""
         self._learner = Learner(config, first_weights)
+
+    def begin_warm_start(self, demonstrations: Samples) -> None:
+        self._warm_start = self._learner.warm_start(demonstrations)
+
+    def warm_start_step(self) -> dict[str, float] | None:
+        """None once it is over."""
+        return next(self._warm_start, None)
 
     def restore(self, version: int, weights: dict[str, Weights], optimiser_state: dict[str, Array]) -> None:
         self._learner.restore(version, weights, optimiser_state)

@@ -58,9 +58,9 @@ def _one_seed(folder: Path, seed: int) -> dict[str, float]:
     # Other seeds, so that these opponents share no first weights or games with the agents that they judge.
     without = _train(plain, STAGE_ONE, *ONE_STAGE, f"run.seed={seed + 100}")
 
-    # Stage one also scores each turn under every member, and stage two also plays the opponent's turn.
+    # Stage one also scores each turn under the other members, and stage two also plays the opponent's turn.
     population_turns = sum(row["turns"] for row in with_bonus[:STAGE_ONE])
-    passes = population_turns * (PASSES + SIZE) + sum(row["turns"] for row in with_bonus[STAGE_ONE:]) * (PASSES + 1)
+    passes = population_turns * (PASSES + SIZE - 1) + sum(row["turns"] for row in with_bonus[STAGE_ONE:]) * (PASSES + 1)
     updates = round(passes / (PASSES * population_turns / (SIZE * STAGE_ONE)))
     self_play = _train(alone, updates, *ONE_STAGE, "population.size=1", f"run.seed={seed}")
 

@@ -10,29 +10,29 @@ from pathlib import Path
 
 import ray
 
-from actors.team import Team, start_team
+from actors.team import start_team
 from cluster.final_report import final_report
+from cluster.first_weights import inherited_weights, warm_start
 from cluster.local import connect
 from cluster.progress import Progress
 from cluster.saving import RunState, unpack
 from cluster.training import Training
 from conf.schema import Config
-from envs.bots import BOTS
 from envs.errors import InputError
-from policies.agents import load_weights
-from policies.base import Weights
+from policies.agents import load_player
+from rollout.demonstrations import demonstrations
 from serving.client import plain_input_errors
 from serving.replicas import require_backend
 from store.run import RunFolder
-
-_ARCHITECTURE = ("name", "width", "board_layers", "seat_layers", "order_width", "model", "lora_rank", "lora_alpha")
 
 
 def train(config: Config) -> Path:
     """Train, or resume, and return the run's folder. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
     config = _with_model_at_hand(config)
     run = RunFolder(_run_dir(config))
-    first_weights = None if run.checkpoint_updates() else _first_weights(config)
+    _check_continuation(config)
+    is_new = not run.checkpoint_updates()
+    first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
     with run.open(config), Progress() as progress:
         checkpoint = run.latest_checkpoint()
         state = unpack(config, checkpoint) if checkpoint else RunState()
@@ -40,10 +40,18 @@ def train(config: Config) -> Path:
         progress.say(f"Run folder: {run.path}")
         with connect() as dashboard, plain_input_errors(), start_team(config, state.league) as team:
             progress.say(f"Ray dashboard: {dashboard}")
-            _prepare(config, team, state, first_weights)
+            warming = [rollout.warm_up.remote() for rollout in team.rollouts]
+            ray.get(team.learner.start.remote(config, first_weights))
             if checkpoint:
+                ray.get(team.learner.restore.remote(state.update, state.members, state.optimiser))
                 progress.say(f"Resumed at update {state.update}")
+            elif shown:
+                warm_start(run, team, shown, progress)
+            snapshots = {team.source.weights_id(name): weights for name, weights in state.snapshots.items()}
+            ray.get([team.learner.publish.remote(), team.source.store.publish.remote(snapshots), *warming])
             training = Training(config, run, team, state, progress)
+            if shown:
+                training.checkpoint()
             with _deferred_interrupt() as interrupted:
                 reason = training.run(interrupted)
             if reason is None:
@@ -81,33 +89,12 @@ def _with_model_at_hand(config: Config) -> Config:
     return config.model_copy(update={"policy": config.policy.model_copy(update={"model": str(folder)})})
 
 
-def _first_weights(config: Config) -> Weights | None:
-    agent = config.run.init_from
-    if agent is None:
-        return None
-    if agent in BOTS:
-        raise InputError(
-            f"run.init_from={agent} is a bot, which has no weights. Give a run, a checkpoint or pretrained."
-        )
-    policy, weights = load_weights(agent)
-    theirs, ours = policy.model_dump(), config.policy.model_dump()
-    keys = _ARCHITECTURE if weights else ("name", "model")
-    if needed := [key for key in keys if theirs.get(key) != ours.get(key)]:
-        remedy = (
-            f"policy={policy.name}" if "name" in needed else " ".join(f"policy.{key}={theirs[key]}" for key in needed)
-        )
-        raise InputError(f"run.init_from={agent} has another architecture. Add {remedy}")
-    return weights
-
-
-def _prepare(config: Config, team: Team, state: RunState, first_weights: Weights | None) -> None:
-    """Bring the actors to `state`."""
-    warming = [rollout.warm_up.remote() for rollout in team.rollouts]
-    ray.get(team.learner.start.remote(config, first_weights))
-    if state.update:
-        ray.get(team.learner.restore.remote(state.update, state.members, state.optimiser))
-    snapshots = {team.source.weights_id(name): weights for name, weights in state.snapshots.items()}
-    ray.get([team.learner.publish.remote(), team.source.store.publish.remote(snapshots), *warming])
+def _check_continuation(config: Config) -> None:
+    if config.algo.name == "grpo" and config.algo.continuation != "policy":
+        try:
+            load_player(config.algo.continuation)
+        except InputError as error:
+            raise InputError(f"algo.continuation must be `policy` or an agent. {error}") from None
 
 
 @contextmanager

@@ -35,7 +35,7 @@ class Training:
             metrics, results = pipeline.step(self._share_spent(reproducible=config.run.max_staleness == 0))
             before, self._seconds = self._seconds, time.monotonic() - started
             row = {"update": pipeline.version, "policy_version": pipeline.version, "seconds": self._seconds, **metrics}
-            row["decisions_per_second"] = metrics["decisions"] / (self._seconds - before)
+            row |= {f"{count}_per_second": row[count] / (self._seconds - before) for count in ("decisions", "tokens")}
             self._run.append_metrics(row)
             spent = self._share_spent()
             self._progress.update(row, spent, self._seconds * (1 - spent) / spent)
@@ -46,14 +46,14 @@ class Training:
             if config.league.eval_every and pipeline.version % config.league.eval_every == 0:
                 self._conclude_evaluation()
                 self._begin_evaluation()
-                self._checkpoint()  # a champion is a checkpoint
+                self.checkpoint()  # a champion is a checkpoint
             elif pipeline.version % config.run.checkpoint_every == 0:
-                self._checkpoint()
+                self.checkpoint()
             in_use = pipeline.snapshots_in_use() | set(self._league.snapshots())
             # Waited for, or it could overtake the next publication and drop it.
             ray.get(self._team.source.store.retain.remote(set(map(self._team.source.weights_id, in_use))))
         if self._saved != pipeline.version:
-            self._checkpoint()
+            self.checkpoint()
         return reason
 
     def close(self) -> None:
@@ -94,7 +94,7 @@ class Training:
         if conclusion.promoted:
             self._run.set_champion(conclusion.champion.model_dump() | {"reason": gate["reason"]})
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         team, update = self._team, self._pipeline.version
         league, (members, optimiser) = ray.get([team.league.state.remote(), team.learner.state.remote()])
         names = list(league.snapshots())

@@ -21,10 +21,18 @@ class LmConfig(Section):
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, ge=0.01, le=2)
     """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
+    prompt: Literal["board", "own"] = "board"
+    """`own` leaves the other powers' units and centres out of the prompt, which makes it a third as long."""
+    constrained: bool = True
+    """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
+    answer_tokens: int = Field(128, ge=1, le=16384)
+    """The longest unconstrained answer."""
     max_tokens: int = Field(2048, ge=16, le=32768)
     """The most tokens that a prompt and its orders may take. The model's own context may lower it."""
     pack_tokens: int = Field(2048, ge=1, le=16384)
-    """About how many tokens share a forward pass. It changes the speed, and the result only by rounding."""
+    """The most tokens in a pass, unless one turn has more. It bounds memory, and changes results only by rounding."""
+    gradient_checkpointing: bool = False
+    """Keep only each layer's input for the backward pass, at the price of one more forward pass."""
 
 
 class ServingConfig(Section):

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from conf.base import Section
 from conf.language_model import LmConfig, ServingConfig
-from conf.league import RESPONSE, BotName, LeagueConfig, PopulationConfig
+from conf.league import RESPONSE, LeagueConfig, PopulationConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]
@@ -31,6 +31,8 @@ class RunConfig(Section):
     """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
     init_from: str | None = None
     """An agent whose weights every member starts from."""
+    probe_turns: int = Field(64, ge=1)
+    """Turns of each member's batch on which `ratio_error` and the population's entropy are measured."""
     final_games: int = Field(140, ge=0)
     """Games against each of `league.anchors` when the run ends."""
     notes: str = ""
@@ -131,7 +133,7 @@ class AlgoConfig(Section):
     minibatch: int = Field(256, ge=1)
     """Turns per optimiser step."""
     micro_batch: int = Field(144, ge=1)
-    """Turns per forward pass. It changes memory and speed, but not the gradient."""
+    """The most turns in a forward pass. It changes memory and speed, but not the gradient."""
 
 
 class PpoConfig(AlgoConfig):
@@ -150,8 +152,8 @@ class GrpoConfig(AlgoConfig):
     """Turns sampled from each position."""
     horizon: int = Field(2, ge=1, le=100)
     """Each fork runs until centres have changed hands this many times."""
-    continuation: Literal["policy"] | BotName = "greedy"
-    """Who plays the power in a fork after its sampled turn."""
+    continuation: str = Field("greedy", min_length=1)
+    """Who plays the power in a fork after its sampled turn: `policy`, or any agent, such as a bot or `pretrained`."""
     baseline: Literal["group", "power"] = "group"
     """Advantages are relative to the group, or to the power's samples in the batch."""
     credit: Literal["turn", "order"] = "turn"
@@ -176,6 +178,25 @@ class ReplayConfig(Section):
     """How fully importance weights undo that bias."""
 
 
+class WarmStartConfig(Section):
+    agent: str | None = Field(None, min_length=1)
+    """Before the first update, learn to imitate this agent as it plays itself."""
+    games: tuple[str, ...] = ()
+    """Or imitate the players of these saved games: files, or folders of them."""
+    turns: int = Field(512, ge=1, le=1_000_000)
+    """The most turns to learn from."""
+    epochs: int = Field(1, ge=1)
+    """Passes over them, in steps of `algo.minibatch` turns."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """Default: `algo.learning_rate`."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.agent and self.games:
+            raise ValueError("set warm_start.agent or warm_start.games, not both")
+        return self
+
+
 class Config(Section):
     run: RunConfig = RunConfig()
     env: EnvConfig = EnvConfig()
@@ -185,6 +206,7 @@ class Config(Section):
     serving: ServingConfig = ServingConfig()
     rollout: RolloutConfig = RolloutConfig()
     replay: ReplayConfig = ReplayConfig()
+    warm_start: WarmStartConfig = WarmStartConfig()
     population: PopulationConfig = PopulationConfig()
     league: LeagueConfig = LeagueConfig()
 
@@ -200,6 +222,9 @@ class Config(Section):
             raise ValueError("replay.priority needs TD errors from the sampler, so policy=net and algo=ppo")
         if self.algo.name == "grpo" and self.algo.kl and self.policy.name == "net":
             raise ValueError("algo.kl needs a base model, so policy=lm")
+        is_free = self.policy.name == "lm" and not self.policy.constrained
+        if is_free and self.algo.name == "grpo" and self.algo.credit == "order":
+            raise ValueError("algo.credit=order needs to know each order's tokens, so policy.constrained=true")
         if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
             raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
         return self

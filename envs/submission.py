@@ -11,7 +11,22 @@ from envs.engine.phases import retreat_goal
 from envs.engine.rules import can_build_in, manned_seas, province_of, surplus_centres
 from envs.maps import GameMap
 from envs.notation import parse_order
-from envs.orders import BUILD, DISBAND, NO_ORDER, kind_of, piece_of
+from envs.orders import (
+    BUILD,
+    DISBAND,
+    HOLD,
+    MOVE,
+    MOVE_VIA,
+    NO_ORDER,
+    SUPPORT_MOVE,
+    WAIVE,
+    destination_of,
+    kind_of,
+    make_order,
+    piece_of,
+    target_of,
+)
+from envs.turns import Turns
 
 
 @inlined
@@ -63,3 +78,38 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
         if not accepted:
             refused.setdefault(name, []).append(text)
     return orders, refused
+
+
+def read_turn(turns: Turns, turn: int, texts: Iterable[str]) -> tuple[Array, Array]:
+    """[rows] one turn's orders from its texts, and whether each stands in for one that is missing or illegal.
+
+    Such a unit holds, or disbands if it must. In winter a kept unit or a waived site needs no text, so it counts only
+    if some text was refused.
+    """
+    view, power = turns.views[turns.view_index[turn]], turns.map.powers[turns.power[turn]]
+    submitted, refused = submit(turns.map, view, {power: texts})
+    rows = turns.rows(turn)
+    options = [turns.options_of(row).tolist() for row in rows]
+    orders = [
+        _as_offered(turns.map, int(submitted[turns.province[row]]), own) for row, own in zip(rows, options, strict=True)
+    ]
+    invalid = np.array([order == NO_ORDER and (view["phase"] != WINTER or bool(refused)) for order in orders], bool)
+    owed = -turns.quota[turn] - sum(kind_of(order) == DISBAND for order in orders)
+    for row in reversed(range(len(rows))):
+        if orders[row] == NO_ORDER:
+            kinds = (DISBAND,) if owed > 0 or is_retreats(view["phase"]) else (HOLD, WAIVE)
+            orders[row] = next(option for option in options[row] if kind_of(option) in kinds)
+            invalid[row] |= owed > 0
+            owed -= 1
+    return np.array(orders, np.int32), invalid
+
+
+def _as_offered(game_map: GameMap, order: int, options: list[int]) -> int:
+    """People leave out `VIA` where only a convoy could do, and name a coast in a support or do not."""
+    piece, target, end = piece_of(order), target_of(order), destination_of(order)
+    forms = {
+        MOVE: make_order(MOVE_VIA, piece, 0, end),
+        MOVE_VIA: make_order(MOVE, piece, 0, end),
+        SUPPORT_MOVE: make_order(SUPPORT_MOVE, piece, target, int(game_map.tables["province"][end])),
+    }
+    return next((form for form in (order, forms.get(kind_of(order), order)) if form in options), NO_ORDER)

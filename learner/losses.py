@@ -24,9 +24,14 @@ class Choices(NamedTuple):
     weight: Tensor
 
 
+def _log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
+    """Always finite. One that had to be made so carries no gradient."""
+    return (log_prob - other).nan_to_num(0).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+
+
 def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tuple[Tensor, Metrics]:
-    """The clipped objective per choice, with an entropy bonus."""
-    log_ratio = (choices.log_prob - choices.sampler_log_prob).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+    """The clipped objective per choice, with an entropy bonus. The ratio to the sampler corrects for staleness."""
+    log_ratio = _log_ratio(choices.log_prob, choices.sampler_log_prob)
     ratio = log_ratio.exp()
     clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
     objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
@@ -62,6 +67,6 @@ def grpo_loss(
     loss, metrics = policy_loss(choices, choice_count, config)
     if base_log_prob is None:
         return loss, metrics
-    log_ratio = (base_log_prob - choices.log_prob).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+    log_ratio = _log_ratio(base_log_prob, choices.log_prob)
     base_kl = (choices.weight * (log_ratio.exp() - 1 - log_ratio)).sum() / choice_count
     return loss + config.kl * base_kl, {**metrics, "base_kl": base_kl}

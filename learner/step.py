@@ -1,4 +1,4 @@
-"""One minibatch's gradient, accumulated over micro-batches."""
+"""One minibatch's gradient, accumulated over micro-batches, and the step that follows."""
 
 from collections import defaultdict
 
@@ -8,8 +8,11 @@ import torch
 from conf.schema import GrpoConfig, PpoConfig
 from envs.board import Array
 from learner.losses import Choices, grpo_loss, ppo_loss
-from learner.targets import Targets, in_pieces
+from learner.pieces import in_pieces
+from learner.targets import Targets
 from policies.base import Policy
+
+_NO_ADVANTAGE = 1e-6  # what rounding leaves of tied rewards
 
 
 def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets) -> dict[str, float]:
@@ -18,28 +21,51 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
     def tensor(array: Array) -> torch.Tensor:
         return torch.from_numpy(np.array(array, np.float32)).to(policy.device)
 
-    turn_count, choice_count = len(minibatch.samples), max(len(minibatch.samples.log_prob), 1)
+    samples, is_useful = minibatch.samples, _has_gradient(algo, minibatch)
+    turn_count, choice_count = len(samples), max(len(samples.log_prob), 1)
     totals: dict[str, float] = defaultdict(float)
-    for piece in map(minibatch.take, in_pieces(np.arange(turn_count), algo.micro_batch)):
-        samples, turns = piece.samples, piece.samples.turns()
-        scores = policy.score(member, turns, samples.orders)
-        weight = samples.turn["weight"]
+    for piece in in_pieces(policy, samples, np.flatnonzero(is_useful), algo.micro_batch):
+        scores, turn = piece.score(policy, member), piece.samples.turn
         choices = Choices(
             log_prob=scores.log_prob,
-            sampler_log_prob=tensor(samples.log_prob),
+            sampler_log_prob=tensor(piece.samples.log_prob),
             entropy=scores.entropy,
-            advantage=tensor(piece.advantage[scores.choice_row]),
-            weight=tensor(np.repeat(weight, samples.turn["choices"])),
+            advantage=tensor(minibatch.advantage[samples.rows_of(piece.index)][scores.choice_row]),
+            weight=tensor(np.repeat(turn["weight"], turn["choices"])),
         )
         if algo.name == "ppo":
-            value = scores.value, tensor(piece.value), tensor(weight)
+            value = scores.value, tensor(minibatch.value[piece.index]), tensor(turn["weight"])
             loss, metrics = ppo_loss(choices, *value, choice_count, turn_count, algo)
         else:
             with torch.no_grad():
-                base = policy.score(None, turns, samples.orders).log_prob if algo.kl else None
+                base = piece.score(policy, None).log_prob if algo.kl else None
             loss, metrics = grpo_loss(choices, base, choice_count, algo)
         if loss.requires_grad:  # it does not where every order was forced
             loss.backward()
         for name, metric in metrics.items():
             totals[name] += metric.item()
-    return dict(totals)
+
+    # Skipping must not bias the metrics. The sampler's surprise estimates the entropy of the choices left out.
+    skipped = samples.log_prob[np.repeat(~is_useful, samples.turn["choices"])]
+    totals["entropy"] -= float(skipped.sum()) / choice_count
+    for name in totals.keys() & {"kl", "clip_fraction"}:
+        totals[name] *= choice_count / max(choice_count - len(skipped), 1)
+    return {**totals, "skipped_turns": float(1 - is_useful.mean())}
+
+
+def _has_gradient(algo: PpoConfig | GrpoConfig, minibatch: Targets) -> Array:
+    """[turns]. Where the advantage is the loss's only term, a turn that has none needs no pass."""
+    rows = minibatch.samples.turn["rows"]
+    if algo.name == "ppo" or algo.entropy or algo.kl:
+        return np.ones(len(rows), bool)
+    has_advantage: Array = np.logical_or.reduceat(~(abs(minibatch.advantage) < _NO_ADVANTAGE), np.cumsum(rows) - rows)
+    return has_advantage
+
+
+def descend(optimiser: torch.optim.Optimizer, max_norm: float, member: str) -> float:
+    """Clip the gradient, take the step, and return the norm that the gradient had."""
+    norm = torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_norm)
+    if not norm.isfinite():
+        raise FloatingPointError(f"The gradient of {member} is not finite. Lower algo.learning_rate.")
+    optimiser.step()
+    return norm.item()

@@ -1,6 +1,7 @@
 """From a member's samples to what the losses need: rewards with the MEP bonus, advantages and value targets."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from envs.board import MAX_LOCATIONS, Array
 from envs.maps import load_map
 from learner.advantages import gae, relative
 from learner.mep import mep_bonus
-from policies.base import Policy, Scores
+from learner.pieces import in_pieces
+from policies.base import Policy
 from rollout.samples import Samples
 
 
@@ -25,37 +27,28 @@ class Targets:
         return Targets(self.samples.take(index), self.advantage[self.samples.rows_of(index)], self.value[index])
 
 
-def in_pieces(index: Array, size: int) -> Iterator[Array]:
-    return (index[start : start + size] for start in range(0, len(index), size))
+@torch.no_grad()
+def _order_log_probs(policy: Policy, member: str, population: Sequence[str], samples: Samples, size: int) -> Array:
+    """[members, rows]. An order's log-probability is the sum over its choices.
+
+    The sampler has given the acting member's, so that member needs a pass only if it is alone.
+    """
+    scored = [other for other in population if other != member] or [member]
+    log_probs = np.zeros((len(population), len(samples.row)))
+    for piece in in_pieces(policy, samples, np.arange(len(samples)), size):
+        scores, rows = [piece.score(policy, one) for one in scored], samples.rows_of(piece.index)
+        by_choice = [piece.samples.log_prob, *(one.log_prob.cpu().numpy() for one in scores)][: len(population)]
+        log_probs[:, rows] = [np.bincount(scores[0].choice_row, one, minlength=len(rows)) for one in by_choice]
+    return log_probs
 
 
 @torch.no_grad()
-def _score_all(
-    policy: Policy, members: Sequence[str], samples: Samples, index: Array, size: int
-) -> Iterator[tuple[Samples, list[Scores]]]:
-    for piece in map(samples.take, in_pieces(index, size)):
-        turns = piece.turns()
-        yield piece, [policy.score(member, turns, piece.orders) for member in members]
-
-
-def _order_log_probs(policy: Policy, members: Sequence[str], samples: Samples, index: Array, size: int) -> Array:
-    """[members, rows]. An order's log-probability is the sum over its choices."""
-    return np.hstack(
-        [
-            [np.bincount(one.choice_row, one.log_prob.cpu().numpy(), minlength=len(piece.row)) for one in scores]
-            for piece, scores in _score_all(policy, members, samples, index, size)
-        ]
-    )
-
-
 def _values(policy: Policy, member: str, samples: Samples, size: int) -> Array:
     """The sampler's values, and the learner's where the sampler had none."""
     value = samples.turn["value"].copy()
     for kind in (samples.turn["rows"] > 0, samples.turn["rows"] == 0):
-        index = np.flatnonzero(kind & np.isnan(value))
-        if len(index):
-            pieces = _score_all(policy, [member], samples, index, size)
-            value[index] = torch.cat([scores[0].value for _, scores in pieces]).cpu().numpy()
+        for piece in in_pieces(policy, samples, np.flatnonzero(kind & np.isnan(value)), size):
+            value[piece.index] = piece.score(policy, member).value.cpu().numpy()
     return value
 
 
@@ -70,8 +63,10 @@ def make_targets(
     reward = turn["reward"].copy()
     metrics = {"reward": float(np.average(reward[index], weights=played.turn["weight"]))}
     if config.population.alpha and member in population:
-        log_probs = _order_log_probs(policy, population, samples, index, algo.micro_batch)
+        started = time.perf_counter()
+        log_probs = _order_log_probs(policy, member, population, played, algo.micro_batch)
         reward[index] += mep_bonus(log_probs, turn_of_row, config.population.alpha)
+        metrics["mep_seconds"] = time.perf_counter() - started
 
     if algo.name == "ppo":
         value = _values(policy, member, samples, algo.micro_batch)

@@ -1,7 +1,9 @@
 """The learner: it owns the members' weights and optimisers, and turns each batch into the next policy version."""
 
+import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,14 @@ import torch
 
 from conf.schema import Config
 from envs.board import Array
+from learner.imitation import imitate
 from learner.mep import measure_population
-from learner.step import backward
+from learner.pieces import Piece, minibatches, piece_of, shuffle_by_view
+from learner.step import backward, descend
 from learner.targets import Targets, make_targets
 from policies.base import Weights, get_weights, set_weights
 from policies.kinds import make_policy
 from rollout.samples import Samples
-
-_PROBE_TURNS = 64  # at most, for the metrics that need extra forward passes
 
 
 class Learner:
@@ -33,13 +35,21 @@ class Learner:
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
 
+    def warm_start(self, demonstrations: Samples) -> Iterator[dict[str, float]]:
+        """Before any update, train every member to imitate. Yields each step's metrics."""
+        first, *others = self.config.members
+        yield from imitate(self.config, self.policy, first, demonstrations)
+        for member in others:
+            set_weights(self.policy, member, get_weights(self.policy, first))
+        self._history = {0: self._snapshot(self.config.members)}
+
     @property
     def weights(self) -> dict[str, Weights]:
         return self._history[self.version]
 
     def update(self, batch: Mapping[str, Samples], progress: float) -> dict[str, Any]:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
-        config, algo = self.config, self.config.algo
+        config, algo, started = self.config, self.config.algo, time.perf_counter()
         rng = np.random.default_rng([config.run.seed, self.version])
         learning_rate = algo.learning_rate * (1 - (1 - algo.final_learning_rate) * progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
@@ -48,20 +58,21 @@ class Learner:
             for member, samples in batch.items()
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
-        row: dict[str, Any] = {"reward": None, "entropy": None, "learning_rate": learning_rate, **self._measure(probes)}
+        row: dict[str, Any] = dict.fromkeys(("reward", "policy_loss", "entropy", "kl", "clip_fraction"))
+        row |= {"learning_rate": learning_rate, **self._measure(probes)}
         by_member = {
             member: metrics | self._train(member, targets, learning_rate, rng)
             for member, (targets, metrics) in prepared.items()
         }
         row |= _means(list(by_member.values()))
-        row["turns"] = sum(len(targets.samples) for targets, _ in prepared.values())
-        row["decisions"] = sum(len(targets.samples.row) for targets, _ in prepared.values())
+        row["mep_seconds"] = sum(metrics.get("mep_seconds", 0) for metrics in by_member.values())
+        row |= _counts([targets.samples for targets, _ in prepared.values()])
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
 
         self._history[self.version + 1] = self.weights | self._snapshot(list(batch))
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
-        return row
+        return row | {"learner_seconds": time.perf_counter() - started}
 
     def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}
@@ -71,50 +82,49 @@ class Learner:
         optimiser.param_groups[0]["lr"] = learning_rate
         steps = []
         for _ in range(algo.epochs):
-            order = _shuffle_by_view(targets.samples, rng)
-            # Equal parts, because a short last minibatch would take a full step on little evidence.
-            for index in np.array_split(order, max(round(len(order) / algo.minibatch), 1)):
+            for index in minibatches(targets.samples, algo.minibatch, rng):
                 optimiser.zero_grad()
                 metrics = backward(algo, self.policy, member, targets.take(index))
-                norm = torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], algo.max_grad_norm)
-                if not norm.isfinite():
-                    raise FloatingPointError(f"The gradient of {member} is not finite. Lower algo.learning_rate.")
-                optimiser.step()
-                steps.append(metrics | {"grad_norm": norm.item()})
+                steps.append(metrics | {"grad_norm": descend(optimiser, algo.max_grad_norm, member)})
         return _means(steps)
 
-    def _probe(self, samples: Samples, rng: np.random.Generator) -> Samples:
+    def _probe(self, samples: Samples, rng: np.random.Generator) -> Piece:
         """A few turns that have choices, all from the newest version in the batch."""
-        order = _shuffle_by_view(samples, rng)
+        order = shuffle_by_view(samples, rng)
         turn = samples.turn[order]
         eligible = order[(turn["version"] == turn["version"].max()) & (turn["choices"] > 0)]
-        return samples.take(eligible[: min(_PROBE_TURNS, self.config.algo.micro_batch)])
+        return piece_of(samples, eligible[: self.config.run.probe_turns])
 
     @torch.no_grad()
-    def _measure(self, probes: Mapping[str, Samples]) -> dict[str, Any]:
-        probes = {member: probe for member, probe in probes.items() if len(probe)}
+    def _measure(self, probes: Mapping[str, Piece]) -> dict[str, Any]:
+        """With the weights that played each probe, so that staleness cannot pass for a gap from the sampler."""
+        probes = {member: probe for member, probe in probes.items() if len(probe.samples)}
         if not probes:
             return dict.fromkeys(("ratio_error", "population_entropy", "population_diversity", "pairwise_kl"))
-        option_log_probs = []
-        for probe in probes.values():
-            turns = probe.turns()
-            scores = [self.policy.score(member, turns, probe.orders) for member in self.config.population.members]
-            option_log_probs.append(torch.stack([one.option_log_prob for one in scores]))
-        choice_count = sum(len(probe.log_prob) for probe in probes.values())
+        members, option_log_probs, gaps = self.config.population.members, [], []
+        for member, probe in probes.items():
+            scored = list(dict.fromkeys([*members, member]))
+            with self._as_of(probe.samples.turn["version"][0], scored):
+                scores = {one: probe.score(self.policy, one) for one in scored}
+            option_log_probs.append(torch.stack([scores[one].option_log_prob for one in members]))
+            gaps.append(np.abs(scores[member].log_prob.cpu().numpy() - probe.samples.log_prob).max())
+        choice_count = sum(len(probe.samples.log_prob) for probe in probes.values())
         population = measure_population(torch.cat(option_log_probs, dim=1), choice_count)
         return {
-            "ratio_error": max(self._ratio_error(member, probe) for member, probe in probes.items()),
+            "ratio_error": float(np.max(gaps)),
             "population_entropy": population.entropy,
             "population_diversity": population.diversity,
             "pairwise_kl": population.kl.tolist(),
         }
 
-    def _ratio_error(self, member: str, probe: Samples) -> float:
-        """The largest gap between the sampler's log-probability of a choice and ours, under the same weights."""
-        set_weights(self.policy, member, self._history[probe.turn["version"][0]][member])
-        log_prob = self.policy.score(member, probe.turns(), probe.orders).log_prob.cpu().numpy()
-        set_weights(self.policy, member, self.weights[member])
-        return float(np.abs(log_prob - probe.log_prob).max())
+    @contextmanager
+    def _as_of(self, version: int, members: Sequence[str]) -> Iterator[None]:
+        moved = [member for member in members if self._history[version][member] is not self.weights[member]]
+        for member in moved:
+            set_weights(self.policy, member, self._history[version][member])
+        yield
+        for member in moved:
+            set_weights(self.policy, member, self.weights[member])
 
     def optimiser_state(self) -> dict[str, Array]:
         """Adam's moments, as `member/parameter/moment`."""
@@ -136,10 +146,17 @@ class Learner:
         self._history = {version: self._snapshot(self.config.members)}
 
 
-def _shuffle_by_view(samples: Samples, rng: np.random.Generator) -> Array:
-    """Turns on one view stay together, so that they share its encoding or its prompt."""
-    return np.argsort(rng.permutation(len(samples.views))[samples.turn["view"]], kind="stable")
+def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
+    decisions = sum(len(samples.row) for samples in batches)
+    return {
+        "turns": sum(map(len, batches)),
+        "decisions": decisions,
+        "tokens": sum(int(samples.turn["tokens"].sum()) for samples in batches),
+        "invalid_rate": sum(int(samples.row["invalid"].sum()) for samples in batches) / max(decisions, 1),
+    }
 
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: float(np.mean([row[name] for row in rows])) for name in (rows[0] if rows else ())}
+    """Of each metric, over the rows that have it."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}

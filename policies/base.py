@@ -4,9 +4,11 @@ A *choice* picks one of at least two allowed options: an order for the board net
 Each belongs to a row of `Turns`, and they come in row order. A row may have none.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -24,6 +26,9 @@ class Decisions:
     choice_row: Array  # [choices]
     log_prob: Array  # [choices] float32
     value: Array  # [turns] float32; NaN from a sampler without a value head
+    tokens: Array | int = 0  # [turns] the length of a language model's answer
+    written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] a free answer's tokens, or none
+    invalid: Array | bool = False  # [rows] a free answer gave it no legal order, so it got its default
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,7 @@ class Scores:
     log_prob: Tensor  # [choices]
     entropy: Tensor  # [choices]
     value: Tensor  # [turns]
-    option_log_prob: Tensor  # [options] of every option that each choice allowed
-    option_choice: Tensor  # [options] the choice that each belongs to
+    option_log_prob: Tensor  # [options] of all that the choices allowed; for free answers, only under `no_grad`
 
     @staticmethod
     def from_logits(
@@ -48,7 +52,7 @@ class Scores:
         log_total = zeros.index_add(0, option_choice, shifted.exp()).log()
         log_probs = shifted - log_total.index_select(0, option_choice)
         entropy = zeros.index_add(0, option_choice, -log_probs.exp() * log_probs)
-        return Scores(choice_row, log_probs.index_select(0, chosen), entropy, value, log_probs, option_choice)
+        return Scores(choice_row, log_probs.index_select(0, chosen), entropy, value, log_probs)
 
 
 class Sampler(Protocol):
@@ -71,8 +75,14 @@ class Policy(Protocol):
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         """What training changes. The names are the same for every member, and are the keys of `Weights`."""
 
-    def score(self, member: str | None, turns: Turns, orders: Array) -> Scores:
-        """Score one order per row. `None` is the base model. A turn with no rows still gets a value."""
+    def packs(self, turns: Turns) -> Sequence[Array]:
+        """The turns' indices, in parts that each fit in memory."""
+
+    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
+        """Score one order per row, or the tokens that were freely `written` for each turn.
+
+        `None` is the base model. A turn with no rows still gets a value.
+        """
 
 
 def get_weights(policy: Policy, member: str) -> Weights:

@@ -11,7 +11,8 @@ def drop_corrupt(samples: Samples, has_values: bool) -> Samples:
     """Keep only the sequences whose every turn is sound: one bad reward would spoil the advantages around it."""
     turn = samples.turn
     sizes = np.stack([turn["rows"], turn["choices"]])
-    if (sizes < 0).any() or sizes.sum(axis=1).tolist() != [len(samples.row), len(samples.log_prob)]:
+    lines_up = sizes.sum(axis=1).tolist() == [len(samples.row), len(samples.log_prob)]
+    if (sizes < 0).any() or not lines_up or len(samples.written) not in (0, len(samples.log_prob)):
         return Samples.empty(samples.map_name)
     bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"]) | (has_values & np.isnan(turn["value"]))
     bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))

@@ -1,20 +1,23 @@
 """Samples for GRPO: from each game's position, a group of turns by one power, each played out in its own fork."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
 from conf.schema import Config, GrpoConfig
 from envs.board import WINTER, Array
-from envs.bots import BOTS
 from envs.chance import derive
 from envs.engine.batch import Engine
 from envs.rewards import standing
 from envs.turns import Player
+from policies.agents import load_player
 from policies.base import Sampler
 from rollout.credit import order_credit
 from rollout.samples import Samples
 from rollout.table import GameResult, Table, ask_opponents
+
+_continuation = functools.cache(load_player)
 
 
 def play_groups(
@@ -53,7 +56,7 @@ def play_groups(
     last_year = forks["year"] + algo.horizon - (forks["phase"] != WINTER)
     engine.step(forks, orders)
     table.boards = forks[:: algo.group_size].copy()
-    continuation = sampler if algo.continuation == "policy" else BOTS[algo.continuation]
+    continuation = sampler if algo.continuation == "policy" else _continuation(algo.continuation)
     while (due := np.flatnonzero(~forks["done"] & ~_is_past(forks, last_year))).size:
         now, orders, mine = forks.take(due), engine.blank_orders(len(due)), seats[origin[due]]
         engine.ask(continuation, now, orders, mine)

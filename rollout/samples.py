@@ -23,12 +23,19 @@ TURN = np.dtype(
         ("version", np.int64),  # of the policy that played it
         ("rows", np.int64),  # 0 marks the position in which a trajectory broke off: it is only there to be valued
         ("choices", np.int64),
+        ("tokens", np.int64),  # in a language model's answer, forced ones included
         ("reward", np.float32),  # until the power's next turn (PPO), or until the horizon (GRPO)
         ("value", np.float32),  # the sampler's estimate, or NaN
         ("weight", np.float32),  # importance weight from replay
     ]
 )
-ROW = np.dtype([("order", np.int32), ("credit", np.float32)])  # credit is in centres, or NaN
+ROW = np.dtype(
+    [
+        ("order", np.int32),
+        ("credit", np.float32),  # in centres, or NaN
+        ("invalid", np.bool_),  # a free answer gave no legal order, and `order` is the default
+    ]
+)
 
 
 def _spans(sizes: Array, index: Array) -> Array:
@@ -56,10 +63,11 @@ class Samples:
     turn: Array  # [turns] TURN
     row: Array  # [rows] ROW
     log_prob: Array  # [choices] as the sampler gave them
+    written: Array  # [choices] the tokens of free answers; otherwise empty, as the orders tell all
 
     @classmethod
     def empty(cls, map_name: str) -> Self:
-        return cls(map_name, empty_boards(0), np.zeros(0, TURN), np.zeros(0, ROW), np.zeros(0, np.float32))
+        return cls(map_name, empty_boards(0), *(np.zeros(0, dtype) for dtype in (TURN, ROW, np.float32, np.int32)))
 
     @classmethod
     def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:
@@ -67,10 +75,10 @@ class Samples:
         turn, row = np.zeros(len(turns), TURN), np.zeros(len(turns.province), ROW)
         turn["view"], turn["power"], turn["sequence"] = turns.view_index, turns.power, sequence
         turn["version"], turn["value"], turn["weight"] = version, decisions.value, 1
-        turn["rows"] = np.diff(turns.first_row)
+        turn["rows"], turn["tokens"] = np.diff(turns.first_row), decisions.tokens
         turn["choices"] = np.bincount(turns.turn_of_row[decisions.choice_row], minlength=len(turns))
-        row["order"], row["credit"] = decisions.orders, np.nan
-        return cls(turns.map.name, turns.views, turn, row, decisions.log_prob)
+        row["order"], row["credit"], row["invalid"] = decisions.orders, np.nan, decisions.invalid
+        return cls(turns.map.name, turns.views, turn, row, decisions.log_prob, decisions.written)
 
     @classmethod
     def join(cls, parts: Sequence[Self], *, renumber: bool = False) -> Self:
@@ -82,7 +90,7 @@ class Samples:
             turn["sequence"] = np.cumsum(np.concatenate([part.starts for part in parts])) - 1
         views = np.concatenate([part.views for part in parts], dtype=parts[0].views.dtype)
         rows, log_prob = np.concatenate([part.row for part in parts]), np.concatenate([part.log_prob for part in parts])
-        return cls(parts[0].map_name, views, turn, rows, log_prob)
+        return cls(parts[0].map_name, views, turn, rows, log_prob, np.concatenate([part.written for part in parts]))
 
     def __len__(self) -> int:
         return len(self.turn)
@@ -100,10 +108,10 @@ class Samples:
         """A copy of these turns, with only the views that they need."""
         turn = self.turn[index]
         used, turn["view"] = np.unique(turn["view"], return_inverse=True)
-        log_prob = self.log_prob[_spans(self.turn["choices"], index)]
-        return replace(
-            self, views=self.views.take(used), turn=turn, row=self.row[self.rows_of(index)], log_prob=log_prob
-        )
+        choices = _spans(self.turn["choices"], index)
+        written = self.written[choices] if len(self.written) else self.written
+        rows = self.row[self.rows_of(index)]
+        return type(self)(self.map_name, self.views.take(used), turn, rows, self.log_prob[choices], written)
 
     def turns(self) -> Turns:
         """The turns as the sampler had them. Either all of the samples were played, or none."""
@@ -113,3 +121,8 @@ class Samples:
     @property
     def orders(self) -> Array:
         return self.row["order"].copy()
+
+    @property
+    def answers(self) -> list[Array]:
+        """Each turn's tokens, if they were written freely."""
+        return np.split(self.written, np.cumsum(self.turn["choices"])[:-1]) if len(self.written) else []

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from policies.base import Weights
+from policies.lm.answers import Answer, Task
 from policies.lm.encoder import Encoder
-from policies.lm.trie import Answer, Trie
 
 Loaded = TypeVar("Loaded")  # a back end's own record of an adapter
 
@@ -18,9 +18,9 @@ class Backend(Protocol[Loaded]):
     async def unload(self, adapter: Loaded) -> None: ...
 
     async def sample(
-        self, adapter: Loaded, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+        self, adapter: Loaded, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
     ) -> tuple[str, list[Answer]]:
-        """The id of the weights that the engine used, and an answer for each trie."""
+        """The id of the weights that the engine used, and an answer for each task."""
 
     async def check_health(self) -> None:
         """Raises if the engine has died."""

@@ -101,14 +101,14 @@ class Replica:
         self._follower = asyncio.get_running_loop().create_task(self._follow(store))
 
     async def sample(self, weights_id: str, turns: Turns, temperature: float) -> Reply:
-        from policies.lm.trie import decisions
+        from policies.lm.answers import decisions
 
         if self._mistake:
             raise self._mistake
         async with self._shelf.using(weights_id) as adapter:
-            tries = self._backend.encoder.tries(turns)
-            used, answers = await self._backend.sample(adapter, tries, turns.seed.tolist(), temperature)
-        return Reply(used, decisions(answers))
+            tasks = self._backend.encoder.tasks(turns)
+            used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
+        return Reply(used, decisions(turns, answers, self._backend.encoder.decode))
 
     async def adapters(self) -> set[str]:
         """The ids of the weights that this replica has loaded."""

@@ -12,9 +12,9 @@ from ray import serve
 
 from conf.language_model import LmConfig, ServingConfig
 from policies.base import Weights
+from policies.lm.answers import Answer, Task
 from policies.lm.model import Adapter, LanguageModel
-from policies.lm.sampler import sample_tries
-from policies.lm.trie import Answer, Trie
+from policies.lm.sampler import answer
 from serving.backend import Backend
 
 _MERGE_WAIT_S = 0.002
@@ -27,7 +27,7 @@ class _Loaded(NamedTuple):
 
 class _Call(NamedTuple):
     adapter: _Loaded
-    tries: Sequence[Trie]
+    tasks: Sequence[Task]
     seeds: Sequence[int]
     temperature: float
 
@@ -48,9 +48,9 @@ class TorchBackend(Backend[_Loaded]):
         """Its tensors are freed with the last reference to them."""
 
     async def sample(
-        self, adapter: _Loaded, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+        self, adapter: _Loaded, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
     ) -> tuple[str, list[Answer]]:
-        return await self._merged(_Call(adapter, tries, seeds, temperature))
+        return await self._merged(_Call(adapter, tasks, seeds, temperature))
 
     async def check_health(self) -> None:
         """The model lives and dies with the replica's own process."""
@@ -69,9 +69,9 @@ class TorchBackend(Backend[_Loaded]):
         replies = {}
         for numbers in alike.values():
             adapter, _, _, temperature = calls[numbers[0]]
-            tries = [trie for number in numbers for trie in calls[number].tries]
+            tasks = [task for number in numbers for task in calls[number].tasks]
             seeds = [seed for number in numbers for seed in calls[number].seeds]
-            answers = iter(sample_tries(self._model, adapter.tensors, tries, seeds, temperature))
+            answers = iter(answer(self._model, adapter.tensors, tasks, seeds, temperature))
             for number in numbers:
-                replies[number] = adapter.weights_id, list(islice(answers, len(calls[number].tries)))
+                replies[number] = adapter.weights_id, list(islice(answers, len(calls[number].tasks)))
         return [replies[number] for number in range(len(calls))]

@@ -14,10 +14,11 @@ from typing import Any
 from conf.language_model import LmConfig, ServingConfig
 from envs.errors import InputError
 from policies.base import Weights, best_device
+from policies.lm.answers import Answer, Task
 from policies.lm.encoder import Encoder
 from policies.lm.files import to_files
 from policies.lm.hub import dtype_name
-from policies.lm.trie import Answer, Trie, Walk, walk_tokens
+from policies.lm.trie import Trie
 from serving.backend import Backend
 from serving.grammar import lark_grammar
 
@@ -65,19 +66,19 @@ class VllmBackend(Backend[Any]):
         shutil.rmtree(adapter.lora_path)
 
     async def sample(
-        self, adapter: Any, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+        self, adapter: Any, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
     ) -> tuple[str, list[Answer]]:
         if temperature > _HOTTEST:
             raise InputError(f"vLLM samples at temperatures up to {_HOTTEST}, not {temperature}. Use serving=torch.")
-        distinct = {id(trie): trie for trie in tries if trie.rows}  # a group shares one trie
+        distinct = {id(task): task for task in tasks if isinstance(task, Trie) and task.rows}  # a group shares one trie
         grammars = {key: lark_grammar(trie) for key, trie in distinct.items()}
         # If one turn fails, the group cancels the rest, so none is still running when the adapter is released.
         async with asyncio.TaskGroup() as group:
-            tasks = [
-                group.create_task(self._answer(adapter, trie, grammars.get(id(trie)), seed, temperature))
-                for trie, seed in zip(tries, seeds, strict=True)
+            requests = [
+                group.create_task(self._answer(adapter, task, grammars.get(id(task)), seed, temperature))
+                for task, seed in zip(tasks, seeds, strict=True)
             ]
-        results = [task.result() for task in tasks]
+        results = [request.result() for request in requests]
         used = next((name for name, _ in results if name != adapter.lora_name), adapter.lora_name)
         return used, [answer for _, answer in results]
 
@@ -94,25 +95,30 @@ class VllmBackend(Backend[Any]):
             (folder / name).write_bytes(content)
 
     async def _answer(
-        self, adapter: Any, trie: Trie, grammar: str | None, seed: int, temperature: float
+        self, adapter: Any, task: Task, grammar: str | None, seed: int, temperature: float
     ) -> tuple[str, Answer]:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
-        if not (walk := Walk(trie)).allowed:
+        if not (walk := task.begin()).allowed:
             return adapter.lora_name, Answer(walk, [], math.nan)
+        ending: dict[str, Any]
+        if isinstance(task, Trie):
+            ending = {"structured_outputs": StructuredOutputsParams(grammar=grammar)}
+        else:  # the learner knows one end token, and a model's own settings may list more
+            ending = {"ignore_eos": True, "stop_token_ids": [] if task.end_token is None else [task.end_token]}
         settings = SamplingParams(
             temperature=max(temperature, _COLDEST),
             seed=seed >> 1,  # vLLM's seeds are signed
-            max_tokens=trie.longest_answer,
+            max_tokens=task.longest_answer,
             logprobs=0,
             detokenize=False,
             output_kind=RequestOutputKind.FINAL_ONLY,
-            structured_outputs=StructuredOutputsParams(grammar=grammar),
+            **ending,
         )
-        prompt, request = {"prompt_token_ids": list(trie.prompt)}, str(next(self._request_numbers))
+        prompt, request = {"prompt_token_ids": list(task.prompt)}, str(next(self._request_numbers))
         (result,) = [result async for result in self._engine.generate(prompt, settings, request, lora_request=adapter)]
         output = result.outputs[0]
-        walk = walk_tokens(trie, output.token_ids)
+        walk = task.follow(output.token_ids)
         log_probs = [output.logprobs[choice.offset][choice.token].logprob for choice in walk.choices]
         return result.lora_request.lora_name, Answer(walk, log_probs, math.nan)
 

@@ -31,7 +31,9 @@ FIXED = (
     "rollout.games",
     "rollout.years",
     "league.anchors",
+    "warm_start.*",
 )
+FREE = ("policy.pack_tokens", "policy.gradient_checkpointing")  # so that a run that ran out of memory can go on
 
 
 def new_manifest(config: Config) -> Document:
@@ -55,8 +57,12 @@ def forbidden_changes(recorded: Document, config: Config) -> list[str]:
     return [
         f"{key} was {json.dumps(value, ensure_ascii=False)} and is now {json.dumps(after[key], ensure_ascii=False)}"
         for key, value in before.items()
-        if key in after and _differs(value, after[key]) and any(fnmatchcase(key, pattern) for pattern in FIXED)
+        if key in after and _differs(value, after[key]) and _is_fixed(key)
     ]
+
+
+def _is_fixed(key: str) -> bool:
+    return key not in FREE and any(fnmatchcase(key, pattern) for pattern in FIXED)
 
 
 def _differs(before: object, after: object) -> bool:

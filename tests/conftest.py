@@ -4,9 +4,15 @@ import pytest
 
 # Set before torch is imported, here or in any process that a test starts.
 os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true", WANDB_MODE="offline")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Tests never join a developer's own cluster.
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.pop("RAY_API_SERVER_ADDRESS", None)
+
+
+def pytest_configure(config):
+    if config.option.markexpr != "gpu":  # the other tests hold results to float32 on a CPU
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,19 @@ def ppo(
     _report(lambda: run(seconds), as_json)
 
 
+@app.command()
+def grpo(
+    model: Annotated[str | None, typer.Option(help="A name or a folder.", show_default="SmolLM2-135M-Instruct")] = None,
+    groups: Annotated[int, typer.Option(min=1, max=256, help="Groups of 8 samples in each step.")] = 2,
+    steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps that each side takes after warming up.")] = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Samples back-propagated per second by a language model, beside TRL's GRPOTrainer."""
+    from benchmarks.grpo import run
+
+    _report(lambda: run(model, groups, steps), as_json)
+
+
 def _report(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     from benchmarks.hardware import hardware
     from conf.load import flatten
@@ -41,6 +54,10 @@ def _report(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
         print(json.dumps(result, allow_nan=False))
         return
     ours, peer, ratio, unit = (result.pop(key) for key in ("ours", "peer", "ratio", "unit"))
-    print(f"Détente: {ours:,.0f} {unit}\nPeer:    {peer:,.0f} {unit}\nRatio:   {ratio:,.1f}\n")
+    print(f"Détente: {_number(ours)} {unit}\nPeer:    {_number(peer)} {unit}\nRatio:   {ratio:,.1f}\n")
     for key, value in flatten(result):
-        print(f"{key}: {value:,.1f}" if isinstance(value, float) else f"{key}: {value}")
+        print(f"{key}: {_number(value)}" if isinstance(value, float) else f"{key}: {value}")
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,5 +1,5 @@
 # @package _global_
-# A 1.5B model on vLLM. The sizes are estimates: this preset has never run on a GPU.
+# A 1.5B model, with vLLM and the learner on one GPU of 24 GB (g5.2xlarge, g6.2xlarge).
 defaults:
   - override /policy: lm
   - override /algo: grpo
@@ -12,7 +12,6 @@ algo:
   learning_rate: 5e-5
   horizon: 2
   minibatch: 64
-  micro_batch: 8
 rollout:
   games: 28
 league:

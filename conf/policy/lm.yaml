@@ -8,7 +8,6 @@ algo:
   learning_rate: 2e-4
   entropy: 0
   minibatch: 16
-  micro_batch: 8
 rollout:
   games: 2
   years: 2
@@ -20,4 +19,5 @@ league:
   opponents: { random: 1, greedy: 0, dumbbot: 0, current: 0, population: 0, snapshots: 0 }
 run:
   checkpoint_every: 10
+  probe_turns: 8
   final_games: 7

@@ -1,18 +1,23 @@
-"""Turns as tokens: a prompt in the model's chat format, and the trie of its legal answers."""
+"""Turns as tokens: a prompt in the model's chat format, and what may answer it."""
 
 import functools
+from collections.abc import Sequence
 from datetime import date
 
 from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer
 
 from conf.language_model import LmConfig
+from envs.board import Array
 from envs.errors import InputError
-from envs.notation import order_text
+from envs.maps import GameMap
+from envs.notation import order_text, orders_text
 from envs.turns import Turns
+from policies.lm.answers import AnyWalk, Task
+from policies.lm.free_text import Question, write_block
 from policies.lm.hub import loading, model_folder, token_limit
-from policies.lm.prompt import INSTRUCTIONS, turn_text
-from policies.lm.trie import Line, Tokens, Trie
+from policies.lm.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
+from policies.lm.trie import Line, Tokens, Trie, walk_orders
 
 _SLOT = "<the turn>"
 _TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight
@@ -23,6 +28,7 @@ class Encoder:
 
     def __init__(self, config: LmConfig) -> None:
         self.model = config.model
+        self._config = config
         self.folder = model_folder(config)
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
@@ -31,44 +37,67 @@ class Encoder:
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)
+        self._lines = functools.lru_cache(maxsize=1 << 12)(self._row_lines)
+        self._prompt = functools.lru_cache(maxsize=1 << 10)(self._prompt_tokens)
         self.line_tokens("F STP/NC S A MOS - LVN")  # refuses an unfit tokenizer before any weights are loaded
 
-    def tries(self, turns: Turns) -> list[Trie]:
+    def tasks(self, turns: Turns) -> list[Task]:
         """One for each turn. Turns with the same view, power and rows share one."""
-        known: dict[tuple[int, int, int], Trie] = {}
-        tries = []
+        known: dict[tuple[int, int, int], Task] = {}
+        tasks = []
         for turn in range(len(turns)):
             key = (turns.view_index[turn], turns.power[turn], len(turns.rows(turn)))
             if key not in known:
-                known[key] = self._trie(turns, turn)
-            tries.append(known[key])
-        return tries
+                known[key] = self._task(turns, turn)
+            tasks.append(known[key])
+        return tasks
 
-    def _trie(self, turns: Turns, turn: int) -> Trie:
-        text = self._before + turn_text(turns, turn) + self._after
-        prompt = self._encode(text, add_special_tokens=not self.tokenizer.chat_template)
-        rows = tuple(
-            tuple(Line(order, self.line_tokens(order_text(turns.map, order))) for order in options.tolist())
-            for options in map(turns.options_of, turns.rows(turn))
-        )
-        trie = Trie(prompt, int(turns.views["phase"][turns.view_index[turn]]), int(turns.quota[turn]), rows)
-        if (needed := len(prompt) + trie.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
+    def walk(self, task: Task, turns: Turns, turn: int, orders: Array) -> AnyWalk:
+        """The answer that gives a turn's orders. A free one is written in the plainest way, and cut at its limit."""
+        if isinstance(task, Trie):
+            return walk_orders(task, orders.tolist())
+        block = write_block(orders_text(turns.map, turns.views["phase"][turns.view_index[turn]], orders))
+        ending = () if task.end_token is None else (task.end_token,)
+        return task.follow((self._encode(block) + ending)[: task.longest_answer])
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return text
+
+    def _task(self, turns: Turns, turn: int) -> Task:
+        config, rows = self._config, turns.rows(turn)
+        prompt = self._prompt(turn_text(turns, turn, own_only=config.prompt == "own"))
+        task: Task
+        if config.constrained:
+            lines = tuple(self._lines(turns.map, tuple(turns.options_of(row).tolist())) for row in rows)
+            task = Trie(prompt, int(turns.views["phase"][turns.view_index[turn]]), int(turns.quota[turn]), lines)
+        else:
+            longest = config.answer_tokens if rows else 0
+            task = Question(prompt, longest, self.architecture.vocab_size, self.tokenizer.eos_token_id)
+        if (needed := len(prompt) + task.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
             raise InputError(
                 f"A turn needs up to {needed} tokens, and the limit is {self.token_limit}. Raise policy.max_tokens, or "
                 f"choose a model with a longer context than {self.model!r}."
             )
-        return trie
+        return task
+
+    def _prompt_tokens(self, text: str) -> Tokens:
+        return self._encode(self._before + text + self._after, add_special_tokens=not self.tokenizer.chat_template)
+
+    def _row_lines(self, game_map: GameMap, options: tuple[int, ...]) -> tuple[Line, ...]:
+        return tuple(Line(order, self.line_tokens(order_text(game_map, order))) for order in options)
 
     def _frame(self) -> str:
         """The text around a turn's own."""
-        plain = f"{INSTRUCTIONS}\n{_SLOT}"
+        instructions = INSTRUCTIONS if self._config.constrained else FREE_INSTRUCTIONS
+        plain = f"{instructions}\n{_SLOT}"
         if not self.tokenizer.chat_template:
             return f"{plain}\n"
         try:
-            frame = self._chat(system=INSTRUCTIONS, user=_SLOT)
+            frame = self._chat(system=instructions, user=_SLOT)
         except TemplateError:  # it has no system role
             frame = ""
-        return frame if INSTRUCTIONS in frame else self._chat(user=plain)
+        return frame if instructions in frame else self._chat(user=plain)
 
     def _chat(self, **messages: str) -> str:
         return self.tokenizer.apply_chat_template(

@@ -1,7 +1,8 @@
 """One frozen base model with a PEFT LoRA, into which any member's tensors are plugged."""
 
+import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -9,7 +10,9 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM, DynamicCache
+from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
 from conf.language_model import LmConfig
@@ -19,9 +22,8 @@ from policies.lm.encoder import Encoder
 from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT
 from policies.lm.hub import dtype_name, first_line, loading
 from policies.lm.packing import ROOT, TokenTree
-from policies.lm.trie import Tokens
 
-Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head, in float32
+Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
 
 
 class LanguageModel:
@@ -49,8 +51,32 @@ class LanguageModel:
         self._idle = {name: socket.weight for name, socket in self._sockets.items()}
         self.shapes = {name: tuple(tensor.shape) for name, tensor in self._idle.items()}
         self.shapes |= {VALUE_WEIGHT: (1, self.width), VALUE_BIAS: (1,)}
+        for layer in self._layers.values():
+            layer.cast_input_dtype_enabled = False  # or each would keep a float32 copy of its input
+        self._plugged: Adapter | None = self._idle
         self.use(None)
         self._check_exactness(base)
+        if config.gradient_checkpointing:
+            blocks = [module for module in self._body.modules() if isinstance(module, GradientCheckpointingLayer)]
+            if not blocks:
+                raise InputError(f"{config.model!r} has no layers to checkpoint. Drop policy.gradient_checkpointing.")
+            for block in blocks:
+                block.forward = self._checkpointed(block.forward)
+
+    def _checkpointed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        """Transformers checkpoints only in training mode, and would recompute with whichever adapter came last."""
+
+        def with_adapter(adapter: Adapter | None, *arguments: Any, **keywords: Any) -> Any:
+            self.use(adapter)
+            return forward(*arguments, **keywords)
+
+        def run(*arguments: Any, **keywords: Any) -> Any:
+            if not torch.is_grad_enabled():
+                return forward(*arguments, **keywords)
+            bound = functools.partial(with_adapter, self._plugged, **keywords)
+            return checkpoint(bound, *arguments, use_reentrant=False, preserve_rng_state=False)
+
+        return run
 
     def _load_base(self) -> Any:
         disable_progress_bar()
@@ -75,13 +101,19 @@ class LanguageModel:
                 f"These weights do not fit {self.config.model!r} at LoRA rank {self.config.lora_rank}: {name} has "
                 f"shape {shapes.get(name)}, not {self.shapes.get(name)}. Use the model and rank of their run."
             )
-        return {
-            name: nn.Parameter(torch.tensor(weights[name], dtype=torch.float32, device=self.device), trainable)
-            for name in self.shapes
-        }
+
+        def parameter(name: str) -> nn.Parameter:
+            # A sampler's LoRA is rounded once, as `hidden` would round it in every pass.
+            dtype = self._dtype if name in self._sockets and not trainable else torch.float32
+            return nn.Parameter(torch.tensor(weights[name], dtype=dtype, device=self.device), trainable)
+
+        return {name: parameter(name) for name in self.shapes}
 
     def use(self, adapter: Adapter | None) -> None:
         """`None` switches the LoRA off."""
+        if adapter is self._plugged:
+            return
+        self._plugged = adapter
         # PEFT's switches clear `requires_grad`, which would silently lose the gradients of a pass still to be
         # back-propagated. So they are only ever thrown on idle tensors.
         for name, socket in self._sockets.items():
@@ -97,22 +129,30 @@ class LanguageModel:
         """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
         attends = torch.from_numpy(tree.mask(start)).to(self.device)
         mask = torch.zeros_like(attends, dtype=self._dtype).masked_fill_(~attends, torch.finfo(self._dtype).min)
-        output = self._body(
-            input_ids=self.indices(tree.tokens[start:])[None],
-            position_ids=self.indices(tree.positions[start:])[None],
-            attention_mask=mask[None, None],
-            past_key_values=cache,
-            use_cache=cache is not None,
-        )
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+            output = self._body(
+                input_ids=self.indices(tree.tokens[start:])[None],
+                position_ids=self.indices(tree.positions[start:])[None],
+                attention_mask=mask[None, None],
+                past_key_values=cache,
+                use_cache=cache is not None,
+            )
         return output.last_hidden_state[0]
 
-    def logits(self, hidden: Tensor, allowed: Sequence[Tokens]) -> Tensor:
+    def logits(self, hidden: Tensor, allowed: Sequence[Sequence[int]]) -> Tensor:
         """[options] float32 logits of only the tokens allowed after each of [choices, width] hidden states."""
         tokens = self.indices([token for tokens in allowed for token in tokens])
         states = hidden.float().repeat_interleave(self.indices([len(tokens) for tokens in allowed]), dim=0)
         logits = (states * self._head.weight[tokens].float()).sum(dim=1)
         if self._head.bias is not None:
             logits = logits + self._head.bias[tokens]
+        return self._rescale(logits)
+
+    def all_logits(self, hidden: Tensor) -> Tensor:
+        """[choices, vocabulary] in float32."""
+        return self._rescale(self._head(hidden.to(self._dtype)).float())
+
+    def _rescale(self, logits: Tensor) -> Tensor:
         architecture = self.encoder.architecture
         logits = logits * (getattr(architecture, "logit_scale", None) or 1)
         logits = logits / (getattr(architecture, "logits_scaling", None) or 1)

@@ -5,15 +5,16 @@ ancestors, so the result is that of running them one by one. The rules are share
 prompt by its group, and the first orders by the answers that agree on them.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from envs.board import Array
-from policies.lm.trie import Tokens, Trie
+from policies.lm.answers import Task
+from policies.lm.trie import Tokens
 
 ROOT = -1
-_GROUP_STRETCH = 4  # a pack may grow to this many budgets to keep a group whole
 
 
 class TokenTree:
@@ -51,18 +52,25 @@ class TokenTree:
         return mask
 
 
-def packs(tries: Sequence[Trie], budget: int) -> Iterator[list[int]]:
-    """Indices of the tries that share each tree, with like prompts together. Attention is quadratic in its size."""
+def packs(tasks: Sequence[Task], budget: int) -> Iterator[list[int]]:
+    """Indices of the tasks that share each tree, with like prompts together.
+
+    Whatever the answers, a tree stays within the budget unless one turn exceeds it. A group is split only if it does
+    not fit in a tree of its own.
+    """
     pack: list[int] = []
     size = 0
-    for index in sorted(range(len(tries)), key=lambda index: tries[index].prompt):
-        prompt, answer = tries[index].prompt, tries[index].longest_answer
-        shared = _shared_length(prompt, tries[pack[-1]].prompt) if pack else 0
-        size += len(prompt) - shared + answer
-        if pack and size > budget * (_GROUP_STRETCH if shared == len(prompt) else 1):
-            yield pack
-            pack, size = [], len(prompt) + answer
-        pack.append(index)
+    in_order = sorted(range(len(tasks)), key=lambda index: tasks[index].prompt)
+    for prompt, members in itertools.groupby(in_order, key=lambda index: tasks[index].prompt):
+        group = list(members)
+        size += len(prompt) - (_shared_length(prompt, tasks[pack[-1]].prompt) if pack else 0)
+        for place, index in enumerate(group):
+            coming = group if place == 0 else [index]
+            if pack and size + sum(tasks[one].longest_answer for one in coming) > budget:
+                yield pack
+                pack, size = [], len(prompt)
+            pack.append(index)
+            size += tasks[index].longest_answer
     if pack:
         yield pack
 

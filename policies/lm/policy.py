@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from conf.language_model import LmConfig
 from envs.board import Array
 from envs.turns import Turns
 from policies.base import Policy, Scores
+from policies.lm.answers import AnyWalk, Task, choice_rows
 from policies.lm.model import Adapter, LanguageModel
 from policies.lm.packing import ROOT, TokenTree, packs
-from policies.lm.trie import Walk, choice_rows, walk_orders
+from policies.lm.trie import Tokens
+
+_FREE_CHOICES_AT_ONCE = 64  # each takes a row of logits as long as the vocabulary
 
 
 class LmPolicy(Policy):
@@ -34,35 +38,56 @@ class LmPolicy(Policy):
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._members[member])
 
-    def score(self, member: str | None, turns: Turns, orders: Array) -> Scores:
+    def packs(self, turns: Turns) -> list[Array]:
+        return [np.array(pack) for pack in packs(self.model.encoder.tasks(turns), self.config.pack_tokens)]
+
+    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         """The base model has no value head, and its values are 0."""
         model, adapter = self.model, None if member is None else self._members[member]
-        tries = model.encoder.tries(turns)
-        walks = [walk_orders(trie, orders[turns.rows(turn)].tolist()) for turn, trie in enumerate(tries)]
-        choices = [choice for walk in walks for choice in walk.choices]
+        tasks = model.encoder.tasks(turns)
+        walks = [
+            task.follow(written[turn].tolist())
+            if written
+            else model.encoder.walk(task, turns, turn, orders[turns.rows(turn)])
+            for turn, task in enumerate(tasks)
+        ]
+        choices, rows = [choice for walk in walks for choice in walk.choices], choice_rows(turns, walks)
         model.use(adapter)
-        after_prompt, before_choice = self._hidden(walks)
+        after_prompt, before_choice = self._hidden(tasks, walks)
+        value = torch.zeros(len(turns), device=self.device) if adapter is None else model.value(after_prompt, adapter)
+        chosen = model.indices([choice.allowed.index(choice.token) for choice in choices])
+        if not self.config.constrained:
+            return self._free_scores(before_choice, chosen, rows, value)
 
         allowed = [choice.allowed for choice in choices]
         counts = model.indices([len(tokens) for tokens in allowed])
-        chosen = counts.cumsum(0) - counts + model.indices([choice.allowed.index(choice.token) for choice in choices])
-        return Scores.from_logits(
-            model.logits(before_choice, allowed) / self.config.temperature,
-            torch.repeat_interleave(counts),
-            chosen,
-            np.array(choice_rows(walks), np.int64),
-            torch.zeros(len(turns), device=self.device) if adapter is None else model.value(after_prompt, adapter),
-        )
+        logits = model.logits(before_choice, allowed) / self.config.temperature
+        first_option = counts.cumsum(0) - counts
+        return Scores.from_logits(logits, torch.repeat_interleave(counts), first_option + chosen, rows, value)
 
-    def _hidden(self, walks: Sequence[Walk]) -> tuple[Tensor, Tensor]:
+    def _free_scores(self, hidden: Tensor, chosen: Tensor, rows: Array, value: Tensor) -> Scores:
+        """The backward pass computes the logits again, a few rows at a time, so that they are never all kept."""
+        keeps_options = not torch.is_grad_enabled()
+
+        def part(hidden: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            log_probs = (self.model.all_logits(hidden) / self.config.temperature).log_softmax(dim=1)
+            options = log_probs.flatten() if keeps_options else log_probs.new_zeros(0)
+            return log_probs.gather(1, chosen[:, None])[:, 0], -(log_probs.exp() * log_probs).sum(dim=1), options
+
+        pairs = zip(hidden.split(_FREE_CHOICES_AT_ONCE), chosen.split(_FREE_CHOICES_AT_ONCE), strict=True)
+        parts = [checkpoint(part, *pair, use_reentrant=False, preserve_rng_state=False) for pair in pairs]
+        log_prob, entropy, options = map(torch.cat, zip(*parts, strict=True))
+        return Scores(rows, log_prob, entropy, value, options)
+
+    def _hidden(self, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> tuple[Tensor, Tensor]:
         """The hidden states that end each prompt, and those that precede each choice."""
         if not walks:
             nothing = torch.zeros(0, self.model.width, device=self.device)
             return nothing, nothing
         states: dict[int, Tensor] = {}
-        for pack in packs([walk.trie for walk in walks], self.config.pack_tokens):
+        for pack in packs(tasks, self.config.pack_tokens):
             tree = TokenTree()
-            nodes = [_plant(tree, walks[turn]) for turn in pack]
+            nodes = [_plant(tree, tasks[turn].prompt, walks[turn]) for turn in pack]
             wanted = self.model.indices([node for of_turn in nodes for node in of_turn])
             hidden = self.model.hidden(tree).index_select(0, wanted)
             states |= zip(pack, hidden.split([len(of_turn) for of_turn in nodes]), strict=True)
@@ -70,9 +95,9 @@ class LmPolicy(Policy):
         return torch.stack([state[0] for state in in_order]), torch.cat([state[1:] for state in in_order])
 
 
-def _plant(tree: TokenTree, walk: Walk) -> list[int]:
+def _plant(tree: TokenTree, prompt: Tokens, walk: AnyWalk) -> list[int]:
     """The node that ends the prompt, then the one before each choice. Nothing needs the tokens after the last."""
-    nodes, planted = [tree.extend(ROOT, walk.trie.prompt)], 0
+    nodes, planted = [tree.extend(ROOT, prompt)], 0
     for choice in walk.choices:
         nodes.append(tree.extend(nodes[-1], walk.answer[planted : choice.offset]))
         planted = choice.offset

@@ -3,6 +3,8 @@
 The text runs from what changes least to what changes most (rules, board, seat), so that turns share long prefixes.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from envs.board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
@@ -11,31 +13,38 @@ from envs.notation import piece_text
 from envs.turns import Turns
 
 INSTRUCTIONS = "You play Diplomacy. Write one order per line."
+FREE_INSTRUCTIONS = (
+    "You play Diplomacy. Write one order per line between <orders> and </orders>. With X, Y and Z for provinces, an "
+    "army may hold (A X H), move (A X - Y), support (A X S F Y, A X S F Y - Z), retreat (A X R Y), disband (A X D) or "
+    "be built (A X B). A fleet (F) may also convoy (F X C A Y - Z)."
+)
 _PHASES = ("Spring {} moves", "Spring {} retreats", "Fall {} moves", "Fall {} retreats", "Winter {}")
 
 
-def turn_text(turns: Turns, turn: int) -> str:
+def turn_text(turns: Turns, turn: int, *, own_only: bool = False) -> str:
     view = turns.views[turns.view_index[turn]]
-    return f"{_board_text(turns.map, view)}\n{_seat_text(turns, turn, view)}"
+    powers = [turns.power[turn]] if own_only else range(len(turns.map.powers))
+    return f"{_board_text(turns.map, view, powers)}\n{_seat_text(turns, turn, view)}"
 
 
-def _board_text(game_map: GameMap, view: Record) -> str:
+def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
     seen = view["hidden"] == 0
     year = int(view["year"]) - FIRST_YEAR + game_map.first_year
     phase = "The game is over" if view["done"] else _PHASES[view["phase"]].format(year)
     lines = [f"Map: {game_map.name}. {phase}."]
-    for number, power in enumerate(game_map.powers):
+    is_centre = game_map.tables["is_centre"] != 0
+    for label, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
+        if names := _places(game_map, np.flatnonzero(is_centre & centres)):
+            lines.append(f"{label}: {names}")
+    for number in powers:
         facts = {
             "": _units(game_map, view["piece"][seen & (view["owner"] == number)]),
             "dislodged ": _units(game_map, view["dislodged_piece"][seen & (view["dislodged_owner"] == number)]),
             "owns ": _places(game_map, np.flatnonzero(seen & (view["centre"] == number))),
         }
         if any(facts.values()):
-            lines.append(f"{power.title()}: " + "; ".join(label + text for label, text in facts.items() if text))
-    is_centre = game_map.tables["is_centre"] != 0
-    for label, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
-        if names := _places(game_map, np.flatnonzero(is_centre & centres)):
-            lines.append(f"{label}: {names}")
+            stated = "; ".join(label + text for label, text in facts.items() if text)
+            lines.append(f"{game_map.powers[number].title()}: {stated}")
     return "\n".join(lines)
 
 

@@ -11,9 +11,9 @@ from conf.language_model import LmConfig
 from envs.board import Array
 from envs.turns import Turns
 from policies.base import Decisions, Sampler, Weights
+from policies.lm.answers import Answer, Task, decisions
 from policies.lm.model import Adapter, LanguageModel
 from policies.lm.packing import ROOT, TokenTree, packs
-from policies.lm.trie import Answer, Trie, Walk, decisions
 
 
 def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
@@ -28,39 +28,42 @@ class LocalSampler(Sampler):
         self._adapter = adapter
 
     def sample(self, turns: Turns) -> Decisions:
-        tries, temperature = self._model.encoder.tries(turns), self._model.config.temperature
-        return decisions(sample_tries(self._model, self._adapter, tries, turns.seed.tolist(), temperature))
+        model, encoder = self._model, self._model.encoder
+        answers = answer(model, self._adapter, encoder.tasks(turns), turns.seed.tolist(), model.config.temperature)
+        return decisions(turns, answers, encoder.decode)
 
 
 @torch.no_grad()
-def sample_tries(
-    model: LanguageModel, adapter: Adapter | None, tries: Sequence[Trie], seeds: Sequence[int], temperature: float
+def answer(
+    model: LanguageModel, adapter: Adapter | None, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
 ) -> list[Answer]:
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
-    for pack in packs(tries, model.config.pack_tokens):
-        found = _sample_pack(model, adapter, [tries[i] for i in pack], [seeds[i] for i in pack], temperature)
+    for pack in packs(tasks, model.config.pack_tokens):
+        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature)
         answers |= zip(pack, found, strict=True)
-    return [answers[turn] for turn in range(len(tries))]
+    return [answers[turn] for turn in range(len(tasks))]
 
 
 def _sample_pack(
-    model: LanguageModel, adapter: Adapter | None, tries: list[Trie], seeds: list[int], temperature: float
+    model: LanguageModel, adapter: Adapter | None, tasks: list[Task], seeds: list[int], temperature: float
 ) -> list[Answer]:
     tree, cache = TokenTree(), DynamicCache()
-    walks = [Walk(trie) for trie in tries]
+    walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
     log_probs: list[list[float]] = [[] for _ in walks]
 
-    prompt_ends = [tree.extend(ROOT, trie.prompt) for trie in tries]
+    prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
     hidden = model.hidden(tree, cache)
     values = [math.nan] * len(walks) if adapter is None else model.value(hidden[prompt_ends], adapter).tolist()
 
     while tips:
         allowed = [walks[turn].allowed for turn in tips]
-        logits = model.logits(hidden[list(tips.values())], allowed).cpu().numpy().astype(np.float64) / temperature
+        states = hidden[list(tips.values())]
+        raw = model.logits(states, allowed) if model.config.constrained else model.all_logits(states).flatten()
+        logits = raw.cpu().numpy().astype(np.float64) / temperature
         by_turn = np.split(logits, np.cumsum([len(tokens) for tokens in allowed])[:-1])
         for turn, of_turn in zip(list(tips), by_turn, strict=True):
             walk, tip = walks[turn], tips.pop(turn)
@@ -79,4 +82,5 @@ def _draw(logits: Array, generator: np.random.Generator) -> tuple[int, float]:
     if not np.isfinite(logits).all():
         raise FloatingPointError("The model gave a logit that is not finite, so its weights have diverged.")
     option = int(np.argmax(logits + generator.gumbel(size=len(logits))))
-    return option, float(logits[option] - np.logaddexp.reduce(logits))
+    shifted = logits - logits.max()
+    return option, float(shifted[option] - np.log(np.exp(shifted).sum()))

@@ -4,16 +4,13 @@ A line ends in a newline, so none is a prefix of another: `A LON - BEL` parts fr
 tokens at branches are choices. The others are forced, and have no probability and no loss.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from envs.board import WINTER
 from envs.turns import quota_after, within_quota
-from policies.base import Decisions
 
 Tokens: TypeAlias = tuple[int, ...]
 
@@ -43,11 +40,23 @@ class Trie:
             return self.rows[row]
         return [line for line in self.rows[row] if within_quota(line.order, self.phase, quota, len(self.rows) - row)]
 
+    def begin(self) -> "Walk":
+        return Walk(self)
+
+    def follow(self, tokens: Sequence[int]) -> "Walk":
+        """The walk that wrote these tokens. Any that follow the last line are ignored."""
+        walk = self.begin()
+        while walk.allowed and len(walk.answer) < len(tokens):
+            walk.take(tokens[len(walk.answer)])
+        if walk.allowed or walk.answer != list(tokens[: len(walk.answer)]):
+            raise ValueError(f"The tokens {list(tokens)} are not a whole answer from the trie of legal orders.")
+        return walk
+
 
 class Choice(NamedTuple):
     row: int  # within the turn
     offset: int  # the answer's tokens before it
-    allowed: Tokens
+    allowed: Sequence[int]
     token: int
 
 
@@ -97,16 +106,6 @@ class Walk:
                 raise ValueError(f"Row {row} has no order within the quota.")
 
 
-def walk_tokens(trie: Trie, tokens: Sequence[int]) -> Walk:
-    """The walk that wrote these tokens. Any that follow the last line are ignored."""
-    walk = Walk(trie)
-    while walk.allowed and len(walk.answer) < len(tokens):
-        walk.take(tokens[len(walk.answer)])
-    if walk.allowed or walk.answer != list(tokens[: len(walk.answer)]):
-        raise ValueError(f"The tokens {list(tokens)} are not a whole answer from the trie of legal orders.")
-    return walk
-
-
 def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
     """The walk that gives these orders, one for each row."""
     tokens: list[int] = []
@@ -117,30 +116,4 @@ def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
             raise ValueError(f"Order {order} is not open to row {row} of its turn.")
         tokens += line.tokens
         quota = int(quota_after(order, quota))
-    return walk_tokens(trie, tokens)
-
-
-class Answer(NamedTuple):
-    """A finished walk as a sampler reports it."""
-
-    walk: Walk
-    log_probs: Sequence[float]  # one for each choice
-    value: float
-
-
-def choice_rows(walks: Iterable[Walk]) -> list[int]:
-    """The row of each choice, counted through the batch."""
-    rows, first = [], 0
-    for walk in walks:
-        rows += [first + choice.row for choice in walk.choices]
-        first += len(walk.orders)
-    return rows
-
-
-def decisions(answers: Sequence[Answer]) -> Decisions:
-    return Decisions(
-        orders=np.array([order for answer in answers for order in answer.walk.orders], np.int32),
-        choice_row=np.array(choice_rows(answer.walk for answer in answers), np.int64),
-        log_prob=np.array([log_prob for answer in answers for log_prob in answer.log_probs], np.float32),
-        value=np.array([answer.value for answer in answers], np.float32),
-    )
+    return trie.follow(tokens)

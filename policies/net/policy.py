@@ -1,5 +1,7 @@
 """The board net as a learner's policy and as a sampler. Both go through `decide`, so they cannot disagree."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import nn
@@ -50,7 +52,10 @@ class NetPolicy:
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._nets[member].named_parameters())
 
-    def score(self, member: str | None, turns: Turns, orders: Array) -> Scores:
+    def packs(self, turns: Turns) -> list[Array]:
+        return [np.arange(len(turns))]
+
+    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         return decide(self._nets[member], turns, orders.copy(), self.config.temperature)
 
 

@@ -1,6 +1,7 @@
 """Whole runs on a real Ray cluster."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 import diplomacy
 import numpy as np
 import pytest
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
 
 from cluster.driver import train
 from envs.errors import InputError
@@ -21,7 +24,7 @@ from tests.loop import SMALL_NET, small_config
 from tests.tiny_model import build_tiny_model
 
 ROOT = Path(__file__).parents[2]
-TIMED = ("seconds", "decisions_per_second", "learner_megabytes")
+TIMED = ("seconds", "megabytes", "_per_second")
 # Both stages of MEP, with every kind of opponent, an exploiter, two actors and a curriculum.
 EVERYTHING = [
     *["population.size=3", "population.held_out=1", "population.response_after=6", "league.exploiters=1"],
@@ -34,7 +37,7 @@ EVERYTHING = [
 
 
 def untimed(run):
-    return [{key: value for key, value in row.items() if key not in TIMED} for row in RunFolder(run).metrics()]
+    return [{key: value for key, value in row.items() if not key.endswith(TIMED)} for row in RunFolder(run).metrics()]
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +90,8 @@ def test_mistakes_are_refused_before_any_actor_starts(whole_run, tmp_path, monke
         train(small_config(*EVERYTHING, "policy.width=16", f"run.dir={whole_run}"))
     with pytest.raises(InputError, match=r"Add policy\.width=8"):
         train(small_config("policy.width=16", f"run.init_from={whole_run}", f"run.dir={tmp_path}"))
+    with pytest.raises(InputError, match=r"algo\.continuation must be `policy` or an agent.*Did you mean 'greedy'"):
+        train(small_config("algo=grpo", "algo.continuation=gredy", f"run.dir={tmp_path}"))
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
     with pytest.raises(InputError, match="absolute"):
         train(small_config("run.dir=runs/mine"))
@@ -110,17 +115,47 @@ def test_ctrl_c_checkpoints_a_run_whose_rollouts_overlap_its_updates(whole_run, 
     assert all(np.allclose(first[name], now[name], atol=1e-5) for name in first)
 
 
+def test_a_warm_start_is_checkpoint_zero_and_is_not_repeated(ray_cluster, tmp_path, capsys):
+    settings = [
+        "warm_start.agent=greedy",
+        "warm_start.turns=64",
+        "warm_start.epochs=8",
+        "algo=grpo",
+        "run.final_games=0",
+    ]
+    settings += ["algo.continuation=pretrained", "run.max_staleness=0", "run.max_updates=1", f"run.dir={tmp_path}"]
+    run = RunFolder(train(small_config(*settings)))
+    losses, first = run.read_json("evals/warm-start.json")["losses"], run.latest_checkpoint().files()
+    assert losses[-1] < losses[0]
+    assert run.checkpoint_updates() == [0, 1]
+    assert "Warm start on 64 turns" in capsys.readouterr().out
+
+    shutil.rmtree(run.checkpoint_path(1))
+    train(small_config(*settings))
+    output = capsys.readouterr().out
+    assert "Resumed at update 0" in output
+    assert "Warm start" not in output
+    assert run.latest_checkpoint().files() == first
+
+
+@pytest.mark.parametrize("constrained", [True, False])
 @pytest.mark.parametrize("serving", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
-def test_a_language_model_trains_and_each_new_adapter_is_served(ray_cluster, tmp_path, serving):
+def test_a_language_model_trains_and_each_new_adapter_is_served(ray_cluster, tmp_path, serving, constrained):
     model = build_tiny_model(tmp_path / "model", hidden_size=128, num_attention_heads=2, num_key_value_heads=2)
     settings = ["policy=lm", "algo=grpo", f"serving={serving}", f"policy.model={model}", "policy.temperature=0.8"]
     sizes = ["rollout.games=2", "algo.learning_rate=0.01", "algo.epochs=2", "population.size=2", "run.final_games=2"]
     budget = ["run.max_staleness=0", "run.max_updates=3", "run.threads=1"]
+    if not constrained:  # its holds all earn the same, so the entropy bonus must move it
+        settings += ["policy.constrained=false", "policy.answer_tokens=8", "algo.entropy=0.1"]
     run = train(small_config(*settings, *sizes, *budget, f"run.dir={tmp_path / 'run'}"))
     rows = RunFolder(run).metrics()
     assert [row["staleness"] for row in rows] == [0, 0, 0]
     # Each update moves the policy by far more than the gap, so the replica served each new adapter and no other.
     assert all(row["ratio_error"] < 1e-3 < row["kl"] for row in rows)
+    assert all(row["tokens_per_second"] > 0 and row["invalid_rate"] == (not constrained) for row in rows)
+    member = RunFolder(run).checkpoint_path(3) / "members" / "member-1"
+    stock = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(model), member)
+    assert all(tensor.any() for name, tensor in stock.named_parameters() if "lora_B" in name)
     game = diplomacy.Game()
     game.set_orders("ITALY", load_agent(run).orders(game, "ITALY"))
     assert len(game.get_orders("ITALY")) == 3

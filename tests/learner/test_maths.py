@@ -80,6 +80,16 @@ def test_importance_weights_scale_each_choice():
     assert loss.item() == pytest.approx(-(1.2 - 3.0 + 1.1) / 4)
 
 
+def test_a_ratio_that_is_not_finite_gives_a_finite_loss_and_no_gradient():
+    log_prob = torch.tensor([-math.inf, -1, -1, -1], requires_grad=True)
+    stale = torch.tensor([-math.inf, -math.inf, math.nan, -1])
+    choices = Choices(log_prob, stale, torch.zeros(4), -torch.ones(4), torch.ones(4))
+    loss, _ = grpo_loss(choices, None, 4, GrpoConfig(entropy=0))
+    loss.backward()
+    assert loss.isfinite()
+    assert log_prob.grad.tolist() == [0, 0, 0, 0.25]
+
+
 def test_mep_bonus_is_averaged_over_a_turn_and_centred():
     members = np.log([[0.8, 0.1, 0.2], [0.2, 0.15, 0.8]])
     # The mean policy gives 1/2 and 1/8 in the first turn and 1/2 in the second: 2 and 1 bits, about a mean of 1.5.

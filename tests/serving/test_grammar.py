@@ -42,7 +42,7 @@ def test_the_grammar_engine_allows_exactly_the_tokens_of_the_trie(make_turns):
 
     encoder, random = Encoder(LmConfig()), np.random.default_rng(0)
     vocabulary = hf.from_tokenizer(encoder.tokenizer)
-    for trie in [trie for trie in encoder.tries(make_turns()) if trie.rows] * 3:
+    for trie in [trie for trie in encoder.tasks(make_turns()) if trie.rows] * 3:
         walk, matcher = Walk(trie), LLMatcher(vocabulary, lark_grammar(trie))
         while walk.allowed:
             walk.take(int(random.choice(walk.allowed)))

@@ -16,6 +16,7 @@ from conf.language_model import LmConfig, ServingConfig
 from envs.board import WINTER, is_movement, is_retreats
 from envs.engine.batch import Engine
 from envs.errors import InputError
+from envs.orders import ILLEGAL
 from policies.base import set_weights
 from policies.lm.policy import LmPolicy
 from serving import replicas
@@ -119,6 +120,25 @@ def test_callers_with_different_adapters_are_served_at_once(served):
     for sampler, turns, decisions in zip(samplers, batches, replies, strict=True):
         assert log_prob_gap(served.policy, sampler.weights_id, turns, decisions) < TOLERANCE
     np.testing.assert_array_equal(samplers[0].choose(batches[0]), replies[0].orders)
+
+
+def test_fifty_concurrent_games_with_the_model_in_every_seat(served):
+    if served.name == "vllm":
+        pytest.skip("SmolLM2 on a CPU would take an hour")
+    sampler, engine = served.publish("member-0.v7.ee", seed=7), Engine(max_year=1902)
+
+    def play(seed):
+        boards, turns_played = engine.reset([seed]), 0
+        while not boards["done"][0]:
+            (_, turns), orders = engine.turns(boards), engine.blank_orders(1)
+            orders[0, turns.province] = chosen = sampler.choose(turns)
+            assert_legal(turns, chosen)
+            assert not (engine.step(boards, orders) & ILLEGAL).any()
+            turns_played += len(turns)
+        return turns_played
+
+    with ThreadPoolExecutor(50) as games:
+        assert min(games.map(play, range(50))) >= 4 * 7
 
 
 def with_group(seed):

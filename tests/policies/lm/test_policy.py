@@ -78,7 +78,7 @@ def loss_of(log_prob, entropy, value):
 def test_packed_scores_and_gradients_equal_plain_ones(architecture, tmp_path):
     folder = build_tiny_model(tmp_path / "model", architecture, **ARCHITECTURES[architecture])
     policy, turns = trained_policy(folder, pack_tokens=600), varied_turns()
-    weights, tries = get_weights(policy, "member-0"), policy.model.encoder.tries(turns)
+    weights, tries = get_weights(policy, "member-0"), policy.model.encoder.tasks(turns)
     assert 1 < len(list(packs(tries, 600))) < 7
     decisions = sampler_of(policy).sample(turns)
     scores = policy.score("member-0", turns, decisions.orders)
@@ -111,7 +111,7 @@ def tokens_computed(policy, action):
 
 def test_a_group_computes_its_prompt_once_and_forced_tokens_cost_no_pass(policy):
     turns = with_seeds(Engine().turns_of_views(position("S1903M"), np.zeros(8), np.ones(8)), 0)
-    trie, sampler = policy.model.encoder.tries(turns)[0], sampler_of(policy)
+    trie, sampler = policy.model.encoder.tasks(turns)[0], sampler_of(policy)
     decisions = sampler.sample(turns)
 
     sampling = tokens_computed(policy, lambda: sampler.sample(turns))

@@ -26,15 +26,22 @@ def with_tokenizer(model, folder, tokenizer):
     return LmConfig(model=str(folder))
 
 
+def test_the_short_prompt_leaves_out_only_the_other_powers():
+    turns = varied_turns(group=1)
+    others = ("England", "France", "Russia")
+    lines = [line for line in turn_text(turns, 2).splitlines() if not line.startswith(others)]
+    assert turn_text(turns, 2, own_only=True).splitlines() == lines
+
+
 def test_a_prompt_states_the_board_and_then_the_seat():
     assert turn_text(varied_turns(group=1), 2) == (
         "Map: standard. Fall 1903 retreats.\n"
+        "Unowned: ANK BEL BER BRE BUD BUL CON DEN GRE HOL KIE MAR NAP PAR POR ROM RUM SER SEV SMY SPA SWE TRI TUN VEN "
+        "VIE WAR\n"
         "England: F NTH A YOR; owns EDI LON LVP NWY\n"
         "France: A BEL A MUN\n"
         "Germany: F KIE; dislodged A BEL A MUN; owns MUN\n"
         "Russia: F BOT; owns MOS STP\n"
-        "Unowned: ANK BEL BER BRE BUD BUL CON DEN GRE HOL KIE MAR NAP PAR POR ROM RUM SER SEV SMY SPA SWE TRI TUN VEN "
-        "VIE WAR\n"
         "You are Germany. Retreat or disband: A BEL A MUN"
     )
 
@@ -54,7 +61,7 @@ def test_every_map_fits_the_default_limit_in_its_own_calendar(model, map_name):
     engine = Engine(map_name)
     _, turns = engine.turns(engine.reset([0]))
     assert f"Spring {engine.map.first_year} moves" in turn_text(turns, 0)
-    assert len({trie.prompt for trie in Encoder(LmConfig(model=model)).tries(turns)}) == len(engine.map.powers)
+    assert len({trie.prompt for trie in Encoder(LmConfig(model=model)).tasks(turns)}) == len(engine.map.powers)
 
 
 def test_hidden_units_change_no_prompt_and_no_allowed_token(model):
@@ -63,7 +70,7 @@ def test_hidden_units_change_no_prompt_and_no_allowed_token(model):
     def trie(fog, turkish_units, turkish_centres=()):
         engine = Engine(fog=fog)
         boards = position("S1903M", UNITS | {"TURKEY": turkish_units}, {"ENGLAND": ["LON"], "TURKEY": turkish_centres})
-        return encoder.tries(engine.turns_of_views(*engine.views(boards, np.array([0]), england), england))[0]
+        return encoder.tasks(engine.turns_of_views(*engine.views(boards, np.array([0]), england), england))[0]
 
     assert trie(True, ["A CON"]) == trie(True, ["F BLA", "A SER"], ["SER"]) == trie(True, [])
     assert trie(True, ["A CON"]).prompt != trie(True, ["A HOL"]).prompt
@@ -88,7 +95,7 @@ NO_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('no system 
 )
 def test_the_chat_template_frames_the_prompt(model, tmp_path, template, before, after):
     encoder, turns = Encoder(with_tokenizer(model, tmp_path, tiny_tokenizer(template))), varied_turns(group=1)
-    assert encoder.tokenizer.decode(encoder.tries(turns)[0].prompt) == before + turn_text(turns, 0) + after
+    assert encoder.tokenizer.decode(encoder.tasks(turns)[0].prompt) == before + turn_text(turns, 0) + after
 
 
 def letters_tokenizer():
@@ -112,4 +119,4 @@ def test_a_tokenizer_that_drops_newlines_is_refused(model, tmp_path):
 
 def test_a_turn_beyond_the_token_limit_is_refused(model):
     with pytest.raises(InputError, match=r"the limit is 64\. Raise policy\.max_tokens"):
-        Encoder(LmConfig(model=model, max_tokens=64)).tries(varied_turns())
+        Encoder(LmConfig(model=model, max_tokens=64)).tasks(varied_turns())

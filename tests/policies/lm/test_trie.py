@@ -11,7 +11,7 @@ from envs.engine.batch import Engine
 from envs.notation import order_text
 from envs.orders import BUILD, DISBAND, HOLD, WAIVE, kind_of, make_order
 from policies.lm.encoder import Encoder
-from policies.lm.trie import Line, Trie, Walk, walk_orders, walk_tokens
+from policies.lm.trie import Line, Trie, Walk, walk_orders
 from tests.lm_turns import assert_legal, position, varied_turns
 from tests.tiny_model import build_tiny_model
 
@@ -49,7 +49,7 @@ def test_only_branches_are_choices():
 
 def test_a_move_and_its_convoy_part_at_the_newline(encoder):
     turns = turn_of("ENGLAND", position("S1901M", {"ENGLAND": ["A LON", "F NTH"]}))
-    (trie,) = encoder.tries(turns)
+    (trie,) = encoder.tasks(turns)
     order = {order_text(turns.map, option): option for option in turns.options.tolist()}
     by_land, by_sea = (
         walk_orders(trie, [order[move], order["F NTH H"]]) for move in ("A LON - YOR", "A LON - YOR VIA")
@@ -64,7 +64,7 @@ def test_a_move_and_its_convoy_part_at_the_newline(encoder):
 
 def test_the_walks_are_exactly_the_legal_turns_one_line_each(encoder):
     turns = turn_of("ENGLAND", position("S1903M"))
-    walks = list(every_walk(encoder.tries(turns)[0]))
+    walks = list(every_walk(encoder.tasks(turns)[0]))
     legal = itertools.product(*(turns.options_of(row).tolist() for row in turns.rows(0)))
 
     assert sorted(tuple(walk.orders) for walk in walks) == sorted(legal)
@@ -75,7 +75,7 @@ def test_the_walks_are_exactly_the_legal_turns_one_line_each(encoder):
 
 def test_builds_stop_at_the_limit(encoder):
     turns = turn_of("RUSSIA", position("W1903A"))
-    assert {texts(turns, walk) for walk in every_walk(encoder.tries(turns)[0])} == {
+    assert {texts(turns, walk) for walk in every_walk(encoder.tasks(turns)[0])} == {
         ("A MOS B", "WAIVE"),
         ("WAIVE", "A STP B"),
         ("WAIVE", "F STP/NC B"),
@@ -86,7 +86,7 @@ def test_builds_stop_at_the_limit(encoder):
 
 def test_keeping_units_never_leads_to_a_dead_end(encoder):
     turns = turn_of("GERMANY", position("W1903A"))
-    walks = {texts(turns, walk): walk for walk in every_walk(encoder.tries(turns)[0])}
+    walks = {texts(turns, walk): walk for walk in every_walk(encoder.tasks(turns)[0])}
     assert set(walks) == {
         ("A BEL D", "F KIE D", "A MUN H"),
         ("A BEL D", "F KIE H", "A MUN D"),
@@ -112,7 +112,7 @@ def test_any_quota_allows_exactly_the_subsets_that_meet_it(case):
 
 def test_any_tokens_that_the_trie_allows_give_legal_orders(encoder):
     turns, random = varied_turns(group=8), np.random.default_rng(0)
-    walks = [Walk(trie) for trie in encoder.tries(turns)]
+    walks = [Walk(trie) for trie in encoder.tasks(turns)]
     for walk in walks:
         while walk.allowed:
             walk.take(random.choice(walk.allowed))
@@ -124,15 +124,15 @@ def test_any_tokens_that_the_trie_allows_give_legal_orders(encoder):
 @pytest.mark.parametrize("tokens", [(5,), (5, 7), (4, 7, 9), (5, 6, 9), (5, 7, 8)])
 def test_tokens_that_stop_short_or_leave_the_trie_are_refused(tokens):
     trie = Trie((0,), SPRING_MOVES, 0, ((Line(1, (5, 7, 9)), Line(2, (5, 8, 9))),))
-    assert walk_tokens(trie, (5, 7, 9, 0)).orders == [1]
+    assert trie.follow((5, 7, 9, 0)).orders == [1]
     with pytest.raises(ValueError, match="trie of legal orders"):
-        walk_tokens(trie, tokens)
+        trie.follow(tokens)
 
 
 def test_a_build_beyond_the_limit_cannot_be_scored(encoder):
     turns = turn_of("RUSSIA", position("W1903A"))
     with pytest.raises(ValueError, match="not open to row 1"):
-        walk_orders(encoder.tries(turns)[0], [turns.options_of(row)[0] for row in turns.rows(0)])
+        walk_orders(encoder.tasks(turns)[0], [turns.options_of(row)[0] for row in turns.rows(0)])
 
 
 def test_malformed_tries_fail_instead_of_dropping_an_order():

@@ -1,0 +1,90 @@
+"""The learner's memory and speed under the GPU presets: `python -m benchmarks.gpu_presets FOLDER [TOKENIZER]`.
+
+It needs a GPU, but no Ray and no large download: it writes models with the presets' shapes and random weights into
+FOLDER, with the tokenizer of the default model or of another. The torch sampler plays, in the same process.
+"""
+
+import gc
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
+
+from benchmarks.grpo import clock
+from conf.language_model import LmConfig
+from conf.load import load_config
+from learner.update import Learner
+from policies.lm.packing import ROOT, TokenTree
+from policies.lm.policy import LmPolicy
+from policies.lm.sampler import LocalSampler
+from rollout.fragments import Plan, play_fragment
+from rollout.table import Table
+
+_KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
+SHAPES = {  # of Qwen2.5, which has 28 layers in both sizes
+    "lm_gpu": dict(zip(_KEYS, (151936, 1536, 8960, 12, 2), strict=True), tie_word_embeddings=True),
+    "lm_gpu_7b": dict(zip(_KEYS, (152064, 3584, 18944, 28, 4), strict=True), tie_word_embeddings=False),
+}
+UPDATES = 4  # the last is timed
+
+
+def write_model(folder: Path, shape: dict[str, Any], tokenizer: str) -> None:
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(Qwen2Config(num_hidden_layers=28, **shape), dtype=torch.bfloat16)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
+
+
+def measure(preset: str, folder: Path) -> dict[str, float]:
+    config = load_config([f"experiment={preset}", f"policy.model={folder}"])
+    learner, tables = Learner(config), dict[str, Table]()
+    assert isinstance(learner.policy, LmPolicy)
+    model, members = learner.policy.model, config.members
+    weights = torch.cuda.memory_allocated()
+    for version in range(UPDATES):
+        odds, started = {member: {"dumbbot": 1.0} for member in members}, clock()
+        plan = Plan(0, version, config.env, odds, {member: member for member in members})
+        fragment, tables, _ = play_fragment(
+            config, plan, tables, lambda member: LocalSampler(model, model.adapter(learner.weights[member]))
+        )
+        sampling_seconds = clock() - started
+        row = learner.update(fragment.samples, progress=0)
+
+    # Real packs stay below the budget, so the bound comes from a pass that fills it.
+    tree = TokenTree()
+    tree.extend(ROOT, range(model.config.pack_tokens))
+    model.use(learner.policy.parameters(members[0]))
+    model.hidden(tree).float().sum().backward()
+    return {
+        "weights_gib": weights / 2**30,
+        "peak_gib": torch.cuda.max_memory_allocated() / 2**30,
+        "peak_reserved_gib": torch.cuda.max_memory_reserved() / 2**30,
+        "sampling_seconds": sampling_seconds,
+        **{name: row[name] for name in ("turns", "learner_seconds", "mep_seconds", "ratio_error")},
+    }
+
+
+def _forget() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+
+
+def main(folder: str, tokenizer: str = LmConfig().model) -> None:
+    for preset, shape in SHAPES.items():
+        if not (path := Path(folder, preset).resolve()).exists():
+            write_model(path, shape, tokenizer)
+        _forget()
+        print(
+            json.dumps({"preset": preset, "device": torch.cuda.get_device_name(), **measure(preset, path)}), flush=True
+        )
+        _forget()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3) or not torch.cuda.is_available():
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

@@ -1,0 +1,146 @@
+"""Samples back-propagated per second by GRPO on a language model, beside TRL's `GRPOTrainer`. It needs no Ray.
+
+Each side runs in a fresh process, with the same model, LoRA, precision, threads, prompts and group size. It samples
+and updates in turn, once to warm up and then `steps` times. Rewards are random, so that we can skip no group.
+"""
+
+import importlib.util
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from actors.process import tune_process
+from benchmarks.hardware import usable_cores
+from conf.language_model import LmConfig
+from conf.schema import Config
+from envs.bots import BOTS
+from envs.chance import derive, game_seeds
+from envs.engine.batch import Engine
+from envs.errors import InputError
+from envs.turns import Turns
+from learner.update import Learner
+from policies.base import best_device
+from policies.lm.encoder import Encoder
+from policies.lm.hub import dtype_name
+from policies.lm.policy import LmPolicy
+from policies.lm.sampler import LocalSampler
+from rollout.samples import Samples
+
+GROUP_SIZE, YEAR, LEARNING_RATE = 8, 1905, 1e-5
+
+
+@dataclass(frozen=True)
+class Work:
+    policy: LmConfig
+    groups: int  # in each step
+    steps: int  # timed ones
+
+    def turns(self, step: int) -> Turns:
+        """Each group is one power's spring turn in a game of its own, which DumbBots have played so far."""
+        engine = Engine(max_year=YEAR)
+        boards = engine.reset(game_seeds(self.groups, step))
+        while (due := np.flatnonzero(boards["year"] < YEAR)).size:
+            now, orders = boards.take(due), engine.blank_orders(len(due))
+            engine.ask(BOTS["dumbbot_plus"], now, orders)
+            engine.step(now, orders)
+            boards[due] = now
+        game, everyone = engine.turns(boards)
+        rng = np.random.default_rng(step)
+        power = [rng.choice(everyone.power[game == group]) for group in range(self.groups)]
+        group = np.repeat(np.arange(self.groups), GROUP_SIZE)
+        turns = engine.turns_of_views(boards, group, np.array(power)[group])
+        turns.seed[:] = derive(turns.seed, np.arange(len(turns)))
+        return turns
+
+
+class Step(NamedTuple):
+    sampling_seconds: float
+    update_seconds: float
+    completion_tokens: int
+
+
+def clock() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _ours(work: Work) -> list[Step]:
+    size = work.groups * GROUP_SIZE
+    config = Config.model_validate(
+        {
+            "policy": work.policy,
+            "algo": {"name": "grpo", "learning_rate": LEARNING_RATE, "entropy": 0, "minibatch": size},
+            "population": {"size": 1, "alpha": 0},
+            "run": {"probe_turns": GROUP_SIZE, "max_staleness": 0},
+        }
+    )
+    learner, (member,), rng, steps = Learner(config), config.members, np.random.default_rng(0), []
+    assert isinstance(learner.policy, LmPolicy)
+    model = learner.policy.model
+    for step in range(1 + work.steps):
+        turns, started = work.turns(step), clock()
+        decisions = LocalSampler(model, model.adapter(learner.weights[member])).sample(turns)
+        samples = Samples.record(turns, decisions, turns.view_index, learner.version)
+        samples.turn["reward"], sampled = rng.random(size), clock()
+        row = learner.update({member: samples}, progress=0)
+        if row["skipped_turns"]:
+            raise RuntimeError("Some samples were not back-propagated.")
+        steps.append(Step(sampled - started, clock() - sampled, row["tokens"]))
+    return steps[1:]
+
+
+def _measure(side: Callable[..., list[Step]], work: Work, *arguments: object) -> dict[str, float]:
+    tune_process(usable_cores())
+    sampling, update, tokens = np.sum(side(work, *arguments), axis=0).tolist()
+    samples = work.steps * work.groups * GROUP_SIZE
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "samples_per_second": samples / (sampling + update),
+        "sampling_samples_per_second": samples / sampling,
+        "update_samples_per_second": samples / update,
+        "peak_memory_gib": (torch.cuda.max_memory_allocated() if torch.cuda.is_available() else resident) / 2**30,
+        "mean_completion_tokens": tokens / samples,
+    }
+
+
+def _in_fresh_process(*arguments: Any) -> dict[str, float]:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL would report its use; the hub's client reads this on import
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, *arguments).result()
+
+
+def run(model: str | None, groups: int, steps: int) -> dict[str, Any]:
+    if importlib.util.find_spec("trl") is None:
+        raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
+    from benchmarks.grpo_peer import train_with_trl
+
+    work, device = Work(LmConfig(model=model) if model else LmConfig(), groups, steps), best_device()
+    encoder = Encoder(work.policy)
+    prompts = [[task.prompt for task in encoder.tasks(work.turns(step))[::GROUP_SIZE]] for step in range(1 + steps)]
+    ours = _in_fresh_process(_ours, work)
+    peer = _in_fresh_process(train_with_trl, work, prompts, round(ours["mean_completion_tokens"]))
+    return {
+        "ours": ours["samples_per_second"],
+        "peer": peer["samples_per_second"],
+        "ratio": ours.pop("samples_per_second") / peer.pop("samples_per_second"),
+        "unit": "samples back-propagated/s",
+        "detente": ours,
+        "trl": peer,
+        "model": work.policy.model,
+        "dtype": dtype_name(work.policy, device),
+        "device": torch.cuda.get_device_name() if device.type == "cuda" else "cpu",
+        "threads": usable_cores(),
+        "groups_per_step": groups,
+        "steps": steps,
+        "mean_prompt_tokens": float(np.mean([len(prompt) for step in prompts[1:] for prompt in step])),
+    }

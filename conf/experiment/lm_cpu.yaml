@@ -1,0 +1,26 @@
+# @package _global_
+# SmolLM2-135M learns the first two years by GRPO alone, within an hour on two cores.
+defaults:
+  - override /policy: lm
+  - override /algo: grpo
+policy:
+  prompt: own
+  pack_tokens: 1024
+algo:
+  learning_rate: 4e-4
+  credit: order
+  minibatch: 28
+rollout:
+  games: 7
+population:
+  size: 1
+  alpha: 0
+league:
+  eval_every: 0
+run:
+  max_updates: 90
+  max_minutes: 50
+  checkpoint_every: 15
+  keep_checkpoints: 6
+  probe_turns: 4
+  final_games: 70

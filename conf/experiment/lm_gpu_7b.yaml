@@ -1,0 +1,11 @@
+# @package _global_
+# A 7B model, with vLLM and the learner on one GPU of 48 GB (g6e.2xlarge).
+defaults:
+  - lm_gpu
+policy:
+  model: Qwen/Qwen2.5-7B-Instruct
+  gradient_checkpointing: true
+serving:
+  gpu_memory: 0.5
+algo:
+  learning_rate: 3e-5

@@ -1,0 +1,30 @@
+"""The warm start: supervised training on given orders, through the scoring that PPO and GRPO use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from conf.schema import Config
+from learner.pieces import in_pieces, minibatches
+from learner.step import descend
+from policies.base import Policy
+from rollout.samples import Samples
+
+
+def imitate(config: Config, policy: Policy, member: str, demonstrations: Samples) -> Iterator[dict[str, float]]:
+    """Minimise the negative log-likelihood per order. Yields each step's loss, and the share of the work done."""
+    algo, settings = config.algo, config.warm_start
+    optimiser = torch.optim.Adam(policy.parameters(member).values(), settings.learning_rate or algo.learning_rate)
+    rng = np.random.default_rng(config.run.seed)
+    steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
+    for step, index in enumerate(steps, 1):
+        total, orders = 0.0, int(demonstrations.turn["rows"][index].sum())
+        for piece in in_pieces(policy, demonstrations, index, algo.micro_batch):
+            loss = -piece.score(policy, member).log_prob.sum() / orders
+            if loss.requires_grad:  # it does not where every order was forced
+                loss.backward()
+            total += loss.item()
+        descend(optimiser, algo.max_grad_norm, member)
+        optimiser.zero_grad()
+        yield {"loss": total, "done": step / len(steps)}

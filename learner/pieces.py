@@ -1,0 +1,43 @@
+"""Samples in the pieces that a policy scores at once."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from envs.board import Array
+from envs.turns import Turns
+from policies.base import Policy, Scores
+from rollout.samples import Samples
+
+
+class Piece(NamedTuple):
+    index: Array  # of its turns among all the samples
+    samples: Samples
+    turns: Turns
+
+    def score(self, policy: Policy, member: str | None) -> Scores:
+        return policy.score(member, self.turns, self.samples.orders, self.samples.answers)
+
+
+def piece_of(samples: Samples, index: Array) -> Piece:
+    taken = samples.take(index)
+    return Piece(index, taken, taken.turns())
+
+
+def in_pieces(policy: Policy, samples: Samples, index: Array, most: int) -> Iterator[Piece]:
+    """The turns in `index`, at most `most` at a time, and fewer where the policy packs them to a budget."""
+    for start in range(0, len(index), most):
+        whole = piece_of(samples, index[start : start + most])
+        packs = policy.packs(whole.turns)
+        yield from [whole] if len(packs) == 1 else (piece_of(samples, whole.index[pack]) for pack in packs)
+
+
+def minibatches(samples: Samples, size: int, rng: np.random.Generator) -> list[Array]:
+    """Equal parts, because a short last one would take a full step on little evidence."""
+    return np.array_split(shuffle_by_view(samples, rng), max(round(len(samples) / size), 1))
+
+
+def shuffle_by_view(samples: Samples, rng: np.random.Generator) -> Array:
+    """Turns on one view stay together, so that they share its encoding or its prompt."""
+    return np.argsort(rng.permutation(len(samples.views))[samples.turn["view"]], kind="stable")

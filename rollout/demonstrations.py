@@ -1,0 +1,113 @@
+"""Turns to imitate in a warm start, from an agent's play or from saved games."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from conf.schema import Config
+from envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
+from envs.chance import game_seeds
+from envs.engine.batch import Engine
+from envs.errors import InputError
+from envs.positions import COMPLETED, phase_moment, state_board
+from envs.saved.games import SavedPhase, read_games
+from envs.submission import read_turn
+from envs.turns import Player, Turns
+from policies.agents import load_player
+from policies.base import Decisions
+from rollout.samples import Samples
+
+_STREAM = 2  # of games, apart from training's and evaluation's
+_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
+
+
+def demonstrations(config: Config) -> Samples | None:
+    """At most `warm_start.turns` turns in the run's own game, or None if the run has no warm start."""
+    settings, rng = config.warm_start, np.random.default_rng(config.run.seed)
+    engine = Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
+    if settings.agent:
+        parts = _played(engine, load_player(settings.agent), settings.turns, config.run.seed)
+    elif settings.games:
+        phases = _draw(_phases(engine, settings.games), settings.turns, rng)
+        parts = (_recorded(engine, *phase) for phase in phases)
+    else:
+        return None
+    kept, count = [Samples.empty(engine.map.name)], 0
+    for part in parts:
+        kept.append(part)
+        if (count := count + len(part)) >= settings.turns:
+            break
+    if not count:
+        raise InputError(
+            f"warm_start.games has no turn with legal orders on the {config.env.map} map by {config.env.max_year}. "
+            "Check the files, env.map and env.max_year."
+        )
+    return Samples.join(kept).take(np.sort(rng.permutation(count)[: settings.turns]))
+
+
+def _samples(turns: Turns, orders: Array) -> Samples:
+    no_choices = np.zeros(0, np.int64)
+    decisions = Decisions(orders, no_choices, no_choices.astype(np.float32), np.full(len(turns), np.nan))
+    return Samples.record(turns, decisions, np.arange(len(turns)), version=0)
+
+
+def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[Samples]:
+    """Whole games, a few at a time, so that stopping early favours no year."""
+    turns_per_game = 2 * len(engine.map.powers) * (engine.max_year - FIRST_YEAR + 1)
+    for batch in itertools.count():
+        boards, parts = engine.reset(game_seeds(wanted // (4 * turns_per_game) + 1, _STREAM, seed, batch)), []
+        while len(boards):
+            (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
+            chosen = player.choose(turns)
+            parts.append(_samples(turns, chosen))
+            orders[game[turns.turn_of_row], turns.province] = chosen
+            engine.step(boards, orders)
+            boards = boards.take(np.flatnonzero(~boards["done"]))
+        yield Samples.join(parts)
+
+
+def _files(name: str) -> list[Path]:
+    path = Path(name).expanduser()
+    if not path.is_dir():
+        return [path]
+    if files := sorted(one for one in path.rglob("[!.]*") if one.name.lower().endswith(_SUFFIXES) and one.is_file()):
+        return files
+    raise InputError(f"The folder {name} in warm_start.games has no file that ends in {', '.join(_SUFFIXES)}.")
+
+
+def _phases(engine: Engine, names: Sequence[str]) -> Iterator[tuple[Path, SavedPhase]]:
+    """Those with orders, on the engine's map and within its years."""
+    for file in itertools.chain.from_iterable(map(_files, names)):
+        for game in read_games(file):
+            for phase in game.phases if game.map is engine.map else ():
+                is_played = phase.orders and phase.name != COMPLETED
+                if is_played and phase_moment(game.map, phase.name) // PHASES_PER_YEAR <= engine.max_year:
+                    yield file, phase
+
+
+def _draw(
+    phases: Iterator[tuple[Path, SavedPhase]], count: int, rng: np.random.Generator
+) -> list[tuple[Path, SavedPhase]]:
+    """A uniform sample in random order, which never holds more than `count` phases in memory."""
+    kept = list(itertools.islice(phases, count))
+    for seen, phase in enumerate(phases, count + 1):
+        if (slot := rng.integers(seen)) < count:
+            kept[slot] = phase
+    return [kept[slot] for slot in rng.permutation(len(kept))]
+
+
+def _recorded(engine: Engine, file: Path, phase: SavedPhase) -> Samples:
+    """The turns of the powers that gave orders. One with a missing or illegal order teaches nothing reliable."""
+    try:
+        _, turns = engine.turns(state_board(engine.map, phase.state))
+    except InputError as error:
+        raise InputError(f"{file}, phase {phase.name}: {error}") from None
+    orders, sound = np.zeros(len(turns.province), np.int32), []
+    for turn, power in enumerate(turns.power):
+        texts = phase.orders.get(engine.map.powers[power], [])
+        orders[turns.rows(turn)], invalid = read_turn(turns, turn, texts)
+        if texts and not invalid.any():
+            sound.append(turn)
+    return _samples(turns, orders).take(np.array(sound, np.int64))

@@ -1,0 +1,30 @@
+"""Both sides of the comparison, on a tiny model."""
+
+from benchmarks.grpo import GROUP_SIZE, Work, _ours
+from benchmarks.grpo_peer import train_with_trl
+from conf.language_model import LmConfig
+from policies.lm.encoder import Encoder
+from tests.tiny_model import build_tiny_model
+
+
+def test_both_sides_get_the_same_prompts_and_complete_the_same_number_of_samples(tmp_path, monkeypatch):
+    from trl import GRPOTrainer
+
+    work, seen = Work(LmConfig(model=build_tiny_model(tmp_path)), groups=2, steps=1), []
+    compute_loss = GRPOTrainer.compute_loss
+
+    def spy(trainer, model, inputs, *arguments, **keywords):
+        rows = zip(inputs["prompt_ids"], inputs["prompt_mask"], strict=True)
+        seen.extend(tuple(ids[mask > 0].tolist()) for ids, mask in rows)
+        return compute_loss(trainer, model, inputs, *arguments, **keywords)
+
+    monkeypatch.setattr(GRPOTrainer, "compute_loss", spy)
+    prompts = [[task.prompt for task in Encoder(work.policy).tasks(work.turns(step))] for step in range(2)]
+    (ours,) = _ours(work)
+    (peer,) = train_with_trl(work, [step[::GROUP_SIZE] for step in prompts], completion_tokens=5)
+
+    assert sorted(seen[-16:]) == sorted(prompts[1])
+    assert len({*prompts[0], *prompts[1]}) == 4
+    assert (work.turns(1).views["year"] == 1905).all()
+    assert peer.completion_tokens == 16 * 5
+    assert ours.completion_tokens > 4 * len(work.turns(1).province)
