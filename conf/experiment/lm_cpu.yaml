@@ -5,10 +5,12 @@ defaults:
   - override /algo: grpo
 policy:
   prompt: own
-  pack_tokens: 1024
+  temperature: 1.3
+  pack_tokens: 4096
 algo:
   learning_rate: 4e-4
   credit: order
+  group_size: 12
   minibatch: 28
 rollout:
   games: 7
@@ -24,3 +26,4 @@ run:
   keep_checkpoints: 6
   probe_turns: 4
   final_games: 70
+  threads: 1
