@@ -35,6 +35,7 @@ WORKER_DEFAULTS = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "RAY_SERVE_LOG_TO_STDERR": "0",
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Serve's controller would print one about Ray's own code
 }
 LONGEST_TEMP_DIR = 20  # Ray's socket files lie some 80 characters below it, and a socket's path may have 103
 

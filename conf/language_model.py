@@ -22,7 +22,7 @@ class LmConfig(Section):
     temperature: float = Field(1.0, ge=0.01, le=2)
     """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
     prompt: Literal["board", "own"] = "board"
-    """`own` leaves the other powers' units and centres out of the prompt, which makes it a third as long."""
+    """`own` leaves the other powers' units and centres out of the prompt, which about halves it."""
     constrained: bool = True
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     answer_tokens: int = Field(128, ge=1, le=16384)

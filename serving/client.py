@@ -1,5 +1,6 @@
 """Sampling through the replicas, from ordinary synchronous code."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class ServedSampler(Sampler):
     """Plays with weights that are in the model store, at the config's temperature. It is cheap to make."""
 
     def __init__(self, handle: DeploymentHandle, config: LmConfig, weights_id: str) -> None:
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
         self._handle = handle
         self._temperature = config.temperature
         self.weights_id = weights_id
