@@ -2,6 +2,7 @@
 
 It needs a GPU, but no Ray and no large download: it writes models with the presets' shapes and random weights into
 FOLDER, with the tokenizer of the default model or of another. The torch sampler plays, in the same process.
+PyTorch is held to the memory that vLLM would leave on the preset's GPU.
 """
 
 import gc
@@ -28,7 +29,9 @@ SHAPES = {  # of Qwen2.5, which has 28 layers in both sizes
     "lm_gpu": dict(zip(_KEYS, (151936, 1536, 8960, 12, 2), strict=True), tie_word_embeddings=True),
     "lm_gpu_7b": dict(zip(_KEYS, (152064, 3584, 18944, 28, 4), strict=True), tie_word_embeddings=False),
 }
-UPDATES = 4  # the last is timed
+CARD_GIB = {"lm_gpu": 22, "lm_gpu_7b": 44}  # what a program can use of an A10G or L4, and of an L40S
+CONTEXT_GIB = 1  # set aside for CUDA's own use in each of the two processes
+UPDATES = 2  # the last is timed
 
 
 def write_model(folder: Path, shape: dict[str, Any], tokenizer: str) -> None:
@@ -40,6 +43,8 @@ def write_model(folder: Path, shape: dict[str, Any], tokenizer: str) -> None:
 
 def measure(preset: str, folder: Path) -> dict[str, float]:
     config = load_config([f"experiment={preset}", f"policy.model={folder}"])
+    allowed = CARD_GIB[preset] * (1 - config.serving.gpu_memory) - 2 * CONTEXT_GIB
+    torch.cuda.set_per_process_memory_fraction(allowed * 2**30 / torch.cuda.get_device_properties().total_memory)
     learner, tables = Learner(config), dict[str, Table]()
     assert isinstance(learner.policy, LmPolicy)
     model, members = learner.policy.model, config.members
@@ -61,7 +66,7 @@ def measure(preset: str, folder: Path) -> dict[str, float]:
     return {
         "weights_gib": weights / 2**30,
         "peak_gib": torch.cuda.max_memory_allocated() / 2**30,
-        "peak_reserved_gib": torch.cuda.max_memory_reserved() / 2**30,
+        "allowed_gib": allowed,
         "sampling_seconds": sampling_seconds,
         **{name: row[name] for name in ("turns", "learner_seconds", "mep_seconds", "ratio_error")},
     }
@@ -70,6 +75,7 @@ def measure(preset: str, folder: Path) -> dict[str, float]:
 def _forget() -> None:
     gc.collect()
     torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1.0)
     torch.cuda.reset_peak_memory_stats()
 
 

@@ -101,6 +101,7 @@ def _ours(work: Work) -> list[Step]:
 
 def _measure(side: Callable[..., list[Step]], work: Work, *arguments: object) -> dict[str, float]:
     tune_process(usable_cores())
+    torch.backends.cuda.enable_cudnn_sdp(False)  # as our model does; it is slow where lengths keep changing
     sampling, update, tokens = np.sum(side(work, *arguments), axis=0).tolist()
     samples = work.steps * work.groups * GROUP_SIZE
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -124,7 +125,10 @@ def run(model: str | None, groups: int, steps: int) -> dict[str, Any]:
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
     from benchmarks.grpo_peer import train_with_trl
 
-    work, device = Work(LmConfig(model=model) if model else LmConfig(), groups, steps), best_device()
+    device, policy = best_device(), LmConfig(model=model) if model else LmConfig()
+    if device.type == "cuda":  # room for about as many groups in a pass as TRL takes
+        policy = policy.model_copy(update={"pack_tokens": 8192})
+    work = Work(policy, groups, steps)
     encoder = Encoder(work.policy)
     prompts = [[task.prompt for task in encoder.tasks(work.turns(step))[::GROUP_SIZE]] for step in range(1 + steps)]
     ours = _in_fresh_process(_ours, work)

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import tempfile
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -47,7 +48,9 @@ def train_with_trl(work: Work, prompts: list[list[Tokens]], completion_tokens: i
     texts = [tokenizer.decode(prompt, clean_up_tokenization_spaces=False) for step in prompts for prompt in step]
     per_pass = np.gcd(work.groups, _GPU_GROUPS_PER_PASS).item() if device.type == "cuda" else 1
     stopwatch = _Stopwatch()
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+    # On a CPU, TRL would also run the output head over the prompt. This makes it skip the prompt, as it does on a GPU.
+    skip_prompt = mock.patch("trl.trainer.utils._use_triton", return_value=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr), skip_prompt:
         settings: dict[str, Any] = {
             "num_generations": GROUP_SIZE,
             "per_device_train_batch_size": per_pass * GROUP_SIZE,

@@ -54,7 +54,7 @@ def run(folder: Path) -> dict[str, Any]:
     tune_process(usable_cores())
     for arm, one in runs.items():
         seconds = {row["update"]: row["seconds"] for row in one.metrics()}
-        for update in (update for update in one.checkpoint_updates() if update % SHORT == 0):
+        for update in (update for update in one.checkpoint_updates() if update % SHORT == 0 or update == max(seconds)):
             found = match(folder, f"{arm}-{update}", str(one.checkpoint_path(update)), "random")
             figures[f"{arm} at {update} vs random"] = found | {"minutes": seconds.get(update, 0) / 60}
     for bot in ("random", "greedy", "dumbbot"):

@@ -1,5 +1,6 @@
 """A run from start to finish: its folder, its cluster, its actors, and Ctrl-C."""
 
+import gc
 import os
 import signal
 import threading
@@ -9,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 import ray
+import torch
 
 from actors.team import start_team
 from cluster.final_report import final_report
@@ -18,8 +20,9 @@ from cluster.progress import Progress
 from cluster.saving import RunState, unpack
 from cluster.training import Training
 from conf.schema import Config
+from envs.bots import BOTS
 from envs.errors import InputError
-from policies.agents import load_player
+from policies.agents import load_weights
 from rollout.demonstrations import demonstrations
 from serving.client import plain_input_errors
 from serving.replicas import require_backend
@@ -33,6 +36,8 @@ def train(config: Config) -> Path:
     _check_continuation(config)
     is_new = not run.checkpoint_updates()
     first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
+    gc.collect()
+    torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the actors
     with run.open(config), Progress() as progress:
         checkpoint = run.latest_checkpoint()
         state = unpack(config, checkpoint) if checkpoint else RunState()
@@ -90,9 +95,9 @@ def _with_model_at_hand(config: Config) -> Config:
 
 
 def _check_continuation(config: Config) -> None:
-    if config.algo.name == "grpo" and config.algo.continuation != "policy":
+    if config.algo.name == "grpo" and config.algo.continuation not in ("policy", *BOTS):
         try:
-            load_player(config.algo.continuation)
+            load_weights(config.algo.continuation)
         except InputError as error:
             raise InputError(f"algo.continuation must be `policy` or an agent. {error}") from None
 

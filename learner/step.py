@@ -9,10 +9,8 @@ from conf.schema import GrpoConfig, PpoConfig
 from envs.board import Array
 from learner.losses import Choices, grpo_loss, ppo_loss
 from learner.pieces import in_pieces
-from learner.targets import Targets
+from learner.targets import NO_ADVANTAGE, Targets
 from policies.base import Policy
-
-_NO_ADVANTAGE = 1e-6  # what rounding leaves of tied rewards
 
 
 def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets) -> dict[str, float]:
@@ -21,7 +19,9 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
     def tensor(array: Array) -> torch.Tensor:
         return torch.from_numpy(np.array(array, np.float32)).to(policy.device)
 
-    samples, is_useful = minibatch.samples, _has_gradient(algo, minibatch)
+    samples, skips = minibatch.samples, algo.name == "grpo" and not algo.entropy and not algo.kl
+    # Where the advantage is the loss's only term, a turn that has none has no gradient.
+    is_useful = _has_advantage(minibatch) if skips else np.ones(len(samples), bool)
     turn_count, choice_count = len(samples), max(len(samples.log_prob), 1)
     totals: dict[str, float] = defaultdict(float)
     for piece in in_pieces(policy, samples, np.flatnonzero(is_useful), algo.micro_batch):
@@ -45,21 +45,19 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
         for name, metric in metrics.items():
             totals[name] += metric.item()
 
-    # Skipping must not bias the metrics. The sampler's surprise estimates the entropy of the choices left out.
-    skipped = samples.log_prob[np.repeat(~is_useful, samples.turn["choices"])]
-    totals["entropy"] -= float(skipped.sum()) / choice_count
-    for name in totals.keys() & {"kl", "clip_fraction"}:
-        totals[name] *= choice_count / max(choice_count - len(skipped), 1)
+    if skips:
+        # The turns that were scored are the less predictable ones, so the sampler's surprise estimates the entropy.
+        totals["entropy"] = -float(samples.log_prob.sum()) / choice_count
+        for name in totals.keys() & {"kl", "clip_fraction"}:
+            totals[name] *= choice_count / max(int(samples.turn["choices"][is_useful].sum()), 1)
     return {**totals, "skipped_turns": float(1 - is_useful.mean())}
 
 
-def _has_gradient(algo: PpoConfig | GrpoConfig, minibatch: Targets) -> Array:
-    """[turns]. Where the advantage is the loss's only term, a turn that has none needs no pass."""
+def _has_advantage(minibatch: Targets) -> Array:
+    """[turns]"""
     rows = minibatch.samples.turn["rows"]
-    if algo.name == "ppo" or algo.entropy or algo.kl:
-        return np.ones(len(rows), bool)
-    has_advantage: Array = np.logical_or.reduceat(~(abs(minibatch.advantage) < _NO_ADVANTAGE), np.cumsum(rows) - rows)
-    return has_advantage
+    found: Array = np.logical_or.reduceat(~(abs(minibatch.advantage) < NO_ADVANTAGE), np.cumsum(rows) - rows)
+    return found
 
 
 def descend(optimiser: torch.optim.Optimizer, max_norm: float, member: str) -> float:

@@ -16,6 +16,8 @@ from learner.pieces import in_pieces
 from policies.base import Policy
 from rollout.samples import Samples
 
+NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -28,18 +30,20 @@ class Targets:
 
 
 @torch.no_grad()
-def _order_log_probs(policy: Policy, member: str, population: Sequence[str], samples: Samples, size: int) -> Array:
-    """[members, rows]. An order's log-probability is the sum over its choices.
-
-    The sampler has given the acting member's, so that member needs a pass only if it is alone.
-    """
-    scored = [other for other in population if other != member] or [member]
-    log_probs = np.zeros((len(population), len(samples.row)))
-    for piece in in_pieces(policy, samples, np.arange(len(samples)), size):
-        scores, rows = [piece.score(policy, one) for one in scored], samples.rows_of(piece.index)
-        by_choice = [piece.samples.log_prob, *(one.log_prob.cpu().numpy() for one in scores)][: len(population)]
-        log_probs[:, rows] = [np.bincount(scores[0].choice_row, one, minlength=len(rows)) for one in by_choice]
-    return log_probs
+def _bonus(config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples) -> Array:
+    """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass."""
+    turn, others = samples.turn, [other for other in population if other != member]
+    log_probs = np.tile(samples.log_prob, (len(population), 1))  # [members, choices]
+    # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
+    row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
+    for piece in in_pieces(policy, samples, np.arange(len(samples)), config.algo.micro_batch) if others else ():
+        scores, choices = [piece.score(policy, other) for other in others], samples.choices_of(piece.index)
+        log_probs[1:, choices] = [one.log_prob.cpu().numpy() for one in scores]
+        row_of_choice[choices] = samples.rows_of(piece.index)[scores[0].choice_row]
+    if len(samples.written):  # a free answer's tokens stand in for orders, or the bonus would pay for its length
+        return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), config.population.alpha)
+    by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
+    return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), config.population.alpha)
 
 
 @torch.no_grad()
@@ -64,8 +68,7 @@ def make_targets(
     metrics = {"reward": float(np.average(reward[index], weights=played.turn["weight"]))}
     if config.population.alpha and member in population:
         started = time.perf_counter()
-        log_probs = _order_log_probs(policy, member, population, played, algo.micro_batch)
-        reward[index] += mep_bonus(log_probs, turn_of_row, config.population.alpha)
+        reward[index] += _bonus(config, policy, member, population, played)
         metrics["mep_seconds"] = time.perf_counter() - started
 
     if algo.name == "ppo":
@@ -75,18 +78,26 @@ def make_targets(
         metrics["explained_variance"] = float(1 - advantage.var() / (value_target.var() + 1e-12))
         return Targets(played, relative(advantage, np.zeros(len(index)))[turn_of_row], value_target), metrics
 
-    peers = turn["sequence" if algo.baseline == "group" else "power"]
+    first_rows = (np.cumsum(turn["rows"]) - turn["rows"])[samples.starts]
+    signal = abs(_relative(samples, np.zeros(len(samples)), "group")) >= NO_ADVANTAGE
+    metrics["flat_groups"] = float(1 - np.logical_or.reduceat(signal, first_rows).mean())
+    advantage = _relative(samples, reward - turn["reward"], algo.baseline)
+    return Targets(samples, advantage, np.zeros(len(samples), np.float32)), metrics
+
+
+def _relative(samples: Samples, bonus: Array, baseline: str) -> Array:
+    """[rows] GRPO's advantages, from each order's credit where it has one, and otherwise from its turn's reward."""
+    turn = samples.turn
+    turn_of_row = np.repeat(np.arange(len(turn)), turn["rows"])
+    peers = turn["sequence" if baseline == "group" else "power"]
     centre = 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
     # Where rewards tie, dividing by the deviation alone would blow the MEP bonus up to full size, whatever alpha is.
     least = centre / 4
-    advantage = relative(reward, peers, least)[turn_of_row]
-    credited = ~np.isnan(played.row["credit"])
+    advantage: Array = relative(turn["reward"] + bonus, peers, least)[turn_of_row]
+    credited = ~np.isnan(samples.row["credit"])
     if credited.any():
         # An order's peers are the same unit's orders in the rest of the group, or all of the power's orders.
-        unit = played.turns().province if algo.baseline == "group" else 0
-        credit = centre * played.row["credit"] + (reward - turn["reward"])[turn_of_row]
+        unit = samples.turns().province if baseline == "group" else 0
+        credit = centre * samples.row["credit"] + bonus[turn_of_row]
         advantage[credited] = relative(credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited], least)
-    first = np.flatnonzero(samples.starts)
-    is_flat = np.maximum.reduceat(turn["reward"], first) == np.minimum.reduceat(turn["reward"], first)
-    metrics["flat_groups"] = float(is_flat.mean())
-    return Targets(played, advantage, np.zeros(len(played), np.float32)), metrics
+    return advantage

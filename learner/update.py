@@ -108,8 +108,9 @@ class Learner:
                 scores = {one: probe.score(self.policy, one) for one in scored}
             option_log_probs.append(torch.stack([scores[one].option_log_prob for one in members]))
             gaps.append(np.abs(scores[member].log_prob.cpu().numpy() - probe.samples.log_prob).max())
-        choice_count = sum(len(probe.samples.log_prob) for probe in probes.values())
-        population = measure_population(torch.cat(option_log_probs, dim=1), choice_count)
+        options = torch.cat(option_log_probs, dim=1)
+        choice_count = round(options[0].exp().sum().item())  # each choice's probabilities add up to 1
+        population = measure_population(options, choice_count)
         return {
             "ratio_error": float(np.max(gaps)),
             "population_entropy": population.entropy,

@@ -39,7 +39,7 @@ class Scores:
     log_prob: Tensor  # [choices]
     entropy: Tensor  # [choices]
     value: Tensor  # [turns]
-    option_log_prob: Tensor  # [options] of all that the choices allowed; for free answers, only under `no_grad`
+    option_log_prob: Tensor  # [options] of all that the choices allowed; for free answers, of a few choices
 
     @staticmethod
     def from_logits(

@@ -104,11 +104,14 @@ class Samples:
     def rows_of(self, index: Array) -> Array:
         return _spans(self.turn["rows"], index)
 
+    def choices_of(self, index: Array) -> Array:
+        return _spans(self.turn["choices"], index)
+
     def take(self, index: Array) -> Self:
         """A copy of these turns, with only the views that they need."""
         turn = self.turn[index]
         used, turn["view"] = np.unique(turn["view"], return_inverse=True)
-        choices = _spans(self.turn["choices"], index)
+        choices = self.choices_of(index)
         written = self.written[choices] if len(self.written) else self.written
         rows = self.row[self.rows_of(index)]
         return type(self)(self.map_name, self.views.take(used), turn, rows, self.log_prob[choices], written)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from policies.lm.trie import Choice, Tokens
 
-_BLOCK = re.compile(r"<\s*orders\s*>((?:(?!<\s*/?\s*orders\s*>).)*)", re.IGNORECASE | re.DOTALL)
-_BULLET = re.compile(r"^\W*(?:\d+[.)]\W*)?")
+_TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
+_ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,10 @@ def write_block(texts: Sequence[str]) -> str:
 
 
 def read_block(text: str) -> list[str] | None:
-    """The entries of a text's last `<orders>` block, which need not be closed. None if it has none."""
-    blocks = _BLOCK.findall(text)
+    """The entries of a text's last closed `<orders>` block, or else of its last open one. None if it has neither."""
+    pieces = _TAG.split(text)  # text, then the slash or None of each tag and the text after it
+    slashes, bodies = [*pieces[1::2], None], pieces[2::2]
+    blocks = [(bool(slashes[tag + 1]), tag, body) for tag, body in enumerate(bodies) if not slashes[tag]]
     if not blocks:
         return None
-    entries = (_BULLET.sub("", entry).strip(" \t\r*`\"'[]") for entry in re.split(r"[\n;,]", blocks[-1]))
-    return [entry for entry in entries if entry]
+    return [found[0] for entry in re.split(r"[\n;,]", max(blocks)[2]) if (found := _ENTRY.search(entry))]

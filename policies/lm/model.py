@@ -32,6 +32,7 @@ class LanguageModel:
     def __init__(self, config: LmConfig) -> None:
         self.config = config
         self.device = best_device()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans afresh for each shape, and no two trees have the same
         self.encoder = Encoder(config)
         self._dtype = getattr(torch, dtype_name(config, self.device))
         with loading(config.model):

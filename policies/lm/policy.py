@@ -16,7 +16,7 @@ from policies.lm.model import Adapter, LanguageModel
 from policies.lm.packing import ROOT, TokenTree, packs
 from policies.lm.trie import Tokens
 
-_FREE_CHOICES_AT_ONCE = 64  # each takes a row of logits as long as the vocabulary
+_FREE_CHOICES_AT_ONCE = 32  # each takes a row of logits as long as the vocabulary
 
 
 class LmPolicy(Policy):
@@ -67,17 +67,19 @@ class LmPolicy(Policy):
 
     def _free_scores(self, hidden: Tensor, chosen: Tensor, rows: Array, value: Tensor) -> Scores:
         """The backward pass computes the logits again, a few rows at a time, so that they are never all kept."""
-        keeps_options = not torch.is_grad_enabled()
 
-        def part(hidden: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            log_probs = (self.model.all_logits(hidden) / self.config.temperature).log_softmax(dim=1)
-            options = log_probs.flatten() if keeps_options else log_probs.new_zeros(0)
-            return log_probs.gather(1, chosen[:, None])[:, 0], -(log_probs.exp() * log_probs).sum(dim=1), options
+        def log_softmax(hidden: Tensor) -> Tensor:
+            return (self.model.all_logits(hidden) / self.config.temperature).log_softmax(dim=1)
+
+        def part(hidden: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+            log_probs = log_softmax(hidden)
+            return log_probs.gather(1, chosen[:, None])[:, 0], -(log_probs.exp() * log_probs).sum(dim=1)
 
         pairs = zip(hidden.split(_FREE_CHOICES_AT_ONCE), chosen.split(_FREE_CHOICES_AT_ONCE), strict=True)
         parts = [checkpoint(part, *pair, use_reentrant=False, preserve_rng_state=False) for pair in pairs]
-        log_prob, entropy, options = map(torch.cat, zip(*parts, strict=True))
-        return Scores(rows, log_prob, entropy, value, options)
+        log_prob, entropy = map(torch.cat, zip(*parts, strict=True))
+        spread = hidden.detach()[:: len(hidden) // _FREE_CHOICES_AT_ONCE + 1]
+        return Scores(rows, log_prob, entropy, value, log_softmax(spread).flatten())
 
     def _hidden(self, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> tuple[Tensor, Tensor]:
         """The hidden states that end each prompt, and those that precede each choice."""

@@ -15,6 +15,8 @@ from policies.lm.answers import Answer, Task, decisions
 from policies.lm.model import Adapter, LanguageModel
 from policies.lm.packing import ROOT, TokenTree, packs
 
+_GPU_PACKS = 4  # a GPU waits on Python in each pass, and sampling keeps no activations, so its trees can be larger
+
 
 def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
     """Loads the model into this process. Without weights it plays as the base model."""
@@ -40,7 +42,7 @@ def answer(
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
-    for pack in packs(tasks, model.config.pack_tokens):
+    for pack in packs(tasks, model.config.pack_tokens * (_GPU_PACKS if model.device.type == "cuda" else 1)):
         found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature)
         answers |= zip(pack, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]

@@ -102,3 +102,14 @@ def test_an_unconstrained_model_trains_and_its_invalid_orders_are_counted(model,
     assert 0 < row["population_entropy"] <= row["population_diversity"] + 1e-6
     assert any((array != before[name]).any() for name, array in loop.learner.weights["member-0"].items())
     assert Loop(small_config(*settings)).update()["invalid_rate"] == 0
+
+
+def test_the_mep_bonus_of_a_free_answer_does_not_pay_for_its_length(model):
+    loop = Loop(
+        small_config(*GRPO, model, "population.alpha=1", "policy.constrained=false", "policy.answer_tokens=400")
+    )
+    samples = loop.samples()
+    samples.turn["reward"], samples.log_prob[:] = 0, -2
+    targets, _ = make_targets(loop.config, loop.learner.policy, "member-0", ["member-0"], samples)
+    assert len(set(samples.turn["tokens"])) > 1
+    assert targets.advantage == pytest.approx(0, abs=1e-5)

@@ -113,3 +113,22 @@ def test_alpha_sets_the_size_of_the_bonus_in_groups_whose_rewards_tie():
         targets, _ = make_targets(loop.config, loop.learner.policy, "member-0", loop.config.members, samples)
         sizes.append(targets.advantage.std())
     assert 0 < sizes[1] == pytest.approx(2 * sizes[0], rel=1e-3)
+
+
+def test_a_lone_members_bonus_is_its_mean_surprise_per_order():
+    loop = Loop(small_config("algo=grpo", "population.alpha=1"))
+    samples = loop.samples()
+    samples.turn["reward"], turns = 0, samples.turns()
+    targets, _ = make_targets(loop.config, loop.learner.policy, "member-0", ["member-0"], samples)
+    surprise = np.bincount(turns.turn_of_row, -samples.log_prob).reshape(7, 8)
+    expected = (surprise - surprise.mean(axis=1, keepdims=True)) / surprise.std(axis=1, keepdims=True)
+    assert targets.advantage[turns.first_row[:-1]] == pytest.approx(expected.ravel(), abs=1e-3)
+
+
+def test_with_order_credit_a_group_is_flat_if_its_credits_tie():
+    loop = Loop(small_config("algo=grpo", "algo.credit=order"))
+    samples = loop.samples()
+    samples.turn["reward"], samples.row["credit"] = np.arange(len(samples)), 0
+    samples.row["credit"][-1] = 1
+    _, metrics = make_targets(loop.config, loop.learner.policy, "member-0", ["member-0"], samples)
+    assert metrics["flat_groups"] == pytest.approx(6 / 7)

@@ -11,7 +11,7 @@ from envs.orders import HOLD, make_order, piece_of
 from envs.positions import state_board
 from envs.rewards import standing
 from envs.submission import submit
-from policies.base import Decisions
+from policies.base import Decisions, Sampler
 from rollout.corruption import drop_corrupt
 from rollout.credit import order_credit
 from rollout.groups import play_groups
@@ -84,7 +84,7 @@ def test_opponents_are_drawn_by_their_odds():
     assert table.opponent.count("greedy") / 2000 == pytest.approx(0.2, abs=0.03)
 
 
-class Holds:
+class Holds(Sampler):
     def sample(self, turns):
         orders = make_order(HOLD, piece_of(turns.options[turns.first_option[:-1]]))
         return Decisions(orders, np.zeros(0, int), np.zeros(0, np.float32), np.zeros(len(turns)))
@@ -96,6 +96,15 @@ def test_forks_with_the_same_orders_meet_the_same_luck():
     rewards = samples.turn["reward"].reshape(7, 8)
     assert (rewards == rewards[:, :1]).all()
     assert len(set(rewards[:, 0])) > 1
+
+
+def test_a_forks_reward_depends_on_who_continues_it():
+    def reward(continuation):
+        config = small_config("algo=grpo", f"algo.continuation={continuation}", "algo.group_size=2")
+        return play_groups(config, Engine(), Table.empty(7, 0), Holds(), BOTS, {"first": 1}, 0)[0].turn["reward"].mean()
+
+    assert reward("policy") <= 0  # it goes on holding
+    assert min(reward("greedy"), reward("pretrained")) > 1 / 18
 
 
 def test_order_credit_goes_to_the_orders_that_win_the_centre():

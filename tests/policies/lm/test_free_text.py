@@ -13,6 +13,7 @@ from envs.notation import order_text
 from policies.base import get_weights, set_weights
 from policies.lm.answers import Answer, decisions
 from policies.lm.files import to_files
+from policies.lm.free_text import read_block
 from policies.lm.policy import LmPolicy
 from policies.lm.sampler import LocalSampler
 from rollout.samples import Samples
@@ -52,6 +53,7 @@ CONVOY, HOLDS = {"A YOR - NWY VIA", "F NTH C A YOR - NWY"}, {"*A YOR H", "*F NTH
         ("<orders>\r\n1. **A YOR - NWY**\r\n- `F NTH C A YOR - NWY`", CONVOY),
         ("<orders>A YOR - LON</orders> No: <orders>A YOR - EDI</orders>F NTH H", {"A YOR - EDI", "*F NTH H"}),
         ("<orders>A YOR - PAR\nF NTH - BEL\nA MUN - BOH</orders>", {"*A YOR H", "F NTH - BEL"}),
+        ("<orders>1. **A YOR - NWY**.\n(F NTH C A YOR - NWY)</orders> I put them in <orders> tags.", CONVOY),
         ("A YOR - LON\nF NTH - BEL", HOLDS),
         ("<orders></orders>", HOLDS),
         ("", HOLDS),
@@ -74,6 +76,11 @@ def test_movement_orders_are_read_in_any_case_and_spacing(policy, text, expected
 )
 def test_a_winter_answer_is_made_to_meet_its_quota(policy, power, text, expected):
     assert read(policy, "W1903A", power, text) == expected
+
+
+def test_a_coast_keeps_its_bracket_and_endless_blanks_are_read():
+    assert read_block("<orders>* F MAO - SPA (nc).\n2) F BOT H</orders>") == ["F MAO - SPA (nc)", "F BOT H"]
+    assert read_block("<" + " " * 10**6 + "<orders>A" + " " * 10**6) == ["A"]
 
 
 def test_free_scores_and_gradients_equal_plain_ones(policy, tmp_path):
