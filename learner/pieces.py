@@ -12,7 +12,7 @@ from rollout.samples import Samples
 
 
 class Piece(NamedTuple):
-    index: Array  # of its turns among all the samples
+    among: Array  # where its turns are among all the samples
     samples: Samples
     turns: Turns
 
@@ -30,7 +30,7 @@ def in_pieces(policy: Policy, samples: Samples, index: Array, most: int) -> Iter
     for start in range(0, len(index), most):
         whole = piece_of(samples, index[start : start + most])
         packs = policy.packs(whole.turns)
-        yield from [whole] if len(packs) == 1 else (piece_of(samples, whole.index[pack]) for pack in packs)
+        yield from [whole] if len(packs) == 1 else (piece_of(samples, whole.among[pack]) for pack in packs)
 
 
 def minibatches(samples: Samples, size: int, rng: np.random.Generator) -> list[Array]:

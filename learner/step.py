@@ -30,11 +30,11 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
             log_prob=scores.log_prob,
             sampler_log_prob=tensor(piece.samples.log_prob),
             entropy=scores.entropy,
-            advantage=tensor(minibatch.advantage[samples.rows_of(piece.index)][scores.choice_row]),
+            advantage=tensor(minibatch.advantage[samples.rows_of(piece.among)][scores.choice_row]),
             weight=tensor(np.repeat(turn["weight"], turn["choices"])),
         )
         if algo.name == "ppo":
-            value = scores.value, tensor(minibatch.value[piece.index]), tensor(turn["weight"])
+            value = scores.value, tensor(minibatch.value[piece.among]), tensor(turn["weight"])
             loss, metrics = ppo_loss(choices, *value, choice_count, turn_count, algo)
         else:
             with torch.no_grad():

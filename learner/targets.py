@@ -37,9 +37,9 @@ def _bonus(config: Config, policy: Policy, member: str, population: Sequence[str
     # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
     for piece in in_pieces(policy, samples, np.arange(len(samples)), config.algo.micro_batch) if others else ():
-        scores, choices = [piece.score(policy, other) for other in others], samples.choices_of(piece.index)
+        scores, choices = [piece.score(policy, other) for other in others], samples.choices_of(piece.among)
         log_probs[1:, choices] = [one.log_prob.cpu().numpy() for one in scores]
-        row_of_choice[choices] = samples.rows_of(piece.index)[scores[0].choice_row]
+        row_of_choice[choices] = samples.rows_of(piece.among)[scores[0].choice_row]
     if len(samples.written):  # a free answer's tokens stand in for orders, or the bonus would pay for its length
         return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), config.population.alpha)
     by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
@@ -52,7 +52,7 @@ def _values(policy: Policy, member: str, samples: Samples, size: int) -> Array:
     value = samples.turn["value"].copy()
     for kind in (samples.turn["rows"] > 0, samples.turn["rows"] == 0):
         for piece in in_pieces(policy, samples, np.flatnonzero(kind & np.isnan(value)), size):
-            value[piece.index] = piece.score(policy, member).value.cpu().numpy()
+            value[piece.among] = piece.score(policy, member).value.cpu().numpy()
     return value
 
 
