@@ -22,7 +22,7 @@ from policies.kinds import make_sampler
 from store.run import RunFolder
 
 PRESET = ["experiment=lm_cpu", "run.final_games=0"]
-GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 30
+GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 20
 ARMS = {
     "order": [],
     "turn": ["algo.credit=turn", f"run.max_updates={SHORT}"],

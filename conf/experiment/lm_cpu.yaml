@@ -20,10 +20,9 @@ population:
 league:
   eval_every: 0
 run:
-  max_updates: 90
+  max_updates: 60
   max_minutes: 50
-  checkpoint_every: 15
-  keep_checkpoints: 6
+  checkpoint_every: 20
   probe_turns: 4
   final_games: 70
   threads: 1
