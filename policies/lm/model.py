@@ -18,6 +18,7 @@ from transformers.utils.logging import disable_progress_bar
 from conf.language_model import LmConfig
 from envs.errors import InputError
 from policies.base import Weights, best_device
+from policies.lm.attention import TREE_ATTENTION, tree_mask
 from policies.lm.encoder import Encoder
 from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT
 from policies.lm.hub import dtype_name, first_line, loading
@@ -91,6 +92,8 @@ class LanguageModel:
         )
         if report["missing_keys"]:  # each process would fill them with its own random numbers
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+        if base.config._attn_implementation == "sdpa" and base.is_backend_compatible():
+            base.set_attn_implementation(TREE_ATTENTION)
         return base.to(self.device)
 
     def adapter(self, weights: Weights, *, trainable: bool = False) -> Adapter:
@@ -128,13 +131,11 @@ class LanguageModel:
 
     def hidden(self, tree: TokenTree, cache: Any = None, start: int = 0) -> Tensor:
         """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
-        attends = torch.from_numpy(tree.mask(start)).to(self.device)
-        mask = torch.zeros_like(attends, dtype=self._dtype).masked_fill_(~attends, torch.finfo(self._dtype).min)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
             output = self._body(
                 input_ids=self.indices(tree.tokens[start:])[None],
                 position_ids=self.indices(tree.positions[start:])[None],
-                attention_mask=mask[None, None],
+                attention_mask=tree_mask(tree.mask(start), self._dtype, self.device),
                 past_key_values=cache,
                 use_cache=cache is not None,
             )

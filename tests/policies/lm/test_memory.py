@@ -54,14 +54,14 @@ def test_checkpointing_keeps_less_and_gives_the_same_gradient_whoever_scored_sin
     model, turns = build_tiny_model(tmp_path, architecture), varied_turns()
     orders, kept, gradients = BOTS["random"].choose(turns), [], []
     for checkpointing in (False, True):
-        policy, sizes = policy_for(model, gradient_checkpointing=checkpointing), []
-        with torch.autograd.graph.saved_tensors_hooks(lambda x, to=sizes: to.append(x.nbytes) or x, lambda x: x):
+        policy, saved = policy_for(model, gradient_checkpointing=checkpointing), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x, to=saved: to.append(x) or x, lambda x: x):
             scores = policy.score("member-0", turns, orders)
         with torch.no_grad():
             policy.score("member-1", turns, orders)
             policy.score(None, turns, orders)
         (scores.log_prob.sum() + scores.value.sum()).backward()
-        kept.append(sum(sizes))
+        kept.append(sum({tensor.data_ptr(): tensor.nbytes for tensor in saved}.values()))
         gradients.append({name: parameter.grad for name, parameter in policy.parameters("member-0").items()})
     torch.testing.assert_close(*gradients)
     assert kept[1] < kept[0] / 2
