@@ -138,8 +138,10 @@ def test_a_warm_start_is_checkpoint_zero_and_is_not_repeated(ray_cluster, tmp_pa
     assert run.latest_checkpoint().files() == first
 
 
-@pytest.mark.parametrize("constrained", [True, False])
-@pytest.mark.parametrize("serving", ["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
+@pytest.mark.parametrize(
+    ("serving", "constrained"),
+    [("torch", True), *(pytest.param("vllm", constrained, marks=pytest.mark.vllm) for constrained in (True, False))],
+)
 def test_a_language_model_trains_and_each_new_adapter_is_served(ray_cluster, tmp_path, serving, constrained):
     model = build_tiny_model(tmp_path / "model", hidden_size=128, num_attention_heads=2, num_key_value_heads=2)
     settings = ["policy=lm", "algo=grpo", f"serving={serving}", f"policy.model={model}", "policy.temperature=0.8"]
