@@ -49,7 +49,11 @@ def test_vllm_serve_loads_a_members_folder(tmp_path):
         port = free.getsockname()[1]
     command = [Path(sys.executable).with_name("vllm"), "serve", model, "--host=127.0.0.1", f"--port={port}"]
     command += ["--dtype=float32", "--enforce-eager", "--enable-lora", "--lora-modules", f"detente={member}"]
-    with subprocess.Popen(command, env=os.environ | _CPU_DEFAULTS | _LOOPBACK_ONLY, start_new_session=True) as server:
+    # The command looks up its version under the name `vllm`, and the community's CPU wheel has another.
+    (tmp_path / "vllm.dist-info").mkdir()
+    (tmp_path / "vllm.dist-info" / "METADATA").write_text("Metadata-Version: 2.1\nName: vllm\nVersion: 0.32.0+cpu\n")
+    environment = os.environ | _CPU_DEFAULTS | _LOOPBACK_ONLY | {"PYTHONPATH": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
         try:
             trained, untrained = ask(server, port, "detente"), ask(server, port, model)
         finally:
