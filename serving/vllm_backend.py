@@ -25,6 +25,7 @@ from serving.grammar import lark_grammar
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
 _WHOLE_GPU = 0.9
+_STEP_TOKENS = 2048  # vLLM's default on a CPU
 _COLDEST, _HOTTEST = 0.01, 2  # vLLM's temperatures; only an evaluation can ask for others
 
 # The engine gets a folder and has no peers, so it needs nothing beyond this machine.
@@ -136,6 +137,8 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
 
     if current_platform.device_type != device.type:
         raise InputError(f"This build of vLLM cannot run on the replica's device ({device.type}). Use serving=torch.")
+    # On a CPU the engine dies if it splits the prompt of a seeded request between two steps.
+    whole_prompts = {"enable_chunked_prefill": False, "max_num_batched_tokens": max(encoder.token_limit, _STEP_TOKENS)}
     arguments = AsyncEngineArgs(
         model=str(encoder.folder),
         dtype=dtype_name(policy, device),
@@ -152,5 +155,6 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
         enforce_eager=device.type == "cpu",
         disable_log_stats=True,
         use_tqdm_on_load=False,
+        **(whole_prompts if device.type == "cpu" else {}),
     )
     return AsyncLLM.from_engine_args(arguments)

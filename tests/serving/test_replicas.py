@@ -122,8 +122,15 @@ def test_callers_with_different_adapters_are_served_at_once(served):
     np.testing.assert_array_equal(samplers[0].choose(batches[0]), replies[0].orders)
 
 
+def test_a_batch_may_hold_more_prompt_tokens_than_one_step(served):
+    views = np.concatenate([position(f"W{year}A") for year in range(1903, 1927)])
+    turns = Engine().turns_of_views(views, np.arange(24), np.full(24, 5))
+    assert sum(len(task.prompt) for task in served.policy.model.encoder.tasks(turns)) > 3500
+    assert_legal(turns, served.publish("member-0.v8.ff", seed=8).choose(turns))
+
+
 def test_fifty_concurrent_games_with_the_model_in_every_seat(served):
-    if served.name == "vllm":
+    if served.name == "test-vllm":
         pytest.skip("SmolLM2 on a CPU would take an hour")
     sampler, engine = served.publish("member-0.v7.ee", seed=7), Engine(max_year=1902)
 
