@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from cluster.commands import bench, check, evaluate, puzzles, tournament, train
+from cluster.commands import analyze, bench, check, evaluate, puzzles, tournament, train
 from conf.errors import ConfigError
 from envs.errors import InputError
 from store.errors import StoreError
@@ -30,6 +30,7 @@ app.command("eval")(evaluate.evaluate)
 app.command("tournament")(tournament.tournament)
 app.command("puzzles")(puzzles.puzzles)
 app.command("check")(check.check)
+app.command("analyze")(analyze.analyze)
 app.add_typer(bench.app, name="bench")
 
 

@@ -19,10 +19,12 @@ from cluster.local import connect
 from cluster.progress import Progress
 from cluster.saving import RunState, unpack
 from cluster.training import Training
+from conf.api import is_api_model
 from conf.schema import Config
 from envs.bots import BOTS
 from envs.errors import InputError
-from policies.agents import load_weights
+from envs.maps import load_map
+from policies.agents import load_player, load_weights
 from rollout.demonstrations import demonstrations
 from serving.client import plain_input_errors
 from serving.replicas import require_backend
@@ -33,7 +35,7 @@ def train(config: Config) -> Path:
     """Train, or resume, and return the run's folder. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
     config = _with_model_at_hand(config)
     run = RunFolder(_run_dir(config))
-    _check_continuation(config)
+    _check_agents(config)
     is_new = not run.checkpoint_updates()
     first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
     gc.collect()
@@ -94,12 +96,18 @@ def _with_model_at_hand(config: Config) -> Config:
     return config.model_copy(update={"policy": config.policy.model_copy(update={"model": str(folder)})})
 
 
-def _check_continuation(config: Config) -> None:
-    if config.algo.name == "grpo" and config.algo.continuation not in ("policy", *BOTS):
+def _check_agents(config: Config) -> None:
+    """Those that only the actors will load."""
+    agents = {f"league.seats.{power} must be an agent": agent for power, agent in config.league.seats.items()}
+    for power in config.league.seats:
+        load_map(config.env.map).power_index(power)
+    if config.algo.name == "grpo" and config.algo.continuation != "policy":
+        agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
+    for demand, agent in agents.items():
         try:
-            load_weights(config.algo.continuation)
+            load_player(agent) if agent in BOTS or is_api_model(agent) else load_weights(agent)
         except InputError as error:
-            raise InputError(f"algo.continuation must be `policy` or an agent. {error}") from None
+            raise InputError(f"{demand}. {error}") from None
 
 
 @contextmanager

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
 from conf.schema import Config
 from envs.board import BOARD, Array, empty_boards
+from envs.press.parley import Parley
+from envs.press.phase import new_parleys
 from league.state import League, trainees
 from policies.agents import MEMBERS
 from policies.base import Weights
@@ -18,6 +21,7 @@ from store.checkpoint import Checkpoint
 _SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"
 _TABLE_ARRAYS = ("seeds", "started", "seat")
 _BOARD_FIELDS = BOARD.names or ()
+_PARLEYS = TypeAdapter(dict[int, Parley])
 
 
 @dataclass
@@ -55,7 +59,7 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
         "lead": _lead_member(config, state.league, state.update),
         "seconds": state.seconds,
         "league": state.league.model_dump(mode="json"),
-        "tables": {key: {"map": table.map_name, "opponent": table.opponent} for key, table in tables.items()},
+        "tables": {key: _table_document(table) for key, table in tables.items()},
     }
     return document, files
 
@@ -84,9 +88,17 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
     )
 
 
+def _table_document(table: Table) -> dict[str, Any]:
+    press = {slot: parley for slot, parley in enumerate(table.parleys) if parley != Parley()}
+    return {"map": table.map_name, "opponent": table.opponent, "press": _PARLEYS.dump_python(press, mode="json")}
+
+
 def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> Table:
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
         boards[name] = games[f"{key}/boards/{name}"]
     arrays = {name: games[f"{key}/{name}"] for name in _TABLE_ARRAYS}
-    return Table(document["map"], boards, opponent=document["opponent"], **arrays)
+    parleys = new_parleys(len(boards))
+    for slot, parley in _PARLEYS.validate_python(document["press"]).items():
+        parleys[slot] = parley
+    return Table(document["map"], boards, opponent=document["opponent"], parleys=parleys, **arrays)

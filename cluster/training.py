@@ -1,5 +1,7 @@
 """The training loop: updates, with evaluations and checkpoints at fixed points between them."""
 
+import gzip
+import json
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +14,7 @@ from cluster.progress import Progress
 from cluster.saving import RunState, pack
 from conf.league import RESPONSE
 from conf.schema import Config
+from rollout.table import GameResult
 from store.run import RunFolder
 
 
@@ -39,6 +42,7 @@ class Training:
             self._run.append_metrics(row)
             spent = self._share_spent()
             self._progress.update(row, spent, self._seconds * (1 - spent) / spent)
+            self._save_games(results)
             if RESPONSE in results:
                 self._team.league.record.remote(results[RESPONSE])
 
@@ -66,6 +70,13 @@ class Training:
         if 0 < every < update and update % every:
             self._begin_evaluation()
             self._conclude_evaluation()
+
+    def _save_games(self, results: dict[str, list[GameResult]]) -> None:
+        update = self._pipeline.version
+        for member, games in results.items():
+            for number, saved in enumerate(game.saved for game in games if game.saved):
+                data = json.dumps({"agent": member, "update": update, **saved}).encode()
+                self._run.write_bytes(f"games/{update:08d}-{member}-{number}.json.gz", gzip.compress(data, mtime=0))
 
     def _share_spent(self, *, reproducible: bool = False) -> float:
         """Of the budget that is nearest its end. A reproducible share ignores the clock if updates are limited."""

@@ -4,6 +4,7 @@ defaults:
   - algo: ppo
   - serving: torch
   - reward: default
+  - cluster: local
   - policy: net
   - optional pairing: ${policy}_${algo} # what suits one policy under one algorithm
   - experiment: null

@@ -27,6 +27,16 @@ class LmConfig(Section):
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     answer_tokens: int = Field(128, ge=1, le=16384)
     """The longest unconstrained answer."""
+    press: Literal["structured", "free"] = "structured"
+    """`structured` decodes messages through a trie of plain sentences. `free` lets the model write anything."""
+    messages: int = Field(1, ge=1, le=8)
+    """The most structured messages in a round."""
+    message_tokens: int = Field(96, ge=1, le=16384)
+    """The longest free answer to a round."""
+    press_tokens: int = Field(384, ge=0, le=32768)
+    """The most tokens of a phase's messages that a prompt holds."""
+    diary_tokens: int = Field(96, ge=0, le=32768)
+    """The diary is condensed to this many tokens."""
     max_tokens: int = Field(2048, ge=16, le=32768)
     """The most tokens that a prompt and its orders may take. The model's own context may lower it."""
     pack_tokens: int = Field(2048, ge=1, le=16384)

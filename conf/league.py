@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from conf.api import AgentName
 from conf.base import Section
 
-BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet"]
+BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "negotiator"]
 RESPONSE = "response"  # the member that stage two of MEP trains
 
 
@@ -52,11 +53,15 @@ class Opponents(Section):
     """Weight of games against this bot."""
     dumbbot_dipnet: float = Field(0, ge=0)
     """Weight of games against this bot."""
+    negotiator: float = Field(0, ge=0)
+    """Weight of games against this bot."""
 
 
 class LeagueConfig(Section):
     opponents: Opponents = Opponents()
     """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
+    seats: dict[str, AgentName] = Field(default_factory=dict)
+    """By power, an agent that plays it in training in place of the opponent, such as an API model."""
     pool_size: int = Field(8, ge=1, le=256)
     """Snapshots kept: a uniform sample of all that were evaluated."""
     pool_spread: float = Field(400, gt=0)

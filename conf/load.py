@@ -22,7 +22,7 @@ from conf.schema import Config
 __all__ = ["ConfigError", "load_config"]
 
 FOLDER = Path(__file__).resolve().parent
-GROUPS = ("policy", "algo", "serving", "reward", "experiment")
+GROUPS = ("policy", "algo", "serving", "reward", "cluster", "experiment")
 Tree = dict[str, Any]
 
 

@@ -4,12 +4,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from conf.api import AgentName
 from conf.base import Section
+from conf.cluster import ClusterConfig, MonitorConfig
+from conf.export import ExportConfig
 from conf.language_model import LmConfig, ServingConfig
 from conf.league import RESPONSE, LeagueConfig, PopulationConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]
+MAX_PRESS_ROUNDS = 8
 
 
 class RunConfig(Section):
@@ -29,10 +33,12 @@ class RunConfig(Section):
     """The newest checkpoints to keep, beside the champion's."""
     threads: int | None = Field(None, ge=1)
     """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
-    init_from: str | None = None
+    init_from: AgentName | None = None
     """An agent whose weights every member starts from."""
     probe_turns: int = Field(64, ge=1)
     """Turns of each member's batch on which `ratio_error` and the population's entropy are measured."""
+    save_games: float = Field(0.002, ge=0, le=1)
+    """The share of training games that are kept in `games/`."""
     final_games: int = Field(140, ge=0)
     """Games against each of `league.anchors` when the run ends."""
     notes: str = ""
@@ -61,6 +67,8 @@ class EnvConfig(Section):
     """Games end after this year, counted as though every map began in 1901."""
     fog: bool = False
     """Whether a power sees only its own and adjacent provinces."""
+    press_rounds: int = Field(0, ge=0, le=MAX_PRESS_ROUNDS)
+    """Simultaneous rounds of messages before each movement phase."""
     engine: Literal["compiled", "reference"] = "compiled"
     """`reference` plays on the `diplomacy` package."""
     curriculum: tuple[Stage, ...] = ()
@@ -92,9 +100,15 @@ class RewardConfig(Section):
     sum_of_squares: float = Field(0, ge=0)
     """Weight of the sum-of-squares score."""
     shaping: float = Field(1.0, ge=0, le=1)
-    """Each centre gained or lost pays this much, divided by the centres needed to win."""
+    """Weight of the year level: each centre gained or lost pays this much, divided by the centres needed to win."""
+    game: float = Field(1.0, ge=0, le=1)
+    """Weight of the game level: its outcome."""
+    validity: float = Field(0, ge=0, le=1)
+    """Weight of the validity level, which charges for each unit that is left without a legal order."""
+    diplomacy: float = Field(0, ge=0, le=1)
+    """Weight of the diplomacy level: supports that were asked for and given, agreements that held, and betrayals."""
     jitter: float = Field(0, ge=0, le=1)
-    """Each game scales each weight by a factor in 1 +/- jitter, drawn from its seed."""
+    """Each game scales each term of its outcome by a factor in 1 +/- jitter, drawn from its seed."""
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:
@@ -152,7 +166,7 @@ class GrpoConfig(AlgoConfig):
     """Turns sampled from each position."""
     horizon: int = Field(2, ge=1, le=100)
     """Each fork runs until centres have changed hands this many times."""
-    continuation: str = Field("greedy", min_length=1)
+    continuation: AgentName = "greedy"
     """Who plays the power in a fork after its sampled turn: `policy`, or any agent, such as a bot or `pretrained`."""
     baseline: Literal["group", "power"] = "group"
     """Advantages are relative to the group, or to the power's samples in the batch."""
@@ -179,7 +193,7 @@ class ReplayConfig(Section):
 
 
 class WarmStartConfig(Section):
-    agent: str | None = Field(None, min_length=1)
+    agent: AgentName | None = None
     """Before the first update, learn to imitate this agent as it plays itself."""
     games: tuple[str, ...] = ()
     """Or imitate the players of these saved games: files, or folders of them."""
@@ -209,6 +223,9 @@ class Config(Section):
     warm_start: WarmStartConfig = WarmStartConfig()
     population: PopulationConfig = PopulationConfig()
     league: LeagueConfig = LeagueConfig()
+    cluster: ClusterConfig = ClusterConfig()
+    monitor: MonitorConfig = MonitorConfig()
+    export: ExportConfig = ExportConfig()
 
     @property
     def members(self) -> list[str]:
@@ -225,6 +242,8 @@ class Config(Section):
         is_free = self.policy.name == "lm" and not self.policy.constrained
         if is_free and self.algo.name == "grpo" and self.algo.credit == "order":
             raise ValueError("algo.credit=order needs to know each order's tokens, so policy.constrained=true")
+        if self.env.press_rounds and self.algo.name == "grpo" and self.algo.credit == "order":
+            raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
         if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
             raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
         return self

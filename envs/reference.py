@@ -6,7 +6,7 @@ from typing import Any
 import diplomacy
 import numpy as np
 
-from envs.board import LAST_YEAR, NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
+from envs.board import NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
 from envs.engine.batch import Engine
 from envs.notation import RESULT_FLAGS, orders_text, parse_order
 from envs.orders import HOLD, ILLEGAL, NO_ORDER, VOID, WAIVE, kind_of, make_order
@@ -21,8 +21,8 @@ class ReferenceEngine(Engine):
 
     game_class: Any = diplomacy.Game
 
-    def __init__(self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR) -> None:
-        super().__init__(map_name, fog=fog, max_year=max_year)
+    def __init__(self, map_name: str = "standard", **rules: Any) -> None:
+        super().__init__(map_name, **rules)
         self.game = self.game_class(map_name=map_name)
 
     def load(self, state: Mapping[str, Any]) -> None:
@@ -109,6 +109,7 @@ class ReferenceEngine(Engine):
             boards[index : index + 1], results[index] = self.play_loaded(board, texts, heard)
 
 
-def make_engine(kind: str, map_name: str, *, fog: bool, max_year: int) -> Engine:
-    """`kind` is `compiled` or `reference`."""
-    return {"compiled": Engine, "reference": ReferenceEngine}[kind](map_name, fog=fog, max_year=max_year)
+def make_engine(kind: str, map_name: str, *, fog: bool, max_year: int, press_rounds: int = 0) -> Engine:
+    """`kind` is `env.engine`."""
+    engine = {"compiled": Engine, "reference": ReferenceEngine}[kind]
+    return engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)

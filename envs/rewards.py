@@ -1,12 +1,16 @@
-"""Rewards. The reward for any stretch of play is the change in a power's `standing`."""
+"""Rewards, at four levels. Validity aside, the reward for any stretch of play is the change in a power's `standing`."""
 
 import numpy as np
 
 from conf.schema import RewardConfig
-from envs.board import NOBODY, Array, count_by_power
+from envs.board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from envs.chance import uniform
+from envs.engine.batch import Engine
 from envs.maps import GameMap
+from envs.turns import Turns
 
+LEVELS = ("year", "game", "validity", "diplomacy")
+YEAR, GAME, VALIDITY, DIPLOMACY = range(len(LEVELS))
 _TERMS = ("victory", "centres", "survival", "margin", "sum_of_squares")
 _JITTER = 1 << 20  # a counter for the game's seed that no turn uses
 
@@ -30,14 +34,43 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     return np.where(boards["winner"][:, None] == NOBODY, mean / weights.sum(axis=1, keepdims=True), won)
 
 
-def standing(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
-    """[games, powers]: shaping for the centres held, plus the outcome of a finished game."""
+def level_weights(config: RewardConfig) -> Array:
+    """[levels]"""
+    return np.array([config.shaping, config.game, config.validity, config.diplomacy])
+
+
+def standing_by_level(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
+    """[games, powers, levels], unweighted: the centres held, and the outcome of a finished game."""
+    levels = np.zeros((len(boards), len(game_map.powers), len(LEVELS)))
     centres = count_by_power(boards["centre"], len(game_map.powers))
-    total: Array = config.shaping * np.minimum(centres / game_map.tables["centres_to_win"], 1)
-    done = np.flatnonzero(boards["done"])
-    if len(done):
-        total[done] += outcome(config, game_map, boards.take(done))
+    levels[..., YEAR] = np.minimum(centres / game_map.tables["centres_to_win"], 1)
+    if len(done := np.flatnonzero(boards["done"])):
+        levels[done, :, GAME] = outcome(config, game_map, boards.take(done))
+    return levels
+
+
+def standing(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
+    """[games, powers]"""
+    total: Array = standing_by_level(config, game_map, boards) @ level_weights(config)
     return total
+
+
+def standing_with_press(config: RewardConfig, engine: Engine, boards: Array, parleys: Array) -> Array:
+    """As `standing_by_level`, with the diplomacy level, which over a whole game stays within [-1, 1]."""
+    levels = standing_by_level(config, engine.map, boards)
+    for game, parley in enumerate(parleys if engine.press_rounds else ()):
+        levels[game, :, DIPLOMACY] = np.array(parley.credit or 0) / (2 * _years(engine))
+    return levels
+
+
+def validity(engine: Engine, turns: Turns, invalid: Array) -> Array:
+    """[turns] from [rows] flags. It is never above 0, so living long earns nothing, and a game's sum is -1 at worst."""
+    share: Array = np.bincount(turns.turn_of_row, invalid, len(turns)) / np.diff(turns.first_row)
+    return -share / (PHASES_PER_YEAR * _years(engine))
+
+
+def _years(engine: Engine) -> int:
+    return engine.max_year - FIRST_YEAR + 1
 
 
 def prospects(game_map: GameMap, boards: Array, power: Array) -> Array:

@@ -1,8 +1,8 @@
 """A batch of turns: what each power sees, and the orders it may give. Every agent plays from this alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from envs.board import WINTER, Array
 from envs.compiled import inlined
 from envs.maps import GameMap
 from envs.orders import BUILD, DISBAND, HOLD, kind_of
+
+if TYPE_CHECKING:
+    from envs.press.parley import Briefing
 
 
 class TurnArrays(NamedTuple):
@@ -44,6 +47,7 @@ class Turns:
     province: Array  # [rows]
     first_option: Array  # [rows + 1]
     options: Array  # [options] orders
+    briefings: tuple["Briefing", ...] = ()  # [turns] in a game with press
 
     def __len__(self) -> int:
         return len(self.power)
@@ -61,6 +65,26 @@ class Turns:
 
     def options_of(self, row: int) -> Array:
         return self.options[self.first_option[row] : self.first_option[row + 1]]
+
+    def take(self, index: Array) -> "Turns":
+        row_counts, option_counts = np.diff(self.first_row), np.diff(self.first_option)
+        rows = spans(row_counts, index)
+        return replace(
+            self,
+            **{name: getattr(self, name)[index] for name in ("view_index", "power", "seed", "quota")},
+            first_row=np.append(0, np.cumsum(row_counts[index])),
+            province=self.province[rows],
+            first_option=np.append(0, np.cumsum(option_counts[rows])),
+            options=self.options[spans(option_counts, rows)],
+            briefings=self.briefings and tuple(self.briefings[turn] for turn in index),
+        )
+
+
+def spans(sizes: Array, index: Array) -> Array:
+    """The positions of the chosen spans' elements, in an array that holds all spans end to end."""
+    starts, taken = (np.cumsum(sizes) - sizes)[index], sizes[index]
+    positions: Array = np.repeat(starts - (np.cumsum(taken) - taken), taken) + np.arange(taken.sum())
+    return positions
 
 
 class Player(Protocol):

@@ -17,7 +17,8 @@ from league.state import Conclusion, League, Snapshot, best_candidate
 
 def evaluation_engine(config: Config) -> Engine:
     """Always the final game of a curriculum, so that all of a run's ratings compare."""
-    return Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
+    env = config.env
+    return Engine(env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds)
 
 
 def evaluate(config: Config, league: League, player_for: Callable[[str], Player]) -> tuple[Conclusion, dict[str, Any]]:

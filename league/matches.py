@@ -12,6 +12,7 @@ from envs.chance import game_seeds
 from envs.engine.batch import Engine
 from envs.errors import InputError
 from envs.maps import load_map
+from envs.press.phase import Phase, new_parleys
 from envs.saved.recorder import Recorder
 from envs.turns import Player
 
@@ -116,16 +117,15 @@ def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, bo
     for board, taken in zip(boards, seats, strict=True) if save else ():
         names = (engine.map.powers[power] for power in np.flatnonzero(taken))
         recorders.append(Recorder(engine.map, board, "-".join([*names, str(board["seed"])])))
-    live = np.arange(len(boards))
+    live, parleys = np.arange(len(boards)), new_parleys(len(boards))
     while len(live):
-        batch, orders = boards.take(live), engine.blank_orders(len(live))
-        engine.ask(player, batch, orders, seats[live])
-        engine.ask(opponent, batch, orders, ~seats[live])
-        results = engine.step(batch, orders)
+        batch = boards.take(live)
+        phase = Phase(engine, batch, parleys)
+        results = phase.play([(player, seats[live]), (opponent, ~seats[live])])
         for slot, game in enumerate(live if save else ()):
-            recorders[game].add(orders[slot], results[slot], batch[slot])
+            recorders[game].add(phase.orders[slot], results[slot], batch[slot], phase.messages(slot))
         np.put(boards, live, batch)
-        live = live[~batch["done"]]
+        live, parleys = live[~batch["done"]], parleys[~batch["done"]]
     if save:
         for recorder in recorders:
             save(recorder.saved_game())

@@ -85,7 +85,7 @@ class League(BaseModel):
 
     def record(self, results: Iterable[GameResult]) -> None:
         """Take note of games that the best response played."""
-        for opponent, outcome, _ in results:
+        for opponent, outcome, *_ in results:
             before = self.returns.get(opponent, outcome)
             self.returns[opponent] = _RETURN_MEMORY * before + (1 - _RETURN_MEMORY) * outcome
 

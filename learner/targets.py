@@ -40,7 +40,9 @@ def _bonus(config: Config, policy: Policy, member: str, population: Sequence[str
         scores, choices = [piece.score(policy, other) for other in others], samples.choices_of(piece.among)
         log_probs[1:, choices] = [one.log_prob.cpu().numpy() for one in scores]
         row_of_choice[choices] = samples.rows_of(piece.among)[scores[0].choice_row]
-    if len(samples.written):  # a free answer's tokens stand in for orders, or the bonus would pay for its length
+    if len(
+        samples.written
+    ):  # with free answers or press, tokens stand in for orders, or the bonus would pay for length
         return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), config.population.alpha)
     by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
     return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), config.population.alpha)

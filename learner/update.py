@@ -11,6 +11,7 @@ import torch
 
 from conf.schema import Config
 from envs.board import Array
+from envs.rewards import LEVELS
 from learner.imitation import imitate
 from learner.mep import measure_population
 from learner.pieces import Piece, minibatches, piece_of, shuffle_by_view
@@ -18,7 +19,7 @@ from learner.step import backward, descend
 from learner.targets import Targets, make_targets
 from policies.base import Weights, get_weights, set_weights
 from policies.kinds import make_policy
-from rollout.samples import Samples
+from rollout.samples import PRESS_COUNTS, TURN, Samples
 
 
 class Learner:
@@ -149,7 +150,12 @@ class Learner:
 
 def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
     decisions = sum(len(samples.row) for samples in batches)
+    turn = np.concatenate([np.zeros(0, TURN), *(samples.turn for samples in batches)])
+    levels = np.average(turn["levels"], axis=0, weights=turn["weight"]).tolist() if len(turn) else [None] * len(LEVELS)
+    has_press = any(samples.briefings for samples in batches)
     return {
+        **{f"reward_{level}": mean for level, mean in zip(LEVELS, levels, strict=True)},
+        **(dict(zip(PRESS_COUNTS, turn["press"].sum(axis=0).tolist(), strict=True)) if has_press else {}),
         "turns": sum(map(len, batches)),
         "decisions": decisions,
         "tokens": sum(int(samples.turn["tokens"].sum()) for samples in batches),

@@ -1,5 +1,6 @@
 """Finding an agent by name, and playing it in a `diplomacy.Game`."""
 
+import functools
 import math
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from conf.api import is_api_model, parse_api_model
 from conf.language_model import LmConfig
 from envs.bots import BOTS
 from envs.engine.batch import Engine
@@ -14,6 +16,7 @@ from envs.errors import InputError, unknown
 from envs.notation import orders_text
 from envs.positions import state_board
 from envs.turns import Player
+from policies.api.player import ApiPlayer
 from policies.base import Weights
 from policies.kinds import PolicyConfig, from_files, make_sampler
 from store.checkpoint import INDEX, Checkpoint
@@ -26,6 +29,8 @@ MEMBERS = "members"  # a checkpoint's folder of them
 
 def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
     """The architecture and weights of any agent but a bot. A plain Hugging Face model has no weights of ours."""
+    if is_api_model(name):
+        raise InputError(f"{name.partition('?')[0]} is an API model, whose weights we do not have.")
     if name.startswith("hf:") and name != "hf:":
         return LmConfig(model=name.removeprefix("hf:")), None
     checkpoint, member = _find(PRETRAINED if name == "pretrained" else Path(name).expanduser(), name)
@@ -36,7 +41,9 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
 def _find(path: Path, name: str) -> tuple[Checkpoint, str | None]:
     if not name or not path.is_dir():
         error = unknown("agent", name, [*BOTS, "pretrained"])
-        raise InputError(f"{error} Or give a run folder, a checkpoint folder or hf:MODEL.")
+        raise InputError(
+            f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL or anthropic:MODEL."
+        )
     if (path / INDEX).exists():
         return Checkpoint(path), None
     if (path := path.resolve()).parent.name == MEMBERS and (path.parent.parent / INDEX).exists():
@@ -55,7 +62,12 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
     """An agent as a player of batches of turns."""
     if not 0 <= temperature < math.inf:
         raise InputError(f"The temperature must be 0 or more, not {temperature}.")
+    if is_api_model(name):
+        return ApiPlayer(parse_api_model(name))
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
+
+
+shared_player = functools.cache(load_player)  # one for the whole process
 
 
 class Agent:
@@ -76,7 +88,8 @@ class Agent:
 
 
 def load_agent(agent: str | Path, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE) -> Agent:
-    """`agent` is a bot's name, `pretrained`, a run folder, a checkpoint, a member's folder in one, or `hf:MODEL`.
+    """`agent` is a bot's name, `pretrained`, a run folder, a checkpoint, a member's folder in one, `hf:MODEL`, or an
+    API model.
 
     The same seed and the same calls give the same orders. Temperature 0 gives the likeliest ones.
     """

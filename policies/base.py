@@ -5,7 +5,7 @@ Each belongs to a row of `Turns`, and they come in row order. A row may have non
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -13,9 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from envs.board import Array
+from envs.chance import derive
+from envs.press.messages import Speech
 from envs.turns import Turns
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
+_SPEECH_DRAW = 1 << 23  # counters for a turn's seed that nothing else uses
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ class Decisions:
     log_prob: Array  # [choices] float32
     value: Array  # [turns] float32; NaN from a sampler without a value head
     tokens: Array | int = 0  # [turns] the length of a language model's answer
-    written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] a free answer's tokens, or none
+    written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] as in `Samples`
     invalid: Array | bool = False  # [rows] a free answer gave it no legal order, so it got its default
+    said: tuple[Speech, ...] = ()  # [turns] in a round of press, where `orders` mean nothing
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,17 @@ class Sampler(Protocol):
         return self.sample(turns).orders
 
 
+class Talker(Sampler):
+    """A sampler that answers a round of press with messages."""
+
+    def say(self, turns: Turns) -> Decisions:
+        rounds = np.array([briefing.round for briefing in turns.briefings])
+        return self.sample(replace(turns, seed=derive(turns.seed, _SPEECH_DRAW + rounds)))
+
+    def speak(self, turns: Turns) -> Sequence[Speech]:
+        return self.say(turns).said
+
+
 class Policy(Protocol):
     """The learner's side of a policy: any number of named members of one architecture."""
 
@@ -79,7 +94,7 @@ class Policy(Protocol):
         """The turns' indices, in parts that each fit in memory."""
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
-        """Score one order per row, or the tokens that were freely `written` for each turn.
+        """Score one order per row, or the tokens `written` in each turn, its rounds of press included.
 
         `None` is the base model. A turn with no rows still gets a value.
         """

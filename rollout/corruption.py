@@ -12,7 +12,8 @@ def drop_corrupt(samples: Samples, has_values: bool) -> Samples:
     turn = samples.turn
     sizes = np.stack([turn["rows"], turn["choices"]])
     lines_up = sizes.sum(axis=1).tolist() == [len(samples.row), len(samples.log_prob)]
-    if (sizes < 0).any() or not lines_up or len(samples.written) not in (0, len(samples.log_prob)):
+    lines_up &= len(samples.written) in (0, len(samples.log_prob)) and len(samples.briefings) in (0, len(turn))
+    if (sizes < 0).any() or not lines_up:
         return Samples.empty(samples.map_name)
     bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"]) | (has_values & np.isnan(turn["value"]))
     bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))

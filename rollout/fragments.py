@@ -2,15 +2,18 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from conf.schema import Config, EnvConfig
 from envs.bots import BOTS
 from envs.engine.batch import Engine
 from envs.reference import make_engine
 from envs.turns import Player
+from policies.agents import shared_player
+from policies.api.player import take_usage
 from policies.base import Sampler, get_weights
 from policies.kinds import make_policy, make_sampler
+from policies.seats import with_seats
 from rollout.groups import play_groups
 from rollout.samples import Samples
 from rollout.table import SELF, GameResult, Table
@@ -34,10 +37,11 @@ class Fragment:
     version: int
     env: EnvConfig
     samples: Mapping[str, Samples]  # by member
+    counts: Mapping[str, int] = field(default_factory=dict)  # of what its API opponents did
 
 
 def engine_for(env: EnvConfig) -> Engine:
-    return make_engine(env.engine, env.map, fog=env.fog, max_year=env.max_year)
+    return make_engine(env.engine, env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds)
 
 
 def compile_kernels(config: Config) -> None:
@@ -61,13 +65,15 @@ def play_fragment(
     engine = engine_for(plan.env)
     play = play_trajectories if config.algo.name == "ppo" else play_groups
     samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
+    fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
     samples, results, after = {}, {}, {}
     for member, odds in plan.odds.items():
         # A copy, because arrays that come through Ray's object store are read-only.
         table = copy.deepcopy(tables.get(member))
         after[member] = table or Table.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
         players: dict[str, Player] = {**BOTS, **samplers, SELF: samplers[member]}
+        players = {name: with_seats(player, fixed) for name, player in players.items()}
         samples[member], results[member] = play(
             config, engine, after[member], samplers[member], players, odds, plan.version
         )
-    return Fragment(plan.actor, plan.version, plan.env, samples), after, results
+    return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results

@@ -1,23 +1,21 @@
 """Samples for GRPO: from each game's position, a group of turns by one power, each played out in its own fork."""
 
-import functools
 from collections.abc import Mapping
 
 import numpy as np
 
 from conf.schema import Config, GrpoConfig
 from envs.board import WINTER, Array
-from envs.chance import derive
 from envs.engine.batch import Engine
-from envs.rewards import standing
+from envs.press.phase import Phase
+from envs.rewards import level_weights, standing_with_press
 from envs.turns import Player
-from policies.agents import load_player
+from policies.agents import shared_player
 from policies.base import Sampler
 from rollout.credit import order_credit
 from rollout.samples import Samples
-from rollout.table import GameResult, Table, ask_opponents
-
-_continuation = functools.cache(load_player)
+from rollout.table import GameResult, Table, opponents
+from rollout.trainee import Trainee
 
 
 def play_groups(
@@ -36,34 +34,32 @@ def play_groups(
     results = _wait_for_turns(config, engine, table, players, odds)
     opponent, seats = np.array(table.opponent), table.own_seat(powers)
 
-    # Forks keep their game's seed, so the other powers draw the same random numbers in each.
+    # Forks keep their game's seed, so the other powers differ between them only where they have heard something else.
     origin = np.repeat(np.arange(games), algo.group_size)
-    forks, fork, power = table.boards.take(origin), np.arange(len(origin)), table.seat[origin]
-    orders = engine.blank_orders(games)
-    ask_opponents(engine, players, opponent, table.boards, ~seats, orders)
-    orders = orders[origin]
-
-    views, view_index = engine.views(table.boards, np.arange(games), table.seat)
-    turns = engine.turns_of_views(views, view_index[origin], power)
-    turns.seed[:] = derive(turns.seed, fork)
-    decisions = sampler.sample(turns)
-    orders[turns.turn_of_row, turns.province] = decisions.orders
-    samples = Samples.record(turns, decisions, origin, version)
-    if algo.credit == "order":
-        samples.row["credit"] = order_credit(engine, forks, orders, fork, turns)
-
-    before = standing(config.reward, engine.map, forks)[fork, power]
+    first, fork, power = table.phase(engine, origin), np.arange(len(origin)), table.seat[origin]
+    forks, parleys = first.boards, first.parleys
+    before = standing_with_press(config.reward, engine, forks, parleys)[fork, power]
     last_year = forks["year"] + algo.horizon - (forks["phase"] != WINTER)
-    engine.step(forks, orders)
-    table.boards = forks[:: algo.group_size].copy()
-    continuation = sampler if algo.continuation == "policy" else _continuation(algo.continuation)
+    trainee = Trainee(config, first, sampler, seats[origin], origin)
+    if engine.press_rounds:
+        trainee.decide(opponents(players, opponent[origin], ~seats[origin]))
+    else:  # they hear nothing, so one answer serves all the forks
+        shared = table.phase(engine, np.arange(games))
+        shared.ask(opponents(players, opponent, ~seats))
+        first.orders[:] = shared.orders[origin]
+        trainee.decide([])
+    credit = order_credit(engine, forks, first.orders, fork, trainee.turns) if algo.credit == "order" else np.nan
+    table.advance(np.arange(games), first, first.adjudicate(), trainee.chances(), step=algo.group_size)
+    samples = trainee.samples(origin, version)
+    samples.row["credit"] = credit
+
+    continuation = sampler if algo.continuation == "policy" else shared_player(algo.continuation)
     while (due := np.flatnonzero(~forks["done"] & ~_is_past(forks, last_year))).size:
-        now, orders, mine = forks.take(due), engine.blank_orders(len(due)), seats[origin[due]]
-        engine.ask(continuation, now, orders, mine)
-        ask_opponents(engine, players, opponent[origin[due]], now, ~mine, orders)
-        engine.step(now, orders)
-        forks[due] = now
-    samples.turn["reward"] = standing(config.reward, engine.map, forks)[fork, power] - before
+        phase, mine = Phase(engine, forks.take(due), parleys[due]), seats[origin[due]]
+        phase.play([(continuation, mine), *opponents(players, opponent[origin[due]], ~mine)])
+        forks[due], parleys[due] = phase.boards, phase.parleys
+    samples.turn["levels"] += standing_with_press(config.reward, engine, forks, parleys)[fork, power] - before
+    samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
     return samples, results + table.finish(engine, config.reward)
 
 
@@ -79,13 +75,11 @@ def _wait_for_turns(
     """Play each game on until the member's power has an order to give."""
     results: list[GameResult] = []
     while True:
-        table.deal(engine, odds)
+        table.deal(engine, odds, config.run.save_games)
         seats = table.own_seat(len(engine.map.powers))
         idle = np.setdiff1d(np.arange(len(seats)), engine.turns(table.boards, seats)[0])
         if not len(idle):
             return results
-        now, orders = table.boards.take(idle), engine.blank_orders(len(idle))
-        ask_opponents(engine, players, np.array(table.opponent)[idle], now, ~seats[idle], orders)
-        engine.step(now, orders)
-        table.boards[idle] = now
+        phase = table.phase(engine, idle)
+        table.advance(idle, phase, phase.play(opponents(players, np.array(table.opponent)[idle], ~seats[idle])))
         results += table.finish(engine, config.reward)

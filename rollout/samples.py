@@ -1,9 +1,10 @@
-"""Samples in columns. A sample is one power's turn, and its input is just the board that the power saw.
+"""Samples in columns. A sample is one power's turn, and its input is just the board and the press that it saw.
 
-Legal orders, features and prompts are worked out again from that board where they are needed, which is cheaper than
+Legal orders, features and prompts are worked out again from those where they are needed, which is cheaper than
 moving them between processes.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,9 +13,12 @@ import numpy as np
 
 from envs.board import Array, empty_boards
 from envs.engine.batch import Engine
-from envs.turns import Turns
+from envs.press.parley import Briefing
+from envs.rewards import LEVELS
+from envs.turns import Turns, spans
 from policies.base import Decisions
 
+PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
 TURN = np.dtype(
     [
         ("view", np.int64),  # index into `Samples.views`
@@ -25,6 +29,8 @@ TURN = np.dtype(
         ("choices", np.int64),
         ("tokens", np.int64),  # in a language model's answer, forced ones included
         ("reward", np.float32),  # until the power's next turn (PPO), or until the horizon (GRPO)
+        ("levels", np.float32, len(LEVELS)),  # that reward's parts, unweighted
+        ("press", np.int16, len(PRESS_COUNTS)),  # of the power's own
         ("value", np.float32),  # the sampler's estimate, or NaN
         ("weight", np.float32),  # importance weight from replay
     ]
@@ -36,13 +42,6 @@ ROW = np.dtype(
         ("invalid", np.bool_),  # a free answer gave no legal order, and `order` is the default
     ]
 )
-
-
-def _spans(sizes: Array, index: Array) -> Array:
-    """The positions of the chosen spans' elements, in an array that holds all spans end to end."""
-    starts, taken = (np.cumsum(sizes) - sizes)[index], sizes[index]
-    positions: Array = np.repeat(starts - (np.cumsum(taken) - taken), taken) + np.arange(taken.sum())
-    return positions
 
 
 def without_rows(turns: Turns) -> Turns:
@@ -63,7 +62,8 @@ class Samples:
     turn: Array  # [turns] TURN
     row: Array  # [rows] ROW
     log_prob: Array  # [choices] as the sampler gave them
-    written: Array  # [choices] the tokens of free answers; otherwise empty, as the orders tell all
+    written: Array  # [choices] the tokens of free answers and of turns with press; else empty, as the orders tell all
+    briefings: tuple[Briefing, ...] = ()  # [turns] in a game with press
 
     @classmethod
     def empty(cls, map_name: str) -> Self:
@@ -78,7 +78,7 @@ class Samples:
         turn["rows"], turn["tokens"] = np.diff(turns.first_row), decisions.tokens
         turn["choices"] = np.bincount(turns.turn_of_row[decisions.choice_row], minlength=len(turns))
         row["order"], row["credit"], row["invalid"] = decisions.orders, np.nan, decisions.invalid
-        return cls(turns.map.name, turns.views, turn, row, decisions.log_prob, decisions.written)
+        return cls(turns.map.name, turns.views, turn, row, decisions.log_prob, decisions.written, turns.briefings)
 
     @classmethod
     def join(cls, parts: Sequence[Self], *, renumber: bool = False) -> Self:
@@ -90,7 +90,8 @@ class Samples:
             turn["sequence"] = np.cumsum(np.concatenate([part.starts for part in parts])) - 1
         views = np.concatenate([part.views for part in parts], dtype=parts[0].views.dtype)
         rows, log_prob = np.concatenate([part.row for part in parts]), np.concatenate([part.log_prob for part in parts])
-        return cls(parts[0].map_name, views, turn, rows, log_prob, np.concatenate([part.written for part in parts]))
+        written, briefings = np.concatenate([part.written for part in parts]), (part.briefings for part in parts)
+        return cls(parts[0].map_name, views, turn, rows, log_prob, written, tuple(itertools.chain(*briefings)))
 
     def __len__(self) -> int:
         return len(self.turn)
@@ -102,10 +103,10 @@ class Samples:
         return starts
 
     def rows_of(self, index: Array) -> Array:
-        return _spans(self.turn["rows"], index)
+        return spans(self.turn["rows"], index)
 
     def choices_of(self, index: Array) -> Array:
-        return _spans(self.turn["choices"], index)
+        return spans(self.turn["choices"], index)
 
     def take(self, index: Array) -> Self:
         """A copy of these turns, with only the views that they need."""
@@ -113,12 +114,13 @@ class Samples:
         used, turn["view"] = np.unique(turn["view"], return_inverse=True)
         choices = self.choices_of(index)
         written = self.written[choices] if len(self.written) else self.written
-        rows = self.row[self.rows_of(index)]
-        return type(self)(self.map_name, self.views.take(used), turn, rows, self.log_prob[choices], written)
+        rows, briefings = self.row[self.rows_of(index)], self.briefings and tuple(self.briefings[one] for one in index)
+        return type(self)(self.map_name, self.views.take(used), turn, rows, self.log_prob[choices], written, briefings)
 
     def turns(self) -> Turns:
         """The turns as the sampler had them. Either all of the samples were played, or none."""
         turns = Engine(self.map_name).turns_of_views(self.views, self.turn["view"].copy(), self.turn["power"].copy())
+        turns = replace(turns, briefings=self.briefings)
         return turns if len(self.row) else without_rows(turns)
 
     @property
@@ -127,5 +129,5 @@ class Samples:
 
     @property
     def answers(self) -> list[Array]:
-        """Each turn's tokens, if they were written freely."""
+        """The tokens that each turn chose, where the orders do not tell all."""
         return np.split(self.written, np.cumsum(self.turn["choices"])[:-1]) if len(self.written) else []

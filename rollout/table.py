@@ -1,16 +1,18 @@
 """One member's games in progress. They are plain data, so a checkpoint holds them and any actor can carry on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conf.schema import RewardConfig
-from envs.board import Array, count_by_power, empty_boards
+from envs.board import Array, empty_boards
 from envs.chance import derive, game_seeds, uniform
 from envs.engine.batch import Engine
+from envs.press.phase import Phase, Seating, is_alive, new_parleys
 from envs.rewards import outcome
+from envs.saved.recorder import Recorder
 from envs.turns import Player
 
 SELF = "self"  # the opponent in a game where the member plays every power
@@ -24,6 +26,7 @@ class GameResult(NamedTuple):
     opponent: str
     outcome: float
     solo: bool
+    saved: dict[str, Any] | None = None  # the whole game, if it was one of those recorded
 
 
 @dataclass
@@ -34,23 +37,33 @@ class Table:
     started: Array  # [games] how many games each slot has begun
     seat: Array  # [games] the member's power
     opponent: list[str]  # [games] who plays all the others
+    parleys: Array  # [games]
+    recorders: dict[int, Recorder] = field(default_factory=dict)  # by slot; a checkpoint leaves them out
 
     @classmethod
     def empty(cls, games: int, *stream: int) -> "Table":
         boards = empty_boards(games)
         boards["done"] = True
         zeros = np.zeros(games, np.int64)
-        return cls("", boards, game_seeds(games, TRAINING_STREAM, *stream), zeros, zeros.copy(), [""] * games)
+        seeds = game_seeds(games, TRAINING_STREAM, *stream)
+        return cls("", boards, seeds, zeros, zeros.copy(), [""] * games, new_parleys(games))
 
-    def deal(self, engine: Engine, odds: Mapping[str, float]) -> None:
-        """Start a game in each free slot, and find an opponent for each game that has none among `odds`."""
+    def deal(self, engine: Engine, odds: Mapping[str, float], recorded: float = 0) -> None:
+        """Start a game in each free slot, and find an opponent for each game that has none among `odds`.
+
+        The `recorded` share of new games is spread evenly, from the first.
+        """
         games, powers = len(self.boards), len(engine.map.powers)
         over = self.boards["done"] | (self.boards["year"] > engine.max_year) | (self.map_name != engine.map.name)
         free = np.flatnonzero(over)
         self.map_name = engine.map.name
         self.boards[free] = engine.reset(derive(self.seeds[free], self.started[free]))
         # With a multiple of the powers as `games`, each slot keeps its power, so every batch holds each equally.
-        self.seat[free] = (free + games * self.started[free]) % powers
+        number = free + games * self.started[free]
+        self.seat[free], self.parleys[free] = number % powers, new_parleys(len(free))
+        self.recorders = {slot: recorder for slot, recorder in self.recorders.items() if not over[slot]}
+        for slot in free[np.ceil((number + 1) * recorded) > np.ceil(number * recorded)].tolist():
+            self.recorders[slot] = Recorder(engine.map, self.boards[slot], str(self.boards["seed"][slot]))
         self.started[free] += 1
         names, shares = list(odds), np.cumsum(list(odds.values()))
         draws = np.searchsorted(
@@ -65,6 +78,18 @@ class Table:
         mask: Array = self.seat[:, None] == np.arange(powers)
         return mask
 
+    def advance(self, slots: Array, phase: Phase, results: Array, chances: Array | None = None, step: int = 1) -> None:
+        """Take these slots' games from an adjudicated phase, in which they are every `step`-th."""
+        self.boards[slots], self.parleys[slots] = phase.boards[::step], phase.parleys[::step]
+        for place in np.flatnonzero(np.isin(slots, list(self.recorders))).tolist() if self.recorders else ():
+            game = place * step
+            played = phase.orders[game], results[game], phase.boards[game], phase.messages(game)
+            self.recorders[slots[place]].add(*played, None if chances is None else chances[game])
+
+    def phase(self, engine: Engine, slots: Array) -> Phase:
+        """The next phase of a copy of these slots' games."""
+        return Phase(engine, self.boards.take(slots), self.parleys[slots])
+
     def finish(self, engine: Engine, reward: RewardConfig) -> list[GameResult]:
         """End each game in which the member's power is gone, and report all that are over. `deal` replaces them."""
         powers, games = len(engine.map.powers), np.arange(len(self.boards))
@@ -74,20 +99,19 @@ class Table:
         outcomes = outcome(reward, engine.map, self.boards.take(done))[np.arange(len(done)), self.seat[done]]
         winner = self.boards["winner"]
         return [
-            GameResult(self.opponent[game], float(score), bool(winner[game] == self.seat[game]))
+            GameResult(
+                self.opponent[game], float(score), bool(winner[game] == self.seat[game]), self._saved(engine, game)
+            )
             for game, score in zip(done, outcomes, strict=True)
         ]
 
+    def _saved(self, engine: Engine, slot: int) -> dict[str, Any] | None:
+        if slot not in self.recorders:
+            return None
+        seat = engine.map.powers[self.seat[slot]]
+        return {"seat": seat, "opponent": self.opponent[slot], **self.recorders.pop(slot).saved_game()}
 
-def is_alive(boards: Array, powers: int) -> Array:
-    """[games, powers]"""
-    alive: Array = count_by_power(boards["centre"], powers) + count_by_power(boards["owner"], powers) > 0
-    return alive
 
-
-def ask_opponents(
-    engine: Engine, players: Mapping[str, Player], opponent: Array, boards: Array, seats: Array, orders: Array
-) -> None:
-    """Fill in `orders` for the [games, powers] `seats`, each game by its own opponent."""
-    for name in np.unique(opponent[seats.any(axis=1)]):
-        engine.ask(players[name], boards, orders, seats & (opponent == name)[:, None])
+def opponents(players: Mapping[str, Player], opponent: Array, seats: Array) -> Seating:
+    """The [games, powers] `seats`, each game's filled by its own opponent."""
+    return [(players[name], seats & (opponent == name)[:, None]) for name in np.unique(opponent[seats.any(axis=1)])]

@@ -7,11 +7,13 @@ import numpy as np
 from conf.schema import Config
 from envs.board import PHASES_PER_YEAR, Array
 from envs.engine.batch import Engine
-from envs.rewards import standing
+from envs.press.phase import Phase, is_alive
+from envs.rewards import LEVELS, VALIDITY, level_weights, standing_with_press
 from envs.turns import Player
 from policies.base import Decisions, Sampler
 from rollout.samples import Samples, without_rows
-from rollout.table import SELF, GameResult, Table, ask_opponents, is_alive
+from rollout.table import SELF, GameResult, Table, opponents
+from rollout.trainee import Trainee
 
 
 def play_trajectories(
@@ -25,8 +27,8 @@ def play_trajectories(
 ) -> tuple[Samples, list[GameResult]]:
     """Advance the table by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
     games, powers = len(table.boards), len(engine.map.powers)
-    parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's reward holds its power's standing
-    endings: dict[int, float] = {}  # the last standing in each trajectory that ended with its game or its power
+    parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's levels hold its power's standing
+    endings: dict[int, Array] = {}  # the last standing in each trajectory that ended with its game or its power
     results: list[GameResult] = []
 
     def trajectory(game: Array, power: Array) -> Array:
@@ -34,44 +36,44 @@ def play_trajectories(
         return number
 
     for _ in range(config.rollout.years):
-        table.deal(engine, odds)
+        table.deal(engine, odds, config.run.save_games)
         boards, opponent = table.boards, np.array(table.opponent)
         seats = table.own_seat(powers) | (opponent == SELF)[:, None]
-        for phase in range(PHASES_PER_YEAR):
-            due = np.flatnonzero((boards["phase"] == phase) & ~boards["done"])
-            now, orders = boards.take(due), engine.blank_orders(len(due))
-            ask_opponents(engine, players, opponent[due], now, ~seats[due], orders)
-            game, turns = engine.turns(now, seats[due])
-            if len(turns):
-                decisions = sampler.sample(turns)
-                orders[game[turns.turn_of_row], turns.province] = decisions.orders
-                parts.append(Samples.record(turns, decisions, trajectory(due[game], turns.power), version))
-                parts[-1].turn["reward"] = standing(config.reward, engine.map, now)[game, turns.power]
-            engine.step(now, orders)
-            boards[due] = now
+        for season in range(PHASES_PER_YEAR):
+            due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
+            phase = table.phase(engine, due)
+            before = standing_with_press(config.reward, engine, phase.boards, phase.parleys)
+            trainee = Trainee(config, phase, sampler, seats[due])
+            trainee.decide(opponents(players, opponent[due], ~seats[due]))
+            table.advance(due, phase, phase.adjudicate(), trainee.chances())
+            if len(game := trainee.game):
+                parts.append(trainee.samples(trajectory(due[game], trainee.turns.power), version))
+                parts[-1].turn["levels"] += before[game, trainee.turns.power]
         results += table.finish(engine, config.reward)
-        standings = standing(config.reward, engine.map, boards)
+        standings = standing_with_press(config.reward, engine, boards, table.parleys)
         going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
         ended = np.nonzero(seats & ~going_on)
-        endings.update(zip(trajectory(*ended).tolist(), standings[ended].tolist(), strict=True))
+        endings.update(zip(trajectory(*ended).tolist(), standings[ended], strict=True))
 
     game, power = np.nonzero(going_on)
     if len(game):
         turns = without_rows(engine.turns_of_views(*engine.views(boards, game, power), power))
+        turns = Phase(engine, boards, table.parleys).brief(game, turns, round_number=0)
         nothing = np.zeros(0, np.int64)
         valueless = Decisions(nothing, nothing, nothing.astype(np.float32), np.full(len(game), np.nan))
         decisions = sampler.sample(turns) if config.policy.name == "net" else valueless
         parts.append(Samples.record(turns, decisions, trajectory(game, power), version))
-        parts[-1].turn["reward"] = standings[game, power]
-    return _settle_rewards(Samples.join(parts), endings), results
+        parts[-1].turn["levels"] = standings[game, power]
+    return _settle_rewards(config, Samples.join(parts), endings), results
 
 
-def _settle_rewards(samples: Samples, endings: Mapping[int, float]) -> Samples:
+def _settle_rewards(config: Config, samples: Samples, endings: Mapping[int, Array]) -> Samples:
     """Sort turns into trajectories, and turn each standing into the change until the next."""
     samples = samples.take(np.argsort(samples.turn["sequence"], kind="stable"))
-    before = samples.turn["reward"]
-    after = np.roll(before, -1)
+    before = samples.turn["levels"]
+    after = np.roll(before, -1, axis=0)
     for last in np.flatnonzero(np.roll(samples.starts, -1)):
         after[last] = endings.get(samples.turn["sequence"][last], before[last])
-    samples.turn["reward"] = after - before
+    samples.turn["levels"] = np.where(np.arange(len(LEVELS)) == VALIDITY, before, after - before)
+    samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
     return samples

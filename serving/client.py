@@ -11,7 +11,7 @@ from ray.serve.handle import DeploymentHandle
 from conf.language_model import LmConfig
 from envs.errors import InputError
 from envs.turns import Turns
-from policies.base import Decisions, Sampler
+from policies.base import Decisions, Talker
 
 _RETRIES = 2
 
@@ -21,7 +21,7 @@ class Reply(NamedTuple):
     decisions: Decisions
 
 
-class ServedSampler(Sampler):
+class ServedSampler(Talker):
     """Plays with weights that are in the model store, at the config's temperature. It is cheap to make."""
 
     def __init__(self, handle: DeploymentHandle, config: LmConfig, weights_id: str) -> None:

@@ -1,30 +1,39 @@
-"""A trie of legal orders as a Lark grammar over token ids, which holds vLLM to the learner's allowed sets.
+"""A trie of legal orders or messages as a Lark grammar over token ids, which holds vLLM to the learner's allowed sets.
 
 A grammar over text would let one order come out under many tokenisations.
 """
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from envs.turns import quota_after
-from policies.lm.trie import Tokens, Trie
+from policies.lm.trie import Line, Tokens, Trie
 
 
 def lark_grammar(trie: Trie) -> str:
-    """One rule for each row and what remains of the quota there. The trie must have a row."""
+    """One rule for each row and what remains of the quota there, and for each shared rest. The trie must have a row."""
     rules, quotas = [f"start: {_rule(0, trie.quota)}"], {trie.quota}
+    rests: dict[int, str] = {}
+
+    def any_of(lines: Sequence[Line]) -> str:
+        by_rest: dict[str, list[Tokens]] = defaultdict(list)
+        for line in lines:
+            if line.then and id(line.then) not in rests:
+                rests[id(line.then)] = name = f"rest{len(rests)}"
+                rules.append(f"{name}: {any_of(line.then)}")
+            by_rest[f" {rests[id(line.then)]}" if line.then else ""].append(line.tokens)
+        ways = [_any_of(tuple(tokens)) + rest for rest, tokens in by_rest.items()]
+        return ways[0] if len(ways) == 1 else f"({' | '.join(ways)})"
+
     for row in range(len(trie.rows)):
         reached: set[int] = set()
         for quota in sorted(quotas):
-            leaving: dict[int, list[Tokens]] = defaultdict(list)
+            leaving: dict[int, list[Line]] = defaultdict(list)
             for line in trie.open_lines(row, quota):
-                leaving[int(quota_after(line.order, quota))].append(line.tokens)
+                leaving[int(quota_after(line.order, quota))].append(line)
             is_last = row + 1 == len(trie.rows)
-            ways = (
-                _any_of(tuple(lines)) + ("" if is_last else f" {_rule(row + 1, left)}")
-                for left, lines in leaving.items()
-            )
+            ways = [any_of(lines) + ("" if is_last else f" {_rule(row + 1, left)}") for left, lines in leaving.items()]
             rules.append(f"{_rule(row, quota)}: {' | '.join(ways)}")
             reached.update(leaving)
         quotas = reached

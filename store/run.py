@@ -59,6 +59,15 @@ class RunFolder:
     def read_json(self, relative_name: str) -> Document | None:
         return documents.read(self._disk, relative_name)
 
+    def write_bytes(self, relative_name: str, data: bytes) -> None:
+        self._disk.write(relative_name, data)
+
+    def read_bytes(self, relative_name: str) -> bytes | None:
+        return self._disk.read(relative_name)
+
+    def names(self, folder: str) -> list[str]:
+        return self._disk.names(folder)
+
     def set_champion(self, champion: Document) -> None:
         """`champion` has at least `update` and `member`."""
         self.write_json(CHAMPION, {"update": champion["update"], "member": champion["member"], **champion})

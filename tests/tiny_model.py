@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from envs.maps import load_map
 from policies.base import get_weights
-from policies.lm.prompt import INSTRUCTIONS
+from policies.text.prompt import INSTRUCTIONS
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content }}<|end|>\n{% endfor %}"

@@ -8,7 +8,7 @@ import typer
 if TYPE_CHECKING:
     from envs.turns import Player
 
-AGENT_HELP = "A bot's name, pretrained, a run folder, a checkpoint or hf:MODEL."
+AGENT_HELP = "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL or anthropic:MODEL."
 DEFAULT_GAMES = 140
 DEFAULT_MAX_YEAR = 1920
 
@@ -16,6 +16,7 @@ Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same res
 MaxYear = Annotated[int, typer.Option(min=1901, max=2000, help="The last year, as though every map began in 1901.")]
 MapName = Annotated[str, typer.Option("--map", help="The map to play on.")]
 Fog = Annotated[bool, typer.Option("--fog", help="Each power sees only its own and adjacent provinces.")]
+PressRounds = Annotated[int, typer.Option(min=0, max=8, help="Rounds of messages before each movement phase.")]
 Temperature = Annotated[
     float | None,
     typer.Option(min=0, help="For trained agents; 0 gives the likeliest orders. The one used is always reported."),

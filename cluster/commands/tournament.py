@@ -16,6 +16,7 @@ def tournament(
     max_year: playing.MaxYear = playing.DEFAULT_MAX_YEAR,
     map_name: playing.MapName = "standard",
     fog: playing.Fog = False,
+    press_rounds: playing.PressRounds = 0,
     temperature: playing.Temperature = None,
     as_json: playing.AsJson = False,
 ) -> None:
@@ -26,7 +27,7 @@ def tournament(
     from envs.engine.batch import Engine
     from league.tournament import play_tournament
 
-    engine = Engine(map_name, fog=fog, max_year=max_year)
+    engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
     players, temperature = playing.load_players(agents, temperature)
     played = play_tournament(engine, players, games, seed)
     if as_json:

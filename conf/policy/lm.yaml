@@ -20,4 +20,5 @@ league:
 run:
   checkpoint_every: 10
   probe_turns: 8
+  save_games: 0.1
   final_games: 7

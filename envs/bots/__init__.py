@@ -1,4 +1,4 @@
-"""The scripted opponents, all compiled. To add one, write a kernel like those in `simple` and list it here."""
+"""The scripted opponents. To add one, write a kernel like those in `simple` and list it here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from envs.board import Array, Record
 from envs.bots.appraisal import Variant
 from envs.bots.dumbbot import DumbBot
+from envs.bots.negotiator import Negotiator
 from envs.bots.simple import choose_first, choose_greedy, choose_random
 from envs.turns import Player, TurnArrays, Turns
 
@@ -30,3 +31,4 @@ BOTS: dict[str, Player] = {
     "dumbbot_plus": DumbBot(Variant(wants_neutrals=True, counts_occupants=True)),
     "dumbbot_dipnet": DumbBot(Variant(mixes_units=True)),
 }
+BOTS["negotiator"] = Negotiator(BOTS["dumbbot_plus"])

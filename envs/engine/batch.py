@@ -20,10 +20,13 @@ class Engine:
     A game ends with a solo victory, or when centres have changed hands in the fall of `max_year`.
     """
 
-    def __init__(self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR) -> None:
+    def __init__(
+        self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR, press_rounds: int = 0
+    ) -> None:
         self.map: GameMap = load_map(map_name)
         self.fog = fog
         self.max_year = max_year
+        self.press_rounds = press_rounds  # for `envs.press.phase`, which holds them; the engine knows only orders
 
     def reset(self, seeds: Sequence[int] | Array) -> Array:
         """A new game for each seed."""
@@ -76,7 +79,10 @@ class Engine:
     def ask(self, player: Player, boards: Array, orders: Array, seats: Array | None = None) -> None:
         """Write a player's orders for these seats into `orders`."""
         self._check(boards, orders)
-        game, turns = self.turns(boards, seats)
+        self.place(player, *self.turns(boards, seats), orders)
+
+    def place(self, player: Player, game: Array, turns: Turns, orders: Array) -> None:
+        """Write a player's orders for what `turns` returned into `orders`."""
         if len(turns):
             chosen = np.ascontiguousarray(player.choose(turns), np.int32)
             if chosen.shape != turns.province.shape:

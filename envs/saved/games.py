@@ -14,7 +14,9 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from envs.errors import InputError
 from envs.maps import GameMap, load_map
 from envs.positions import COMPLETED, phase_moment, state_board, unit_text
+from envs.press.messages import Message
 from envs.saved.files import documents, parse_json
+from envs.saved.press import read_messages, read_probabilities
 
 FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
 MAX_PHASES = 5000
@@ -44,6 +46,8 @@ class _Phase(BaseModel):
     name: str | None = None
     state: _State
     orders: _ByName[_Texts] = Field(default_factory=dict)
+    messages: Any = None
+    probabilities: Any = None
 
 
 class _Game(BaseModel):
@@ -59,6 +63,9 @@ class SavedPhase:
     name: str
     state: dict[str, Any]
     orders: dict[str, list[str]]
+    messages: tuple[Message, ...] = ()
+    unread_messages: int = 0  # those without a text, or whose sender or recipient is no power of the map
+    probabilities: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # by power, then by order
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,8 @@ def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
         },
         "retreats": retreats,
     }
-    return SavedPhase(name, state, _by_power(game_map, phase.orders))
+    press, probabilities = read_messages(game_map, phase.messages), read_probabilities(phase.probabilities)
+    return SavedPhase(name, state, _by_power(game_map, phase.orders), *press, probabilities)
 
 
 def _explain(error: ValueError) -> str:

@@ -1,9 +1,11 @@
 """Writes a game in the `diplomacy` package's JSON format, so that its own loader opens it."""
 
+import copy
 import gzip
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +14,16 @@ from envs.maps import GameMap
 from envs.notation import RESULT_FLAGS, orders_text, piece_text
 from envs.orders import ILLEGAL
 from envs.positions import board_state, order_givers
+from envs.press.messages import Message
 from envs.saved.games import FORMAT_KEY, FORMAT_VERSION
+from envs.saved.press import write_messages
+
+
+class _Played(NamedTuple):
+    orders: Array
+    results: Array
+    messages: tuple[Message, ...]
+    probabilities: Array | None
 
 
 class Recorder:
@@ -21,18 +32,33 @@ class Recorder:
     def __init__(self, game_map: GameMap, board: Record, game_id: str = "detente") -> None:
         self._map, self._id = game_map, game_id
         self._boards = [np.array([board])[0]]
-        self._played: list[tuple[Array, Array]] = []
+        self._played: list[_Played] = []
 
-    def add(self, orders: Array, results: Array, board: Record) -> None:
-        """This game's row of the orders and of the results, and the board they led to. A finished game ignores it."""
+    def add(
+        self,
+        orders: Array,
+        results: Array,
+        board: Record,
+        messages: Sequence[Message] = (),
+        probabilities: Array | None = None,
+    ) -> None:
+        """This game's row of the orders and of the results, and the board they led to. A finished game ignores it.
+
+        `probabilities` is like `orders`: how likely its player was to give each, or NaN.
+        """
         if not self._boards[-1]["done"]:
-            self._played.append((orders.copy(), results.copy()))
+            self._played.append(_Played(orders.copy(), results.copy(), tuple(messages), copy.copy(probabilities)))
             self._boards.append(np.array([board])[0])
 
     def saved_game(self) -> dict[str, Any]:
         """What `diplomacy.utils.export.from_saved_game_format` takes. Illegal orders are left out."""
         phases = [self._position(board) for board in self._boards]
-        for phase, board, (orders, results) in zip(phases, self._boards, self._played, strict=False):
+        sent = 0
+        for phase, board, played in zip(phases, self._boards, self._played, strict=False):
+            orders, results, messages, probabilities = played
+            phase["messages"], sent = write_messages(messages, phase["name"], sent), sent + len(messages)
+            if probabilities is not None:
+                phase["probabilities"] = self._probabilities(board, orders, probabilities)
             phase["orders"], phase["results"] = self._orders(board, orders, results), self._results(board, results)
             if board["phase"] == WINTER:
                 phase["results"] = {order[:-2]: [""] for own in phase["orders"].values() for order in own}
@@ -41,7 +67,7 @@ class Recorder:
             FORMAT_KEY: FORMAT_VERSION,
             "id": self._id,
             "map": self._map.name,
-            "rules": ["NO_PRESS", "POWER_CHOICE"],
+            "rules": ["POWER_CHOICE"] if sent else ["NO_PRESS", "POWER_CHOICE"],
             "winner": None if winner == NOBODY else self._map.powers[winner],
             "phases": phases,
         }
@@ -65,6 +91,14 @@ class Recorder:
         givers = np.where(results & ILLEGAL, NOBODY, order_givers(board)[: self._map.provinces])
         powers = enumerate(self._map.powers)
         return {name: orders_text(self._map, board["phase"], orders[givers == power]) for power, name in powers}
+
+    def _probabilities(self, board: Record, orders: Array, probabilities: Array) -> dict[str, dict[str, float]]:
+        by_power: dict[str, dict[str, float]] = {}
+        for place in np.flatnonzero(~np.isnan(probabilities)):
+            for text in orders_text(self._map, board["phase"], [orders[place]]):
+                power = self._map.powers[order_givers(board)[place]]
+                by_power.setdefault(power, {})[text] = float(f"{probabilities[place]:.4g}")
+        return by_power
 
     def _results(self, board: Record, results: Array) -> dict[str, list[str]]:
         pieces = board["dislodged_piece" if is_retreats(board["phase"]) else "piece"]

@@ -1,19 +1,22 @@
 """From a sampler's answers, constrained or free, to a batch's decisions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from envs.board import Array
+from envs.press.messages import Draft, Speech
 from envs.submission import read_turn
 from envs.turns import Turns
 from policies.base import Decisions
-from policies.lm.free_text import FreeWalk, Question, read_block
+from policies.lm.free_text import FreeWalk, Question
 from policies.lm.trie import Trie, Walk
+from policies.text.replies import read_block, read_speech
 
 Task: TypeAlias = Trie | Question  # a prompt, and what may answer it
 AnyWalk: TypeAlias = Walk | FreeWalk
+_UNREADABLE = Speech((Draft("", ""),))  # which the game drops and counts
 
 
 class Answer(NamedTuple):
@@ -24,29 +27,46 @@ class Answer(NamedTuple):
     value: float
 
 
-def choice_rows(turns: Turns, walks: Sequence[AnyWalk]) -> Array:
-    """The row of each choice, counted through the batch."""
-    rows = [turns.first_row[turn] + choice.row for turn, walk in enumerate(walks) for choice in walk.choices]
+def choice_rows(turns: Turns, walks: Sequence[Sequence[AnyWalk]]) -> Array:
+    """The row of each choice, counted through the batch, from each turn's walks."""
+    rows = [
+        turns.first_row[turn] + choice.row for turn, own in enumerate(walks) for walk in own for choice in walk.choices
+    ]
     return np.array(rows, np.int64)
 
 
 def decisions(turns: Turns, answers: Sequence[Answer], decode: Callable[[Sequence[int]], str]) -> Decisions:
-    walks = [answer.walk for answer in answers]
+    walks, said = [answer.walk for answer in answers], []
     orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
     for turn, walk in enumerate(walks):
         rows = turns.rows(turn)
-        if isinstance(walk, Walk):
+        if turns.briefings and turns.briefings[turn].is_talking:
+            said.append(read_speech(decode(walk.answer)) or _UNREADABLE)
+        elif isinstance(walk, Walk):
             orders[rows] = walk.orders
         else:
             texts = read_block(decode(walk.answer))
             orders[rows], is_default = read_turn(turns, turn, texts or ())
             invalid[rows] = is_default | (texts is None)
+    kept = [walk for walk in walks if turns.briefings or isinstance(walk, FreeWalk)]
     return Decisions(
         orders=orders,
-        choice_row=choice_rows(turns, walks),
+        choice_row=choice_rows(turns, [[walk] for walk in walks]),
         log_prob=np.array([log_prob for answer in answers for log_prob in answer.log_probs], np.float32),
         value=np.array([answer.value for answer in answers], np.float32),
         tokens=np.array([len(walk.answer) for walk in walks], np.int64),
-        written=np.array([token for walk in walks if isinstance(walk, FreeWalk) for token in walk.answer], np.int32),
+        written=np.array([choice.token for walk in kept for choice in walk.choices], np.int32),
         invalid=invalid,
+        said=tuple(said),
     )
+
+
+def retrace(tasks: Sequence[Task], chosen: Iterable[int]) -> list[AnyWalk]:
+    """The walks of a turn's segments, from the tokens that it chose in them."""
+    walks, tokens = [task.begin() for task in tasks], iter(chosen)
+    for walk in walks:
+        while walk.allowed and (token := next(tokens, None)) is not None:
+            walk.take(token)
+    if next(tokens, None) is not None:
+        raise ValueError("A token follows the end of the answer.")
+    return walks

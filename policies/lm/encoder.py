@@ -1,8 +1,10 @@
 """Turns as tokens: a prompt in the model's chat format, and what may answer it."""
 
 import functools
+import re
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer
@@ -12,15 +14,25 @@ from envs.board import Array
 from envs.errors import InputError
 from envs.maps import GameMap
 from envs.notation import order_text, orders_text
+from envs.press.parley import Briefing
+from envs.press.repertoire import repertoire
 from envs.turns import Turns
 from policies.lm.answers import AnyWalk, Task
-from policies.lm.free_text import Question, write_block
+from policies.lm.free_text import Question
 from policies.lm.hub import loading, model_folder, token_limit
-from policies.lm.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
+from policies.lm.messages import MessageLines
 from policies.lm.trie import Line, Tokens, Trie, walk_orders
+from policies.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from policies.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
+from policies.text.replies import write_block
 
 _SLOT = "<the turn>"
 _TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight
+
+
+def _defused(token: re.Match[str]) -> str:
+    """A message may spell one of the tokenizer's own marks, such as `[INST]`, and must not become it."""
+    return f"\\u{ord(token[0][0]):04x}{token[0][1:]}"
 
 
 class Encoder:
@@ -33,24 +45,34 @@ class Encoder:
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
             self.tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-            self._before, _, self._after = self._frame().partition(_SLOT)
+            self._frames = {has_press: self._frame(has_press).partition(_SLOT) for has_press in (False, True)}
+        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)
         self._lines = functools.lru_cache(maxsize=1 << 12)(self._row_lines)
         self._prompt = functools.lru_cache(maxsize=1 << 10)(self._prompt_tokens)
+        self._count = functools.lru_cache(maxsize=1 << 14)(lambda text: len(self._encode(text)))
+        self._messages = MessageLines(self._part_tokens)
         self.line_tokens("F STP/NC S A MOS - LVN")  # refuses an unfit tokenizer before any weights are loaded
 
     def tasks(self, turns: Turns) -> list[Task]:
-        """One for each turn. Turns with the same view, power and rows share one."""
-        known: dict[tuple[int, int, int], Task] = {}
-        tasks = []
-        for turn in range(len(turns)):
-            key = (turns.view_index[turn], turns.power[turn], len(turns.rows(turn)))
+        """What each turn is asked now: a round's messages, or its orders."""
+        return [own[-1] for own in self.segments(turns)]
+
+    def segments(self, turns: Turns) -> list[list[Task]]:
+        """Each turn's tasks, those of its earlier rounds first. Turns that see and have heard the same share them."""
+        known: dict[tuple[Any, ...], Task] = {}
+
+        def task(turn: int, briefing: Briefing | None) -> Task:
+            key = (turns.view_index[turn], turns.power[turn], len(turns.rows(turn)), briefing)
             if key not in known:
-                known[key] = self._task(turns, turn)
-            tasks.append(known[key])
-        return tasks
+                known[key] = self._task(turns, turn, briefing)
+            return known[key]
+
+        heard = [(*one.earlier, one) for one in turns.briefings] or [(None,)] * len(turns)
+        return [[task(turn, briefing) for briefing in own] for turn, own in enumerate(heard)]
 
     def walk(self, task: Task, turns: Turns, turn: int, orders: Array) -> AnyWalk:
         """The answer that gives a turn's orders. A free one is written in the plainest way, and cut at its limit."""
@@ -64,16 +86,25 @@ class Encoder:
         text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         return text
 
-    def _task(self, turns: Turns, turn: int) -> Task:
-        config, rows = self._config, turns.rows(turn)
-        prompt = self._prompt(turn_text(turns, turn, own_only=config.prompt == "own"))
+    def _task(self, turns: Turns, turn: int, briefing: Briefing | None) -> Task:
+        config, rows, view = self._config, turns.rows(turn), turns.views[turns.view_index[turn]]
+        text = turn_text(turns, turn, own_only=config.prompt == "own")
+        if briefing:
+            budgets = config.diary_tokens, config.press_tokens
+            press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets)
+            text += f"\n{self._special.sub(_defused, press)}"
+        prompt, vocabulary = self._prompt(text, briefing is not None), self.architecture.vocab_size
         task: Task
-        if config.constrained:
+        if briefing and briefing.is_talking and rows and config.press == "free":
+            task = Question(prompt, config.message_tokens, vocabulary, self.tokenizer.eos_token_id)
+        elif briefing and briefing.is_talking and rows:
+            sentences = repertoire(turns.map, view, turns.power[turn], briefing)
+            task = Trie(prompt, int(view["phase"]), 0, (self._messages.row(sentences),) * config.messages)
+        elif config.constrained:
             lines = tuple(self._lines(turns.map, tuple(turns.options_of(row).tolist())) for row in rows)
-            task = Trie(prompt, int(turns.views["phase"][turns.view_index[turn]]), int(turns.quota[turn]), lines)
+            task = Trie(prompt, int(view["phase"]), int(turns.quota[turn]), lines)
         else:
-            longest = config.answer_tokens if rows else 0
-            task = Question(prompt, longest, self.architecture.vocab_size, self.tokenizer.eos_token_id)
+            task = Question(prompt, config.answer_tokens if rows else 0, vocabulary, self.tokenizer.eos_token_id)
         if (needed := len(prompt) + task.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
             raise InputError(
                 f"A turn needs up to {needed} tokens, and the limit is {self.token_limit}. Raise policy.max_tokens, or "
@@ -81,15 +112,18 @@ class Encoder:
             )
         return task
 
-    def _prompt_tokens(self, text: str) -> Tokens:
-        return self._encode(self._before + text + self._after, add_special_tokens=not self.tokenizer.chat_template)
+    def _prompt_tokens(self, text: str, has_press: bool) -> Tokens:
+        before, _, after = self._frames[has_press]
+        return self._encode(before + text + after, add_special_tokens=not self.tokenizer.chat_template)
 
     def _row_lines(self, game_map: GameMap, options: tuple[int, ...]) -> tuple[Line, ...]:
         return tuple(Line(order, self.line_tokens(order_text(game_map, order))) for order in options)
 
-    def _frame(self) -> str:
+    def _frame(self, has_press: bool) -> str:
         """The text around a turn's own."""
         instructions = INSTRUCTIONS if self._config.constrained else FREE_INSTRUCTIONS
+        if has_press and self._config.press == "free":
+            instructions += f" {FREE_PRESS_INSTRUCTIONS}"
         plain = f"{instructions}\n{_SLOT}"
         if not self.tokenizer.chat_template:
             return f"{plain}\n"
@@ -109,13 +143,17 @@ class Encoder:
         )
 
     def _line_tokens(self, text: str) -> Tokens:
+        return self._part_tokens(f"{text}\n")
+
+    def _part_tokens(self, text: str) -> Tokens:
         """As it is tokenised after a newline: SentencePiece would put a space before a text that stood alone."""
-        tokens = self._encode(f"\n{text}\n")
+        tokens = self._encode(f"\n{text}")
         joins = tokens[: len(self._newline)] != self._newline
-        tokens = self._encode(f"{text}\n") if joins else tokens[len(self._newline) :]
+        tokens = self._encode(text) if joins else tokens[len(self._newline) :]
         # Lines that read back as themselves are distinct, and none is a prefix of another.
-        if self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False).lstrip(" ") != f"{text}\n":
-            raise InputError(f"The tokenizer of {self.model!r} cannot write {text!r} and a newline. Use another model.")
+        if self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False).lstrip(" ") != text.lstrip(" "):
+            shown = f"{text[:-1]!r} and a newline" if text.endswith("\n") else repr(text)
+            raise InputError(f"The tokenizer of {self.model!r} cannot write {shown}. Use another model.")
         return tokens
 
     def _encode(self, text: str, add_special_tokens: bool = False) -> Tokens:

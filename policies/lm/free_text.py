@@ -1,13 +1,9 @@
-"""Answers without the trie: every token is a choice among the whole vocabulary, and orders are parsed afterwards."""
+"""Answers without the trie: every token is a choice among the whole vocabulary, and the text is parsed afterwards."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from policies.lm.trie import Choice, Tokens
-
-_TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
-_ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket
 
 
 @dataclass(frozen=True)
@@ -48,17 +44,3 @@ class FreeWalk:
             raise ValueError(f"Token {token} is outside the vocabulary, or follows the end of the answer.")
         self.choices.append(Choice(0, len(self.answer), self.allowed, token))
         self.answer.append(token)
-
-
-def write_block(texts: Sequence[str]) -> str:
-    return "\n".join(["<orders>", *texts, "</orders>"])
-
-
-def read_block(text: str) -> list[str] | None:
-    """The entries of a text's last closed `<orders>` block, or else of its last open one. None if it has neither."""
-    pieces = _TAG.split(text)  # text, then the slash or None of each tag and the text after it
-    slashes, bodies = [*pieces[1::2], None], pieces[2::2]
-    blocks = [(bool(slashes[tag + 1]), tag, body) for tag, body in enumerate(bodies) if not slashes[tag]]
-    if not blocks:
-        return None
-    return [found[0] for entry in re.split(r"[\n;,]", max(blocks)[2]) if (found := _ENTRY.search(entry))]

@@ -7,6 +7,7 @@ prompt by its group, and the first orders by the answers that agree on them.
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,7 +53,19 @@ class TokenTree:
         return mask
 
 
-def packs(tasks: Sequence[Task], budget: int) -> Iterator[list[int]]:
+class Footprint(NamedTuple):
+    """The room that a turn's segments take in a tree, as though they were one task."""
+
+    prompt: Tokens
+    longest_answer: int
+
+
+def footprint(segments: Sequence[Task]) -> Footprint:
+    news = (len(later.prompt) - _shared_length(one.prompt, later.prompt) for one, later in itertools.pairwise(segments))
+    return Footprint(segments[0].prompt, sum(news) + sum(task.longest_answer for task in segments))
+
+
+def packs(tasks: Sequence[Task | Footprint], budget: int) -> Iterator[list[int]]:
     """Indices of the tasks that share each tree, with like prompts together.
 
     Whatever the answers, a tree stays within the budget unless one turn exceeds it. A group is split only if it does

@@ -11,10 +11,9 @@ from conf.language_model import LmConfig
 from envs.board import Array
 from envs.turns import Turns
 from policies.base import Policy, Scores
-from policies.lm.answers import AnyWalk, Task, choice_rows
+from policies.lm.answers import AnyWalk, Task, choice_rows, retrace
 from policies.lm.model import Adapter, LanguageModel
-from policies.lm.packing import ROOT, TokenTree, packs
-from policies.lm.trie import Tokens
+from policies.lm.packing import ROOT, TokenTree, footprint, packs
 
 _FREE_CHOICES_AT_ONCE = 32  # each takes a row of logits as long as the vocabulary
 
@@ -39,31 +38,41 @@ class LmPolicy(Policy):
         return dict(self._members[member])
 
     def packs(self, turns: Turns) -> list[Array]:
-        return [np.array(pack) for pack in packs(self.model.encoder.tasks(turns), self.config.pack_tokens)]
+        footprints = list(map(footprint, self.model.encoder.segments(turns)))
+        return [np.array(pack) for pack in packs(footprints, self.config.pack_tokens)]
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         """The base model has no value head, and its values are 0."""
         model, adapter = self.model, None if member is None else self._members[member]
-        tasks = model.encoder.tasks(turns)
+        segments = model.encoder.segments(turns)
         walks = [
-            task.follow(written[turn].tolist())
+            retrace(tasks, written[turn].tolist())
             if written
-            else model.encoder.walk(task, turns, turn, orders[turns.rows(turn)])
-            for turn, task in enumerate(tasks)
+            else [model.encoder.walk(tasks[0], turns, turn, orders[turns.rows(turn)])]
+            for turn, tasks in enumerate(segments)
         ]
-        choices, rows = [choice for walk in walks for choice in walk.choices], choice_rows(turns, walks)
+        choices, rows = [choice for own in walks for walk in own for choice in walk.choices], choice_rows(turns, walks)
         model.use(adapter)
-        after_prompt, before_choice = self._hidden(tasks, walks)
+        after_prompt, before_choice = self._hidden(segments, walks)
         value = torch.zeros(len(turns), device=self.device) if adapter is None else model.value(after_prompt, adapter)
         chosen = model.indices([choice.allowed.index(choice.token) for choice in choices])
-        if not self.config.constrained:
-            return self._free_scores(before_choice, chosen, rows, value)
+        is_free = np.array([isinstance(choice.allowed, range) for choice in choices], bool)
+        free, bound = (model.indices(np.flatnonzero(kind).tolist()) for kind in (is_free, ~is_free))
 
-        allowed = [choice.allowed for choice in choices]
+        allowed = [choice.allowed for choice in choices if not isinstance(choice.allowed, range)]
         counts = model.indices([len(tokens) for tokens in allowed])
-        logits = model.logits(before_choice, allowed) / self.config.temperature
+        logits = model.logits(before_choice[bound], allowed) / self.config.temperature
         first_option = counts.cumsum(0) - counts
-        return Scores.from_logits(logits, torch.repeat_interleave(counts), first_option + chosen, rows, value)
+        scores = Scores.from_logits(logits, torch.repeat_interleave(counts), first_option + chosen[bound], rows, value)
+        if not len(free):
+            return scores
+        rest, place = (
+            self._free_scores(before_choice[free], chosen[free], rows, value),
+            torch.cat([bound, free]).argsort(),
+        )
+        log_prob, entropy = torch.cat([scores.log_prob, rest.log_prob]), torch.cat([scores.entropy, rest.entropy])
+        options = torch.cat([scores.option_log_prob, rest.option_log_prob])
+        return Scores(rows, log_prob[place], entropy[place], value, options)
 
     def _free_scores(self, hidden: Tensor, chosen: Tensor, rows: Array, value: Tensor) -> Scores:
         """The backward pass computes the logits again, a few rows at a time, so that they are never all kept."""
@@ -81,15 +90,15 @@ class LmPolicy(Policy):
         spread = hidden.detach()[:: len(hidden) // _FREE_CHOICES_AT_ONCE + 1]
         return Scores(rows, log_prob, entropy, value, log_softmax(spread).flatten())
 
-    def _hidden(self, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> tuple[Tensor, Tensor]:
-        """The hidden states that end each prompt, and those that precede each choice."""
+    def _hidden(self, segments: Sequence[Sequence[Task]], walks: Sequence[Sequence[AnyWalk]]) -> tuple[Tensor, Tensor]:
+        """The hidden states that end each turn's first prompt, and those that precede each choice."""
         if not walks:
             nothing = torch.zeros(0, self.model.width, device=self.device)
             return nothing, nothing
         states: dict[int, Tensor] = {}
-        for pack in packs(tasks, self.config.pack_tokens):
+        for pack in packs(list(map(footprint, segments)), self.config.pack_tokens):
             tree = TokenTree()
-            nodes = [_plant(tree, tasks[turn].prompt, walks[turn]) for turn in pack]
+            nodes = [_plant(tree, segments[turn], walks[turn]) for turn in pack]
             wanted = self.model.indices([node for of_turn in nodes for node in of_turn])
             hidden = self.model.hidden(tree).index_select(0, wanted)
             states |= zip(pack, hidden.split([len(of_turn) for of_turn in nodes]), strict=True)
@@ -97,10 +106,12 @@ class LmPolicy(Policy):
         return torch.stack([state[0] for state in in_order]), torch.cat([state[1:] for state in in_order])
 
 
-def _plant(tree: TokenTree, prompt: Tokens, walk: AnyWalk) -> list[int]:
-    """The node that ends the prompt, then the one before each choice. Nothing needs the tokens after the last."""
-    nodes, planted = [tree.extend(ROOT, prompt)], 0
-    for choice in walk.choices:
-        nodes.append(tree.extend(nodes[-1], walk.answer[planted : choice.offset]))
-        planted = choice.offset
+def _plant(tree: TokenTree, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> list[int]:
+    """The node that ends the first prompt, then the one before each choice. Nothing needs the tokens after the last."""
+    nodes = [tree.extend(ROOT, tasks[0].prompt)]
+    for task, walk in zip(tasks, walks, strict=True):
+        node, planted = tree.extend(ROOT, task.prompt), 0
+        for choice in walk.choices:
+            node, planted = tree.extend(node, walk.answer[planted : choice.offset]), choice.offset
+            nodes.append(node)
     return nodes

@@ -10,8 +10,9 @@ from transformers import DynamicCache
 from conf.language_model import LmConfig
 from envs.board import Array
 from envs.turns import Turns
-from policies.base import Decisions, Sampler, Weights
+from policies.base import Decisions, Sampler, Talker, Weights
 from policies.lm.answers import Answer, Task, decisions
+from policies.lm.free_text import Question
 from policies.lm.model import Adapter, LanguageModel
 from policies.lm.packing import ROOT, TokenTree, packs
 
@@ -24,7 +25,7 @@ def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
     return LocalSampler(model, None if weights is None else model.adapter(weights))
 
 
-class LocalSampler(Sampler):
+class LocalSampler(Talker):
     def __init__(self, model: LanguageModel, adapter: Adapter | None) -> None:
         self._model = model
         self._adapter = adapter
@@ -43,8 +44,10 @@ def answer(
     model.use(adapter)
     answers: dict[int, Answer] = {}
     for pack in packs(tasks, model.config.pack_tokens * (_GPU_PACKS if model.device.type == "cuda" else 1)):
-        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature)
-        answers |= zip(pack, found, strict=True)
+        for kind in dict.fromkeys(type(tasks[i]) for i in pack):  # free messages may meet constrained orders
+            part = [i for i in pack if isinstance(tasks[i], kind)]
+            found = _sample_pack(model, adapter, [tasks[i] for i in part], [seeds[i] for i in part], temperature)
+            answers |= zip(part, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]
 
 
@@ -54,6 +57,7 @@ def _sample_pack(
     tree, cache = TokenTree(), DynamicCache()
     walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
+    is_free = isinstance(tasks[0], Question)
     log_probs: list[list[float]] = [[] for _ in walks]
 
     prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
@@ -64,7 +68,7 @@ def _sample_pack(
     while tips:
         allowed = [walks[turn].allowed for turn in tips]
         states = hidden[list(tips.values())]
-        raw = model.logits(states, allowed) if model.config.constrained else model.all_logits(states).flatten()
+        raw = model.all_logits(states).flatten() if is_free else model.logits(states, allowed)
         logits = raw.cpu().numpy().astype(np.float64) / temperature
         by_turn = np.split(logits, np.cumsum([len(tokens) for tokens in allowed])[:-1])
         for turn, of_turn in zip(list(tips), by_turn, strict=True):

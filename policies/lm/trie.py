@@ -16,8 +16,17 @@ Tokens: TypeAlias = tuple[int, ...]
 
 
 class Line(NamedTuple):
+    """An order; or a part of a message, whose order is NO_ORDER."""
+
     order: int
     tokens: Tokens
+    then: tuple["Line", ...] = ()  # what may follow in the same row; lines share these, so the trie stays small
+
+
+def _longest(lines: Sequence[Line]) -> int:
+    rests = {id(line.then): line.then for line in lines if line.then}
+    after = {key: _longest(rest) for key, rest in rests.items()}
+    return max(len(line.tokens) + after.get(id(line.then), 0) for line in lines)
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Trie:
     @cached_property
     def longest_answer(self) -> int:
         """No answer has more tokens."""
-        return sum(max(len(line.tokens) for line in lines) for lines in self.rows)
+        return sum(map(_longest, self.rows))
 
     def open_lines(self, row: int, quota: int) -> Sequence[Line]:
         """The lines of a row that leave the turn a legal ending, given what remains of the quota."""
@@ -76,7 +85,8 @@ class Walk:
     def take(self, token: int) -> None:
         if token not in self.allowed:
             raise ValueError(f"Token {token} leaves the trie of legal orders, which allows {self.allowed}.")
-        self.choices.append(Choice(len(self.orders), len(self.answer), self.allowed, token))
+        row = len(self.orders) if self._live[0].order else 0  # messages count toward the first
+        self.choices.append(Choice(row, len(self.answer), self.allowed, token))
         self._append(token)
         self._run_to_branch()
 
@@ -94,6 +104,9 @@ class Walk:
         if any(len(line.tokens) == self._depth for line in self._live):
             if len(self._live) > 1:
                 raise ValueError(f"Row {len(self.orders)} has an order whose tokens begin another's.")
+            if self._live[0].then:
+                self._live, self._depth = self._live[0].then, 0
+                return
             self.orders.append(self._live[0].order)
             self._quota = int(quota_after(self.orders[-1], self._quota))
             self._start_row()

@@ -13,9 +13,9 @@ from envs.notation import order_text
 from policies.base import get_weights, set_weights
 from policies.lm.answers import Answer, decisions
 from policies.lm.files import to_files
-from policies.lm.free_text import read_block
 from policies.lm.policy import LmPolicy
 from policies.lm.sampler import LocalSampler
+from policies.text.replies import read_block
 from rollout.samples import Samples
 from tests.lm_turns import assert_legal, position, varied_turns
 from tests.tiny_model import build_tiny_model, random_weights

@@ -10,7 +10,7 @@ from envs.engine.batch import Engine
 from envs.errors import InputError
 from envs.maps import MAP_NAMES
 from policies.lm.encoder import Encoder
-from policies.lm.prompt import INSTRUCTIONS, turn_text
+from policies.text.prompt import INSTRUCTIONS, turn_text
 from tests.lm_turns import UNITS, position, varied_turns
 from tests.tiny_model import CHAT_TEMPLATE, build_tiny_model, tiny_tokenizer
 

@@ -1,0 +1,40 @@
+"""Settings of where a run's actors live, and of how it is watched."""
+
+from pydantic import Field
+
+from conf.base import Section
+
+
+class Prices(Section):
+    head: float = Field(0, ge=0)
+    """Dollars per hour of a node in this group, or of any node outside the groups."""
+    rollout: float = Field(0, ge=0)
+    """Dollars per hour of a node in this group."""
+    replica: float = Field(0, ge=0)
+    """Dollars per hour of a node in this group."""
+    learner: float = Field(0, ge=0)
+    """Dollars per hour of a node in this group."""
+
+
+class ClusterConfig(Section):
+    groups: bool = False
+    """Place each actor by a custom resource: `detente_` and then `head`, `rollout`, `replica` or `learner`."""
+    gpus: bool = False
+    """With groups, each replica and each learner asks for a whole GPU. Without, they share those that are there."""
+    learners: int = Field(1, ge=1, le=64)
+    """Learner workers that train data-parallel."""
+    spot_notice_url: str | None = Field(None, pattern=r"^http://")
+    """The instance metadata service, which each node then polls for its interruption notice. Only for EC2."""
+    max_faults: int = Field(3, ge=0)
+    """The run ends when the same kind of actor is lost more often than this with no new update in between."""
+    prices: Prices = Prices()
+    """For the run's estimate of its cost."""
+
+
+class MonitorConfig(Section):
+    port: int = Field(0, ge=0, le=65535)
+    """Of the driver's `/metrics`, `/targets` and `/health/...`. With 0, any free one."""
+    host: str = Field("127.0.0.1", min_length=1)
+    """The interface for them. They ask for no token."""
+    traces_url: str | None = Field(None, pattern=r"^https?://")
+    """Send OpenTelemetry traces to this OTLP/HTTP collector, such as `http://127.0.0.1:4318`."""

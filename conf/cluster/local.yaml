@@ -1,0 +1,2 @@
+# The defaults of ClusterConfig: any node may run any actor.
+{}

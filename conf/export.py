@@ -1,0 +1,8 @@
+"""Settings of the copies that a run makes of its metrics for other tools."""
+
+from conf.base import Section
+
+
+class ExportConfig(Section):
+    wandb_project: str | None = None
+    """Also log to this Weights & Biases project."""

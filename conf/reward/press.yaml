@@ -1,0 +1,5 @@
+# All four levels: year, game, order validity and diplomacy.
+shaping: 0.3
+game: 0.4
+validity: 0.1
+diplomacy: 0.2

@@ -1,0 +1,129 @@
+"""A DumbBot that negotiates: it picks one neighbour to fight, makes peace with those it trusts, and trades supports.
+
+It never lies. Its trust is its memory's, so it fights whoever has attacked or deceived it. It keeps no state of its
+own, and with nobody to agree with it is the DumbBot that it is made from.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from envs.board import NOBODY, Array, count_by_power, is_movement
+from envs.bots.pledges import Pledges
+from envs.chance import uniform
+from envs.notation import order_text
+from envs.orders import SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
+from envs.press.commitments import province_of_order
+from envs.press.credit import are_in_contact, reach
+from envs.press.deeds import aim_of
+from envs.press.messages import Draft, Speech
+from envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
+from envs.turns import Player, Turns
+
+_LEAST_TRUST = -0.5  # for any agreement
+_ALLY_TRUST = 1.0
+_GRUDGE = 3  # the centres that a point of trust is worth in the choice of a target
+_TARGET_DRAW = 1 << 22  # counters for the game's seed that nothing else uses
+_Say = tuple[str, Kind, str]  # to whom, and the sentence
+
+
+@dataclass(frozen=True)
+class Negotiator:
+    planner: Player
+
+    def choose(self, turns: Turns) -> Array:
+        if not turns.briefings:
+            return self.planner.choose(turns)
+        return np.array([order for pledges in self._plans(turns) for order in pledges.plan.values()], np.int32)
+
+    def speak(self, turns: Turns) -> list[Speech]:
+        return [
+            Speech(tuple(Draft(other, str(Sentence(kind, about)), "TRUTH") for other, kind, about in _talk(pledges)))
+            for pledges in self._plans(turns)
+        ]
+
+    def _plans(self, turns: Turns) -> list[Pledges]:
+        """The planner sees a board without its partners' units, on which their centres are its own."""
+        seats, views = [Pledges(turns, turn) for turn in range(len(turns))], turns.views.take(turns.view_index)
+        for view, pledges in zip(views, seats, strict=True):
+            for partner in pledges.partners if is_movement(view["phase"]) else ():
+                view["owner"][view["owner"] == partner] = NOBODY
+                view["centre"][view["centre"] == partner] = pledges.power
+        orders = self.planner.choose(replace(turns, views=views, view_index=np.arange(len(turns))))
+        for turn, pledges in enumerate(seats):
+            pledges.adopt(orders[turns.rows(turn)].tolist())
+        return seats
+
+
+def _talk(me: Pledges) -> Iterator[_Say]:
+    powers, trust = me.map.powers, me.briefing.memory.trust
+    living = map(me.map.power_index, me.briefing.living)
+    neighbours = [other for other in living if are_in_contact(me.map, me.board, me.power, other)]
+    target = _target(me, neighbours)
+    welcome = {name for other, name in enumerate(powers) if other != target and trust[other] > _LEAST_TRUST}
+    for sender, recipient, terms in me.said.offers:
+        if recipient == me.name:
+            is_wanted = sender in welcome and (terms != ALLIANCE or trust[powers.index(sender)] > 0)
+            yield sender, "accept" if is_wanted and me.try_to_bind(sender, terms) else "refuse", terms
+    if me.briefing.round == 0:
+        yield from ((ally, "refuse", ALLIANCE) for ally in me.briefing.allies if ally not in welcome)
+        for other in neighbours:
+            if powers[other] in welcome and other not in me.partners:
+                me.try_to_bind(powers[other], PEACE)
+                yield powers[other], "propose", PEACE
+                if trust[other] >= _ALLY_TRUST:
+                    yield powers[other], "propose", ALLIANCE
+    yield from _answer_requests(me)
+    if me.briefing.round == me.briefing.rounds - 2:  # as late as leaves a round for the answer
+        yield from _ask_for_support(me)
+
+
+def _target(me: Pledges, neighbours: list[int]) -> int:
+    """The neighbour that is weakest and least trusted. Each game breaks ties in its own, lasting way."""
+    centres = count_by_power(me.board["centre"][None], len(me.map.powers))[0]
+    whims = uniform(
+        np.full(len(centres), me.board["seed"]), _TARGET_DRAW + me.power * len(centres) + np.arange(len(centres))
+    )
+    appeal = centres + _GRUDGE * np.array(me.briefing.memory.trust) + whims
+    return min(neighbours, key=lambda other: appeal[other], default=NOBODY)
+
+
+def _answer_requests(me: Pledges) -> Iterator[_Say]:
+    """It supports a partner with any unit that is neither taking a centre nor supporting one of its own."""
+    for message, kind, order in me.said.statements:
+        if kind != "request" or message.recipient != me.name or message.round != me.briefing.round - 1:
+            continue
+        province, aim = province_of_order(me.map, order), aim_of(me.map, order)
+        if not (aim and is_support(kind_of(order)) and province not in me.promised):
+            continue
+        planned = me.plan[province]
+        goal = aim_of(me.map, planned) if is_move(kind_of(planned)) else None
+        is_taking = goal and me.map.tables["is_centre"][goal.place] and me.board["centre"][goal.place] != me.power
+        is_for_partner = me.map.powers[me.board["owner"][aim.mover]] == message.sender and me.is_agreed(message.sender)
+        is_spare = not is_taking and not is_support(kind_of(planned))
+        if is_for_partner and is_spare and order in me.options[province] and me.allows(order):
+            me.promised[province] = order
+            yield message.sender, "promise", order_text(me.map, order)
+        else:
+            me.denied.append(order)
+            yield message.sender, "denial", order_text(me.map, order)
+
+
+def _ask_for_support(me: Pledges) -> Iterator[_Say]:
+    """For each move that a rival could stop, it asks one partner, and tells it the move."""
+    tables, owner = me.map.tables, me.board["owner"]
+    rivals = set(range(len(me.map.powers))) - me.partners - {me.power}
+    contested = np.any([reach(me.map, me.board, rival) for rival in rivals] or [np.zeros(len(owner))], axis=0)
+    helpers = [int(place) for place in np.flatnonzero(owner != NOBODY) if owner[place] in me.partners]
+    for province, order in me.plan.items():
+        aim = aim_of(me.map, order)
+        if not (aim and is_move(kind_of(order)) and contested[aim.place] and me.allows(order)):
+            continue
+        able = [place for place in helpers if tables["can_reach"][me.board["piece"][place], aim.place]]
+        if able and province not in me.promised:
+            helpers.remove(able[0])
+            support = make_order(SUPPORT_MOVE, int(me.board["piece"][able[0]]), piece_of(order), aim.place)
+            me.promised[province] = order
+            yield me.map.powers[owner[able[0]]], "promise", order_text(me.map, order)
+            yield me.map.powers[owner[able[0]]], "request", order_text(me.map, support)

@@ -1,0 +1,95 @@
+"""What a phase's orders did to other powers: attacks and supports."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from envs.board import NOBODY, Array, Record, is_movement, location_of
+from envs.maps import GameMap
+from envs.orders import (
+    CONVOY,
+    HOLD,
+    ILLEGAL,
+    MOVE,
+    NO_ORDER,
+    SUPPORT_HOLD,
+    SUPPORT_MOVE,
+    destination_of,
+    is_move,
+    kind_of,
+    make_order,
+    piece_of,
+    target_of,
+)
+
+
+class Aim(NamedTuple):
+    """A move, a support or a convoy: whose unit is to end up where."""
+
+    mover: int  # the province of that unit
+    place: int
+
+
+def aim_of(game_map: GameMap, order: int) -> Aim | None:
+    province, kind = game_map.tables["province"], kind_of(order)
+    if not (is_move(kind) or kind in (SUPPORT_HOLD, SUPPORT_MOVE, CONVOY)):
+        return None
+    mover = int(province[location_of(piece_of(order) if is_move(kind) else target_of(order))])
+    return Aim(mover, mover if kind == SUPPORT_HOLD else int(province[destination_of(order)]))
+
+
+def threatened(board: Record, aim: Aim) -> set[int]:
+    """The powers, the mover's aside, that have a unit or a centre where it is to go."""
+    holders = {int(board["owner"][aim.place]), int(board["centre"][aim.place])}
+    return set() if aim.mover == aim.place else holders - {NOBODY, int(board["owner"][aim.mover])}
+
+
+def is_same(game_map: GameMap, said: int, given: int) -> bool:
+    """People leave out `VIA`, and the coast in a support. A fleet's own coast matters."""
+    if kind_of(said) == kind_of(given) == SUPPORT_MOVE:
+        return piece_of(said) == piece_of(given) and aim_of(game_map, said) == aim_of(game_map, given)
+    plain = [make_order(MOVE, piece_of(one), 0, destination_of(one)) for one in (said, given) if is_move(kind_of(one))]
+    return plain[0] == plain[1] if len(plain) == 2 else said == given
+
+
+class Deeds:
+    """A phase as it was played. `orders` and `results` are [provinces]; a unit without a legal order held."""
+
+    def __init__(self, game_map: GameMap, board: Record, orders: Array, results: Array) -> None:
+        self.map, self.board, self.results = game_map, board, results
+        self.orders: list[int] = np.where(results & ILLEGAL, NO_ORDER, orders).tolist()
+        self.owner: list[int] = board["owner"].tolist()
+        self.aims: dict[int, Aim] = {}  # by the province of the unit that was ordered
+        for province in np.flatnonzero(board["owner"] != NOBODY).tolist() if is_movement(board["phase"]) else ():
+            self.orders[province] = self.orders[province] or make_order(HOLD, int(board["piece"][province]))
+            if aim := aim_of(game_map, self.orders[province]):
+                self.aims[province] = aim
+
+    def destination(self, province: int) -> int:
+        """Where the unit there tried to be."""
+        return self.aims[province].place if is_move(kind_of(self.orders[province])) else province
+
+    def attacks(self) -> Iterator[tuple[int, int]]:
+        """The province of each unit that attacked or helped an attack, and the power attacked.
+
+        It is no attack to follow a unit that is leaving a place that is not its power's centre, or to go where the
+        power itself supports or convoys the move.
+        """
+        for province, aim in self.aims.items():
+            helpers = {self.owner[other] for other, theirs in self.aims.items() if theirs == aim}
+            for victim in sorted(threatened(self.board, aim) - helpers):
+                if self.board["centre"][aim.place] == victim or self.destination(aim.place) == aim.place:
+                    yield province, victim
+
+    def helps(self) -> Iterator[tuple[int, int]]:
+        """The province of each unit that supported or convoyed what another power's unit did, and that power."""
+        for province, aim in self.aims.items():
+            helped = self.owner[aim.mover]
+            if helped != self.owner[province] and self.destination(aim.mover) == aim.place:
+                yield province, helped
+
+    def rivals_for(self, place: int) -> set[int]:
+        """The powers with a unit that tried to be there."""
+        units = (province for province, owner in enumerate(self.owner) if owner != NOBODY)
+        return {self.owner[province] for province in units if self.destination(province) == place}

@@ -1,0 +1,108 @@
+"""What a power carries from phase to phase: goals, relationships and a diary. It is never changed in place."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from envs.board import Array
+from envs.maps import GameMap
+from envs.press.commitments import province_of_order
+from envs.press.messages import GLOBAL, Speech
+from envs.press.review import Review
+
+RELATIONSHIPS = ("enemy", "unfriendly", "neutral", "friendly", "ally")  # trust of -2 to 2
+MAX_NOTE_CHARACTERS = 400  # of the goals, and of each note
+
+_MOST_TRUST = 2
+_FADING = 0.85  # the share of trust or distrust that outlasts a movement phase
+_TRUST_AFTER = {
+    "betrayed you": -4,
+    "attacked you": -1,
+    "broke a promise": -1,
+    "helped you": 0.8,
+    "kept an agreement": 0.3,
+    "kept a promise": 0.1,
+}
+_MAX_ENTRIES = 64  # before the oldest are only counted
+
+
+@dataclass(frozen=True)
+class Memory:
+    goals: str
+    trust: tuple[float, ...]  # by power
+    diary: tuple[tuple[str, str], ...] = ()  # a phase's name and an entry, oldest first
+    earlier: tuple[tuple[str, int], ...] = ()  # how often each entry came up before those
+
+    @classmethod
+    def first(cls, game_map: GameMap) -> "Memory":
+        return cls(f"Own {game_map.tables['centres_to_win']} centres.", (0.0,) * len(game_map.powers))
+
+    def relationship(self, power: int) -> str:
+        return RELATIONSHIPS[round(self.trust[power]) + _MOST_TRUST]
+
+    def told(self, game_map: GameMap, phase: str, speech: Speech) -> "Memory":
+        """With what the power has told itself."""
+        stated = {name.upper(): word.lower() for name, word in speech.relationships if word.lower() in RELATIONSHIPS}
+        trust = tuple(
+            float(RELATIONSHIPS.index(stated[name]) - _MOST_TRUST) if name in stated else before
+            for name, before in zip(game_map.powers, self.trust, strict=True)
+        )
+        told = replace(self, goals=_short(speech.goals) if speech.goals else self.goals, trust=trust)
+        return told._with_entries(phase, [f"You noted: {_short(speech.note)}"] if speech.note else [])
+
+    def after(self, review: Review, power: str, phase: str, hidden: Array) -> "Memory":
+        """With what the power saw the others do. Of units in its [provinces] `hidden` it learns nothing."""
+        events, powers = list(dict.fromkeys(_events(review, power, hidden))), review.deeds.map.powers
+        events = [one for one in events if one[1] != "attacked you" or (one[0], "betrayed you") not in events]
+        trust = [_FADING * before for before in self.trust]
+        for other, event in events:
+            trust[powers.index(other)] += _TRUST_AFTER[event]
+        bounded = tuple(round(min(max(one, -_MOST_TRUST), _MOST_TRUST), 3) for one in trust)
+        return replace(self, trust=bounded)._with_entries(
+            phase, [f"{other.title()} {event}" for other, event in events]
+        )
+
+    def condensed(self, budget: int, count_tokens: Callable[[str], int]) -> str:
+        """The diary within a budget. The oldest entries turn into counts, and then the rarest counts go."""
+        memory = self
+        while (text := memory._diary_text()) and count_tokens(text) > budget:
+            is_recent_short = count_tokens(replace(memory, earlier=())._diary_text()) <= budget // 2
+            memory = replace(memory, earlier=memory.earlier[:-1]) if is_recent_short else memory._folded()
+        return text
+
+    def _with_entries(self, phase: str, entries: Sequence[str]) -> "Memory":
+        memory = replace(self, diary=(*self.diary, *((phase, entry) for entry in entries)))
+        while len(memory.diary) > _MAX_ENTRIES:
+            memory = memory._folded()
+        return memory
+
+    def _folded(self) -> "Memory":
+        """With the entries of the diary's oldest phase only counted."""
+        oldest = [entry for phase, entry in self.diary if phase == self.diary[0][0]]
+        counts = Counter(dict(self.earlier)) + Counter(oldest)
+        return replace(self, diary=self.diary[len(oldest) :], earlier=tuple(counts.most_common(_MAX_ENTRIES)))
+
+    def _diary_text(self) -> str:
+        lines: dict[str, list[str]] = {}
+        for entry, count in self.earlier:
+            lines.setdefault("Earlier", []).append(entry if count == 1 else f"{entry} {count} times")
+        for phase, entry in self.diary:
+            lines.setdefault(phase, []).append(entry)
+        return " ".join(f"{phase}: {'; '.join(entries)}." for phase, entries in lines.items())
+
+
+def _short(text: str) -> str:
+    return " ".join(text[:MAX_NOTE_CHARACTERS].encode(errors="replace").decode().split())
+
+
+def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, str]]:
+    seen = ("betrayed you", review.betrayals), ("attacked you", review.attacks), ("helped you", review.helps)
+    for event, deeds in seen:
+        yield from ((deed.power, event) for deed in deeds if deed.other == power and not hidden[deed.province])
+    for (message, _, order), kept in review.promises:
+        is_heard = message.sender != power and message.recipient in (power, GLOBAL)
+        if is_heard and not hidden[province_of_order(review.deeds.map, order)]:
+            yield message.sender, "kept a promise" if kept else "broke a promise"
+    for agreement, breaches in review.agreements.items():
+        if power in (agreement.one, agreement.other) and all(hidden[deed.province] for deed in breaches):
+            yield agreement.partner(power), "kept an agreement"

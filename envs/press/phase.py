@@ -1,0 +1,150 @@
+"""One phase of a batch of games, from its press to its adjudication. With no rounds it is the engine's own loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+from envs.board import Array, Record, count_by_power, is_movement
+from envs.engine.batch import Engine
+from envs.positions import phase_name
+from envs.press.credit import in_hand, phase_credit
+from envs.press.deeds import Deeds
+from envs.press.messages import Message, Speech, deliver
+from envs.press.parley import Parley
+from envs.press.review import Review, review
+from envs.press.sentences import ALLIANCE
+from envs.turns import Player, Turns
+
+Seating: TypeAlias = Sequence[tuple[Player, Array]]  # each player, and its [games, powers] seats
+
+
+@runtime_checkable
+class Speaker(Protocol):
+    """A player that talks. One without this method is silent."""
+
+    def speak(self, turns: Turns) -> Sequence[Speech]:
+        """One round's speech for each turn, from its briefing."""
+
+
+class Minutes(NamedTuple):
+    """What was said in one game's movement phase, and what came of it."""
+
+    messages: tuple[Message, ...]
+    dropped: tuple[str, ...]  # as in `Parley`
+    review: Review
+
+
+def new_parleys(games: int) -> Array:
+    """[games] objects, so that they are indexed and forked just as boards are."""
+    return np.full(games, Parley(), object)
+
+
+def is_alive(boards: Array, powers: int) -> Array:
+    """[games, powers]"""
+    alive: Array = count_by_power(boards["centre"], powers) + count_by_power(boards["owner"], powers) > 0
+    return alive
+
+
+class Phase:
+    """It changes `boards` and `parleys` in place. Only movement phases have press."""
+
+    def __init__(self, engine: Engine, boards: Array, parleys: Array) -> None:
+        self.engine, self.boards, self.parleys, self.rounds = engine, boards, parleys, engine.press_rounds
+        self.orders = engine.blank_orders(len(boards))
+        self.minutes: dict[int, Minutes] = {}  # by game, once the phase is adjudicated
+        self._has_press = is_movement(boards["phase"]) & ~boards["done"] & (self.rounds > 0)
+
+    def play(self, seating: Seating) -> Array:
+        """The whole phase. Returns the orders' [games, provinces] result flags."""
+        for round_number in range(self.rounds):
+            self.talk(seating, round_number)
+        self.ask(seating)
+        return self.adjudicate()
+
+    def talk(self, seating: Seating, round_number: int) -> None:
+        """One round. Nobody hears a message before the next, so the order of the players changes nothing."""
+        for player, seats in seating:
+            if isinstance(player, Speaker):
+                game, turns = self.turns(seats & self._has_press[:, None], round_number)
+                for one, power, speech in zip(
+                    game, turns.power, player.speak(turns) if len(turns) else (), strict=True
+                ):
+                    self.post(one, power, speech, round_number)
+
+    def post(self, game: int, power: int, speech: Speech, round_number: int) -> None:
+        game_map, parley = self.engine.map, self.parleys[game]
+        sender = game_map.powers[power]
+        sent = deliver(speech.drafts, sender, self._living(game), round_number)
+        memory = parley.all_memories(game_map)[power].told(game_map, phase_name(game_map, self.boards[game]), speech)
+        self.parleys[game] = replace(
+            parley.with_memory(game_map, power, memory),
+            messages=tuple(sorted([*parley.messages, *sent], key=lambda one: (one.round, one.sender))),
+            dropped=parley.dropped + (sender,) * (len(speech.drafts) - len(sent)),
+        )
+
+    def ask(self, seating: Seating) -> None:
+        """Fill in `orders`."""
+        for player, seats in seating:
+            self.engine.place(player, *self.turns(seats, self.rounds), self.orders)
+
+    def turns(self, seats: Array, round_number: int) -> tuple[Array, Turns]:
+        """As `Engine.turns`, each with what its power knows at the start of a round."""
+        game, turns = self.engine.turns(self.boards, seats)
+        return game, self.brief(game, turns, round_number)
+
+    def brief(self, game: Array, turns: Turns, round_number: int) -> Turns:
+        if not self.rounds:
+            return turns
+        rounds = self._has_press * self.rounds
+        briefings = [
+            self.parleys[one].briefing(
+                turns.map, power, self._living(one), min(round_number, int(rounds[one])), int(rounds[one])
+            )
+            for one, power in zip(game, turns.power, strict=True)
+        ]
+        return replace(turns, briefings=tuple(briefings))
+
+    def adjudicate(self) -> Array:
+        talked = np.flatnonzero(self._has_press)
+        before = self.boards.take(talked)
+        results = self.engine.step(self.boards, self.orders)
+        for game, board in zip(talked.tolist(), before, strict=True):
+            parley = self.parleys[game]
+            deeds = Deeds(self.engine.map, board, self.orders[game], results[game])
+            self.minutes[game] = Minutes(
+                parley.messages, parley.dropped, review(deeds, parley.messages, parley.alliances)
+            )
+            self.parleys[game] = self._settle(parley, self.minutes[game].review, self.boards[game])
+        return results
+
+    def messages(self, game: int) -> tuple[Message, ...]:
+        """All that was said in a game, once the phase is adjudicated."""
+        return self.minutes[game].messages if game in self.minutes else ()
+
+    def _living(self, game: int) -> list[str]:
+        """Even under fog, everyone knows who is out of the game."""
+        powers = self.engine.map.powers
+        return [powers[power] for power in np.flatnonzero(is_alive(self.boards[game : game + 1], len(powers)))]
+
+    def _settle(self, parley: Parley, verdicts: Review, after: Record) -> Parley:
+        game_map, before = self.engine.map, verdicts.deeds.board
+        powers, name = np.arange(len(game_map.powers)), phase_name(game_map, before)
+        views, view_index = self.engine.views(np.array([before]), np.zeros_like(powers), powers)
+        hidden = views["hidden"][view_index]
+        memories = zip(parley.all_memories(game_map), game_map.powers, hidden, strict=True)
+        peaks = np.maximum(np.array(parley.peaks or 0), in_hand(game_map, before))
+        now = in_hand(game_map, after)
+        # A breach that fog hides from its victim leaves the alliance standing, or its end would tell.
+        ended = {
+            agreement
+            for agreement, breaches in verdicts.agreements.items()
+            if not all(hidden[game_map.power_index(deed.other), deed.province] for deed in breaches)
+        }
+        return Parley(
+            memories=tuple(memory.after(verdicts, power, name, unseen) for memory, power, unseen in memories),
+            alliances=tuple(one for one in verdicts.agreements if one.terms == ALLIANCE and one not in ended),
+            credit=tuple((np.array(parley.credit or 0) + phase_credit(verdicts, now > peaks)).tolist()),
+            peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),
+        )

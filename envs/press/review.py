@@ -1,0 +1,98 @@
+"""Words against deeds: which promises were kept and which agreements held. Nothing here is guessed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from envs.board import is_movement
+from envs.orders import is_move, kind_of
+from envs.press.commitments import Agreement, Statement, province_of_order, read_commitments
+from envs.press.deeds import Deeds, aim_of, is_same
+from envs.press.messages import GLOBAL, Message
+from envs.press.sentences import ALLIANCE, PEACE
+
+
+class Promise(NamedTuple):
+    """A promise or a denial."""
+
+    statement: Statement
+    kept: bool
+
+
+class Deed(NamedTuple):
+    """One power's order that concerns another."""
+
+    power: str
+    other: str
+    province: int  # of the unit that was ordered
+
+
+@dataclass(frozen=True)
+class Review:
+    deeds: Deeds
+    promises: list[Promise]
+    agreements: dict[Agreement, list[Deed]]  # each with the orders that broke it
+    attacks: list[Deed]  # those that the power attacked did not ask for
+    helps: list[Deed]
+    granted: list[Deed]  # the helps that were requested
+    betrayals: list[Deed]  # at most one for each power and victim
+
+    @property
+    def alliances(self) -> tuple[Agreement, ...]:
+        """Those that stand in the next phase."""
+        return tuple(one for one, breaches in self.agreements.items() if one.terms == ALLIANCE and not breaches)
+
+    def labels(self) -> list[tuple[Message, bool]]:
+        """Each labelled message that makes a promise, and whether its label was honest: LIE if and only if broken."""
+        kept: dict[Message, bool] = {}
+        for (message, _, _), was_kept in self.promises:
+            kept[message] = kept.get(message, True) and was_kept
+        return [(one, (one.truth == "TRUTH") == was_kept) for one, was_kept in kept.items() if one.truth]
+
+
+def review(deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreement] = ()) -> Review:
+    game_map = deeds.map
+    found = read_commitments(game_map, deeds.board, messages, alliances)
+
+    def place(statement: Statement) -> int:
+        return province_of_order(game_map, statement.order)
+
+    def was_given(statement: Statement) -> bool:
+        return is_same(game_map, statement.order, deeds.orders[place(statement)])
+
+    def named(pairs: Iterable[tuple[int, int]]) -> list[Deed]:
+        return [Deed(game_map.powers[deeds.owner[unit]], game_map.powers[other], unit) for unit, other in pairs]
+
+    requests = (one for one in found.statements if one.kind == "request" and was_given(one))
+    asked = {Deed(one.message.recipient, one.message.sender, place(one)) for one in requests}
+    promises = [
+        Promise(one, was_given(one) == (one.kind == "promise")) for one in found.statements if one.kind != "request"
+    ]
+    attacks, helps = [deed for deed in named(deeds.attacks()) if deed not in asked], named(deeds.helps())
+    agreements = {
+        one: [deed for deed in _breaches(deeds, one, attacks) if deed not in asked] for one in found.agreements
+    }
+
+    betrayals = [deed for breaches in agreements.values() for deed in breaches]
+    for statement in (one for one, kept in promises if not kept and is_movement(deeds.board["phase"])):
+        deed, aim = Deed(statement.message.sender, statement.message.recipient, place(statement)), None
+        if statement.kind == "promise":
+            aim = aim_of(game_map, statement.order)
+        if deed in attacks or (aim and game_map.powers[deeds.owner[aim.mover]] == deed.other):
+            betrayals.append(deed)  # the unit attacked the one it had reassured, or withheld the help it had promised
+        elif deed.other == GLOBAL:
+            betrayals += [one for one in attacks if one.province == deed.province]
+    distinct = list({(deed.power, deed.other): deed for deed in reversed(betrayals)}.values())[::-1]
+    return Review(deeds, promises, agreements, attacks, helps, [deed for deed in helps if deed in asked], distinct)
+
+
+def _breaches(deeds: Deeds, agreement: Agreement, attacks: list[Deed]) -> list[Deed]:
+    pair = {agreement.one, agreement.other}
+    if agreement.terms in (PEACE, ALLIANCE):
+        return [deed for deed in attacks if {deed.power, deed.other} == pair]
+    empty, powers = deeds.map.index[agreement.terms], deeds.map.powers
+    return [
+        Deed(powers[deeds.owner[unit]], agreement.partner(powers[deeds.owner[unit]]), unit)
+        for unit, aim in deeds.aims.items()
+        if is_move(kind_of(deeds.orders[unit])) and aim.place == empty and powers[deeds.owner[unit]] in pair
+    ]

@@ -1,0 +1,49 @@
+"""A saved phase's messages and probabilities. Neither bears on the moves, so a damaged entry spoils nothing else."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from envs.maps import GameMap
+from envs.press.messages import GLOBAL, PUBLIC_NAMES, Message
+
+
+def write_messages(messages: Sequence[Message], phase: str, sent_before: int) -> list[dict[str, Any]]:
+    """The package keys messages by `time_sent`, so here it counts them through the game."""
+    return [
+        {"sender": one.sender, "recipient": one.recipient, "time_sent": number, "phase": phase, "message": one.text}
+        | {"round": one.round, "truth_status": one.truth}
+        for number, one in enumerate(messages, sent_before + 1)
+    ]
+
+
+def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...], int]:
+    """The messages in the order that they were sent, and how many more entries there were. dipcc keys them by time."""
+    listed = list(entries.values()) if isinstance(entries, dict) else entries if isinstance(entries, list) else []
+    objects = [entry for entry in listed if isinstance(entry, dict)]
+    if all(type(entry.get("time_sent")) in (int, float) for entry in objects):
+        objects.sort(key=lambda entry: entry["time_sent"])
+    messages = tuple(filter(None, (_message(game_map, entry) for entry in objects)))
+    return messages, len(listed) - len(messages)
+
+
+def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
+    sender, recipient = (str(entry.get(key)).strip().upper() for key in ("sender", "recipient"))
+    recipient = GLOBAL if recipient in PUBLIC_NAMES else recipient
+    text, truth, number = entry.get("message", entry.get("content")), entry.get("truth_status"), entry.get("round")
+    if sender not in game_map.powers or recipient not in (*game_map.powers, GLOBAL) or not isinstance(text, str):
+        return None
+    text = text.encode(errors="replace").decode()
+    return Message(
+        sender, recipient, text, truth if truth in ("TRUTH", "LIE") else None, number if type(number) is int else 0
+    )
+
+
+def read_probabilities(entries: Any) -> dict[str, dict[str, float]]:
+    by_power = entries.items() if isinstance(entries, dict) else ()
+    return {
+        power: {
+            order: float(chance) for order, chance in own.items() if type(chance) in (int, float) and 0 <= chance <= 1
+        }
+        for power, own in by_power
+        if isinstance(own, dict)
+    }

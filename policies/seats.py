@@ -1,0 +1,42 @@
+"""A player that hands some powers to others."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from envs.board import Array
+from envs.press.messages import Speech
+from envs.press.phase import Speaker
+from envs.turns import Player, Turns
+
+
+def with_seats(player: Player, fixed: Mapping[str, Player]) -> Player:
+    """`fixed` gives powers, in any case, players of their own. A power that a map lacks is passed over."""
+    return _Seats(player, {power.upper(): own for power, own in fixed.items()}) if fixed else player
+
+
+@dataclass(frozen=True)
+class _Seats:
+    player: Player
+    fixed: Mapping[str, Player]
+
+    def choose(self, turns: Turns) -> Array:
+        orders = np.zeros(len(turns.province), np.int32)
+        for player, is_own in self._shares(turns):
+            orders[is_own[turns.turn_of_row]] = player.choose(turns.take(np.flatnonzero(is_own)))
+        return orders
+
+    def speak(self, turns: Turns) -> list[Speech]:
+        said: dict[int, Speech] = {}
+        for player, is_own in self._shares(turns):
+            if isinstance(player, Speaker):
+                index = np.flatnonzero(is_own)
+                said |= zip(index.tolist(), player.speak(turns.take(index)), strict=True)
+        return [said.get(turn, Speech()) for turn in range(len(turns))]
+
+    def _shares(self, turns: Turns) -> Iterator[tuple[Player, Array]]:
+        """Each player that has turns, and [turns] which."""
+        players = [self.fixed.get(turns.map.powers[power], self.player) for power in turns.power]
+        for player in {id(player): player for player in players}.values():
+            yield player, np.array([one is player for one in players])

@@ -1,0 +1,111 @@
+"""The member in training during one phase: it plays through its sampler, and keeps what the learner needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from conf.schema import Config
+from envs.board import Array
+from envs.chance import derive
+from envs.press.messages import Speech
+from envs.press.phase import Minutes, Phase, Seating
+from envs.rewards import VALIDITY, validity
+from envs.turns import Turns
+from policies.base import Decisions, Sampler, Talker
+from rollout.samples import PRESS_COUNTS, Samples
+
+
+class Trainee:
+    """`origin` gives each of the phase's games the position that it was forked from, if they are forks."""
+
+    def __init__(
+        self, config: Config, phase: Phase, sampler: Sampler, seats: Array, origin: Array | None = None
+    ) -> None:
+        self._phase, self._sampler, self._seats, self._origin = phase, sampler, seats, origin
+        self._knows_orders = config.policy.name == "net" or config.policy.constrained
+        self._rounds: list[tuple[Turns, Decisions]] = []
+
+    def decide(self, others: Seating) -> None:
+        """Hold the phase's press, and fill in everyone's orders."""
+        phase = self._phase
+        for round_number in range(phase.rounds):
+            phase.talk([*others, (self, self._seats)], round_number)
+        phase.ask(others)
+        self.game, self.turns = phase.turns(self._seats, phase.rounds)
+        if self._origin is not None:  # a group keeps one view, so that the learner keeps it together
+            firsts, view_index = np.unique(self._origin, return_index=True, return_inverse=True)[1:]
+            self.turns = replace(self.turns, views=self.turns.views.take(firsts), view_index=view_index)
+        phase.engine.place(self, self.game, self.turns, phase.orders)
+
+    def speak(self, turns: Turns) -> Sequence[Speech]:
+        if not isinstance(self._sampler, Talker):
+            return [Speech()] * len(turns)
+        self._rounds.append((turns, self._sampler.say(self._seeded(turns))))
+        return self._rounds[-1][1].said
+
+    def choose(self, turns: Turns) -> Array:
+        self._ordered = self._sampler.sample(self._seeded(turns))
+        return self._ordered.orders
+
+    def _seeded(self, turns: Turns) -> Turns:
+        """Forks share a seed, and each must sample a turn of its own."""
+        return turns if self._origin is None else replace(turns, seed=derive(turns.seed, np.arange(len(turns))))
+
+    def chances(self) -> Array | None:
+        """[games, provinces] the probability of each of the member's orders, and NaN elsewhere."""
+        if not len(self.turns) or not self._knows_orders:
+            return None
+        turns, chances = self.turns, np.full(self._phase.orders.shape, np.nan, np.float32)
+        log_prob = np.bincount(self._ordered.choice_row, self._ordered.log_prob, len(turns.province))
+        chances[self.game[turns.turn_of_row], turns.province] = np.exp(log_prob)
+        return chances
+
+    def samples(self, sequence: Array, version: int) -> Samples:
+        """Once the phase is adjudicated. Of the rewards, only validity is known."""
+        turns, minutes = self.turns, self._phase.minutes
+        samples = Samples.record(*(self._with_press() if self._rounds else (turns, self._ordered)), sequence, version)
+        samples.turn["levels"][:, VALIDITY] = validity(self._phase.engine, turns, samples.row["invalid"])
+        for turn in np.flatnonzero(np.isin(self.game, list(minutes))) if minutes else ():
+            samples.turn["press"][turn] = _press_counts(minutes[self.game[turn]], turns.map.powers[turns.power[turn]])
+        return samples
+
+    def _with_press(self) -> tuple[Turns, Decisions]:
+        """Each turn's rounds and orders as one sequence of choices. A message's count toward the turn's first row."""
+        turns, ordered, briefings = self.turns, self._ordered, list(self.turns.briefings)
+        talked = np.flatnonzero([briefing.rounds for briefing in briefings])
+        for place, turn in enumerate(talked):
+            briefings[turn] = replace(briefings[turn], earlier=tuple(one.briefings[place] for one, _ in self._rounds))
+        parts = [*(said for _, said in self._rounds), ordered]
+        rows = [turns.first_row[talked[one.turn_of_row[said.choice_row]]] for one, said in self._rounds]
+        choice_row = np.concatenate([*rows, ordered.choice_row])
+        in_order = np.argsort(choice_row, kind="stable")
+        value, tokens = ordered.value.copy(), np.array(ordered.tokens)
+        value[talked] = parts[0].value  # from before the turn's first choice, or it would be no baseline
+        tokens[talked] += sum(said.tokens for said in parts[:-1])
+        whole = replace(
+            ordered,
+            choice_row=choice_row[in_order],
+            log_prob=np.concatenate([part.log_prob for part in parts])[in_order],
+            written=np.concatenate([part.written for part in parts])[in_order],
+            value=value,
+            tokens=tokens,
+        )
+        return replace(turns, briefings=tuple(briefings)), whole
+
+
+def _press_counts(minutes: Minutes, power: str) -> list[int]:
+    review = minutes.review
+    kept = Counter(kept for statement, kept in review.promises if statement.message.sender == power)
+    honest = Counter(is_honest for message, is_honest in review.labels() if message.sender == power)
+    counts = {
+        "messages": sum(message.sender == power for message in minutes.messages),
+        "dropped_messages": minutes.dropped.count(power),
+        "promises": kept.total(),
+        "broken_promises": kept[False],
+        "labels": honest.total(),
+        "honest_labels": honest[True],
+        "betrayals": sum(deed.power == power for deed in review.betrayals),
+    }
+    return [counts[name] for name in PRESS_COUNTS]
