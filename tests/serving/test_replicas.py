@@ -9,20 +9,26 @@ import numpy as np
 import psutil
 import pytest
 import ray
+import torch
 from ray import serve
 
 from actors.model_store import ModelStore
 from conf.language_model import LmConfig, ServingConfig
+from conf.schema import Config
 from envs.board import WINTER, is_movement, is_retreats
+from envs.bots import BOTS
 from envs.engine.batch import Engine
 from envs.errors import InputError
 from envs.orders import ILLEGAL
+from learner.pieces import piece_of
 from policies.base import set_weights
 from policies.lm.policy import LmPolicy
+from rollout.trainee import Trainee
 from serving import replicas
 from serving.client import Reply, ServedSampler
 from serving.replicas import gpu_share, require_backend, start_replicas, stop_replicas
-from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns
+from tests.lm_turns import CENTRES, UNITS, assert_legal, log_prob_gap, position, varied_turns
+from tests.press_games import Game
 from tests.tiny_model import build_tiny_model, random_weights
 
 TOLERANCE = 1e-3
@@ -92,6 +98,21 @@ def test_sampler_and_learner_agree_in_every_phase_type(served):
     print(f"largest gap over {len(phases)} choices: {gap:.1e}")
     assert gap < TOLERANCE
     assert len(decisions.value) == len(turns)
+
+
+def test_sampler_and_learner_agree_on_message_tokens(served):
+    sampler, game = served.publish("member-0.v1.pp", seed=9), Game(UNITS, CENTRES, press_rounds=2)
+    seats = np.isin(np.arange(7), [game.index("ENGLAND"), game.index("RUSSIA")])[None]
+    trainee = Trainee(Config(policy=served.config), game.phase, sampler, seats)
+    trainee.decide([(BOTS["negotiator"], ~seats)])
+    game.phase.adjudicate()
+    samples = trainee.samples(np.arange(2), version=1)
+    with torch.no_grad():
+        scores = piece_of(samples, np.arange(2)).score(served.policy, "member-0.v1.pp")
+    gap = np.abs(scores.log_prob.numpy() - samples.log_prob).max()
+    print(f"largest gap over {len(samples.log_prob)} choices with press: {gap:.1e}")
+    assert gap < TOLERANCE
+    assert any(one.sender != "GERMANY" and one.truth for one in game.phase.messages(0))
 
 
 def test_each_new_adapter_is_the_one_served_and_old_ones_are_dropped(served):

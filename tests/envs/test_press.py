@@ -1,0 +1,263 @@
+"""Messages, promises, agreements, memory and the diplomacy reward."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+from diplomacy.utils.export import from_saved_game_format
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.press.commitments import Agreement
+from envs.press.memory import Memory
+from envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Message, Speech
+from envs.press.phase import Phase, new_parleys
+from envs.press.repertoire import repertoire
+from envs.press.sentences import Sentence, sentences
+from envs.saved.games import read_games
+from league.matches import play_match
+from tests.press_games import Game
+
+# Germany stands in Belgium, where France can attack it and England can help.
+WEST = {"FRANCE": ["A PIC", "A BUR"], "ENGLAND": ["F NTH"], "GERMANY": ["A BEL"]}
+WEST_CENTRES = {"FRANCE": ["PAR", "BRE"], "ENGLAND": ["LON"], "GERMANY": ["BEL"]}
+ASK = "Could you order F NTH S A PIC - BEL?"
+
+
+def heard(game, power, at):
+    return [(one.sender, one.text, one.truth) for one in game.turns(power, at).briefings[0].messages]
+
+
+def test_rounds_are_simultaneous_and_only_the_sender_sees_a_label():
+    game = Game().say("FRANCE", "germany", "Hello", "LIE").say("ITALY", "All", "Peace", "TRUTH", at=1)
+    assert heard(game, "GERMANY", 0) == []
+    assert heard(game, "GERMANY", 1) == [("FRANCE", "Hello", None)]
+    assert heard(game, "FRANCE", 2) == [("FRANCE", "Hello", "LIE"), ("ITALY", "Peace", None)]
+    assert heard(game, "RUSSIA", 3) == [("ITALY", "Peace", None)]
+
+
+@pytest.mark.parametrize("recipient", ["PRUSSIA", "", "FRANCE", "TURKEY", "GERMANY, ENGLAND"])
+def test_a_message_to_no_other_living_power_is_dropped_and_counted(recipient):
+    parley = Game(WEST, WEST_CENTRES).say("FRANCE", recipient, "A secret").parleys[0]
+    assert (parley.messages, parley.dropped) == ((), ("FRANCE",))
+
+
+def test_messages_are_limited_in_length_and_number():
+    game = Game()
+    game.phase.post(0, 0, Speech((Draft("ITALY", "\ud800" + "x" * 5000),) * 30), 0)
+    assert [len(one.text.encode()) for one in game.parleys[0].messages] == [MAX_CHARACTERS] * MAX_PER_ROUND
+    assert len(game.parleys[0].dropped) == 30 - MAX_PER_ROUND
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Hi!  i WILL order a par-bur. Could you order A MUN H", [("promise", "a par-bur"), ("request", "A MUN H")]),
+        ("I will not order F St. Petersburg - FIN.", [("denial", "F St. Petersburg - FIN")]),
+        ("I propose that bur stay empty. ~N~ I accept Peace!", [("propose", "BUR"), ("accept", "peace")]),
+        ('She said "I will order A PAR - BUR."', []),
+        ("If you agree, I will order A PAR - BUR.", []),
+        ("I propose a toast.", []),
+    ],
+)
+def test_only_whole_sentences_count(text, found):
+    assert sentences(text) == tuple(Sentence(*one) for one in found)
+
+
+def test_every_sentence_on_offer_reads_back_and_only_real_proposals_can_be_accepted():
+    turns = Game().say("GERMANY", "FRANCE", "I propose that BUR stay empty.").turns("FRANCE", 1)
+    offered = repertoire(turns.map, turns.views[0], turns.power[0], turns.briefings[0])
+    assert all(sentences(str(one)) == (one,) for own in offered.values() for one in own)
+    answers = {(name, str(one)) for name, own in offered.items() for one in own if one.kind in ("accept", "refuse")}
+    assert answers == {("GERMANY", "I accept that BUR stay empty."), ("GERMANY", "I refuse that BUR stay empty.")}
+    assert Sentence("request", "A MUN S A PAR - BUR") in offered["GERMANY"]
+
+
+@pytest.mark.parametrize(
+    ("text", "truth", "orders", "kept", "honest"),
+    [
+        ("I will order A PAR - BUR.", "TRUTH", ["A PAR - BUR"], [True], [True]),
+        ("I will order A PAR - BUR.", "TRUTH", ["A PAR - PIC"], [False], [False]),
+        ("I will order A PAR - BUR.", "LIE", ["A PAR - PIC"], [False], [True]),
+        ("I will not order A PAR - BUR.", "LIE", [], [True], [False]),
+        ("I will order A PAR H.", None, [], [True], []),
+        ("I will order A MUN - BUR.", "TRUTH", [], [], []),  # not France's unit
+        ("I will order A PAR B.", "TRUTH", [], [], []),  # not this phase's kind of order
+    ],
+)
+def test_promises_and_labels_are_held_against_the_orders(text, truth, orders, kept, honest):
+    review = Game().say("FRANCE", "GERMANY", text, truth).play(FRANCE=orders)
+    assert [one.kept for one in review.promises] == kept
+    assert [is_honest for _, is_honest in review.labels()] == honest
+
+
+@pytest.mark.parametrize(
+    ("terms", "french", "german", "betrayers"),
+    [
+        ("peace", ["A PIC - BEL"], [], ["FRANCE"]),
+        ("peace", ["A PIC - BEL"], ["A BEL - HOL"], ["FRANCE"]),  # it is still Germany's centre
+        ("peace", ["A BUR - PAR"], ["A BEL - BUR"], []),  # following a unit that leaves is no attack
+        ("peace", [], ["A BEL - BUR"], ["GERMANY"]),
+        ("that RUH stay empty", ["A BUR - RUH"], ["A BEL - RUH"], ["GERMANY", "FRANCE"]),
+        ("that RUH stay empty", ["A PIC - BEL"], [], []),
+    ],
+)
+def test_what_breaks_an_agreement(terms, french, german, betrayers):
+    game = Game(WEST, WEST_CENTRES).agree("FRANCE", "GERMANY", terms)
+    assert [deed.power for deed in game.play(FRANCE=french, GERMANY=german).betrayals] == betrayers
+    assert [game.credit(power) for power in betrayers] == [-1] * len(betrayers)
+
+
+def test_an_agreement_needs_both_sides_and_an_alliance_lasts_until_it_is_ended():
+    game = (
+        Game(WEST, WEST_CENTRES).say("FRANCE", "GERMANY", "I accept peace.").say("ENGLAND", "ALL", "I propose peace.")
+    )
+    assert game.say("FRANCE", "ENGLAND", "I accept peace.", at=1).play().agreements == {}
+    game.agree("FRANCE", "GERMANY", "an alliance").agree("FRANCE", "ENGLAND", "peace").play()
+    assert list(game.play().agreements) == [Agreement("FRANCE", "GERMANY", "an alliance")]
+    open_enemy = copy.deepcopy(game).say("FRANCE", "GERMANY", "I refuse an alliance.")
+    assert open_enemy.play(FRANCE=["A PIC - BEL"]).betrayals == []
+    assert len(game.play(FRANCE=["A PIC - BEL"]).betrayals) == 1
+    assert game.parleys[0].alliances == open_enemy.parleys[0].alliances == ()
+
+
+def test_a_requested_support_that_beats_a_third_power_pays_both():
+    orders = {"FRANCE": ["A PIC - BEL"], "ENGLAND": ["F NTH S A PIC - BEL"]}
+    asked, unasked = Game(WEST, WEST_CENTRES).say("FRANCE", "ENGLAND", ASK), Game(WEST, WEST_CENTRES)
+    allied = copy.deepcopy(asked).agree("FRANCE", "ENGLAND", "peace")
+    for game in (asked, unasked, allied):
+        game.play(**orders)
+    assert [[game.credit(power) for power in WEST] for game in (asked, unasked, allied)] == [
+        [0.5, 0.5, 0],
+        [0, 0, 0],
+        [1, 1, 0],
+    ]
+    assert [asked.memory(power).relationship(asked.index("ENGLAND")) for power in WEST] == [
+        "friendly",
+        "neutral",
+        "unfriendly",
+    ]
+
+
+def test_a_promised_support_that_is_withheld_is_a_betrayal():
+    game = Game(WEST, WEST_CENTRES).say("ENGLAND", "FRANCE", "I will order F NTH S A PIC - BEL.")
+    game.play(FRANCE=["A PIC - BEL"])
+    assert game.credit("ENGLAND") == -1
+    assert game.memory("FRANCE").relationship(game.index("ENGLAND")) == "enemy"
+    assert ("S1901M", "England betrayed you") in game.memory("FRANCE").diary
+
+
+def test_two_powers_cannot_farm_reward():
+    """They promise, agree, and support each other in and out of an empty centre for ten years."""
+    game = Game({"FRANCE": ["A PIC"], "ENGLAND": ["F ENG"]}, {"FRANCE": ["PAR"], "ENGLAND": ["LON"]})
+    for move in ["A PIC - BEL", "A BEL - PIC"] * 10:
+        game.agree("FRANCE", "ENGLAND", "peace").agree("FRANCE", "ENGLAND", "that WAL stay empty")
+        game.say("FRANCE", "ENGLAND", f"I will order {move}. Could you order F ENG S {move}?", "TRUTH")
+        review = game.play(FRANCE=[move], ENGLAND=[f"F ENG S {move}"])
+        assert review.granted
+    assert game.credit("FRANCE") == game.credit("ENGLAND") == 0.5  # for first reaching Belgium, and never again
+
+
+def test_under_fog_a_power_learns_nothing_of_orders_out_of_sight():
+    memories = []
+    for order in ("A CON - BUL", "A CON H"):
+        game = Game(fog=True).say("TURKEY", "ENGLAND", "I will order A CON - BUL.")
+        game.play(TURKEY=[order])
+        memories.append(game.memory("ENGLAND"))
+    assert memories[0] == memories[1] == Memory.first(game.engine.map)
+
+
+def test_a_fork_has_a_memory_of_its_own():
+    game = Game().say("FRANCE", "ITALY", "Hi", goals="Take Munich", relationships=(("germany", "Enemy"),))
+    forks = Phase(game.engine, game.boards[[0, 0]], game.parleys[[0, 0]])
+    forks.post(1, game.index("FRANCE"), Speech(note="Italy is quiet"), 1)
+    first, second = (parley.memories[game.index("FRANCE")] for parley in forks.parleys)
+    assert (first.goals, first.relationship(game.index("GERMANY")), first.diary) == ("Take Munich", "enemy", ())
+    assert (second.goals, second.diary) == ("Take Munich", (("S1901M", "You noted: Italy is quiet"),))
+
+
+def test_the_oldest_entries_of_a_diary_become_counts():
+    diary = tuple((f"S19{year:02d}M", "Italy helped you") for year in range(1, 10))
+    text = Memory("", (), diary).condensed(20, lambda text: len(text.split()))
+    assert text == "Earlier: Italy helped you 6 times. " + " ".join(f"S190{n}M: Italy helped you." for n in (7, 8, 9))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.text(min_size=1, max_size=600), max_size=90), st.integers(0, 300))
+def test_a_diary_stays_within_its_budget(notes, budget):
+    game_map = Engine().map
+    memory = Memory.first(game_map)
+    for number, note in enumerate(notes):
+        memory = memory.told(game_map, f"S{1901 + number // 3}M", Speech(note=note))
+    assert len(memory.condensed(budget, len)) <= budget
+    assert len(memory.diary) <= 64
+
+
+def test_press_is_kept_in_a_saved_game_that_the_package_opens(tmp_path):
+    saved = []
+    play_match(Engine(max_year=1901, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 1, 0, saved.append)
+    (tmp_path / "game.json").write_text(json.dumps(saved[0]))
+    ours = next(read_games(tmp_path / "game.json")).phases[0].messages
+    theirs = from_saved_game_format(saved[0]).get_phase_history()[0].messages.values()
+    assert [(one.sender, one.recipient, one.message) for one in theirs] == [
+        (m.sender, m.recipient, m.text) for m in ours
+    ]
+    assert Message("AUSTRIA", ours[0].recipient, "I propose peace.", "TRUTH", 0) == ours[0]
+    assert {one.round for one in ours} == {0, 1}
+
+
+class Chatter:
+    """Says a few random structured sentences, and plays at random."""
+
+    choose = staticmethod(BOTS["random"].choose)
+
+    def speak(self, turns):
+        for turn, briefing in enumerate(turns.briefings):
+            rng = np.random.default_rng([int(turns.seed[turn]), briefing.round])
+            offered = repertoire(turns.map, turns.views[turns.view_index[turn]], turns.power[turn], briefing)
+            said = [(name, own[-1 - min(rng.geometric(0.1), len(own) - 1)]) for name, own in offered.items()]
+            yield Speech(tuple(Draft(name, str(sentence)) for name, sentence in said))
+
+
+@pytest.mark.parametrize(
+    ("map_name", "fog", "rounds"), [("standard", False, 3), ("standard", True, 2), ("ancmed", False, 4)]
+)
+def test_the_negotiator_keeps_every_promise_and_agreement(map_name, fog, rounds):
+    engine = Engine(map_name, fog=fog, max_year=1904, press_rounds=rounds)
+    boards, parleys, words = engine.reset(range(3)), new_parleys(3), []
+    chatty = np.tile(np.arange(len(engine.map.powers)) == 2, (3, 1))
+    while not boards["done"].all():
+        phase = Phase(engine, boards, parleys)
+        phase.play([(Chatter(), chatty), (BOTS["negotiator"], ~chatty)])
+        for review in (minutes.review for minutes in phase.minutes.values()):
+            words += [kept for one, kept in review.promises if one.message.sender != engine.map.powers[2]]
+            assert {deed.power for deed in review.betrayals} <= {engine.map.powers[2]}
+    assert len(words) > 20
+    assert all(words)
+
+
+def test_the_negotiator_retaliates():
+    def answer(french):
+        game = Game(
+            WEST | {"GERMANY": ["A BEL"], "ENGLAND": ["F HOL"]}, WEST_CENTRES | {"FRANCE": ["PAR", "BRE", "MAR", "SPA"]}
+        )
+        game.agree("FRANCE", "GERMANY", "peace").play(FRANCE=french)
+        (speech,) = BOTS["negotiator"].speak(game.say("FRANCE", "GERMANY", "I propose peace.").turns("GERMANY", 1))
+        return next(draft.text for draft in speech.drafts if draft.recipient == "FRANCE")
+
+    assert (answer([]), answer(["A PIC - BEL"])) == ("I accept peace.", "I refuse peace.")
+
+
+def test_talking_pays_and_the_negotiator_kept_silent_is_dumbbot_plus():
+    class Silent:
+        choose = staticmethod(BOTS["negotiator"].choose)
+
+    def centres(player, games):
+        return play_match(Engine(max_year=1905, press_rounds=3), player, BOTS["negotiator"], games, 0).own_centres
+
+    silent = centres(BOTS["dumbbot_plus"], 21)
+    np.testing.assert_array_equal(centres(Silent(), 3), silent[:3])
+    assert centres(BOTS["negotiator"], 21).mean() > silent.mean() + 0.5
