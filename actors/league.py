@@ -10,6 +10,7 @@ from conf.schema import Config
 from envs.bots import BOTS
 from league.evaluation import evaluate, evaluation_engine
 from league.matches import MatchResult, play_match
+from league.portrait import portrait
 from league.state import Conclusion, League
 from policies.agents import DEFAULT_TEMPERATURE
 from rollout.table import GameResult
@@ -27,14 +28,12 @@ class LeagueActor:
         self._source = source
         self._league = league
 
-    def state(self) -> League:
-        return self._league
-
     def odds(self, update: int) -> dict[str, dict[str, float]]:
         return self._league.odds(self._config, update)
 
-    def record(self, results: list[GameResult]) -> None:
+    def record(self, results: list[GameResult]) -> League:
         self._league.record(results)
+        return self._league
 
     def nominate(self, update: int) -> League:
         self._league.nominate(self._config, update)
@@ -53,6 +52,10 @@ class LeagueActor:
     def play_bot(self, snapshot: str, bot: str) -> MatchResult:
         engine, games = evaluation_engine(self._config), self._config.run.final_games
         return play_match(engine, self._samplers()(snapshot), BOTS[bot], games, seed=0)
+
+    @ray.method(concurrency_group=EVALUATION_THREAD)
+    def portray(self, agent: str, members: list[str]) -> dict[str, Any]:
+        return portrait(self._config, agent, members, self._samplers())
 
     def _samplers(self) -> Samplers:
         tune_process(threads=1)  # here, because PyTorch keeps a count for each calling thread

@@ -1,29 +1,47 @@
-"""The learner actor."""
+"""The learner actor. It hands its whole state back with each update, so losing it loses only the update under way."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import psutil
 import ray
 
 from actors.process import tune_process
-from actors.samplers import WeightsSource
 from conf.schema import Config
 from envs.board import Array
-from league.state import Snapshot
+from learner.peers import ALONE, join_meeting, open_meeting
 from learner.update import Learner
 from policies.base import Weights
 from rollout.replay import Batch
 from rollout.samples import Samples
+from serving.tracing import Trace, span
+
+
+class LearnerState(NamedTuple):
+    version: int
+    weights: dict[str, Weights]  # by member
+    optimiser: dict[str, Array]
 
 
 class LearnerActor:
-    def __init__(self, source: WeightsSource, threads: int) -> None:
-        tune_process(threads)
-        self._source = source
+    """Of several data-parallel ones, only the first answers with anything but None."""
 
-    def start(self, config: Config, first_weights: Weights | None) -> None:
-        """Not the constructor, whose errors Ray reports only as the actor's death."""
-        self._learner = Learner(config, first_weights)
+    def __init__(self, config: Config, rank: int) -> None:
+        self._config, self._rank = config, rank
+
+    def host(self) -> tuple[str, int]:
+        self._meeting, address = open_meeting(ray.util.get_node_ip_address())
+        return address
+
+    def start(self, address: tuple[str, int] | None, threads: int, origin: LearnerState | Weights | None) -> str:
+        """Returns its node. It is not the constructor, whose errors Ray reports only as the actor's death."""
+        tune_process(threads)
+        peers = join_meeting(address, self._rank, self._config.cluster.learners) if address else ALONE
+        self._learner = Learner(self._config, None if isinstance(origin, LearnerState) else origin, peers)
+        if isinstance(origin, LearnerState):
+            self._learner.restore(*origin)
+        node: str = ray.get_runtime_context().get_node_id()
+        return node
 
     def begin_warm_start(self, demonstrations: Samples) -> None:
         self._warm_start = self._learner.warm_start(demonstrations)
@@ -32,22 +50,15 @@ class LearnerActor:
         """None once it is over."""
         return next(self._warm_start, None)
 
-    def restore(self, version: int, weights: dict[str, Weights], optimiser_state: dict[str, Array]) -> None:
-        self._learner.restore(version, weights, optimiser_state)
+    def update(
+        self, batch: Batch, progress: float, traces: Sequence[Trace | None]
+    ) -> tuple[dict[str, Any], LearnerState | None] | None:
+        """`traces` are those of the batch's fragments."""
+        with span("learner", traces[0], traces[1:], version=self._learner.version, rank=self._rank):
+            metrics = self._learner.update(batch.samples, progress)
+        memory = {"learner_megabytes": psutil.Process().memory_info().rss >> 20}
+        return None if self._rank else (batch.metrics | metrics | memory, self.state())
 
-    def publish(self) -> None:
-        version = self._learner.version
-        by_id = {
-            self._source.weights_id(Snapshot(member=member, update=version).name): weights
-            for member, weights in self._learner.weights.items()
-        }
-        ray.get(self._source.store.publish.remote(by_id))
-
-    def update(self, batch: Batch, progress: float) -> dict[str, Any]:
-        """Returns the update's metrics, once its weights are in the model store."""
-        metrics = self._learner.update(batch.samples, progress)
-        self.publish()
-        return batch.metrics | metrics | {"learner_megabytes": psutil.Process().memory_info().rss >> 20}
-
-    def state(self) -> tuple[dict[str, Weights], dict[str, Array]]:
-        return self._learner.weights, self._learner.optimiser_state()
+    def state(self) -> LearnerState | None:
+        learner = self._learner
+        return None if self._rank else LearnerState(learner.version, learner.weights, learner.optimiser_state())

@@ -2,7 +2,14 @@
 
 import asyncio
 
+import ray
+
 from policies.base import Weights
+
+
+def _was_restarted() -> bool:
+    context = ray.get_runtime_context() if ray.is_initialized() else None
+    return bool(context and context.get_actor_id() and context.was_current_actor_reconstructed)
 
 
 class ModelStore:
@@ -11,6 +18,24 @@ class ModelStore:
     def __init__(self) -> None:
         self._weights: dict[str, Weights] = {}
         self._changed = asyncio.Condition()
+        # After a restart, readers wait until the driver has filled it again.
+        self._is_bare = _was_restarted()
+        self._is_over = False
+
+    async def wait_until_bare(self) -> bool:
+        """False once the run is over."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._is_bare or self._is_over)
+            return not self._is_over
+
+    async def end_waiting(self) -> None:
+        """Ray would print a warning about a call that is under way when the store is killed."""
+        self._is_over = True
+        await self.publish({})
+
+    async def restock(self, weights: dict[str, Weights]) -> None:
+        self._weights, self._is_bare = weights | self._weights, False
+        await self.publish({})
 
     async def publish(self, weights: dict[str, Weights]) -> None:
         """Publishing an id twice is harmless."""
@@ -25,10 +50,12 @@ class ModelStore:
             self._changed.notify_all()
 
     async def fetch(self, weights_id: str) -> Weights:
-        return self._weights[weights_id]
+        async with self._changed:
+            await self._changed.wait_for(lambda: not self._is_bare)
+            return self._weights[weights_id]
 
     async def watch(self, known: set[str]) -> set[str]:
         """The ids in the store, as soon as they differ from `known`."""
         async with self._changed:
-            await self._changed.wait_for(lambda: set(self._weights) != known)
+            await self._changed.wait_for(lambda: not self._is_bare and set(self._weights) != known)
             return set(self._weights)

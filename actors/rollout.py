@@ -1,33 +1,44 @@
 """The rollout actor. Games in progress come and go with each call, so it has no state to lose."""
 
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
+
+import ray
 
 from actors.process import tune_process
 from actors.samplers import Samplers, WeightsSource
 from conf.schema import Config
 from rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from rollout.table import GameResult, Table
+from serving.calls import Call, take_calls
+from serving.tracing import Trace, span
 
 
 class Played(NamedTuple):
-    """By member."""
-
-    tables: dict[str, Table]
-    results: dict[str, list[GameResult]]
+    tables: dict[str, Table]  # by member
+    results: dict[str, list[GameResult]]  # by member
+    seconds: float
+    calls: list[Call]  # to the replicas
+    trace: Trace | None
 
 
 class RolloutActor:
-    def __init__(self, config: Config, source: WeightsSource) -> None:
+    def __init__(self, config: Config, source: WeightsSource, trace: Trace | None) -> None:
         tune_process(threads=1)
-        self._config = config
+        self._config, self._trace = config, trace
         self._samplers = Samplers(source, config.policy.temperature)
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> str:
+        """Returns its node."""
         compile_kernels(self._config)
+        node: str = ray.get_runtime_context().get_node_id()
+        return node
 
     def play(self, plan: Plan, tables: Mapping[str, Table]) -> tuple[Fragment, Played]:
         """Called with two returns, so that samples go to replay without passing through the driver."""
+        started = time.perf_counter()
         self._samplers.keep_only(plan.snapshots.values())
-        fragment, tables, results = play_fragment(self._config, plan, tables, self._samplers)
-        return fragment, Played(tables, results)
+        with span("rollout", self._trace, version=plan.version, slot=plan.actor) as trace:
+            fragment, tables, results = play_fragment(self._config, plan, tables, self._samplers)
+        return fragment, Played(tables, results, time.perf_counter() - started, take_calls(), trace)

@@ -8,7 +8,8 @@ from typing import Any
 
 import typer
 
-from cluster.commands import analyze, bench, check, evaluate, puzzles, tournament, train
+from cluster.commands import analyze, bench, check, evaluate, play, puzzles, replay, report, tournament, train
+from cluster.errors import FaultError
 from conf.errors import ConfigError
 from envs.errors import InputError
 from store.errors import StoreError
@@ -31,6 +32,9 @@ app.command("tournament")(tournament.tournament)
 app.command("puzzles")(puzzles.puzzles)
 app.command("check")(check.check)
 app.command("analyze")(analyze.analyze)
+app.command("replay")(replay.replay)
+app.command("report")(report.report)
+app.command("play")(play.play)
 app.add_typer(bench.app, name="bench")
 
 
@@ -43,6 +47,9 @@ def _mistakes_explained() -> Iterator[None]:
         # Ray wraps an actor's error in a subclass of its own type, whose text is a traceback.
         print(f"Error: {getattr(error, 'cause', error)}", file=sys.stderr)
         sys.exit(2)
+    except FaultError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
 
 
 def main() -> None:

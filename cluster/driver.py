@@ -5,68 +5,78 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import ray
 import torch
 
-from actors.team import start_team
 from cluster.final_report import final_report
 from cluster.first_weights import inherited_weights, warm_start
 from cluster.local import connect
+from cluster.monitoring.monitor import Monitor
+from cluster.monitoring.server import serve
 from cluster.progress import Progress
 from cluster.saving import RunState, unpack
+from cluster.team import start_team
 from cluster.training import Training
 from conf.api import is_api_model
 from conf.schema import Config
 from envs.bots import BOTS
 from envs.errors import InputError
 from envs.maps import load_map
+from league.exports import Exports
+from league.exports.wandb import require_wandb
+from league.report.page import REPORT, write_report
 from policies.agents import load_player, load_weights
 from rollout.demonstrations import demonstrations
 from serving.client import plain_input_errors
 from serving.replicas import require_backend
+from store.folder import S3Path
 from store.run import RunFolder
 
 
-def train(config: Config) -> Path:
-    """Train, or resume, and return the run's folder. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
+def train(config: Config) -> Path | S3Path:
+    """Train, or resume, and return the run's path. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
     config = _with_model_at_hand(config)
     run = RunFolder(_run_dir(config))
     _check_agents(config)
+    require_wandb(config)
     is_new = not run.checkpoint_updates()
     first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
     gc.collect()
     torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the actors
-    with run.open(config), Progress() as progress:
+    with run.open(config), Progress() as progress, ExitStack() as stack:
         checkpoint = run.latest_checkpoint()
         state = unpack(config, checkpoint) if checkpoint else RunState()
-        run.truncate_metrics(state.update)
+        run.rewind(state.update)
+        exports = stack.enter_context(Exports(config, run))
+        monitor = Monitor(config, run, state, progress, exports.add)
         progress.say(f"Run folder: {run.path}")
-        with connect() as dashboard, plain_input_errors(), start_team(config, state.league) as team:
+        url = stack.enter_context(serve(config.monitor, monitor.metrics.registry, monitor.routes))
+        progress.say(f"Metrics: {url}/metrics")
+        with connect() as dashboard, plain_input_errors(), start_team(config, state, first_weights, monitor) as team:
             progress.say(f"Ray dashboard: {dashboard}")
-            warming = [rollout.warm_up.remote() for rollout in team.rollouts]
-            ray.get(team.learner.start.remote(config, first_weights))
+            team.learners.prepare(lambda: warm_start(run, team, shown, progress) if shown else None)
+            monitor.log("resume" if checkpoint else "start")
             if checkpoint:
-                ray.get(team.learner.restore.remote(state.update, state.members, state.optimiser))
                 progress.say(f"Resumed at update {state.update}")
-            elif shown:
-                warm_start(run, team, shown, progress)
-            snapshots = {team.source.weights_id(name): weights for name, weights in state.snapshots.items()}
-            ray.get([team.learner.publish.remote(), team.source.store.publish.remote(snapshots), *warming])
-            training = Training(config, run, team, state, progress)
+            training = Training(config, run, team, state, monitor)
             if shown:
                 training.checkpoint()
+            ray.wait(list(team.rollouts.starting))  # the first compiles the kernels, before the clock starts
             with _deferred_interrupt() as interrupted:
                 reason = training.run(interrupted)
+            monitor.log("stop", reason=reason or "interrupted")
             if reason is None:
                 progress.say(f"Interrupted, and saved. To resume, start again with run.dir={run.path}")
                 raise KeyboardInterrupt
             progress.say(f"Training has stopped, because {reason}.")
             training.close()
             final_report(config, run, team, progress)
+        exports.add_pages(write_report(run))
+        progress.say(f"Report: {run.path / REPORT}")
     return run.path
 
 
@@ -112,14 +122,14 @@ def _check_agents(config: Config) -> None:
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """The first Ctrl-C or SIGTERM only sets a flag, so that the update under way ends whole. The second is not held."""
+    """The first Ctrl-C or SIGTERM only sets a flag, so that the last update can be saved. The second is not held."""
     event = threading.Event()
 
     def note(*_: object) -> None:
         if event.is_set():
             raise KeyboardInterrupt
         event.set()
-        os.write(2, b"\nStopping after this update. Press Ctrl-C again to stop without a checkpoint.\n")
+        os.write(2, b"\nSaving the last update. Press Ctrl-C again to stop without it.\n")
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, note) for number in numbers}

@@ -1,12 +1,11 @@
-"""When a run ends, its agent plays the anchors."""
-
-import ray
+"""When a run ends, its agent plays the anchors and the puzzles, and its members their openings."""
 
 from actors.league import evaluation_temperature
-from actors.team import Team
 from cluster.progress import Progress
+from cluster.team import Team
 from conf.league import RESPONSE
 from conf.schema import Config
+from league.portrait import PORTRAIT, portrayed
 from league.state import Snapshot
 from policies.agents import MEMBERS, load_weights
 from store.run import RunFolder
@@ -23,14 +22,20 @@ def final_report(config: Config, run: RunFolder, team: Team, progress: Progress)
     elif latest.member == RESPONSE != agent.member:
         folder = checkpoint.path / MEMBERS / RESPONSE
         progress.say(f"The best response did not become champion. To play it, give {folder} as the agent.")
+    if team.nodes.dollars:
+        progress.say(f"Estimated cost: ${team.nodes.dollars:,.2f}")
     if not config.run.final_games:
         return
     _, weights = load_weights(str(run.path))
-    ray.get(team.source.store.publish.remote({team.source.weights_id(agent.name): weights}))
+    assert weights
+    team.stock.publish({agent.name: weights})
     temperature, results = evaluation_temperature(config), {}
     progress.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
     for bot in config.league.anchors:
-        result = ray.get(team.league.play_bot.remote(agent.name, bot))
+        result = team.league.call("play_bot", agent.name, bot)
         progress.say(f"  {bot}: {result}")
         results[bot] = result.summary()
-    run.write_json("evals/final.json", {"agent": agent.name, "temperature": temperature, "results": results})
+    when = {"update": checkpoint.update, "temperature": temperature}
+    run.write_json("evals/final.json", {"agent": agent.name, **when, "results": results})
+    members = [member.name for member in portrayed(config, checkpoint.update)]
+    run.write_json(PORTRAIT, when | team.league.call("portray", agent.name, members))

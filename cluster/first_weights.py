@@ -2,10 +2,8 @@
 
 import time
 
-import ray
-
-from actors.team import Team
 from cluster.progress import SECONDS_BETWEEN_LINES, Progress
+from cluster.team import Team
 from conf.schema import Config
 from envs.bots import BOTS
 from envs.errors import InputError
@@ -38,10 +36,10 @@ def inherited_weights(config: Config) -> Weights | None:
 
 def warm_start(run: RunFolder, team: Team, demonstrations: Samples, progress: Progress) -> None:
     progress.say(f"Warm start on {len(demonstrations):,} turns")
-    ray.get(team.learner.begin_warm_start.remote(demonstrations))
+    team.learners.call("begin_warm_start", demonstrations)
     started = said = time.monotonic()
     losses = []
-    while step := ray.get(team.learner.warm_start_step.remote()):
+    while step := team.learners.call("warm_start_step"):
         losses.append(step["loss"])
         if step["done"] == 1 or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
             progress.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")

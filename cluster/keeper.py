@@ -1,4 +1,4 @@
-"""The process that owns a local cluster: it starts Ray's head node, and ends all of it when its parent goes.
+"""The process that owns a node of a local cluster: it starts it, and ends all of it when its parent goes.
 
 `cluster.local` runs it, in the environment that keeps Ray on loopback. It uses Ray's `Node` because `ray start` also
 opens a Ray Client server and sends a usage report, and `ray.init` gives every cluster the same job-agent port.
@@ -22,12 +22,13 @@ import psutil
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def start_head(folder: Path, real_home: str) -> dict[str, str]:
+def start_node(folder: Path, real_home: str, resources: dict[str, float], head: str | None) -> dict[str, str]:
+    """A head node, or else a worker of the head at that address."""
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray._private.utils import write_ray_address
 
-    class Head(Node):
+    class LocalNode(Node):
         def start_raylet(self, *args: Any, **kwargs: Any) -> None:
             # Workers and jobs descend from the raylet, and need the user's model cache and AWS profile.
             os.environ["HOME"] = real_home
@@ -36,16 +37,18 @@ def start_head(folder: Path, real_home: str) -> dict[str, str]:
     settings = RayParams(
         node_ip_address="127.0.0.1",
         dashboard_host="127.0.0.1",
-        include_dashboard=True,
+        include_dashboard=not head,
+        gcs_address=head,
+        resources=resources,
         dashboard_port=None,  # the first free one from 8265
         dashboard_agent_listen_port=0,
         no_monitor=True,  # one machine has nothing to autoscale
         temp_dir=str(folder),
     )
-    head = Head(settings, head=True, shutdown_at_exit=False, spawn_reaper=True, ray_init_cluster=True)
+    node = LocalNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=True, ray_init_cluster=not head)
     # Without this file, a submitted job joins whichever cluster on the machine it finds first.
-    write_ray_address(head.gcs_address, str(folder))
-    return {"address": head.gcs_address, "dashboard_url": f"http://{head.webui_url}"}
+    write_ray_address(node.gcs_address, str(folder))
+    return {"address": node.gcs_address, "dashboard_url": f"http://{node.webui_url}", "node_id": node.node_id}
 
 
 def end_cluster(folder: Path) -> NoReturn:
@@ -69,7 +72,7 @@ def watch_parent(parent: int, folder: Path) -> NoReturn:
     end_cluster(folder)
 
 
-def main(folder: Path, real_home: str, parent: int) -> None:
+def main(folder: Path, real_home: str, parent: int, settings: dict[str, Any]) -> None:
     if sys.platform == "linux":
         # Orphans, such as a job or an inference engine whose worker has died, stay our descendants.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -79,7 +82,7 @@ def main(folder: Path, real_home: str, parent: int) -> None:
     watcher.start()
     with answer:
         try:
-            json.dump(start_head(folder, real_home), answer)
+            json.dump(start_node(folder, real_home, **settings), answer)
         except Exception:
             traceback.print_exc()  # before the answer closes, which is when the parent reads the log
     signal.signal(signal.SIGTERM, lambda *_: end_cluster(folder))
@@ -87,4 +90,4 @@ def main(folder: Path, real_home: str, parent: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), json.loads(sys.argv[4]))

@@ -13,7 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +44,9 @@ LONGEST_TEMP_DIR = 20  # Ray's socket files lie some 80 characters below it, and
 class LocalCluster:
     address: str
     dashboard_url: str
+    node_id: str
     logs: Path
-    keeper_pid: int  # every process of the cluster descends from this one
+    keeper_pid: int  # every process of the node descends from this one
 
 
 @contextmanager
@@ -82,8 +83,14 @@ def join(address: str) -> Iterator[str]:
 
 
 @contextmanager
-def local_cluster() -> Iterator[LocalCluster]:
-    """Start a cluster that ends with the block, or with this process however it dies."""
+def local_cluster(
+    resources: Mapping[str, float] | None = None, head: str | None = None, variables: Mapping[str, str] | None = None
+) -> Iterator[LocalCluster]:
+    """Start a cluster that ends with the block, or with this process however it dies.
+
+    Given a local `head`'s address, it starts one more node of that cluster. `variables` are for the node's processes.
+    """
+    settings = json.dumps({"resources": dict(resources or {}), "head": head})
     token = _token()
     short = len(tempfile.gettempdir()) <= LONGEST_TEMP_DIR
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
@@ -91,8 +98,8 @@ def local_cluster() -> Iterator[LocalCluster]:
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     with (folder / "keeper.log").open("w") as log:
         keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cluster.keeper", str(folder), str(Path.home()), str(os.getpid())],
-            env=_environment(folder, token),
+            [sys.executable, "-P", "-m", "cluster.keeper", str(folder), str(Path.home()), str(os.getpid()), settings],
+            env={**_environment(folder, token), **(variables or {})},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -1,83 +1,158 @@
-"""Keeps rollouts and the learner working side by side, as far apart as `run.max_staleness` allows."""
+"""Keeps rollouts and the learner working side by side, as far apart as `run.max_staleness` allows.
 
+There are `rollout.actors` *slots* of games. A fragment whose actor is lost is played again from the same games.
+"""
+
+import time
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import ray
 
-from actors.team import Team
+from actors.rollout import Played
+from cluster.monitoring.monitor import Monitor
+from cluster.team import Team
+from cluster.team.faults import LOST, is_secondhand
+from cluster.team.rollouts import Worker
 from conf.schema import Config
 from envs.bots import BOTS
 from league.state import Snapshot
 from rollout.fragments import Plan
 from rollout.table import SELF, GameResult, Table
 
+_PATIENCE_S = 1.0
+Results = dict[str, list[GameResult]]  # by member
+
+
+class _Job(NamedTuple):
+    plan: Plan
+    before: dict[str, Table]
+    worker: Worker
+    fragment: Any  # a reference
+
 
 class Pipeline:
-    def __init__(self, config: Config, team: Team, version: int, tables: Mapping[int, dict[str, Table]]) -> None:
-        self.version = version
-        self.tables = dict(tables)  # the games in progress, as each actor last returned them
-        self._config = config
-        self._team = team
-        self._playing: dict[Any, tuple[Plan, Any]] = {}  # by the reference to what was played: its plan and fragment
-        self._played: list[tuple[Plan, dict[str, list[GameResult]]]] = []  # since the last update
-        self._buffered = 0  # fragments in replay
-        self._learning: Any = None
+    def __init__(self, config: Config, team: Team, monitor: Monitor, tables: Mapping[int, dict[str, Table]]) -> None:
+        self._config, self._team, self._monitor = config, team, monitor
+        self._tables = {slot: own for slot, own in tables.items() if slot < config.rollout.actors}
+        self.tables = dict(self._tables)  # the games in progress, as of the last update
+        self._playing: dict[Any, _Job] = {}  # by the reference to what was played
+        self._buffered: list[tuple[_Job, Played]] = []  # what replay holds
+        self._taken: list[tuple[_Job, Played]] = []  # what it has handed out or dropped since the last update
 
-    def step(self, progress: float) -> tuple[dict[str, Any], dict[str, list[GameResult]]]:
-        """Run until the next update is published. Returns its metrics, and by member the games that ended."""
-        replay = self._team.replay
-        while True:
-            if self._learning is None:
-                self._buffered = ray.get(replay.count_fresh.remote(self.version))
-                if self._buffered >= self._config.rollout.actors:
-                    self._learning = self._team.learner.update.remote(replay.take.remote(self.version), progress)
-                    self._buffered -= self._config.rollout.actors
+    @property
+    def version(self) -> int:
+        return self._team.learners.state.version
+
+    def step(self, progress: float) -> tuple[dict[str, Any], Results] | None:
+        """Work for about a second, or until an update is published. Returns its metrics, and the games that ended."""
+        team, deadline = self._team, time.monotonic() + _PATIENCE_S
+        while (left := deadline - time.monotonic()) > 0:
+            team.rollouts.leave(team.nodes.draining)
+            team.learners.leave(team.nodes.draining)
+            self._start_update(progress)
             self._start_rollouts()
-            (ready,), _ = ray.wait([*self._playing, *filter(None, [self._learning])])
-            if ready == self._learning:
-                return self._finish_update()
-            plan, fragment = self._playing.pop(ready)
-            self.tables[plan.actor], results = ray.get(ready)
-            self._played.append((plan, results))
-            ray.get(replay.add.remote(fragment))
-            self._buffered += 1
+            self._monitor.pipeline(team.rollouts.ready, team.learners.is_ready, len(self._playing), len(self._buffered))
+            for ready in ray.wait([*team.learners.pending, *self._playing, *team.rollouts.starting], timeout=left)[0]:
+                if ready in self._playing:
+                    self._collect(ready)
+                elif ready in team.rollouts.starting:
+                    team.rollouts.welcome(ready)
+                elif metrics := team.learners.collect(ready):
+                    return self._finish_update(metrics)
+        return None
 
     def snapshots_in_use(self) -> set[str]:
-        playing = {snapshot for plan, _ in self._playing.values() for snapshot in plan.snapshots.values()}
+        playing = {snapshot for job in self._playing.values() for snapshot in job.plan.snapshots.values()}
         return playing | set(map(self._current, self._config.members))
 
     def _current(self, member: str) -> str:
         return Snapshot(member=member, update=self.version).name
 
+    def _start_update(self, progress: float) -> None:
+        """Replay picks its oldest fresh fragments, and so do we."""
+        size, oldest = self._config.rollout.actors, self.version - self._config.run.max_staleness
+        stale = sum(job.plan.version < oldest for job, _ in self._buffered)
+        if self._team.learners.is_busy:
+            return
+        self._taken, self._buffered = self._taken + self._buffered[:stale], self._buffered[stale:]
+        if len(self._buffered) < size:
+            return
+        batch, receipt = self._team.replay.actor.hand_over.options(num_returns=2).remote(self.version)
+        try:
+            ray.get(receipt)
+        except LOST as error:
+            self._replace_replay(error)
+            return
+        self._team.learners.begin(batch, progress, [played.trace for _, played in self._buffered[:size]])
+        self._taken, self._buffered = self._taken + self._buffered[:size], self._buffered[size:]
+
     def _start_rollouts(self) -> None:
-        config = self._config
-        busy = {plan.actor for plan, _ in self._playing.values()}
-        for actor in sorted(set(range(config.rollout.actors)) - busy):
+        config, team, size = self._config, self._team, self._config.rollout.actors
+        waiting = Counter(job.plan.actor for job, _ in self._buffered)
+        free = set(range(size)) - {job.plan.actor for job in self._playing.values()}
+        for slot in sorted(free, key=lambda slot: (waiting[slot], slot))[: len(team.rollouts.idle)]:
             # The update that this fragment would feed, given those that are ahead of it.
-            update = self.version + (self._learning is not None)
-            update += (self._buffered + len(self._playing)) // config.rollout.actors
+            update = self.version + team.learners.is_busy + (len(self._buffered) + len(self._playing)) // size
             if update > self.version + config.run.max_staleness or update == config.run.max_updates:
                 return
-            odds = ray.get(self._team.league.odds.remote(update))
+            odds = team.league.call("odds", update)
             names = set(odds).union(*odds.values()) - {SELF, *BOTS}
             snapshots = {name: self._current(name) if name in config.members else name for name in names}
-            plan = Plan(actor, self.version, config.env.at(update), odds, snapshots)
-            play = self._team.rollouts[actor].play.options(num_returns=2)
-            fragment, played = play.remote(plan, self.tables.get(actor, {}))
-            self._playing[played] = plan, fragment
+            plan, before = Plan(slot, self.version, config.env.at(update), odds, snapshots), self._tables.get(slot, {})
+            worker = team.rollouts.idle.pop(0)
+            fragment, played = worker.actor.play.options(num_returns=2).remote(plan, before)
+            self._playing[played] = _Job(plan, before, worker, fragment)
 
-    def _finish_update(self) -> tuple[dict[str, Any], dict[str, list[GameResult]]]:
-        metrics, self._learning = ray.get(self._learning), None
-        self.version += 1
-        results: dict[str, list[GameResult]] = {}
+    def _collect(self, reference: Any) -> None:
+        team, job = self._team, self._playing.pop(reference)
+        try:
+            played: Played = ray.get(reference)
+        except LOST as error:
+            if is_secondhand(error):
+                team.faults.note("replica", error, job.worker.number)
+                team.rollouts.idle.append(job.worker)
+            else:
+                team.rollouts.replace(job.worker, error)
+            return
+        team.rollouts.idle.append(job.worker)
+        self._monitor.fragment(played.seconds, played.calls)
+        try:
+            ray.get(team.replay.actor.add.remote(job.fragment))
+        except LOST as error:
+            if not is_secondhand(error):  # otherwise the fragment was lost with its node
+                self._replace_replay(error)
+            return
+        self._tables[job.plan.actor] = played.tables
         # Sorted, so that nothing depends on which actor finished first.
-        for plan, by_member in sorted(self._played, key=lambda one: (one[0].version, one[0].actor)):
-            metrics["opponent_probabilities"] = plan.odds
-            for member, games in by_member.items():
+        self._buffered = sorted(
+            [*self._buffered, (job, played)], key=lambda one: (one[0].plan.version, one[0].plan.actor)
+        )
+
+    def _replace_replay(self, error: BaseException) -> None:
+        """Its fragments are played again, except where their games have already gone further."""
+        self._team.replay.replace(error)
+        busy = {job.plan.actor for job in self._playing.values()}
+        for job, played in reversed(self._buffered):
+            if job.plan.actor in busy:
+                self._taken.append((job, played))
+            else:
+                self._tables[job.plan.actor] = job.before
+        self._buffered = []
+
+    def _finish_update(self, metrics: dict[str, Any]) -> tuple[dict[str, Any], Results]:
+        self._team.publish()
+        self._team.faults.forgive()
+        results: Results = {}
+        for job, played in self._taken:
+            metrics["opponent_probabilities"] = job.plan.odds
+            for member, games in played.results.items():
                 results.setdefault(member, []).extend(games)
-        self._played = []
+        # A resume plays what is waiting in replay again, so a checkpoint holds the games from before it.
+        self.tables = self._tables | {job.plan.actor: job.before for job, _ in reversed(self._buffered)}
+        self._taken = []
         return metrics | _summarise([game for games in results.values() for game in games]), results
 
 

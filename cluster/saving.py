@@ -35,6 +35,8 @@ class RunState:
     members: dict[str, Weights] = field(default_factory=dict)
     snapshots: dict[str, Weights] = field(default_factory=dict)
     optimiser: dict[str, Array] = field(default_factory=dict)
+    dollars: float = 0
+    restarts: int = 0  # of actors
 
 
 def _lead_member(config: Config, league: League, update: int) -> str:
@@ -58,6 +60,8 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
         "policy": config.policy.model_dump(mode="json"),
         "lead": _lead_member(config, state.league, state.update),
         "seconds": state.seconds,
+        "dollars": state.dollars,
+        "restarts": state.restarts,
         "league": state.league.model_dump(mode="json"),
         "tables": {key: _table_document(table) for key, table in tables.items()},
     }
@@ -85,6 +89,8 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
         members={member: weights(MEMBERS, member) for member in config.members},
         snapshots={name: weights(_SNAPSHOTS, name) for name in league.snapshots()},
         optimiser=arrays(_OPTIMISER),
+        dollars=document["dollars"],
+        restarts=document["restarts"],
     )
 
 

@@ -6,58 +6,42 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import ray
-
-from actors.team import Team
-from cluster.pipeline import Pipeline
-from cluster.progress import Progress
+from cluster.errors import FaultError
+from cluster.monitoring.monitor import Monitor
+from cluster.pipeline import Pipeline, Results
 from cluster.saving import RunState, pack
+from cluster.team import Team
 from conf.league import RESPONSE
 from conf.schema import Config
-from rollout.table import GameResult
 from store.run import RunFolder
 
 
 class Training:
-    def __init__(self, config: Config, run: RunFolder, team: Team, state: RunState, progress: Progress) -> None:
-        self._config = config
-        self._run = run
-        self._team = team
-        self._progress = progress
-        self._pipeline = Pipeline(config, team, state.update, state.tables)
-        self._league = state.league  # as of the last evaluation
-        self._evaluation = team.league.evaluate.remote(state.league) if state.league.pending else None
+    def __init__(self, config: Config, run: RunFolder, team: Team, state: RunState, monitor: Monitor) -> None:
+        self._config, self._run, self._team, self._monitor = config, run, team, monitor
+        self._pipeline = Pipeline(config, team, monitor, state.tables)
         self._seconds = state.seconds
         self._saved = state.update
+        team.stock.publish(state.snapshots)
+        team.publish()
+        team.league.evaluate()
 
     def run(self, interrupted: Callable[[], bool]) -> str | None:
         """Train until there is a reason to stop, and return it; None if interrupted. Either way it checkpoints."""
-        config, pipeline = self._config, self._pipeline
-        started = time.monotonic() - self._seconds
+        team, started = self._team, time.monotonic() - self._seconds
         while not (reason := self._reason_to_stop()) and not interrupted():
-            metrics, results = pipeline.step(self._share_spent(reproducible=config.run.max_staleness == 0))
-            before, self._seconds = self._seconds, time.monotonic() - started
-            row = {"update": pipeline.version, "policy_version": pipeline.version, "seconds": self._seconds, **metrics}
-            row |= {f"{count}_per_second": row[count] / (self._seconds - before) for count in ("decisions", "tokens")}
-            self._run.append_metrics(row)
-            spent = self._share_spent()
-            self._progress.update(row, spent, self._seconds * (1 - spent) / spent)
-            self._save_games(results)
-            if RESPONSE in results:
-                self._team.league.record.remote(results[RESPONSE])
-
-            # An evaluation takes effect when the next begins, however soon it ended, so timing changes nothing.
-            if config.league.eval_every and pipeline.version % config.league.eval_every == 0:
-                self._conclude_evaluation()
-                self._begin_evaluation()
-                self.checkpoint()  # a champion is a checkpoint
-            elif pipeline.version % config.run.checkpoint_every == 0:
-                self.checkpoint()
-            in_use = pipeline.snapshots_in_use() | set(self._league.snapshots())
-            # Waited for, or it could overtake the next publication and drop it.
-            ray.get(self._team.source.store.retain.remote(set(map(self._team.source.weights_id, in_use))))
-        if self._saved != pipeline.version:
-            self.checkpoint()
+            team.nodes.heed_notices(self._save_if_new, self._monitor.spot_notice)
+            self._monitor.nodes(team.nodes.alive, team.nodes.dollars)
+            try:
+                team.faults.check()
+                update = self._pipeline.step(self._share_spent(reproducible=self._config.run.max_staleness == 0))
+            except FaultError:
+                self._save_if_new()
+                raise
+            if update:
+                self._record(*update, seconds=time.monotonic() - started)
+                self._between_updates()
+        self._save_if_new()
         return reason
 
     def close(self) -> None:
@@ -71,12 +55,31 @@ class Training:
             self._begin_evaluation()
             self._conclude_evaluation()
 
-    def _save_games(self, results: dict[str, list[GameResult]]) -> None:
-        update = self._pipeline.version
+    def _record(self, metrics: dict[str, Any], results: Results, seconds: float) -> None:
+        update, before, self._seconds = self._pipeline.version, self._seconds, seconds
+        row = {"update": update, "policy_version": update, "seconds": seconds, **metrics}
+        row |= {f"{count}_per_second": row[count] / (seconds - before) for count in ("decisions", "tokens")}
+        row |= {"dollars": self._team.nodes.dollars, "restarts": self._monitor.restarts}
+        self._run.append_metrics(row)
         for member, games in results.items():
             for number, saved in enumerate(game.saved for game in games if game.saved):
                 data = json.dumps({"agent": member, "update": update, **saved}).encode()
                 self._run.write_bytes(f"games/{update:08d}-{member}-{number}.json.gz", gzip.compress(data, mtime=0))
+        spent = self._share_spent()
+        self._monitor.update(row, results, spent, seconds * (1 - spent) / spent)
+        if RESPONSE in results:
+            self._team.league.change("record", results[RESPONSE])
+
+    def _between_updates(self) -> None:
+        config, update = self._config, self._pipeline.version
+        # An evaluation takes effect when the next begins, however soon it ended, so timing changes nothing.
+        if config.league.eval_every and update % config.league.eval_every == 0:
+            self._conclude_evaluation()
+            self._begin_evaluation()
+            self.checkpoint()  # a champion is a checkpoint
+        elif update % config.run.checkpoint_every == 0:
+            self.checkpoint()
+        self._team.stock.retain(self._pipeline.snapshots_in_use() | set(self._team.league.state.snapshots()))
 
     def _share_spent(self, *, reproducible: bool = False) -> float:
         """Of the budget that is nearest its end. A reproducible share ignores the clock if updates are limited."""
@@ -86,33 +89,37 @@ class Training:
         return min(max(by_updates, by_time), 1)
 
     def _reason_to_stop(self) -> str | None:
-        return "its budget is spent" if self._share_spent() >= 1 else self._league.reason_to_stop(self._config)
+        return (
+            "its budget is spent" if self._share_spent() >= 1 else self._team.league.state.reason_to_stop(self._config)
+        )
 
     def _begin_evaluation(self) -> None:
-        self._league = ray.get(self._team.league.nominate.remote(self._pipeline.version))
-        self._evaluation = self._team.league.evaluate.remote(self._league)
+        self._team.league.change("nominate", self._pipeline.version)
+        self._team.league.evaluate()
 
     def _conclude_evaluation(self) -> None:
-        if self._evaluation is None:
+        if not self._team.league.state.pending:
             return
-        (conclusion, report), self._evaluation = ray.get(self._evaluation), None
-        self._league = ray.get(self._team.league.conclude.remote(conclusion))
+        conclusion, report = self._team.league.verdict()
+        self._team.league.change("conclude", conclusion)
         self._run.write_json(f"evals/{report['update']:08d}.json", report)
-        gate: dict[str, Any] = report["gate"]
-        rating = report["snapshots"][gate["candidate"]]["rating"]["elo"]
-        verdict = "is the new champion" if conclusion.promoted else "is not promoted"
-        self._progress.say(f"{gate['candidate']}, rated {rating:.0f}, {verdict}: {gate['reason']}")
+        self._monitor.evaluation(report, conclusion)
         if conclusion.promoted:
-            self._run.set_champion(conclusion.champion.model_dump() | {"reason": gate["reason"]})
+            self._run.set_champion(conclusion.champion.model_dump() | {"reason": report["gate"]["reason"]})
+
+    def _save_if_new(self) -> None:
+        if self._saved != self._pipeline.version:
+            self.checkpoint()
 
     def checkpoint(self) -> None:
-        team, update = self._team, self._pipeline.version
-        league, (members, optimiser) = ray.get([team.league.state.remote(), team.learner.state.remote()])
-        names = list(league.snapshots())
-        weights = ray.get([team.source.store.fetch.remote(team.source.weights_id(name)) for name in names])
-        snapshots = dict(zip(names, weights, strict=True))
+        """Of the last update. It asks no actor for anything."""
+        team, league, started = self._team, self._team.league.state, time.monotonic()
+        update, members, optimiser = team.learners.state
+        snapshots = {name: team.stock.weights[name] for name in league.snapshots()}
         state = RunState(update, self._seconds, league, self._pipeline.tables, members, snapshots, optimiser)
+        state.dollars, state.restarts = team.nodes.dollars, self._monitor.restarts
         self._run.write_checkpoint(update, *pack(self._config, state))
         protect = {snapshot.update for snapshot in (league.champion, *league.pending)}
         self._run.prune_checkpoints(self._config.run.keep_checkpoints, protect)
         self._saved = update
+        self._monitor.checkpoint(update, time.monotonic() - started)

@@ -1,8 +1,17 @@
 """Settings of where a run's actors live, and of how it is watched."""
 
+from collections.abc import Mapping
+
 from pydantic import Field
 
 from conf.base import Section
+
+GROUPS = {role: f"detente_{role}" for role in ("head", "rollout", "replica", "learner")}  # and their custom resources
+
+
+def group_of(resources: Mapping[str, float]) -> str:
+    """Of a node."""
+    return next((group for group, resource in GROUPS.items() if resource in resources), "head")
 
 
 class Prices(Section):
@@ -26,7 +35,7 @@ class ClusterConfig(Section):
     spot_notice_url: str | None = Field(None, pattern=r"^http://")
     """The instance metadata service, which each node then polls for its interruption notice. Only for EC2."""
     max_faults: int = Field(3, ge=0)
-    """The run ends when the same kind of actor is lost more often than this with no new update in between."""
+    """The run ends when the same actor is lost more often than this with no new update in between."""
     prices: Prices = Prices()
     """For the run's estimate of its cost."""
 

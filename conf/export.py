@@ -5,4 +5,4 @@ from conf.base import Section
 
 class ExportConfig(Section):
     wandb_project: str | None = None
-    """Also log to this Weights & Biases project."""
+    """Also log the metrics, the report and its replays to this Weights & Biases project."""

@@ -91,7 +91,7 @@ def read_turn(turns: Turns, turn: int, texts: Iterable[str]) -> tuple[Array, Arr
     rows = turns.rows(turn)
     options = [turns.options_of(row).tolist() for row in rows]
     orders = [
-        _as_offered(turns.map, int(submitted[turns.province[row]]), own) for row, own in zip(rows, options, strict=True)
+        as_offered(turns.map, int(submitted[turns.province[row]]), own) for row, own in zip(rows, options, strict=True)
     ]
     invalid = np.array([order == NO_ORDER and (view["phase"] != WINTER or bool(refused)) for order in orders], bool)
     owed = -turns.quota[turn] - sum(kind_of(order) == DISBAND for order in orders)
@@ -104,7 +104,7 @@ def read_turn(turns: Turns, turn: int, texts: Iterable[str]) -> tuple[Array, Arr
     return np.array(orders, np.int32), invalid
 
 
-def _as_offered(game_map: GameMap, order: int, options: list[int]) -> int:
+def as_offered(game_map: GameMap, order: int, options: list[int]) -> int:
     """People leave out `VIA` where only a convoy could do, and name a coast in a support or do not."""
     piece, target, end = piece_of(order), target_of(order), destination_of(order)
     forms = {

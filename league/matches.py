@@ -91,6 +91,17 @@ class MatchResult:
             "mean_centers": float(self.own_centres.mean()),
             "sum_of_squares": float(self.scores.mean()),
             "intervals": {name: list(interval) for name, interval in intervals.items()},
+            "by_power": {load_map(self.map_name).powers[seat]: self._in_seat(seat) for seat in np.unique(self.seat)},
+        }
+
+    def _in_seat(self, seat: int) -> dict[str, Any]:
+        own = self.seat == seat
+        return {
+            "games": int(own.sum()),
+            "solo": float(np.mean(self.winner[own] == seat)),
+            "mean_centers": float(self.own_centres[own].mean()),
+            "sum_of_squares": float(self.scores[own].mean()),
+            "interval": list(mean_interval(self.scores[own], 1.0)),
         }
 
     def __str__(self) -> str:

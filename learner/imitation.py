@@ -6,13 +6,16 @@ import numpy as np
 import torch
 
 from conf.schema import Config
+from learner.peers import Peers
 from learner.pieces import in_pieces, minibatches
 from learner.step import descend
 from policies.base import Policy
 from rollout.samples import Samples
 
 
-def imitate(config: Config, policy: Policy, member: str, demonstrations: Samples) -> Iterator[dict[str, float]]:
+def imitate(
+    config: Config, policy: Policy, member: str, demonstrations: Samples, peers: Peers
+) -> Iterator[dict[str, float]]:
     """Minimise the negative log-likelihood per order. Yields each step's loss, and the share of the work done."""
     algo, settings = config.algo, config.warm_start
     optimiser = torch.optim.Adam(policy.parameters(member).values(), settings.learning_rate or algo.learning_rate)
@@ -20,11 +23,12 @@ def imitate(config: Config, policy: Policy, member: str, demonstrations: Samples
     steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
     for step, index in enumerate(steps, 1):
         total, orders = 0.0, int(demonstrations.turn["rows"][index].sum())
-        for piece in in_pieces(policy, demonstrations, index, algo.micro_batch):
+        for piece in in_pieces(policy, demonstrations, peers.share(index), algo.micro_batch):
             loss = -piece.score(policy, member).log_prob.sum() / orders
             if loss.requires_grad:  # it does not where every order was forced
                 loss.backward()
             total += loss.item()
+        peers.add_gradients(policy, member)
         descend(optimiser, algo.max_grad_norm, member)
         optimiser.zero_grad()
-        yield {"loss": total, "done": step / len(steps)}
+        yield {"loss": sum(peers.gather(total)), "done": step / len(steps)}

@@ -8,12 +8,15 @@ import torch
 from conf.schema import GrpoConfig, PpoConfig
 from envs.board import Array
 from learner.losses import Choices, grpo_loss, ppo_loss
+from learner.peers import ALONE, Peers
 from learner.pieces import in_pieces
 from learner.targets import NO_ADVANTAGE, Targets
 from policies.base import Policy
 
 
-def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets) -> dict[str, float]:
+def backward(
+    algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets, peers: Peers = ALONE
+) -> dict[str, float]:
     """Add the minibatch's gradient to the member's parameters, and return the loss's metrics."""
 
     def tensor(array: Array) -> torch.Tensor:
@@ -24,7 +27,7 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
     is_useful = _has_advantage(minibatch) if skips else np.ones(len(samples), bool)
     turn_count, choice_count = len(samples), max(len(samples.log_prob), 1)
     totals: dict[str, float] = defaultdict(float)
-    for piece in in_pieces(policy, samples, np.flatnonzero(is_useful), algo.micro_batch):
+    for piece in in_pieces(policy, samples, peers.share(np.flatnonzero(is_useful)), algo.micro_batch):
         scores, turn = piece.score(policy, member), piece.samples.turn
         choices = Choices(
             log_prob=scores.log_prob,
@@ -45,6 +48,8 @@ def backward(algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatc
         for name, metric in metrics.items():
             totals[name] += metric.item()
 
+    peers.add_gradients(policy, member)
+    totals = peers.add_metrics(totals)
     if skips:
         # The turns that were scored are the less predictable ones, so the sampler's surprise estimates the entropy.
         totals["entropy"] = -float(samples.log_prob.sum()) / choice_count

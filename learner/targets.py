@@ -1,5 +1,6 @@
 """From a member's samples to what the losses need: rewards with the MEP bonus, advantages and value targets."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from envs.board import MAX_LOCATIONS, Array
 from envs.maps import load_map
 from learner.advantages import gae, relative
 from learner.mep import mep_bonus
+from learner.peers import ALONE, Peers
 from learner.pieces import in_pieces
 from policies.base import Policy
 from rollout.samples import Samples
@@ -30,16 +32,21 @@ class Targets:
 
 
 @torch.no_grad()
-def _bonus(config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples) -> Array:
+def _bonus(
+    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, peers: Peers
+) -> Array:
     """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass."""
     turn, others = samples.turn, [other for other in population if other != member]
     log_probs = np.tile(samples.log_prob, (len(population), 1))  # [members, choices]
     # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
-    for piece in in_pieces(policy, samples, np.arange(len(samples)), config.algo.micro_batch) if others else ():
-        scores, choices = [piece.score(policy, other) for other in others], samples.choices_of(piece.among)
-        log_probs[1:, choices] = [one.log_prob.cpu().numpy() for one in scores]
-        row_of_choice[choices] = samples.rows_of(piece.among)[scores[0].choice_row]
+    scored, index = [], peers.share(np.arange(len(samples) if others else 0))
+    for piece in in_pieces(policy, samples, index, config.algo.micro_batch):
+        scores = [piece.score(policy, other) for other in others]
+        scored.append((piece.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
+    for among, choice_row, theirs in itertools.chain(*peers.gather(scored)):
+        log_probs[1:, samples.choices_of(among)] = theirs
+        row_of_choice[samples.choices_of(among)] = samples.rows_of(among)[choice_row]
     if len(
         samples.written
     ):  # with free answers or press, tokens stand in for orders, or the bonus would pay for length
@@ -49,17 +56,19 @@ def _bonus(config: Config, policy: Policy, member: str, population: Sequence[str
 
 
 @torch.no_grad()
-def _values(policy: Policy, member: str, samples: Samples, size: int) -> Array:
+def _values(policy: Policy, member: str, samples: Samples, size: int, peers: Peers) -> Array:
     """The sampler's values, and the learner's where the sampler had none."""
     value = samples.turn["value"].copy()
     for kind in (samples.turn["rows"] > 0, samples.turn["rows"] == 0):
-        for piece in in_pieces(policy, samples, np.flatnonzero(kind & np.isnan(value)), size):
-            value[piece.among] = piece.score(policy, member).value.cpu().numpy()
+        pieces = in_pieces(policy, samples, peers.share(np.flatnonzero(kind & np.isnan(value))), size)
+        valued = [(piece.among, piece.score(policy, member).value.cpu().numpy()) for piece in pieces]
+        for among, values in itertools.chain(*peers.gather(valued)):
+            value[among] = values
     return value
 
 
 def make_targets(
-    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples
+    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, peers: Peers = ALONE
 ) -> tuple[Targets, dict[str, float]]:
     algo, turn = config.algo, samples.turn
     is_played = turn["rows"] > 0
@@ -70,11 +79,11 @@ def make_targets(
     metrics = {"reward": float(np.average(reward[index], weights=played.turn["weight"]))}
     if config.population.alpha and member in population:
         started = time.perf_counter()
-        reward[index] += _bonus(config, policy, member, population, played)
+        reward[index] += _bonus(config, policy, member, population, played, peers)
         metrics["mep_seconds"] = time.perf_counter() - started
 
     if algo.name == "ppo":
-        value = _values(policy, member, samples, algo.micro_batch)
+        value = _values(policy, member, samples, algo.micro_batch, peers)
         advantage = gae(reward, value, samples.starts, is_played, algo.gamma, algo.gae_lambda)[index]
         value_target = value[index] + advantage
         metrics["explained_variance"] = float(1 - advantage.var() / (value_target.var() + 1e-12))

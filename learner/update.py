@@ -14,6 +14,7 @@ from envs.board import Array
 from envs.rewards import LEVELS
 from learner.imitation import imitate
 from learner.mep import measure_population
+from learner.peers import ALONE, Peers
 from learner.pieces import Piece, minibatches, piece_of, shuffle_by_view
 from learner.step import backward, descend
 from learner.targets import Targets, make_targets
@@ -23,8 +24,8 @@ from rollout.samples import PRESS_COUNTS, TURN, Samples
 
 
 class Learner:
-    def __init__(self, config: Config, first_weights: Weights | None = None) -> None:
-        self.config = config
+    def __init__(self, config: Config, first_weights: Weights | None = None, peers: Peers = ALONE) -> None:
+        self.config, self._peers = config, peers
         self.version = 0
         self.policy = make_policy(config.policy)
         self._optimisers: dict[str, torch.optim.Adam] = {}
@@ -39,7 +40,7 @@ class Learner:
     def warm_start(self, demonstrations: Samples) -> Iterator[dict[str, float]]:
         """Before any update, train every member to imitate. Yields each step's metrics."""
         first, *others = self.config.members
-        yield from imitate(self.config, self.policy, first, demonstrations)
+        yield from imitate(self.config, self.policy, first, demonstrations, self._peers)
         for member in others:
             set_weights(self.policy, member, get_weights(self.policy, first))
         self._history = {0: self._snapshot(self.config.members)}
@@ -55,7 +56,7 @@ class Learner:
         learning_rate = algo.learning_rate * (1 - (1 - algo.final_learning_rate) * progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
         prepared = {
-            member: make_targets(config, self.policy, member, config.population.members, samples)
+            member: make_targets(config, self.policy, member, config.population.members, samples, self._peers)
             for member, samples in batch.items()
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
@@ -85,7 +86,7 @@ class Learner:
         for _ in range(algo.epochs):
             for index in minibatches(targets.samples, algo.minibatch, rng):
                 optimiser.zero_grad()
-                metrics = backward(algo, self.policy, member, targets.take(index))
+                metrics = backward(algo, self.policy, member, targets.take(index), self._peers)
                 steps.append(metrics | {"grad_norm": descend(optimiser, algo.max_grad_norm, member)})
         return _means(steps)
 
@@ -94,6 +95,8 @@ class Learner:
         order = shuffle_by_view(samples, rng)
         turn = samples.turn[order]
         eligible = order[(turn["version"] == turn["version"].max()) & (turn["choices"] > 0)]
+        if self._peers.rank or turn["version"].max() not in self._history:  # a new learner lacks older weights
+            eligible = eligible[:0]
         return piece_of(samples, eligible[: self.config.run.probe_turns])
 
     @torch.no_grad()

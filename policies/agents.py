@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from envs.engine.batch import Engine
 from envs.errors import InputError, unknown
 from envs.notation import orders_text
 from envs.positions import state_board
-from envs.turns import Player
+from envs.turns import Player, Turns
 from policies.api.player import ApiPlayer
 from policies.base import Weights
 from policies.kinds import PolicyConfig, from_files, make_sampler
 from store.checkpoint import INDEX, Checkpoint
+from store.folder import S3Path
+from store.locations import folder_at
 from store.run import MANIFEST, RunFolder
 
 DEFAULT_TEMPERATURE = 0.5
@@ -33,22 +36,25 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         raise InputError(f"{name.partition('?')[0]} is an API model, whose weights we do not have.")
     if name.startswith("hf:") and name != "hf:":
         return LmConfig(model=name.removeprefix("hf:")), None
-    checkpoint, member = _find(PRETRAINED if name == "pretrained" else Path(name).expanduser(), name)
+    checkpoint, member = _find(name)
     config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
     return config, from_files(config, checkpoint.files(f"{MEMBERS}/{member or checkpoint.state['lead']}/"))
 
 
-def _find(path: Path, name: str) -> tuple[Checkpoint, str | None]:
-    if not name or not path.is_dir():
+def _find(name: str) -> tuple[Checkpoint, str | None]:
+    local = PRETRAINED if name == "pretrained" else Path(name).expanduser()
+    if not name.startswith("s3:/") and not (name and local.is_dir()):
         error = unknown("agent", name, [*BOTS, "pretrained"])
         raise InputError(
             f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL or anthropic:MODEL."
         )
-    if (path / INDEX).exists():
+    folder = folder_at(name if name.startswith("s3:/") else local.resolve())
+    path, names = folder.path, folder.names()
+    if INDEX in names:
         return Checkpoint(path), None
-    if (path := path.resolve()).parent.name == MEMBERS and (path.parent.parent / INDEX).exists():
+    if names and path.parent.name == MEMBERS and INDEX in folder_at(path.parent.parent).names():
         return Checkpoint(path.parent.parent), path.name
-    if not (path / MANIFEST).exists():
+    if MANIFEST not in names:
         raise InputError(f"{name} is neither a run nor a checkpoint: it has no {MANIFEST} and no {INDEX}.")
     run = RunFolder(path)
     if champion := run.champion():
@@ -80,16 +86,21 @@ class Agent:
     def orders(self, game: Any, power: str) -> list[str]:
         """The power's orders for the game's current phase. The game is left as it is."""
         engine = Engine(game.map_name)
-        boards = state_board(engine.map, game.get_state())
-        boards["seed"] = self._rng.integers(2**63)
-        seats = np.arange(len(engine.map.powers)) == engine.map.power_index(power)
-        _, turns = engine.turns(boards, seats[None])
-        return orders_text(engine.map, boards["phase"][0], self.choose(turns)) if len(turns) else []
+        turns = turn_in(engine, game.get_state(), power, int(self._rng.integers(2**63)))
+        return orders_text(engine.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
 
 
-def load_agent(agent: str | Path, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE) -> Agent:
+def turn_in(engine: Engine, state: Mapping[str, Any], power: str, seed: int) -> Turns:
+    """A power's turn in one of the package's state dictionaries. It is empty if the power has nothing to order."""
+    boards = state_board(engine.map, state)
+    boards["seed"] = seed
+    seats = np.arange(len(engine.map.powers)) == engine.map.power_index(power)
+    return engine.turns(boards, seats[None])[1]
+
+
+def load_agent(agent: str | Path | S3Path, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE) -> Agent:
     """`agent` is a bot's name, `pretrained`, a run folder, a checkpoint, a member's folder in one, `hf:MODEL`, or an
-    API model.
+    API model. A folder may be on S3.
 
     The same seed and the same calls give the same orders. Temperature 0 gives the likeliest ones.
     """

@@ -26,6 +26,7 @@ class GameResult(NamedTuple):
     opponent: str
     outcome: float
     solo: bool
+    id: str = ""  # its seed, which is a saved game's id too
     saved: dict[str, Any] | None = None  # the whole game, if it was one of those recorded
 
 
@@ -97,11 +98,9 @@ class Table:
         self.boards["done"] |= ~shared & ~is_alive(self.boards, powers)[games, self.seat]
         done = np.flatnonzero(self.boards["done"])
         outcomes = outcome(reward, engine.map, self.boards.take(done))[np.arange(len(done)), self.seat[done]]
-        winner = self.boards["winner"]
+        won, seeds = self.boards["winner"] == self.seat, self.boards["seed"]
         return [
-            GameResult(
-                self.opponent[game], float(score), bool(winner[game] == self.seat[game]), self._saved(engine, game)
-            )
+            GameResult(self.opponent[game], float(score), bool(won[game]), str(seeds[game]), self._saved(engine, game))
             for game, score in zip(done, outcomes, strict=True)
         ]
 

@@ -1,6 +1,7 @@
 """Sampling through the replicas, from ordinary synchronous code."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from conf.language_model import LmConfig
 from envs.errors import InputError
 from envs.turns import Turns
 from policies.base import Decisions, Talker
+from serving.calls import CALLS, Call
+from serving.tracing import current_trace
 
 _RETRIES = 2
 
@@ -38,11 +41,18 @@ class ServedSampler(Talker):
         return self._ask(turns)
 
     def _ask(self, turns: Turns) -> Decisions:
-        with plain_input_errors():
-            reply: Reply = self._handle.sample.remote(self.weights_id, turns, self._temperature).result()
+        started, reply = time.perf_counter(), None
+        try:
+            with plain_input_errors():
+                reply = self._handle.sample.remote(
+                    self.weights_id, turns, self._temperature, current_trace.get()
+                ).result()
+        finally:
+            CALLS.append(Call(time.perf_counter() - started, was_lost=reply is None))
         if reply.weights_id != self.weights_id:
             raise RuntimeError(f"A replica used the weights {reply.weights_id!r} in place of {self.weights_id!r}.")
-        return reply.decisions
+        decisions: Decisions = reply.decisions
+        return decisions
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import asyncio
 import importlib.util
 import logging
-import math
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import ray
 from ray import serve
 from ray.actor import ActorHandle
 from ray.exceptions import ActorDiedError, ActorUnavailableError
@@ -18,6 +18,7 @@ from envs.errors import InputError
 from envs.turns import Turns
 from serving.client import Reply, plain_input_errors
 from serving.loopback import listen_on_loopback_if_local
+from serving.tracing import Trace, span
 
 _MAX_CALLS = 1024  # in one replica at a time; only calls that have reached it can be batched
 _HEALTH_TIMEOUT_S = 300  # Serve's 30 s would restart a replica that is only short of CPU
@@ -32,27 +33,27 @@ def require_backend(serving: ServingConfig) -> None:
         )
 
 
-def gpu_share(serving: ServingConfig) -> float:
-    """The `num_gpus` of each replica, which leaves as much for the learner: 1 where there are enough, 0 where none."""
-    gpus = ray.cluster_resources().get("GPU", 0)
-    if not gpus:
-        return 0
-    return math.floor(100 / math.ceil((serving.replicas + 1) / gpus)) / 100
-
-
 def start_replicas(
-    policy: LmConfig, serving: ServingConfig, store: ActorHandle, name: str, threads: int
+    policy: LmConfig,
+    serving: ServingConfig,
+    store: ActorHandle,
+    name: str,
+    threads: int,
+    options: Mapping[str, Any] | None = None,
 ) -> DeploymentHandle:
-    """Returns once they can answer. They end with `stop_replicas`, or when the store does."""
+    """Returns once one can answer; the others join as they find nodes. `options` are Ray's, for each.
+
+    They end with `stop_replicas`, or when the store does.
+    """
     require_backend(serving)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     logs = {"log_level": "WARNING", "enable_access_log": False}
     serve.start(proxy_location="Disabled", logging_config=logs)
-    share = gpu_share(serving)
+    options = {"num_cpus": 0, "num_gpus": 0, **(options or {})}
     deployment = serve.deployment(
         Replica,
         num_replicas=serving.replicas,
-        ray_actor_options={"num_cpus": 0, "num_gpus": share},
+        ray_actor_options=options,
         max_ongoing_requests=_MAX_CALLS,
         max_constructor_retry_count=1,
         health_check_timeout_s=_HEALTH_TIMEOUT_S,
@@ -61,7 +62,8 @@ def start_replicas(
         logging_config=logs,
     )
     try:
-        handle = serve.run(deployment.bind(policy, serving, store, threads, share), name=name, route_prefix=None)
+        application = deployment.bind(policy, serving, store, threads, options["num_gpus"])
+        (handle,) = serve.run_many([serve.RunTarget(application, name, None)], wait_for_applications_running=False)
         with plain_input_errors():
             handle.adapters.remote().result()
     except BaseException:
@@ -100,14 +102,19 @@ class Replica:
         self._shelf = Shelf(self._backend, store.fetch.remote)
         self._follower = asyncio.get_running_loop().create_task(self._follow(store))
 
-    async def sample(self, weights_id: str, turns: Turns, temperature: float) -> Reply:
+    async def sample(self, weights_id: str, turns: Turns, temperature: float, trace: Trace | None) -> Reply:
         from policies.lm.answers import decisions
 
         if self._mistake:
             raise self._mistake
-        async with self._shelf.using(weights_id) as adapter:
-            tasks = self._backend.encoder.tasks(turns)
-            used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
+        with span("replica", trace, weights=weights_id, turns=len(turns)):
+            try:
+                async with self._shelf.using(weights_id) as adapter:
+                    tasks = self._backend.encoder.tasks(turns)
+                    used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
+            except Exception:
+                await self._end_with_engine()
+                raise
         return Reply(used, decisions(turns, answers, self._backend.encoder.decode))
 
     async def adapters(self) -> set[str]:
@@ -121,6 +128,13 @@ class Replica:
             await self._backend.check_health()
             if self._follower.done():
                 self._follower.result()
+
+    async def _end_with_engine(self) -> None:
+        """Callers know what to do about a dead replica, and Serve would take its time to notice a dead engine."""
+        try:
+            await self._backend.check_health()
+        except Exception:
+            os._exit(1)
 
     def __del__(self) -> None:
         """Serve calls this when it stops the replica."""

@@ -2,29 +2,28 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 
 from store import documents
-from store.disk import Disk
 from store.documents import Document
-from store.errors import StoreError
+from store.errors import DamageError, StoreError
+from store.locations import Location, folder_at
 
 INDEX = "checkpoint.json"
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._disk = Disk(path)
-        self.path = self._disk.path
-        index = documents.read(self._disk, INDEX, update=int, state=dict, state_sha256=str, sha256=dict)
+    def __init__(self, path: Location) -> None:
+        self._folder = folder_at(path)
+        self.path = self._folder.path
+        index = documents.read(self._folder, INDEX, update=int, state=dict, state_sha256=str, sha256=dict)
         if index is None:
-            raise StoreError(f"{self.path} is not a checkpoint: it has no {INDEX}.")
+            raise DamageError(f"{self.path} is not a checkpoint: it has no {INDEX}.")
         self.update: int = index["update"]
         self.state: Document = index["state"]
         self._checksums: dict[str, str] = index["sha256"]
         if _state_checksum(self.update, self.state) != index["state_sha256"]:
-            raise StoreError(f"{self.path / INDEX} is damaged: its state does not match its checksum.")
+            raise DamageError(f"{self.path / INDEX} is damaged: its state does not match its checksum.")
 
     def files(self, prefix: str = "") -> dict[str, bytes]:
         """The files whose names start with `prefix`, by the rest of their names. A folder needs no closing `/`."""
@@ -37,15 +36,15 @@ class Checkpoint:
             self._read(name)
 
     def _read(self, name: str) -> bytes:
-        data = self._disk.read(name)
+        data = self._folder.read(name)
         if data is None or hashlib.sha256(data).hexdigest() != self._checksums[name]:
             cause = "is missing" if data is None else "does not match its checksum"
-            raise StoreError(f"The checkpoint {self.path} is damaged: {name} {cause}.")
+            raise DamageError(f"The checkpoint {self.path} is damaged: {name} {cause}.")
         return data
 
 
 def checkpoint_files(update: int, state: Document, files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Everything that a checkpoint's folder holds."""
+    """Everything that a checkpoint's folder holds, with the index last."""
     if INDEX in files:
         raise StoreError(f"{INDEX} is the checkpoint's own index, so no other file may have that name.")
     update, state = int(update), documents.plain(state)

@@ -1,26 +1,22 @@
-"""All of the store's file access. A write is whole or absent, whenever the process or the machine stops."""
+"""A `Folder` on a local disk. A write is whole or absent, whenever the process or the machine stops."""
 
+import errno
 import fcntl
 import os
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from store.errors import StoreError
+from store.folder import DRAFT, LOCK, REPLACED, relative
 
-DRAFT = ".draft"  # ends the name of what is being written or deleted
-REPLACED = ".replaced"  # ends the name of a folder while its successor moves in
-LOCK = ".lock"
+_appending = threading.Lock()  # so that undoing one thread's failed append cannot cut another's
 
 
 class Disk:
-    """A folder whose files are known by relative names with `/` in them."""
-
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        text = os.fspath(location)
-        if "://" in text or text.startswith("s3:/"):
-            raise StoreError(f"{text} is not on a local disk, and S3 is not supported yet. Give the path of a folder.")
+    def __init__(self, text: str) -> None:
         if not text or "\0" in text:
             raise StoreError(f"{text!r} is not the path of a folder.")
         self.path = Path(os.path.abspath(os.path.expanduser(text)))
@@ -44,22 +40,49 @@ class Disk:
     def write(self, name: str, data: bytes) -> None:
         with self._explained("write", name):
             draft = self._at(name + DRAFT)
-            _write_through(draft, data)
+            try:
+                _write_through(draft, data)
+            except OSError:
+                with suppress(OSError):
+                    draft.unlink()  # give a full disk its room back
+                raise
             draft.replace(self._at(name))
             _sync(draft.parent)
 
     def append(self, name: str, data: bytes) -> None:
-        with self._explained("write", name), self._at(name).open("ab") as file:
-            file.write(data)
+        path = self._at(name)
+        with self._explained("write", name), _appending:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab", buffering=0) as file:
+                size = file.tell()
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                except OSError:
+                    file.truncate(size)  # or the next line would be joined to the torn one
+                    raise
+
+    def flush(self, name: str) -> None:
+        with self._explained("write", name), suppress(FileNotFoundError):
+            _sync(self._at(name))
+            _sync(self._at(name).parent)
+
+    def remove(self, name: str) -> None:
+        with self._explained("remove", name):
+            self._at(name).unlink(missing_ok=True)
 
     def write_folder(self, name: str, files: Mapping[str, bytes]) -> None:
         target, draft, replaced = self._at(name), self._at(name + DRAFT), self._at(name + REPLACED)
         with self._explained("write", name):
             shutil.rmtree(draft, ignore_errors=True)
-            for file, data in files.items():
-                _write_through(draft / _relative(file), data)
-            for folder, _, _ in os.walk(draft):
-                _sync(Path(folder))
+            try:
+                for file, data in files.items():
+                    _write_through(draft / relative(file), data)
+                for folder, _, _ in os.walk(draft):
+                    _sync(Path(folder))
+            except OSError:
+                shutil.rmtree(draft, ignore_errors=True)
+                raise
             if target.exists():
                 shutil.rmtree(replaced, ignore_errors=True)
                 target.rename(replaced)
@@ -73,7 +96,6 @@ class Disk:
             shutil.rmtree(self._at(name).rename(self._at(name + DRAFT)))
 
     def recover(self, folder: str) -> None:
-        """Undo the writes of subfolders that were cut short."""
         for name in self.names(folder):
             path = self._at(f"{folder}/{name}")
             with self._explained("tidy", folder):
@@ -99,21 +121,15 @@ class Disk:
             yield
 
     def _at(self, name: str) -> Path:
-        return self.path / _relative(name)
+        return self.path / relative(name)
 
     @contextmanager
     def _explained(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise StoreError(f"Cannot {verb} {self._at(name)}: {error.strerror or error}.") from error
-
-
-def _relative(name: str) -> PurePosixPath:
-    path = PurePosixPath(name)
-    if path.is_absolute() or ".." in path.parts or "\0" in name:
-        raise StoreError(f"{name!r} does not name a file inside the folder.")
-    return path
+            remedy = " Make room, then start again to resume." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+            raise StoreError(f"Cannot {verb} {self._at(name)}: {error.strerror or error}.{remedy}") from error
 
 
 def _write_through(path: Path, data: bytes) -> None:
@@ -124,8 +140,8 @@ def _write_through(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

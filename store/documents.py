@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from store.disk import Disk
-from store.errors import StoreError
+from store.errors import DamageError, StoreError
+from store.folder import Folder
 
 FORMAT_VERSION = 1
 Document = dict[str, Any]
@@ -31,23 +31,23 @@ def encode(document: Document) -> bytes:
     return (json.dumps(versioned, indent=1, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def read(disk: Disk, name: str, **required: type) -> Document | None:
+def read(folder: Folder, name: str, **required: type) -> Document | None:
     """The document without its version, or None if there is no such file. `required` gives keys and their types."""
-    if (data := disk.read(name)) is None:
+    if (data := folder.read(name)) is None:
         return None
-    path = disk.path / name
+    path = folder.path / name
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise StoreError(f"{path} is damaged: {error}.") from error
+        raise DamageError(f"{path} is damaged: {error}.") from error
     version = document.pop("format_version", None) if isinstance(document, dict) else None
     if not isinstance(version, int):
-        raise StoreError(f"{path} is damaged, or is not Détente's: it has no format version.")
+        raise DamageError(f"{path} is damaged, or is not Détente's: it has no format version.")
     if version > FORMAT_VERSION:
         raise NewerFormatError(
             f"{path} has format {version}, and this Détente reads up to {FORMAT_VERSION}. Upgrade it."
         )
     for key, kind in required.items():
         if key not in document or not isinstance(document[key], kind):
-            raise StoreError(f"{path} is damaged: {key!r} is missing or has the wrong type.")
+            raise DamageError(f"{path} is damaged: {key!r} is missing or has the wrong type.")
     return document

@@ -27,7 +27,6 @@ FIXED = (
     "run.init_from",
     "env.*",
     "reward.*",
-    "rollout.actors",
     "rollout.games",
     "rollout.years",
     "league.anchors",

@@ -1,8 +1,7 @@
-"""A run's folder. Anyone may read it at any time; the one writer holds it through `open`."""
+"""A run's folder, on a disk or on S3. Anyone may read it at any time; the one writer holds it through `open`."""
 
 import json
 import logging
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,13 +11,15 @@ from typing import Self
 from conf.schema import Config
 from store import documents
 from store.checkpoint import Checkpoint, checkpoint_files
-from store.disk import DRAFT, LOCK, Disk
-from store.documents import Document, NewerFormatError
-from store.errors import StoreError
+from store.documents import Document
+from store.errors import DamageError, StoreError
+from store.folder import DRAFT, LOCK, S3Path
+from store.locations import Location, folder_at
 from store.manifest import forbidden_changes, new_manifest
 
 MANIFEST, METRICS, CHAMPION, CHECKPOINTS = "manifest.json", "metrics.jsonl", "champion.json", "checkpoints"
-SUBFOLDERS = (CHECKPOINTS, "evals", "games", "logs")
+GAMES, LOGS = "games", "logs"
+SUBFOLDERS = (CHECKPOINTS, "evals", GAMES, LOGS)
 # A folder that holds only these is as good as empty.
 LEFTOVERS = {LOCK, MANIFEST + DRAFT, ".DS_Store", "lost+found"}
 
@@ -26,16 +27,17 @@ logger = logging.getLogger(__name__)
 
 
 class RunFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._disk = Disk(path)
-        self.path = self._disk.path
+    def __init__(self, path: Location) -> None:
+        self._folder = folder_at(path)
+        self.path = self._folder.path
+        self._verified: set[int] = set()
 
     @contextmanager
     def open(self, config: Config) -> Iterator[Self]:
         """Start a run here, or resume the one that is here."""
-        if self.manifest() is None and set(self._disk.names()) - LEFTOVERS:
+        if self.manifest() is None and set(self._folder.names()) - LEFTOVERS:
             raise StoreError(f"{self.path} holds other files and no {MANIFEST}. Choose a new or empty run.dir.")
-        with self._disk.lock():
+        with self._folder.lock():
             if (manifest := self.manifest()) is None:
                 self.write_json(MANIFEST, new_manifest(config))
             elif changes := forbidden_changes(manifest["config"], config):
@@ -44,43 +46,47 @@ class RunFolder:
                     "(run.init_from starts a new run from this one's weights)."
                 )
             for name in SUBFOLDERS:
-                self._disk.make_folder(name)
-            self._disk.recover(CHECKPOINTS)
-            if not (self._disk.read(METRICS) or b"\n").endswith(b"\n"):
+                self._folder.make_folder(name)
+            self._folder.recover(CHECKPOINTS)
+            if not (self._folder.read(METRICS) or b"\n").endswith(b"\n"):
                 self._write_metrics(self.metrics())  # or the next row would be joined to the torn one
             yield self
 
     def manifest(self) -> Document | None:
-        return documents.read(self._disk, MANIFEST, config=dict)
+        return documents.read(self._folder, MANIFEST, config=dict)
 
     def write_json(self, relative_name: str, document: Document) -> None:
-        self._disk.write(relative_name, documents.encode(document))
+        self._folder.write(relative_name, documents.encode(document))
 
     def read_json(self, relative_name: str) -> Document | None:
-        return documents.read(self._disk, relative_name)
+        return documents.read(self._folder, relative_name)
 
     def write_bytes(self, relative_name: str, data: bytes) -> None:
-        self._disk.write(relative_name, data)
+        self._folder.write(relative_name, data)
 
     def read_bytes(self, relative_name: str) -> bytes | None:
-        return self._disk.read(relative_name)
+        return self._folder.read(relative_name)
 
     def names(self, folder: str) -> list[str]:
-        return self._disk.names(folder)
+        return self._folder.names(folder)
 
     def set_champion(self, champion: Document) -> None:
         """`champion` has at least `update` and `member`."""
         self.write_json(CHAMPION, {"update": champion["update"], "member": champion["member"], **champion})
 
     def champion(self) -> Document | None:
-        return documents.read(self._disk, CHAMPION, update=int, member=object)
+        return documents.read(self._folder, CHAMPION, update=int, member=object)
 
     def append_metrics(self, row: Document) -> None:
-        self._disk.append(METRICS, _line(row))
+        self._folder.append(METRICS, _line(row))
+
+    def append_log(self, name: str, data: bytes) -> None:
+        """From any thread, while the run is open. On S3 it only buffers, and so never waits."""
+        self._folder.append(f"{LOGS}/{name}", data)
 
     def metrics(self) -> list[Document]:
         """Every whole row. A last line that a crash cut short is left out."""
-        lines = (self._disk.read(METRICS) or b"").split(b"\n")
+        lines = (self._folder.read(METRICS) or b"").split(b"\n")
         rows = []
         for number, line in enumerate(lines, 1):
             try:
@@ -90,21 +96,26 @@ class RunFolder:
             if isinstance(row, dict):
                 rows.append(row)
             elif line.strip() and number < len(lines):
-                raise StoreError(f"Line {number} of {self.path / METRICS} is damaged. Mend or delete that line.")
+                raise DamageError(f"Line {number} of {self.path / METRICS} is damaged. Mend or delete that line.")
         return rows
 
-    def truncate_metrics(self, after_update: int) -> None:
-        """Drop the rows of the updates that a resume is about to repeat."""
-        self._write_metrics([row for row in self.metrics() if row.get("update", 0) <= after_update])
+    def rewind(self, update: int) -> None:
+        """Drop the metric rows and the games of the later updates, which a resume is about to repeat."""
+        self._write_metrics([row for row in self.metrics() if row.get("update", 0) <= update])
+        for name in self._folder.names(GAMES):
+            if re.match("[0-9]{8}", name) and int(name[:8]) > update:
+                self._folder.remove(f"{GAMES}/{name}")
 
-    def checkpoint_path(self, update: int) -> Path:
+    def checkpoint_path(self, update: int) -> Path | S3Path:
         return self.path / _checkpoint_name(update)
 
     def checkpoint_updates(self) -> list[int]:
-        return sorted(int(name) for name in self._disk.names(CHECKPOINTS) if re.fullmatch("[0-9]{8}", name))
+        return sorted(int(name) for name in self._folder.names(CHECKPOINTS) if re.fullmatch("[0-9]{8}", name))
 
-    def write_checkpoint(self, update: int, state: Document, files: Mapping[str, bytes]) -> Path:
-        self._disk.write_folder(_checkpoint_name(update), checkpoint_files(update, state, files))
+    def write_checkpoint(self, update: int, state: Document, files: Mapping[str, bytes]) -> Path | S3Path:
+        self._folder.flush(METRICS)  # a resume never writes the rows up to a checkpoint again
+        self._verified.discard(update)
+        self._folder.write_folder(_checkpoint_name(update), checkpoint_files(update, state, files))
         return self.checkpoint_path(update)
 
     def latest_checkpoint(self) -> Checkpoint | None:
@@ -113,9 +124,7 @@ class RunFolder:
         for update in reversed(self.checkpoint_updates()):
             try:
                 checkpoint = self._intact(update)
-            except NewerFormatError:
-                raise
-            except StoreError as error:
+            except DamageError as error:
                 damage.append(str(error))
                 continue
             for message in damage:
@@ -132,20 +141,23 @@ class RunFolder:
         for update in reversed(self.checkpoint_updates()):
             if kept < max(keep_last, 1):
                 try:
-                    self._intact(update)
-                except StoreError:
+                    if not kept or update not in self._verified:  # on S3 each check is a download
+                        self._intact(update)
+                except DamageError:
                     continue  # a damaged checkpoint must not push out a good one
                 kept += 1
             elif update not in protect and not (champion and champion["update"] == update):
-                self._disk.remove_folder(_checkpoint_name(update))
+                self._folder.remove_folder(_checkpoint_name(update))
 
     def _intact(self, update: int) -> Checkpoint:
+        self._verified.discard(update)
         checkpoint = Checkpoint(self.checkpoint_path(update))
         checkpoint.verify()
+        self._verified.add(update)
         return checkpoint
 
     def _write_metrics(self, rows: list[Document]) -> None:
-        self._disk.write(METRICS, b"".join(map(_line, rows)))
+        self._folder.write(METRICS, b"".join(map(_line, rows)))
 
 
 def _checkpoint_name(update: int) -> str:

@@ -139,7 +139,7 @@ def _explain(error: ValueError) -> str:
     return f"{'.'.join(str(key)[:40] for key in first['loc']) or 'JSON'}: {cause}."
 
 
-def _read_game(document: Any, where: str) -> SavedGame:
+def read_game(document: Any, where: str) -> SavedGame:
     place = where
     try:
         if not isinstance(document, dict) or "phases" not in document:
@@ -177,6 +177,6 @@ def read_games(path: str | Path) -> Iterator[SavedGame]:
     """Each game in a file, one at a time. Raises InputError with the file, game, phase and cause."""
     number = 0
     for number, entry in enumerate(_entries(Path(path)), 1):
-        yield _read_game(entry, f"{path}, game {number}")
+        yield read_game(entry, f"{path}, game {number}")
     if not number:
         raise InputError(f"{path}: it holds no game.")

@@ -26,7 +26,7 @@ from policies.lm.policy import LmPolicy
 from rollout.trainee import Trainee
 from serving import replicas
 from serving.client import Reply, ServedSampler
-from serving.replicas import gpu_share, require_backend, start_replicas, stop_replicas
+from serving.replicas import require_backend, start_replicas, stop_replicas
 from tests.lm_turns import CENTRES, UNITS, assert_legal, log_prob_gap, position, varied_turns
 from tests.press_games import Game
 from tests.tiny_model import build_tiny_model, random_weights
@@ -216,9 +216,3 @@ def test_a_missing_vllm_is_refused_with_the_remedy(monkeypatch):
     require_backend(ServingConfig(name="torch"))
     with pytest.raises(InputError, match=r"\[gpu\].*serving=torch"):
         require_backend(ServingConfig(name="vllm"))
-
-
-@pytest.mark.parametrize(("gpus", "count", "share"), [(0, 1, 0), (1, 1, 0.5), (1, 2, 0.33), (2, 1, 1), (4, 4, 0.5)])
-def test_the_replicas_leave_the_learner_a_share_of_a_gpu(monkeypatch, gpus, count, share):
-    monkeypatch.setattr(ray, "cluster_resources", lambda: {"GPU": gpus} if gpus else {})
-    assert gpu_share(ServingConfig(replicas=count)) == share

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -64,8 +66,9 @@ def test_places_that_cannot_hold_a_run_are_refused_untouched(run, tmp_path):
     assert os.listdir(tmp_path) == [run.path.name]
     with pytest.raises(StoreError, match="Not a directory"):
         reopen(run.path / "manifest.json")
-    with pytest.raises(StoreError, match="S3"):
-        RunFolder("s3://bucket/run")
+    for address in ("gs://bucket/run", "s3:/bucket/run", "s3://", "s3://a b/run"):
+        with pytest.raises(StoreError, match="s3://BUCKET/PREFIX"):
+            RunFolder(address)
 
 
 def test_metrics_are_strict_json_and_survive_a_torn_line(tmp_path):
@@ -78,7 +81,7 @@ def test_metrics_are_strict_json_and_survive_a_torn_line(tmp_path):
     assert len(run.metrics()) == 2
     reopen(tmp_path).append_metrics({"update": 3})
     assert [row["update"] for row in run.metrics()] == [1, 2, 3]
-    run.truncate_metrics(1)
+    run.rewind(1)
     assert [row["update"] for row in run.metrics()] == [1]
     path.write_text("oops\n" + path.read_text())
     with pytest.raises(StoreError, match="Line 1"):
@@ -149,3 +152,62 @@ def test_pruning_keeps_the_newest_the_protected_and_the_champion(run):
     assert run.checkpoint_updates() == [1, 3, 5, 6]
     assert run.champion() == {"update": 1, "member": "0"}
     assert json.loads((run.path / "champion.json").read_text())["format_version"] == 1
+
+
+def test_rewinding_drops_later_games_and_keeps_the_logs(run):
+    for name in ("00000001-a-0.json.gz", "00000002-a-0.json.gz", "notes.txt"):
+        run.write_bytes(f"games/{name}", b"")
+        run.append_log("driver.jsonl", b"line\n")
+    run.rewind(1)
+    assert run.names("games") == ["00000001-a-0.json.gz", "notes.txt"]
+    assert run.read_bytes("logs/driver.jsonl") == b"line\n" * 3
+
+
+def test_rows_reach_the_disk_before_their_checkpoint(run, monkeypatch):
+    synced = {}
+    run.append_metrics({"update": 1})
+    monkeypatch.setattr(os, "fsync", lambda file: synced.setdefault(os.fstat(file).st_ino, run.checkpoint_updates()))
+    run.write_checkpoint(1, {}, {})
+    assert synced[(run.path / "metrics.jsonl").stat().st_ino] == []
+
+
+OVERFLOW = """
+import os, resource, sys
+import pytest
+from conf.schema import Config
+from store.errors import StoreError
+from store.run import RunFolder
+
+path, cause = sys.argv[1:]
+if cause == "File too large":
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**18, 2**18))
+large = "x" * 2**19
+with RunFolder(path).open(Config()) as run:
+    run.append_metrics({"update": 1})
+    run.write_checkpoint(1, {}, {"w": b"good"})
+    run.write_json("evals/a.json", {"good": True})
+    for write in (
+        lambda: run.write_checkpoint(1, {}, {"w": large.encode()}),
+        lambda: run.write_checkpoint(2, {}, {"w": large.encode()}),
+        lambda: run.write_json("evals/a.json", {"good": large}),
+        lambda: run.append_metrics({"update": large}),
+    ):
+        with pytest.raises(StoreError, match=f"Cannot write .*{cause}"):
+            write()
+    run.append_metrics({"update": 2})
+    assert run.metrics() == [{"update": 1}, {"update": 2}]
+    assert (run.latest_checkpoint().files(), run.read_json("evals/a.json")) == ({"w": b"good"}, {"good": True})
+    assert (run.names("checkpoints"), run.names("evals")) == (["00000001"], ["a.json"])
+assert "boto3" not in sys.modules
+"""
+
+
+@pytest.mark.parametrize("cause", ["No space left on device. Make room", "File too large"])
+def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, cause):
+    small_disk = []
+    if cause != "File too large":  # a file system of 256 kB that only the child process sees
+        small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=256k tmpfs "$0" && exec "$@"', tmp_path]
+        if not shutil.which("unshare") or subprocess.run([*small_disk, "true"], capture_output=True).returncode:
+            pytest.skip("this system gives a user no mount namespace")
+    result = subprocess.run([*small_disk, sys.executable, "-c", OVERFLOW, tmp_path, cause], capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()

@@ -1,0 +1,88 @@
+"""A run's actors and replicas. The driver holds all that they could lose, and replaces any that is lost."""
+
+import functools
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+
+from actors.league import EVALUATION_THREAD, LeagueActor
+from actors.learner import LearnerActor, LearnerState
+from actors.replay import ReplayActor
+from actors.rollout import RolloutActor
+from actors.samplers import WeightsSource
+from cluster.monitoring.monitor import Monitor
+from cluster.saving import RunState
+from cluster.team import placement
+from cluster.team.faults import LOST, Faults
+from cluster.team.learners import Learners
+from cluster.team.nodes import Nodes
+from cluster.team.rollouts import Rollouts
+from cluster.team.stock import Stock
+from cluster.team.supervised import Supervised, SupervisedLeague
+from conf.schema import Config
+from league.state import Snapshot
+from policies.base import Weights
+from serving.tracing import Trace
+
+
+@dataclass(frozen=True)
+class Team:
+    stock: Stock
+    learners: Learners
+    rollouts: Rollouts
+    replay: Supervised
+    league: SupervisedLeague
+    nodes: Nodes
+    faults: Faults
+
+    def publish(self) -> None:
+        """The learners' latest weights."""
+        version, weights, _ = self.learners.state
+        self.stock.publish({Snapshot(member=member, update=version).name: one for member, one in weights.items()})
+
+
+@contextmanager
+def start_team(config: Config, state: RunState, first_weights: Weights | None, monitor: Monitor) -> Iterator[Team]:
+    placement.check_cluster(config)
+    faults, threads = Faults(config.cluster.max_faults, monitor.fault), placement.threads(config)
+    trace = Trace(config.monitor.traces_url, monitor.run_id) if config.monitor.traces_url else None
+    origin = LearnerState(state.update, state.members, state.optimiser) if state.members else first_weights
+
+    def starter(actor: type, role: str, *arguments: object, **options: object) -> Any:
+        return functools.partial(ray.remote(**placement.options(config, role), **options)(actor).remote, *arguments)
+
+    with ExitStack() as stack:
+
+        def kept(part: Any) -> Any:
+            return stack.enter_context(closing(part))
+
+        nodes = kept(Nodes(config.cluster, state.dollars))
+        source = WeightsSource(config.policy, None, secrets.token_hex(4))
+        stock = kept(Stock(source, placement.options(config, "head"), faults))
+        # Before the replicas, so that an autoscaler starts both kinds of node at once.
+        learners = kept(
+            Learners(config.cluster.learners, starter(LearnerActor, "learner", config), threads, origin, faults)
+        )
+        source = stock.source
+        if config.policy.name == "lm":
+            from serving.replicas import start_replicas, stop_replicas
+
+            name, options = f"detente-{source.launch}", placement.options(config, "replica")
+            handle = start_replicas(config.policy, config.serving, source.store, name, threads, options)
+            stack.callback(stop_replicas, name)
+            source = replace(source, replicas=handle)
+        rollouts = kept(
+            Rollouts(config.rollout.actors, starter(RolloutActor, "rollout", config, source, trace), faults)
+        )
+        replay = kept(Supervised("replay", starter(ReplayActor, "head", config), faults))
+        start_league = starter(LeagueActor, "head", config, source, concurrency_groups={EVALUATION_THREAD: 1})
+        league = kept(SupervisedLeague(start_league, state.league, faults))
+        try:
+            yield Team(stock, learners, rollouts, replay, league, nodes, faults)
+        except LOST:
+            faults.check()  # a model store that was given up fails its callers
+            raise

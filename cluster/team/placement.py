@@ -1,0 +1,60 @@
+"""Where each kind of actor runs. None reserves a CPU, or a laptop would not have enough to start them all."""
+
+import math
+import os
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from conf.cluster import GROUPS
+from conf.schema import Config
+from envs.errors import InputError
+
+_GROUP_THREADS = 2  # beside a GPU
+
+
+def check_cluster(config: Config) -> None:
+    """Refuses a run whose actors could never be placed."""
+    resources, cluster = ray.cluster_resources(), config.cluster
+    if cluster.groups and GROUPS["head"] not in resources:
+        raise InputError(
+            f"cluster.groups needs a head node with the resource {GROUPS['head']}, and this cluster has none. Start "
+            "one with `make cluster-up`, or use cluster=local."
+        )
+    if not cluster.groups and cluster.learners > 1 and 0 < gpu_share(config) < 1:
+        raise InputError(f"cluster.learners={cluster.learners} needs a whole GPU for each learner and each replica.")
+
+
+def options(config: Config, role: str) -> dict[str, Any]:
+    """Ray's options for an actor. The head's stay with the driver, whose node is the one that must not be lost."""
+    gpus = gpu_share(config) if role in ("replica", "learner") else 0
+    if config.cluster.groups:
+        return {"num_cpus": 0, "num_gpus": gpus, "resources": {GROUPS[role]: 0.01 if role == "head" else 1}}
+    if role == "head":
+        return on_node(ray.get_runtime_context().get_node_id())
+    return {"num_cpus": 0, "num_gpus": gpus} | ({} if role == "replica" else {"scheduling_strategy": "SPREAD"})
+
+
+def on_node(node: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def gpu_share(config: Config) -> float:
+    """Of a GPU, for each replica and each learner: 1 where there are enough, and 0 where there are none."""
+    if config.cluster.groups:
+        return float(config.cluster.gpus)
+    users = config.cluster.learners + (config.serving.replicas if config.policy.name == "lm" else 0)
+    gpus = ray.cluster_resources().get("GPU", 0)
+    return math.floor(100 / math.ceil(users / gpus)) / 100 if gpus else 0
+
+
+def threads(config: Config) -> int:
+    """For each learner and replica. More threads than cores make PyTorch many times slower."""
+    if config.run.threads or config.cluster.groups:  # their nodes are not this one
+        return config.run.threads or _GROUP_THREADS
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if config.policy.name == "net":
+        return max((cores - config.rollout.actors) // config.cluster.learners, 1)
+    replicas, learners = config.serving.replicas, config.cluster.learners
+    return max(cores // (replicas + learners if config.run.max_staleness else max(replicas, learners)), 1)

@@ -1,0 +1,55 @@
+"""The pool of rollout actors. Any of them can play any games, so the run goes on with those that have a node."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import ray
+
+from cluster.team.faults import LOST, Faults
+
+
+class Worker(NamedTuple):
+    number: int
+    actor: Any
+    node: str = ""
+
+
+class Rollouts:
+    def __init__(self, size: int, start: Callable[[], Any], faults: Faults) -> None:
+        self._start, self._faults = start, faults
+        self._actors: dict[int, Any] = {}
+        self.starting: dict[Any, Worker] = {}  # by the reference that is ready when it is
+        self.idle: list[Worker] = []
+        for number in range(size):
+            self._hire(number)
+
+    @property
+    def ready(self) -> int:
+        return len(self._actors) - len(self.starting)
+
+    def welcome(self, reference: Any) -> None:
+        worker = self.starting.pop(reference)
+        try:
+            self.idle.append(worker._replace(node=ray.get(reference)))
+        except LOST as error:
+            self.replace(worker, error)
+
+    def replace(self, worker: Worker, error: BaseException | None = None) -> None:
+        if error:
+            self._faults.note("rollout actor", error, worker.number)
+        ray.kill(worker.actor)
+        self._hire(worker.number)
+
+    def leave(self, nodes: Collection[str]) -> None:
+        """Move the idle ones off these nodes."""
+        for worker in [one for one in self.idle if one.node in nodes]:
+            self.idle = [one for one in self.idle if one.number != worker.number]
+            self.replace(worker)
+
+    def close(self) -> None:
+        for actor in self._actors.values():
+            ray.kill(actor)
+
+    def _hire(self, number: int) -> None:
+        actor = self._actors[number] = self._start()
+        self.starting[actor.warm_up.remote()] = Worker(number, actor)

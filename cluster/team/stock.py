@@ -1,0 +1,55 @@
+"""The driver's side of the model store. Ray restarts that actor in place, and this fills it again."""
+
+import threading
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from actors.model_store import ModelStore
+from actors.samplers import WeightsSource
+from cluster.errors import FaultError
+from cluster.team.faults import Faults
+from policies.base import Weights
+
+_CLOSING_SECONDS = 5
+
+
+class Stock:
+    def __init__(self, source: WeightsSource, options: Mapping[str, Any], faults: Faults) -> None:
+        # Other actors hold its handle, and their calls wait through a restart.
+        self._store = ray.remote(max_restarts=-1, max_task_retries=-1, **options)(ModelStore).remote()
+        self.source = replace(source, store=self._store)
+        self.weights: dict[str, Weights] = {}  # by snapshot; replaced and never changed, since a thread reads it
+        self._keeper = threading.Thread(target=self._keep_stocked, args=(faults,), daemon=True)
+        self._keeper.start()
+
+    def publish(self, weights: Mapping[str, Weights]) -> None:
+        self.weights = self.weights | dict(weights)
+        ray.get(self._store.publish.remote(self._by_id(weights)))
+
+    def retain(self, snapshots: Collection[str]) -> None:
+        """Waited for, or it could overtake the next publication and drop it."""
+        self.weights = {name: weights for name, weights in self.weights.items() if name in snapshots}
+        ray.get(self._store.retain.remote(set(self._by_id(self.weights))))
+
+    def close(self) -> None:
+        if self._keeper.is_alive():
+            self._store.end_waiting.remote()
+            self._keeper.join(_CLOSING_SECONDS)
+        ray.kill(self._store)
+        self._keeper.join()
+
+    def _by_id(self, weights: Mapping[str, Weights]) -> dict[str, Weights]:
+        return {self.source.weights_id(name): one for name, one in weights.items()}
+
+    def _keep_stocked(self, faults: Faults) -> None:
+        """In a thread, because the driver may be waiting for an actor that is waiting for weights."""
+        try:
+            while ray.get(self._store.wait_until_bare.remote()):
+                faults.note("model store", RuntimeError("Its process ended."))
+                ray.get(self._store.restock.remote(self._by_id(self.weights)))
+        except (FaultError, RayError):
+            ray.kill(self._store)  # so that nobody waits for it

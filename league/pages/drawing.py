@@ -1,0 +1,84 @@
+"""A map's picture, from the SVG file in the `diplomacy` package. The pages give it their own colours."""
+
+import functools
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import diplomacy
+from pydantic import BaseModel
+
+from envs.maps import load_map
+from envs.positions import board_state
+from league.pages.frames import Frame
+
+_JDIP = "{svg.dtd}"
+_RED, _PURPLE, _BLUE, _SLATE, _GREEN = "#c8423b", "#7b4fb0", "#2b7bc4", "#4d4f57", "#2f8f55"
+_TEAL, _GOLD, _ORANGE, _PINK, _OLIVE = "#17939b", "#c2930c", "#d9701e", "#cb5596", "#7f8c2b"
+COLOURS = {
+    **{"AUSTRIA": _RED, "ENGLAND": _PURPLE, "FRANCE": _BLUE, "GERMANY": _SLATE, "ITALY": _GREEN},
+    **{"RUSSIA": _PINK, "TURKEY": _GOLD, "BRITAIN": _PURPLE, "EGYPT": _ORANGE, "POLAND": _TEAL, "SPAIN": _RED},
+    **{"UKRAINE": _OLIVE, "CARTHAGE": _BLUE, "GREECE": _GREEN, "PERSIA": _PURPLE, "ROME": _RED},
+}
+
+
+class Drawing(BaseModel):
+    """A map's picture, and where things stand on it."""
+
+    name: str
+    svg: str
+    unit_size: float
+    places: dict[str, tuple[float, float]]
+    names: dict[str, str]
+    colours: dict[str, str]
+    centres_to_win: int
+    opening: Frame
+
+
+@functools.cache
+def drawing(map_name: str) -> Drawing:
+    game_map, source = load_map(map_name), diplomacy.Map(map_name)
+    root = ElementTree.parse(source.svg_path).getroot()
+    size = next(float(one.attrib["width"]) for one in root.iter(f"{_JDIP}SYMBOLSIZE") if one.get("name") == "Army")
+    places = {
+        province.attrib["name"].upper().replace("-", "/"): _middle(unit, size)
+        for province in root.iter(f"{_JDIP}PROVINCE")
+        for unit in province.iter(f"{_JDIP}UNIT")
+    }
+    names = {place: name.title() for name, place in source.loc_name.items()}
+    return Drawing(
+        name=map_name,
+        svg=ElementTree.tostring(_picture(root, source.aliases, map_name), "unicode"),
+        unit_size=size,
+        places={place: places[place] for place in game_map.locations},
+        names={place: names[place] for place in game_map.locations[: game_map.provinces]},
+        colours={power: COLOURS[power] for power in game_map.powers},
+        centres_to_win=int(game_map.tables["centres_to_win"]),
+        opening=Frame(**board_state(game_map, game_map.opening[0])),
+    )
+
+
+def _middle(corner: Element, size: float) -> tuple[float, float]:
+    return float(corner.attrib["x"]) + size / 2, float(corner.attrib["y"]) + size / 2
+
+
+def _picture(root: Element, aliases: dict[str, str], map_name: str) -> Element:
+    """The provinces, the centres and the labels. The files know some provinces by older names."""
+    layers = {layer.get("id"): layer for layer in root}
+    width, height = root.attrib["viewBox"].split()[2:]
+    for strip in root:  # for the package's captions, below the map
+        if strip.get("class") == "currentnoterect" and strip.get("width") == width:
+            height = strip.attrib["y"]
+    picture = Element("svg", {"viewBox": f"0 0 {width} {height}", "class": f"map {map_name}"})
+    picture.extend([layers["MapLayer"], *map(_centre, layers["SupplyCenterLayer"]), layers["BriefLabelLayer"]])
+    for element in picture.iter():
+        element.tag, element.tail = element.tag.rpartition("}")[2], None
+        if (name := element.attrib.pop("id", "")).startswith("_"):
+            element.set("data-province", aliases.get(name[1:].upper(), name[1:].upper()))
+    return picture
+
+
+def _centre(symbol: Element) -> Element:
+    size = float(symbol.attrib["width"])
+    x, y = _middle(symbol, size)
+    where = {"cx": f"{x:g}", "cy": f"{y:g}", "r": f"{size * 0.32:g}", "transform": symbol.get("transform", "")}
+    return Element("circle", {"class": "centre", **where})

@@ -1,0 +1,53 @@
+"""How a run's members play, beside how well: their openings, and the agent's puzzles."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from conf.schema import Config
+from envs.engine.batch import Engine
+from envs.notation import orders_text
+from envs.press.phase import Phase, new_parleys
+from envs.turns import Player
+from league.evaluation import evaluation_engine
+from league.matches import evaluation_seeds
+from league.puzzles import set_puzzles
+from league.puzzles_book import PUZZLES
+from league.state import Snapshot, trainees
+
+PORTRAIT = "evals/portrait.json"
+_ATTEMPTS = {"net": 100, "lm": 8}
+_OPENINGS_KEPT = 3
+
+
+def portrayed(config: Config, update: int) -> list[Snapshot]:
+    """Everyone who has trained by then."""
+    members = dict.fromkeys([*trainees(config, 0), *trainees(config, update - 1)])
+    return [Snapshot(member=member, update=update) for member in members]
+
+
+def portrait(config: Config, agent: str, members: Sequence[str], player_for: Callable[[str], Player]) -> dict[str, Any]:
+    """`agent` and `members` are snapshots' names, which `player_for` takes."""
+    engine, attempts = evaluation_engine(config), _ATTEMPTS[config.policy.name]
+    return {
+        "agent": agent,
+        "attempts": attempts,
+        "openings": {member: openings(engine, player_for(member), attempts) for member in members},
+        "puzzles": set_puzzles(PUZZLES, player_for(agent), attempts, seed=0, fog=config.env.fog),
+    }
+
+
+def openings(engine: Engine, player: Player, games: int) -> dict[str, list[dict[str, Any]]]:
+    """Each power's commonest first orders and their shares. In a game with press, nobody has spoken."""
+    boards = engine.reset(evaluation_seeds(games, seed=0))
+    game, turns = engine.turns(boards)
+    orders = player.choose(Phase(engine, boards, new_parleys(games)).brief(game, turns, engine.press_rounds))
+    seen = {power: Counter[tuple[str, ...]]() for power in engine.map.powers}
+    for turn, power in enumerate(turns.power):
+        seen[engine.map.powers[power]][
+            tuple(orders_text(engine.map, boards["phase"][0], orders[turns.rows(turn)]))
+        ] += 1
+    return {
+        power: [{"orders": list(own), "share": count / games} for own, count in counts.most_common(_OPENINGS_KEPT)]
+        for power, counts in seen.items()
+    }

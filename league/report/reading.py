@@ -1,0 +1,104 @@
+"""What a report reads from a run's folder. The run may be under way."""
+
+import gzip
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from conf.schema import Config
+from envs.errors import InputError
+from envs.saved.games import SavedGame, read_game
+from league.portrait import PORTRAIT, portrait, portrayed
+from league.state import Snapshot
+from policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
+from store.documents import Document
+from store.errors import DamageError
+from store.run import GAMES, MANIFEST, RunFolder
+
+MOST_REPLAYS = 12  # of each run
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    folder: RunFolder
+    manifest: Document
+    rows: list[Document]
+    evaluations: list[Document]
+    champion: Document | None
+    final: Document | None
+    portrait: Document | None
+
+    @property
+    def last(self) -> Document:
+        return self.rows[-1] if self.rows else {}
+
+    @property
+    def results(self) -> tuple[str, dict[str, Any]]:
+        """A snapshot and its results by opponent: the closing games, or else the champion's or the last candidate's."""
+        if self.final and self.final["update"] == self.last.get("update"):
+            return self.final["agent"], self.final["results"]
+        if not self.evaluations:
+            return "", {}
+        rated = {name: one["results"] for report in self.evaluations for name, one in report["snapshots"].items()}
+        name = self.champion and Snapshot.model_validate(self.champion).name
+        name = name if name in rated else self.evaluations[-1]["gate"]["candidate"]
+        return str(name), rated[name]
+
+
+def read_run(folder: RunFolder, name: str) -> Run:
+    if (manifest := folder.manifest()) is None:
+        raise InputError(f"{folder.path} is not a run: it has no {MANIFEST}.")
+    rows = folder.metrics()
+    update = rows[-1]["update"] if rows else 0
+    numbered = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
+    evaluations = [_read(folder, f"evals/{file}") for file in numbered if int(file[:8]) <= update]
+    stored = _read(folder, PORTRAIT)
+    drawn = stored if stored and stored["update"] == update else _portrait(folder, manifest)
+    final = _read(folder, "evals/final.json")
+    return Run(name, folder, manifest, rows, list(filter(None, evaluations)), folder.champion(), final, drawn)
+
+
+def _read(folder: RunFolder, name: str) -> Document | None:
+    try:
+        return folder.read_json(name)
+    except DamageError as error:
+        logger.warning("%s The report leaves it out.", error)
+        return None
+
+
+def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
+    """A net is quick enough to play here. A language model's portrait is drawn by its replicas, when its run ends."""
+    try:
+        config = Config.model_validate(manifest["config"])
+    except ValidationError:
+        return None
+    if config.policy.name != "net" or not (checkpoint := folder.latest_checkpoint()):
+        return None
+    members = portrayed(config, checkpoint.update)
+    agent = Snapshot.model_validate(
+        folder.champion() or {"member": checkpoint.state["lead"], "update": checkpoint.update}
+    )
+    places = {one.name: folder.checkpoint_path(one.update) / MEMBERS / one.member for one in (agent, *members)}
+    drawn = portrait(config, agent.name, [one.name for one in members], lambda name: load_player(str(places[name])))
+    return {"update": checkpoint.update, "temperature": DEFAULT_TEMPERATURE, **drawn}
+
+
+def saved_games(run: Run) -> Iterator[tuple[str, Document, SavedGame]]:
+    """A few, spread over the run, newest first: each one's name, its JSON and the game."""
+    files = [file for file in run.folder.names(GAMES) if file.endswith(".json.gz")]
+    for number in np.linspace(len(files) - 1, 0, min(len(files), MOST_REPLAYS)).round().astype(int):
+        path = f"{GAMES}/{files[number]}"
+        try:
+            document = json.loads(gzip.decompress(run.folder.read_bytes(path) or b""))
+            yield files[number].removesuffix(".json.gz"), document, read_game(document, path)
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            logger.warning("The report leaves out %s: %s", run.folder.path / path, error)

@@ -1,0 +1,1 @@
+"""The game API and the page that plays on it."""

@@ -1,0 +1,171 @@
+"""The game API's routes."""
+
+import secrets
+from collections.abc import AsyncIterator, Collection
+from http import HTTPStatus
+from typing import Annotated, Any, NamedTuple, get_args
+
+from fastapi import Depends, FastAPI
+from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel
+
+from conf.schema import MapName
+from envs.engine.batch import Engine
+from envs.maps import load_map
+from envs.saved.games import read_game
+from league.pages.drawing import Drawing, drawing
+from league.pages.replay import replay_page
+from league.pages.templates import render
+from policies.agents import turn_in
+from serving.play import moves, views
+from serving.play.errors import RefusalError
+from serving.play.game import Game
+from serving.play.guards import Problem, guard
+from serving.play.lobby import Lobby
+from serving.play.requests import Join, NewGame, Orders, Position, Round
+from serving.play.roster import Advice, AgentInfo, Roster
+from serving.play.stream import Streams
+
+_bearer = HTTPBearer(auto_error=False, description="The token that creating or joining the game gave you.")
+
+
+class Seat(NamedTuple):
+    game: Game
+    power: str
+
+
+class Ticket(BaseModel):
+    """A seat. Keep the token: the server stores only its hash."""
+
+    id: str
+    power: str
+    token: str
+
+
+def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> FastAPI:
+    """Routes that do work are plain functions, which FastAPI runs in threads."""
+    refused: Any = {"4XX": {"model": Problem}}
+    app = FastAPI(title="Détente's game API", version="1", docs_url=None, redoc_url=None, responses=refused)
+    streams = app.state.streams = Streams(lobby)
+    guard(app, hosts)
+
+    async def seated(game_id: str, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Seat:
+        return Seat(*lobby.seat(game_id, bearer.credentials if bearer else None))
+
+    async def streaming(seat: Annotated[Seat, Depends(seated)]) -> AsyncIterator[Seat]:
+        with streams.place(seat.game.id, seat.power):
+            yield seat
+
+    Seated = Annotated[Seat, Depends(seated)]
+
+    @app.get("/", include_in_schema=False)
+    def page() -> HTMLResponse:
+        return HTMLResponse(render("serving.play", "play.html", title="Play"))
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> HTMLResponse:
+        """FastAPI's own would load its scripts from elsewhere."""
+        return HTMLResponse(render("serving.play", "docs.html", title="Game API", spec=app.openapi()))
+
+    @app.get("/health/live")
+    @app.get("/health/ready")
+    async def health() -> dict[str, str]:
+        """The agents are loaded before the server listens."""
+        return {"status": "ok"}
+
+    @app.get("/api/agents")
+    async def list_agents() -> list[AgentInfo]:
+        """The agents that a client may choose. The first is the default."""
+        return roster.agents
+
+    @app.get("/api/maps")
+    def list_maps() -> dict[str, list[str]]:
+        """Each map's powers."""
+        return {name: list(load_map(name).powers) for name in get_args(MapName)}
+
+    @app.get("/api/maps/{name}")
+    def read_map(name: MapName) -> Drawing:
+        """A map's picture."""
+        return drawing(name)
+
+    @app.post("/api/games", status_code=HTTPStatus.CREATED)
+    def create_game(request: NewGame) -> Ticket:
+        """Start a game and take a seat. Its id is the invitation to its open seats."""
+        game = moves.start(request, secrets.token_hex(16), secrets.randbits(63), roster)
+        return Ticket(id=game.id, power=game.creator, token=lobby.add(game))
+
+    @app.get("/api/games/{game_id}")
+    def read_game_summary(game_id: str) -> views.Summary:
+        """The settings, the phase and the open seats."""
+        return views.summary(lobby.get(game_id))
+
+    @app.post("/api/games/{game_id}/join")
+    def join_game(game_id: str, request: Join) -> Ticket:
+        """Take an open seat."""
+        power, token = lobby.join(game_id, request.power)
+        return Ticket(id=game_id, power=power, token=token)
+
+    @app.delete("/api/games/{game_id}", status_code=HTTPStatus.NO_CONTENT)
+    def delete_game(seat: Seated) -> None:
+        """Only its creator may."""
+        if seat.power != seat.game.creator:
+            raise RefusalError(HTTPStatus.FORBIDDEN, f"Only {seat.game.creator}, who created this game, may delete it.")
+        lobby.delete(seat.game.id)
+
+    @app.get("/api/games/{game_id}/view")
+    def read_view(seat: Seated) -> views.View:
+        """All that your seat may see, with its legal orders."""
+        return views.view(*seat)
+
+    @app.get("/api/games/{game_id}/events", response_class=StreamingResponse)
+    async def stream_views(seat: Annotated[Seat, Depends(streaming)]) -> StreamingResponse:
+        """Server-sent events: your view now, and again whenever it changes, until the game is over."""
+        events = streams.events(seat.game.id, seat.power)
+        return StreamingResponse(events, media_type="text/event-stream", headers={"Cache-Control": "no-store"})
+
+    @app.post("/api/games/{game_id}/orders")
+    def submit_orders(seat: Seated, request: Orders) -> views.View:
+        """If yours are the last, the agents order and the game goes on before this returns."""
+        game = lobby.change(seat.game.id, lambda game: moves.order(game, seat.power, request, roster))
+        return views.view(game, seat.power)
+
+    @app.post("/api/games/{game_id}/press")
+    def submit_press(seat: Seated, request: Round) -> views.View:
+        """Speak in this round. An empty list passes."""
+        game = lobby.change(seat.game.id, lambda game: moves.speak(game, seat.power, request, roster))
+        return views.view(game, seat.power)
+
+    @app.get("/api/games/{game_id}/sentences")
+    def list_sentences(seat: Seated) -> dict[str, list[str]]:
+        """By recipient, the sentences that the negotiating bot understands and whose promises are checked."""
+        return views.sentences(*seat)
+
+    @app.get("/api/games/{game_id}/hint")
+    def read_hint(seat: Seated, agent: str | None = None) -> Advice:
+        """What an agent would order in your seat, knowing only what you know."""
+        name, turn = roster.checked(agent), seat.game.turn(seat.power, seat.game.press_rounds)
+        found = [] if seat.game.is_over else roster.advise(name, turn)
+        return found[0] if found else Advice(agent=name, orders=[], probabilities={})
+
+    @app.get("/api/games/{game_id}/saved")
+    def read_saved_game(seat: Seated) -> JSONResponse:
+        """The game so far in the `diplomacy` package's format, with the press that you may read."""
+        return JSONResponse(views.saved_game(*seat))
+
+    @app.get("/api/games/{game_id}/replay", response_class=HTMLResponse)
+    def read_replay(seat: Seated) -> HTMLResponse:
+        """The same as one self-contained page."""
+        return HTMLResponse(
+            replay_page(read_game(views.saved_game(*seat), "The game"), f"Your game as {seat.power.title()}")
+        )
+
+    @app.post("/api/orders")
+    def ask_agent(request: Position) -> Advice:
+        """An agent's orders in any position."""
+        name, engine = roster.checked(request.agent), Engine(request.map)
+        state = {"name": request.phase, **request.model_dump(include={"units", "centers", "retreats"})}
+        found = roster.advise(name, turn_in(engine, state, request.power, request.seed))
+        return found[0] if found else Advice(agent=name, orders=[], probabilities={})
+
+    return app

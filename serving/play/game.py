@@ -1,0 +1,95 @@
+"""A hosted game as plain data. It is never changed in place, so a request that fails leaves it as it was."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from envs.board import Array, is_movement
+from envs.engine.batch import Engine
+from envs.positions import COMPLETED, state_board
+from envs.press.messages import Draft
+from envs.press.parley import Parley
+from envs.press.phase import Phase, is_alive, new_parleys
+from envs.saved.games import SavedPhase
+from envs.turns import Turns
+from serving.play.requests import HUMAN
+
+
+class Game(BaseModel, frozen=True):
+    id: str
+    map: str
+    fog: bool
+    press_rounds: int
+    max_year: int
+    seed: int
+    creator: str  # a power
+    seats: dict[str, str]  # by power: an agent's name, or HUMAN
+    tokens: dict[str, str]  # by power: the SHA-256 of its token, once the seat is taken
+    position: dict[str, Any]  # as `board_state` gives it
+    history: tuple[SavedPhase, ...] = ()
+    winner: str | None = None
+    parley: Parley = Parley()
+    round: int = 0  # of press, in this phase
+    drafts: dict[str, tuple[Draft, ...]] = {}  # by human seat, in this round
+    orders: dict[str, list[str]] = {}  # by human seat, in this phase
+
+    def changed(self, **changes: Any) -> "Game":
+        """Unlike `model_copy`, it leaves the cached properties behind."""
+        return Game.model_construct(**{name: getattr(self, name) for name in Game.model_fields} | changes)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.map, fog=self.fog, max_year=self.max_year, press_rounds=self.press_rounds)
+
+    @cached_property
+    def boards(self) -> Array:
+        boards = state_board(self.engine.map, self.position)
+        boards["seed"] = self.seed
+        return boards
+
+    @property
+    def phase(self) -> str:
+        return str(self.position["name"])
+
+    @cached_property
+    def living(self) -> list[str]:
+        powers = self.engine.map.powers
+        return [powers[power] for power in np.flatnonzero(is_alive(self.boards, len(powers)))]
+
+    @property
+    def humans(self) -> list[str]:
+        return [power for power, player in self.seats.items() if player == HUMAN]
+
+    @property
+    def is_over(self) -> bool:
+        """Agents do not play on alone, since some cost money."""
+        return self.phase == COMPLETED or not set(self.humans) & set(self.living)
+
+    @property
+    def is_talking(self) -> bool:
+        return not self.is_over and bool(is_movement(self.boards["phase"][0])) and self.round < self.press_rounds
+
+    @cached_property
+    def waiting_for(self) -> list[str]:
+        """The humans who have yet to speak or order."""
+        if self.is_over:
+            return []
+        acting = [
+            self.engine.map.powers[power] for power in self.engine.turns(self.boards, self.mask(self.humans))[1].power
+        ]
+        return [power for power in acting if power not in self.orders and power not in self.drafts]
+
+    def mask(self, powers: list[str]) -> Array:
+        return np.isin([self.engine.map.powers], powers)
+
+    def open_phase(self) -> Phase:
+        """On copies."""
+        parleys = new_parleys(1)
+        parleys[0] = self.parley
+        return Phase(self.engine, self.boards.copy(), parleys)
+
+    def turn(self, power: str, round_number: int | None = None) -> Turns:
+        """Empty if the power has nothing to order."""
+        return self.open_phase().turns(self.mask([power]), self.round if round_number is None else round_number)[1]

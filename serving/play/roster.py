@@ -1,0 +1,117 @@
+"""The server's agents. Clients know them only by name."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from http import HTTPStatus
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from conf.api import is_api_model
+from envs.bots import BOTS
+from envs.errors import InputError, unknown
+from envs.notation import orders_text
+from envs.press.phase import Speaker
+from envs.turns import Player, Turns
+from policies.agents import load_player
+from serving.play.errors import RefusalError
+from serving.play.requests import HUMAN
+from store.errors import StoreError
+from store.run import CHAMPION
+
+logger = logging.getLogger(__name__)
+
+
+class AgentInfo(BaseModel, use_attribute_docstrings=True):
+    """One of the server's agents."""
+
+    name: str
+    talks: bool
+    """Whether it sends press."""
+
+
+class Advice(BaseModel, use_attribute_docstrings=True):
+    """An agent's orders."""
+
+    agent: str
+    orders: list[str]
+    probabilities: dict[str, float]
+    """By order, from an agent that has them."""
+
+
+class Roster:
+    """The given agents, or else the newest champion; then `pretrained` and the bots. The first is the default."""
+
+    def __init__(self, agents: Sequence[str], temperature: float) -> None:
+        self._players: dict[str, Player] = {}
+        for name, agent in map(_named, dict.fromkeys(agents)):
+            if name in self._players or name == HUMAN or (name != agent and name in BOTS):
+                raise InputError(f"The name {name!r} is taken. Give that agent another, as in --agent mine=AGENT.")
+            self._players[name] = load_player(agent, temperature)
+        self.champion = None if agents else newest_champion()
+        if self.champion:
+            try:
+                self._players["champion"] = load_player(str(self.champion), temperature)
+            except (InputError, StoreError) as error:
+                logger.warning("The newest champion cannot play. %s", error)
+                self.champion = None
+        self._players |= {
+            name: load_player(name, temperature) for name in ("pretrained", *BOTS) if name not in self._players
+        }
+        self._locks = {name: threading.Lock() for name in self._players}
+
+    @property
+    def agents(self) -> list[AgentInfo]:
+        return [AgentInfo(name=name, talks=isinstance(player, Speaker)) for name, player in self._players.items()]
+
+    def checked(self, name: str | None) -> str:
+        if name and name not in self._players:
+            raise unknown("agent", name, self._players)
+        return name or next(iter(self._players))
+
+    @contextmanager
+    def borrowed(self, name: str) -> Iterator[Player]:
+        """A model plays for one request at a time."""
+        if name not in self._players:
+            message = f"This game's agent {name!r} is no longer on the server. Start the server with it again."
+            raise RefusalError(HTTPStatus.CONFLICT, message)
+        with self._locks[name]:
+            yield self._players[name]
+
+    def advise(self, name: str, turns: Turns) -> list[Advice]:
+        """For each turn."""
+        if not len(turns):
+            return []
+        with self.borrowed(name) as player:
+            decisions = player.sample(turns) if hasattr(player, "sample") else None
+            orders = decisions.orders if decisions else player.choose(turns)
+        chances = decisions and np.exp(np.bincount(decisions.choice_row, decisions.log_prob, len(orders)))
+        found = []
+        for turn in range(len(turns)):
+            rows = {
+                text: row
+                for row in turns.rows(turn)
+                for text in orders_text(turns.map, turns.views["phase"][0], [orders[row]])
+            }
+            known = {} if chances is None else {text: float(f"{chances[row]:.4g}") for text, row in rows.items()}
+            found.append(Advice(agent=name, orders=list(rows), probabilities=known))
+        return found
+
+
+def newest_champion() -> Path | None:
+    """Its run, among those in the two folders where runs go by default."""
+    files = [file for parent in (Path("runs"), Path.home() / "detente-runs") for file in parent.glob(f"*/{CHAMPION}")]
+    return max(files, key=lambda file: file.stat().st_mtime).parent if files else None
+
+
+def _named(text: str) -> tuple[str, str]:
+    """`NAME=AGENT`, or an agent under the end of its path. An API model's URL stays on the server."""
+    name, equals, agent = text.partition("=")
+    if equals and name.replace("-", "_").isidentifier() and not Path(text).exists():
+        return name, agent
+    return text.partition("?")[0].rstrip("/").rpartition("/")[2] if is_api_model(text) or "://" in text else Path(
+        text
+    ).resolve().name, text

@@ -1,0 +1,77 @@
+"""What the store asks of a disk and of S3 alike."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+from store.errors import StoreError
+
+DRAFT = ".draft"  # ends the name of what is being written or deleted
+REPLACED = ".replaced"  # ends the name of a folder while its successor moves in
+LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class S3Path:
+    """Not `os.PathLike`, so that it cannot be opened as a local file by mistake."""
+
+    bucket: str
+    key: str = ""  # with no `/` at either end
+
+    def __truediv__(self, name: str) -> "S3Path":
+        return S3Path(self.bucket, "/".join(filter(None, [self.key, *relative(name).parts])))
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}".removesuffix("/")
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "S3Path":
+        return S3Path(self.bucket, self.key.rpartition("/")[0])
+
+
+class Folder(Protocol):
+    """Files known by relative names with `/` in them. A write is whole or absent, whenever the process stops."""
+
+    @property
+    def path(self) -> Path | S3Path: ...
+
+    def names(self, folder: str = "") -> list[str]:
+        """Of the files and folders directly inside, sorted."""
+
+    def read(self, name: str) -> bytes | None:
+        """None only if the store says that there is no such file."""
+
+    def make_folder(self, name: str) -> None: ...
+
+    def write(self, name: str, data: bytes) -> None: ...
+
+    def append(self, name: str, data: bytes) -> None:
+        """Any thread may call it. The data is durable once `flush` returns."""
+
+    def flush(self, name: str) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+    def write_folder(self, name: str, files: Mapping[str, bytes]) -> None:
+        """A folder of that name is replaced, and outlives a write that is cut short."""
+
+    def remove_folder(self, name: str) -> None: ...
+
+    def recover(self, folder: str) -> None:
+        """Undo the writes of subfolders that were cut short."""
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Be the one writer."""
+
+
+def relative(name: str) -> PurePosixPath:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or "\0" in name:
+        raise StoreError(f"{name!r} does not name a file inside the folder.")
+    return path

@@ -1,0 +1,226 @@
+import errno
+import json
+import os
+import random
+
+import pytest
+from diplomacy.utils.export import from_saved_game_format
+from fastapi.testclient import TestClient
+
+from envs.errors import InputError
+from envs.maps import MAP_NAMES, load_map
+from envs.saved.games import read_game
+from envs.saved.replay import mismatches
+from serving.play.app import make_app
+from serving.play.lobby import open_lobby
+from serving.play.roster import Roster
+from store import disk
+from tests.play_server import Seat
+
+
+@pytest.fixture(scope="module")
+def roster():
+    return Roster(["dumbbot"], 0.5)
+
+
+@pytest.fixture
+def client(roster, tmp_path):
+    with open_lobby(str(tmp_path), 3) as lobby:
+        yield TestClient(make_app(lobby, roster, ["testserver"]))
+
+
+def stored(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("name", MAP_NAMES)
+def test_any_offered_orders_are_taken_and_the_record_follows_the_rules(client, name):
+    rng, seat = random.Random(1), Seat.create(client, load_map(name).powers[0], map=name, max_year=1903, seed=1)
+    view, given = seat.get(), {}
+    while not view["finished"]:
+        orders = [rng.choice(own) for own in view["legal_orders"].values()][: abs(view["quota"]) or None]
+        given[view["phase"]], view = sorted(orders), seat.order(*orders)
+    saved = seat.get("saved")
+    assert {one["name"]: sorted(own) for one in saved["phases"] if (own := one["orders"].get(seat.power))} == given
+    assert list(mismatches(read_game(saved, name))) == []
+    assert len(from_saved_game_format(saved).get_phase_history()) == len(saved["phases"]) - 1
+    assert seat.post("orders", phase=view["phase"], orders=[]).json() == {"detail": "The game is over."}
+    assert set(client.get(f"/api/maps/{name}").json()["places"]) == set(load_map(name).locations)
+
+
+def test_orders_may_be_typed_loosely_and_replaced_until_everyone_has_ordered(client):
+    france = Seat.create(client, "france", seats={"germany": "human"})
+    assert france.order("par-pic")["waiting_for"] == ["GERMANY"]
+    assert france.order("a par -> bur", "Marseilles S par - bur")["orders"] == ["A PAR - BUR", "A MAR S A PAR - BUR"]
+    germany = france.invite("GERMANY")
+    assert "A PAR - BUR" not in json.dumps(germany.get()["position"]) + json.dumps(germany.get("saved"))
+    view = germany.order("A MUN - BUR")
+    results = {order["text"]: order["results"] for order in view["previous"][0]["orders"]}
+    assert (view["phase"], results["A PAR - BUR"], results["A MUN - BUR"]) == ("F1901M", [], ["bounce"])
+
+
+ORDERS = {"phase": "S1901M", "orders": []}
+PRESS = {"phase": "S1901M", "round": 0, "messages": []}
+POSITION = {"power": "FRANCE", "phase": "S1901M", "units": {"FRANCE": ["A PAR"]}, "centers": {}}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "says"),
+    [
+        ("orders", ORDERS | {"orders": ["A MAR H", "A PAR - MUN"]}, 422, "'A PAR - MUN' is not a legal order"),
+        ("orders", ORDERS | {"orders": ["A MUN - BUR"]}, 422, "not a legal order"),
+        ("orders", ORDERS | {"orders": ["A PAR H", "A PAR - BUR"]}, 422, "both for PAR"),
+        ("orders", ORDERS | {"orders": ["WAIVE"]}, 422, "not a legal order"),
+        ("orders", ORDERS | {"phase": "F1901M"}, 409, "The phase is S1901M"),
+        ("orders", ORDERS | {"orders": "A PAR H"}, 422, "orders: Input should be a valid list"),
+        ("orders", ORDERS | {"power": "ITALY"}, 422, "power: Extra inputs"),
+        ("orders", b'{"phase": "S1901M", "orders": ["\\ud800"]}', 422, "orders.0"),
+        ("orders", b'{"\\ud800": NaN}', 422, ""),
+        ("orders", b'{"phase": ', 422, "JSON object"),
+        ("orders", b"[]", 422, "JSON object"),
+        pytest.param("orders", b"[" * 100_000, 400, "parsing", id="deep"),
+        pytest.param("orders", b" " * 300_000, 413, "262,144 bytes", id="large"),
+        ("press", PRESS | {"round": 1}, 409, "The round is 0"),
+        ("press", PRESS | {"messages": [{"recipient": "Prussia", "text": "Hi"}]}, 422, "Did you mean 'RUSSIA'"),
+        ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": " "}]}, 422, "messages.0.text"),
+        ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": "x" * 1001}]}, 422, "1000 characters"),
+        ("join", {"power": "FRANCE"}, 409, "Open seats: none"),
+        ("join", {"power": "ITALY"}, 409, "taken"),
+        ("/api/games", {"power": "NARNIA"}, 422, "Unknown power"),
+        ("/api/games", {"power": "FRANCE", "map": "../standard"}, 422, "map: Input should be 'standard'"),
+        ("/api/games", {"power": "FRANCE", "opponent": "policies/pretrained"}, 422, "Unknown agent"),
+        ("/api/games", {"power": "FRANCE", "seats": {"ITALY": "hf:model"}}, 422, "Unknown agent"),
+        ("/api/games", {"power": "FRANCE", "seats": {"FRANCE": "random"}}, 422, "is your seat"),
+        ("/api/games", {"power": "FRANCE", "max_year": True}, 422, "max_year"),
+        ("/api/orders", POSITION | {"agent": "policies/pretrained"}, 422, "Unknown agent"),
+        ("/api/orders", POSITION | {"units": {"FRANCE": ["F PAR"]}}, 422, "not a unit that can stand"),
+        ("/api/orders", POSITION | {"centers": {"FRANCE": ["BUR"]}}, 422, "not a supply centre"),
+        ("/api/orders", POSITION | {"phase": "W1901M"}, 422, "not a phase"),
+    ],
+)
+def test_a_bad_request_is_explained_and_changes_nothing(client, tmp_path, route, body, status, says):
+    seat = Seat.create(client, press_rounds=2)
+    before = seat.get(), stored(tmp_path)
+    content = body if isinstance(body, bytes) else json.dumps(body)
+    headers = seat.headers | {"Content-Type": "application/json"}
+    reply = client.post(route if "/" in route else f"{seat.path}/{route}", content=content, headers=headers)
+    assert (reply.status_code, says in reply.json()["detail"]) == (status, True), reply.text
+    assert (seat.get(), stored(tmp_path)) == before
+
+
+def test_every_route_of_a_seat_needs_its_own_token(client, tmp_path):
+    seat, stranger = Seat.create(client, opponent="human"), Seat.create(client)
+    guest, before = seat.invite("ITALY"), stored(tmp_path)
+    routes = client.get("/openapi.json").json()["paths"].items()
+    of_games = [(method, path) for path, methods in routes for method in methods if "{game_id}" in path]
+    public = [("get", "/api/games/{game_id}"), ("post", "/api/games/{game_id}/join")]
+    assert len(of_games) == 11
+    for method, path in set(of_games) - set(public):
+        for headers in ({}, stranger.headers, {"Authorization": "Basic x"}, {"Authorization": b"Bearer \xe9"}):
+            assert client.request(method, path.format(game_id=seat.id), headers=headers, json=ORDERS).status_code == 401
+        assert client.request(method, path.format(game_id="0" * 32), headers=seat.headers, json={}).status_code == 404
+    assert client.delete(seat.path, headers=guest.headers).status_code == 403
+    assert client.get(seat.path, headers={"Host": "elsewhere.invalid"}).status_code == 400
+    assert stored(tmp_path) == before
+    assert seat.token.encode() not in b"".join(before.values())
+
+
+def test_the_number_of_games_is_limited_until_one_is_deleted(client):
+    first, *_ = [Seat.create(client) for _ in range(3)]
+    assert client.post("/api/games", json={"power": "ITALY"}).status_code == 429
+    assert client.delete(first.path, headers=first.headers).status_code == 204
+    assert client.get(first.path).status_code == 404
+    Seat.create(client)
+
+
+def test_press_is_simultaneous_private_and_checked(client):
+    france = Seat.create(client, press_rounds=2, max_year=1901, seats={"ITALY": "human", "TURKEY": "human"})
+    italy, turkey = france.invite("ITALY"), france.invite("TURKEY")
+    assert "I will order A MAR H." in france.get("sentences")["ITALY"]
+    france.say(("italy", "I will order A MAR H.", "LIE"), ("ALL", "Good luck"))
+    assert italy.get()["position"]["messages"] == []
+    turkey.order()
+    heard = italy.say()["position"]["messages"]
+    assert [(one["text"], one["truth"]) for one in heard] == [("I will order A MAR H.", None), ("Good luck", None)]
+    france.order("A MAR - PIE")
+    assert italy.order()["previous"][0]["messages"][0]["promises"] == [{"text": "I will order A MAR H.", "kept": False}]
+    for seat in (france, italy, turkey):
+        seat.order()
+    assert turkey.get()["finished"]
+    replay = client.get(f"{turkey.path}/replay", headers=turkey.headers).text
+    assert "Good luck" in replay
+    assert "I will order A MAR" not in replay + json.dumps([turkey.get(), turkey.get("saved")])
+    assert ["LIE" in json.dumps(seat.get("saved")) for seat in (france, italy)] == [True, False]
+
+
+def test_the_negotiator_answers_a_human(client):
+    seat = Seat.create(client, opponent="negotiator", press_rounds=3, seed=0)
+    seat.say(("TURKEY", "I propose peace."))
+    messages = seat.say()["position"]["messages"]
+    assert ("TURKEY", "I accept peace.") in [(one["sender"], one["text"]) for one in messages]
+    assert all("FRANCE" in (one["sender"], one["recipient"]) for one in messages)
+
+
+def test_under_fog_a_view_does_not_depend_on_what_is_hidden(client):
+    views = []
+    for order in ("A CON - BUL", "A CON H"):
+        france = Seat.create(client, fog=True, opponent="first", seats={"TURKEY": "human"}, seed=0)
+        france.invite("TURKEY").order(order)
+        views.append([france.order("A PAR - BUR") | {"id": ""}, france.get("hint?agent=pretrained")])
+    assert views[0] == views[1]
+    assert "BUL" in views[0][0]["position"]["hidden"]
+    assert client.get(f"{france.path}/saved", headers=france.headers).status_code == 409
+
+
+def test_an_agent_orders_in_any_position(client):
+    position = POSITION | {
+        "phase": "F1905R",
+        "units": {"FRANCE": ["*A PAR"], "ITALY": ["A PAR"]},
+        "agent": "pretrained",
+    }
+    advice = client.post("/api/orders", json=position | {"retreats": {"FRANCE": {"A PAR": ["GAS"]}}}).json()
+    assert advice["orders"] in (["A PAR R GAS"], ["A PAR D"])
+    assert 0 < advice["probabilities"][advice["orders"][0]] <= 1
+    assert client.post("/api/orders", json=position | {"power": "TURKEY"}).json()["orders"] == []
+
+
+def test_a_restart_in_the_middle_of_a_round_changes_nothing(roster, tmp_path, caplog):
+    def play(folder, restart):
+        with open_lobby(str(folder), 3) as lobby:
+            client = TestClient(make_app(lobby, roster, None))
+            france = Seat.create(client, opponent="negotiator", seats={"ITALY": "human"}, press_rounds=2, seed=4)
+            italy = france.invite("ITALY")
+            france.order("A PAR - BUR")
+            italy.order()
+            france.say(("ITALY", "Hello"))
+            with pytest.raises(InputError, match="another server"), open_lobby(str(folder), 3):
+                pass
+        (folder / f"{'0' * 32}.json").write_text("{")
+        with open_lobby(str(folder), 3) as again:
+            france.client = italy.client = TestClient(make_app(again if restart else lobby, roster, None))
+            italy.order("A VEN - PIE")
+            return [france.order() | {"id": ""}, france.get("saved") | {"id": ""}]
+
+    assert play(tmp_path / "a", restart=True) == play(tmp_path / "b", restart=False)
+    assert "is left alone" in caplog.text
+
+
+def test_a_full_disk_refuses_the_move_and_keeps_the_game(client, monkeypatch):
+    seat = Seat.create(client)
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(disk, "_write_through", full)
+    assert seat.post("orders", **ORDERS).status_code == 507
+    assert seat.get()["phase"] == "S1901M"
+
+
+def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):
+    agents = ["policies/pretrained/members/member-0", "mine=greedy", "openai:small?url=http://127.0.0.1:1/v1"]
+    assert [one.name for one in Roster(agents, 0.5).agents][:4] == ["member-0", "mine", "openai:small", "pretrained"]
+    with pytest.raises(InputError, match="'random' is taken"):
+        Roster(["random=greedy"], 0.5)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert Roster([], 0.5).checked(None) == "pretrained"
