@@ -39,7 +39,7 @@ app.add_typer(bench.app, name="bench")
 
 
 @contextmanager
-def _mistakes_explained() -> Iterator[None]:
+def mistakes_explained() -> Iterator[None]:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         yield
@@ -53,7 +53,7 @@ def _mistakes_explained() -> Iterator[None]:
 
 
 def main() -> None:
-    with _mistakes_explained():
+    with mistakes_explained():
         app(prog_name="detente")
 
 
@@ -61,7 +61,7 @@ def run_alone(command: Callable[..., Any]) -> None:
     """Run one command as a program of its own, as `python -m cluster.train` does."""
     alone = _application()
     alone.command()(command)
-    with _mistakes_explained():
+    with mistakes_explained():
         alone()
 
 

@@ -45,5 +45,7 @@ class MonitorConfig(Section):
     """Of the driver's `/metrics`, `/targets` and `/health/...`. With 0, any free one."""
     host: str = Field("127.0.0.1", min_length=1)
     """The interface for them. They ask for no token."""
+    print_log: bool = False
+    """Also print the JSON log, less its games, to standard error, where a log collector finds it."""
     traces_url: str | None = Field(None, pattern=r"^https?://")
     """Send OpenTelemetry traces to this OTLP/HTTP collector, such as `http://127.0.0.1:4318`."""

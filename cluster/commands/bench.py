@@ -44,6 +44,17 @@ def grpo(
     _report(lambda: run(model, groups, steps), as_json)
 
 
+@app.command()
+def scale(
+    seconds: Annotated[int, typer.Option(min=1, max=600, help="How long each part is timed.")] = 4,
+    as_json: AsJson = False,
+) -> None:
+    """Turns per second through replay, beside an actor that only passes them on, and what else limits a cluster."""
+    from benchmarks.scale import run
+
+    _report(lambda: run(seconds), as_json)
+
+
 def _report(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
     from benchmarks.hardware import hardware
     from conf.load import flatten

@@ -1,6 +1,7 @@
 """Each event of a run, told once to all who watch it: the terminal, the JSON log, Prometheus and the exports."""
 
 import json
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -56,6 +57,8 @@ class Monitor:
         common = {"time": now, "event": event, "run": self.run_id, "version": self._version}
         if lines := "".join(f"{json.dumps(plain({**common, **entry}))}\n" for entry in entries):
             self._run.append_log(LOG, lines.encode())
+            if self._config.monitor.print_log and event != "game":
+                print(lines, end="", file=sys.stderr, flush=True)
 
     def update(
         self, row: Mapping[str, Any], results: Mapping[str, Sequence[GameResult]], spent: float, left: float

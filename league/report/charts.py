@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 from envs.board import Array
 
-Points = Sequence[tuple[float, float]]
-_MOST_POINTS = 150  # of a curve
+Points = Sequence[tuple[float, float, float]]  # an update, a value, and its weight in a mean
+_MOST_POINTS = 300  # of a curve, so that a long run's page stays small
 _COLOURS = ["#24599a", "#d9701e", "#2f8f55", "#c8423b", "#7b4fb0", "#17939b", "#c2930c", "#cb5596", "#4d4f57"]
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -42,16 +42,20 @@ def curves(series: Mapping[str, Points]) -> str | None:
     if not series:
         return None
     with _axes() as axes:
+        lines = []
         for points in series.values():
-            axes.plot(
-                *binned(np.array(points, float)).T, linewidth=1.5, marker="o" if len(points) < 12 else "", markersize=3
-            )
-        return _by_update(axes, list(axes.lines), list(series))
+            update, value, weight = np.array(points, float).T
+            shown = np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)
+            means = running_mean(value, weight, reach=len(points) // 20)
+            lines += axes.plot(update[shown], means[shown], linewidth=1.7, marker="." if len(points) < 12 else "")
+            axes.plot(update[shown], value[shown], color=lines[-1].get_color(), linewidth=0.8, alpha=0.3 / len(series))
+        return _by_update(axes, lines, list(series))
 
 
-def binned(points: Array) -> Array:
-    """[points, 2] means of neighbours, so that a long run's page stays small and its curves legible."""
-    return np.array([part.mean(axis=0) for part in np.array_split(points, min(len(points), _MOST_POINTS))])
+def running_mean(value: Array, weight: Array, reach: int) -> Array:
+    """Of each value and up to `reach` on either side."""
+    window = np.ones(2 * reach + 1)
+    return np.convolve(value * weight, window, "same") / np.convolve(weight, window, "same")
 
 
 def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]]) -> str | None:

@@ -52,13 +52,15 @@ def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
     return {title: [one for one in own if one.picture] for title, own in found.items()}
 
 
-def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[float, float]]]:
-    found: dict[str, list[tuple[float, float]]] = {}
+def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[float, float, float]]]:
+    found: dict[str, list[tuple[float, float, float]]] = {}
     for run in runs:
         for row in run.rows:
+            # Games end in waves, and those that end between them are defeats, so a plain mean would be too low.
+            weight = row["games"] if columns in ("outcome", "solo_rate", _by_opponent) else 1
             for name, value in ({"": row.get(columns)} if isinstance(columns, str) else columns(row)).items():
                 if isinstance(value, int | float):
-                    found.setdefault(_label(runs, run, name), []).append((row["update"], value))
+                    found.setdefault(_label(runs, run, name), []).append((row["update"], value, weight))
     return found
 
 

@@ -22,9 +22,9 @@ from store.errors import StoreError
 from store.run import RunFolder
 from tests.loop import SMALL_NET, small_config
 from tests.tiny_model import build_tiny_model
+from tests.watched_runs import untimed
 
 ROOT = Path(__file__).parents[2]
-TIMED = ("seconds", "megabytes", "_per_second")
 # Both stages of MEP, with every kind of opponent, an exploiter, two actors and a curriculum.
 EVERYTHING = [
     *["population.size=3", "population.held_out=1", "population.response_after=6", "league.exploiters=1"],
@@ -34,10 +34,6 @@ EVERYTHING = [
     *["rollout.actors=2", "rollout.years=2", "env.max_year=1903", "env.curriculum=[{until_update: 1, map: pure}]"],
     *["run.max_staleness=0", "run.final_games=7", "algo.minibatch=32", "run.threads=1"],
 ]
-
-
-def untimed(run):
-    return [{key: value for key, value in row.items() if not key.endswith(TIMED)} for row in RunFolder(run).metrics()]
 
 
 @pytest.fixture(scope="module")

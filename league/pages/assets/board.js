@@ -27,7 +27,7 @@ class Board {
     };
     put(container, window, zoom);
     this.drawing = drawing;
-    this.radius = drawing.unit_size * 0.52;
+    this.radius = drawing.unit_size * (innerWidth < 600 ? 0.7 : 0.52);
     this.map = window.firstChild;
     this.shapes = [...this.map.querySelectorAll("[data-province]")];
     for (const shape of this.shapes) shape.append(svg("title", {}, drawing.names[shape.dataset.province]));
@@ -42,7 +42,7 @@ class Board {
     const units = Object.entries(frame.units).flatMap(([power, own]) => own.map((unit) => ({ power, unit })));
     const tints = {};
     for (const { power, unit } of units) if (unit[0] !== "*") tints[provinceOf(unit.slice(2))] = [power, 16];
-    for (const [power, own] of Object.entries(frame.centers)) for (const place of own) tints[place] = [power, 42];
+    for (const [power, own] of Object.entries(frame.centers)) for (const place of own) tints[place] = [power, 48];
     const classes = { fogged: frame.hidden, ready: marked.ready, target: marked.target, chosen: marked.chosen };
     for (const shape of this.shapes) {
       const place = shape.dataset.province;

@@ -45,11 +45,13 @@ function messageCard(board, message) {
     html("p", {}, text));
 }
 
-function standings(board, frame) {
+// Under fog, another living power has at least the centres in sight.
+function standings(board, frame, uncertain = []) {
   const count = (power) => frame.centers[power]?.length ?? 0;
   return Object.keys(board.drawing.colours).sort((one, other) => count(other) - count(one)).map((power) =>
-    html("div", { class: `row ${count(power) ? "" : "out"}`, style: coloured(board, power) },
-      html("span", { class: "dot" }), html("span", { class: "grow" }, titled(power)), html("b", {}, count(power))));
+    html("div", { class: `row ${count(power) || uncertain.includes(power) ? "" : "out"}`, style: coloured(board, power) },
+      html("span", { class: "dot" }), html("span", { class: "grow" }, titled(power)),
+      html("b", {}, uncertain.includes(power) ? (count(power) ? `${count(power)}+` : "?") : count(power))));
 }
 
 function ending(board, frame) {

@@ -37,7 +37,7 @@ class Press {
 
   label() {
     const { round, press_rounds } = this.table.view;
-    put($("send"), `${this.outbox.length || $("text").value.trim() ? "Send" : "Pass"} round ${round + 1} of ${press_rounds}`);
+    put($("send"), `${this.outbox.length || $("text").value.trim() ? "Send" : "Pass"} (${round + 1}/${press_rounds})`);
   }
 
   suggest() {

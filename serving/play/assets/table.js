@@ -116,7 +116,7 @@ class Table {
     put($("title"), `You play ${titled(view.power)}${view.fog ? ", under fog" : ""}`);
     put($("phase"), phaseTitle(view.phase));
     put($("status"), status).hidden = view.finished;
-    put($("standings"), standings(board, view.position));
+    put($("standings"), standings(board, view.position, view.position.hidden.length ? view.living.filter((power) => power !== view.power) : []));
     put($("note"), invitation).hidden = !invitation || view.finished;
     put($("prompt"), view.finished ? html("b", {}, outcome) : past ? `${phaseTitle(past.name)}. Click the map to come back.` : mayOrder ? draft.prompt : "You have nothing to order in this phase.");
     put($("actions"), !past && this.actions());

@@ -1,0 +1,59 @@
+"""What Ray's launcher is given: the cluster's config, and the commands that run on the head's host."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import yaml
+
+TEMPLATE = Path(__file__).with_name("cluster.yaml")
+MONITORING = Path(__file__).parents[1] / "monitoring"
+PROMETHEUS, GRAFANA = "prom/prometheus:v3.5.0", "grafana/grafana:12.1.0"
+_AGENT_PACKAGE = "https://amazoncloudwatch-agent.s3.amazonaws.com/ubuntu/amd64/latest/amazon-cloudwatch-agent.deb"
+_AGENT = "/opt/aws/amazon-cloudwatch-agent/bin/amazon-cloudwatch-agent-ctl"
+_LOGS = {"driver": "job-driver-*.log", "autoscaler": "monitor.log", "raylet": "raylet.out"}
+
+
+def cluster_config(
+    outputs: Mapping[str, str], *, cloudwatch: bool = False, template: Path = TEMPLATE
+) -> dict[str, Any]:
+    text = Template(template.read_text()).safe_substitute(outputs, Monitoring=json.dumps(str(MONITORING)))
+    # Through JSON, so that node types share no part: Ray fills each one in where it stands.
+    config: dict[str, Any] = json.loads(json.dumps(yaml.safe_load(text)))
+    if cloudwatch:
+        config["initialization_commands"] += _cloudwatch_commands(outputs["LogGroup"])
+    return config
+
+
+def monitoring_command() -> str:
+    """Starts Prometheus and Grafana beside the head's container, whose `/monitoring` they share."""
+    lines = (MONITORING / "grafana" / "grafana.env").read_text().splitlines()
+    variables = " ".join(f"--env {line}" for line in lines if line and not line.startswith("#"))
+    run = "docker run --detach --network host --volumes-from ray:ro"
+    return (
+        "docker rm --force prometheus grafana; "
+        f"{run} --name prometheus --volume prometheus:/prometheus {PROMETHEUS} "
+        "--config.file=/monitoring/prometheus.yml --storage.tsdb.path=/prometheus "
+        "--web.listen-address=127.0.0.1:9090 && "
+        f"{run} --name grafana {variables} {GRAFANA}"
+    )
+
+
+def _cloudwatch_commands(group: str) -> list[str]:
+    files = [
+        {
+            "file_path": f"/tmp/ray/session_2*/logs/{file}",
+            "log_group_name": group,
+            "log_stream_name": f"{{instance_id}}-{name}",
+        }
+        for name, file in _LOGS.items()
+    ]
+    settings = json.dumps({"logs": {"logs_collected": {"files": {"collect_list": files}}}})
+    return [
+        f"test -x {_AGENT} || (curl -fsSLo /tmp/agent.deb {_AGENT_PACKAGE} && sudo dpkg --install /tmp/agent.deb)",
+        f"echo {shlex.quote(settings)} >/tmp/agent.json",
+        f"sudo {_AGENT} -a fetch-config -m ec2 -s -c file:/tmp/agent.json",
+    ]

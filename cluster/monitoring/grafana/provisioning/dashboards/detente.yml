@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: detente
+    type: file
+    options: { path: /monitoring/grafana/dashboards }

@@ -1,0 +1,10 @@
+# From the checkout's root: docker build --file docker/gpu.Dockerfile --tag detente:gpu .
+# CUDA's libraries come with the wheels of PyTorch and vLLM, and its driver from the host. Every node of a Ray cluster
+# needs the same Python, so the base is that of the CPU image.
+FROM python:3.11-slim-bookworm
+
+RUN --mount=type=bind,target=/src,rw cd /src && bash docker/install.sh gpu && rm -rf /var/lib/apt/lists/*
+
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility VLLM_NO_USAGE_STATS=1
+WORKDIR /work
+CMD ["detente", "--help"]

@@ -1,0 +1,16 @@
+import pytest
+
+from benchmarks import scale
+
+
+def test_load_is_what_is_offered_over_what_is_carried():
+    assert scale.load(10, 2.0, {"replay": 40.0, "driver": 320.0}) == {"replay": 4.0, "driver": 0.5}
+
+
+@pytest.mark.cluster
+def test_every_part_is_measured():
+    result = scale.run(0.2)
+    assert result["ratio"] == result["ours"] / result["peer"]
+    assert result["ours"] == result["fragments_per_second"]["replay"] * result["turns_per_fragment"] > 0
+    assert list(result["load"]) == ["10", "100", "1000"]
+    assert min(result["fragments_per_second"].values()) > 0

@@ -1,0 +1,188 @@
+"""The stack and the launcher's config, against moto and the checkers. None of it reaches AWS."""
+
+import copy
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import botocore.client
+import pytest
+import yaml
+from cfnlint.api import lint
+from cfnlint.decode import cfn_yaml
+from moto import mock_aws
+from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
+from ray.autoscaler.v2.utils import ResourceRequestUtil
+from typer.testing import CliRunner
+
+from cluster.aws import __main__ as commands
+from cluster.aws import job, launch, stack
+from cluster.team import placement
+from conf.errors import ConfigError
+from conf.load import load_config
+from envs.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+TEMPLATE = cfn_yaml.load(str(stack.TEMPLATE))
+
+
+@pytest.fixture(scope="module")
+def outputs(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        home = tmp_path_factory.mktemp("home")
+        variables = {"HOME": str(home), "AWS_DEFAULT_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "test"}
+        for name, value in (variables | {"AWS_SECRET_ACCESS_KEY": "test"}).items():
+            patch.setenv(name, value)
+        for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL"):
+            patch.delenv(name, raising=False)
+        with mock_aws():
+            with pytest.raises(InputError, match="Run `make stack` first"):
+                stack.outputs("detente")
+            with pytest.raises(InputError, match="--ssh-from"):
+                stack.deploy("detente", {"SshCidr": None})
+            image = boto3.client("ec2").describe_images()["Images"][0]["ImageId"]
+            boto3.client("ssm").put_parameter(Name="/image", Value=image, Type="String")
+            # moto lacks AWS's public parameter for the image.
+            text = stack.TEMPLATE.read_text().replace(TEMPLATE["Parameters"]["Image"]["Default"], "/image")
+            (home / "stack.yaml").write_text(text)
+            patch.setattr(stack, "TEMPLATE", home / "stack.yaml")
+            stack.deploy("detente", {"SshCidr": "203.0.113.7", "VpcId": None})
+            yield stack.outputs("detente")
+
+
+@pytest.fixture(scope="module")
+def config(outputs):
+    config = prepare_config(launch.cluster_config(outputs, cloudwatch=True))
+    return AWSNodeProvider.fillout_available_node_types_resources(config)
+
+
+def allowed(role):
+    policies = [
+        *TEMPLATE["Resources"][role]["Properties"].get("Policies", []),
+        TEMPLATE["Resources"]["NodePolicy"]["Properties"],
+    ]
+    actions = [statement["Action"] for policy in policies for statement in policy["PolicyDocument"]["Statement"]]
+    return {one for action in actions for one in ([action] if isinstance(action, str) else action)}
+
+
+def test_cfn_lint_passes_and_workers_can_change_nothing_but_their_logs():
+    assert lint((ROOT / "cluster" / "aws" / "stack.yaml").read_text()) == []
+    assert not any("*" in action for action in allowed("HeadRole"))
+    verbs = ("Get", "BatchGet", "BatchCheck", "List")
+    assert {action.split(":")[0] for action in allowed("WorkerRole") if not action.split(":")[1].startswith(verbs)} == {
+        "logs"
+    }
+
+
+def test_only_ssh_is_open_and_only_to_the_given_address(outputs):
+    (group,) = boto3.client("ec2").describe_security_groups(GroupIds=[outputs["SecurityGroup"]])["SecurityGroups"]
+    outside = [
+        (rule.get("FromPort"), rule.get("ToPort"), one["CidrIp"])
+        for rule in group["IpPermissions"]
+        for one in rule["IpRanges"]
+    ]
+    assert outside == [(22, 22, "203.0.113.7/32")]
+
+
+def test_the_config_passes_rays_schema(config):
+    validate_config(config)
+    assert "${" not in json.dumps(config)
+    assert config["head_setup_commands"] == config["worker_setup_commands"] == []
+    with pytest.raises(Exception, match="spot_types"):
+        validate_config(config | {"spot_types": []})
+
+
+def test_every_node_type_launches_and_the_heads_role_allows_what_ray_asks(config, outputs, monkeypatch):
+    config = AWSNodeProvider.bootstrap_config(copy.deepcopy(config))
+    asked, call = set(), botocore.client.BaseClient._make_api_call
+    with monkeypatch.context() as patch:
+        spy = lambda client, name, request: asked.add(f"ec2:{name}") or call(client, name, request)  # noqa: E731
+        patch.setattr(botocore.client.BaseClient, "_make_api_call", spy)
+        provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+        for name, kind in config["available_node_types"].items():
+            provider.create_node(kind["node_config"], {"ray-user-node-type": name}, 1)
+        ids = provider.non_terminated_nodes({})
+        instances = {provider.node_tags(one)["ray-user-node-type"]: provider._get_node(one).meta.data for one in ids}
+        provider.set_node_tags(ids[0], {"ray-node-status": "up-to-date"})
+        provider.terminate_nodes(ids)
+    assert {"ec2:RunInstances", "ec2:TerminateInstances"} <= asked <= allowed("HeadRole")
+    assert instances.keys() == config["available_node_types"].keys()
+    for name, instance in instances.items():
+        assert (instance.get("InstanceLifecycle") == "spot") == (name != "head")
+        assert instance["IamInstanceProfile"]["Arn"] == outputs["HeadProfile" if name == "head" else "WorkerProfile"]
+        assert [group["GroupId"] for group in instance["SecurityGroups"]] == [outputs["SecurityGroup"]]
+    assert provider.non_terminated_nodes({}) == []
+
+
+def test_rays_autoscaler_gives_each_actor_a_node_of_its_group(config):
+    run, demands = load_config(["cluster=aws", "policy=lm"]), []
+    for role, count in {"rollout": 20, "replica": 2, "learner": 1}.items():
+        options = placement.options(run, role)
+        demands += [
+            ResourceRequestUtil.make(options["resources"] | ({"GPU": 1} if options["num_gpus"] else {}))
+        ] * count
+    kinds = AutoscalingConfig(config, skip_content_hash=True).get_node_type_configs()
+    request = SchedulingRequest(
+        False, kinds, config["max_workers"], resource_requests=ResourceRequestUtil.group_by_count(demands)
+    )
+    launches = [
+        one.instance_type.split("-")[0]
+        for one in ResourceDemandScheduler().schedule(request).to_launch
+        for _ in range(one.count)
+    ]
+    assert sorted(launches) == ["learner", "replica", "replica", "rollout", "rollout", "rollout"]
+
+
+def test_rays_own_parser_takes_every_command(outputs, monkeypatch):
+    from ray.scripts.scripts import cli
+
+    ran = []
+
+    def parse(program, name, *arguments):
+        ran.append((name, cli.commands[name].make_context(name, list(arguments)).params))
+
+    monkeypatch.setattr(commands, "_run", parse)
+    for command in (
+        ["cluster-up", "--cloudwatch"],
+        ["submit", "--", "run.notes=$(date) 'x'"],
+        ["dashboard"],
+        ["cluster-down"],
+    ):
+        assert CliRunner().invoke(commands.app, command, catch_exceptions=False).exit_code == 0
+    assert [name for name, _ in ran] == ["up", "exec", "exec", "rsync-up", "exec", "exec", "down"]
+    assert "date" not in str(ran).replace("update", "")
+    written = yaml.safe_load(Path(ran[0][1]["cluster_config_file"]).read_text())
+    assert json.loads(shlex.split(written["initialization_commands"][-2])[1])["logs"]
+
+
+def test_a_job_carries_the_code_and_its_overrides_as_they_were_typed(tmp_path):
+    notes = "run.notes=$(date) `x` \"y\" 'z'"
+    run = job.stage(tmp_path, "bucket", ["experiment=strong", notes])
+    config = load_config(json.loads((tmp_path / job.OVERRIDES).read_text()))
+    assert (config.run.dir, config.run.notes, config.cluster.groups) == (run, notes.partition("=")[2], True)
+    assert (tmp_path / "envs" / "rewards.py").read_bytes() == (ROOT / "envs" / "rewards.py").read_bytes()
+    (tmp_path / job.OVERRIDES).write_text('["run.sed=1"]')
+    result = subprocess.run([sys.executable, "-m", "cluster.aws.job"], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, "run.seed" in result.stderr) == (2, True)
+    with pytest.raises(InputError, match="would be lost"):
+        job.stage(tmp_path, "bucket", ["run.dir=/runs/mine"])
+    with pytest.raises(ConfigError, match=r"run\.seed"):
+        job.stage(tmp_path, "bucket", ["run.sed=1"])
+
+
+@pytest.mark.cluster
+def test_actionlint_and_compose_accept_their_files():
+    subprocess.run(["actionlint", *(ROOT / ".github" / "workflows").iterdir()], check=True)
+    services = json.loads(
+        subprocess.check_output(
+            ["docker-compose", "--file", ROOT / "docker" / "compose.yaml", "config", "--format=json"]
+        )
+    )["services"]
+    assert (services["prometheus"]["image"], services["grafana"]["image"]) == (launch.PROMETHEUS, launch.GRAFANA)
+    assert all(Path(mount["source"]).is_dir() for mount in services["grafana"]["volumes"])

@@ -1,0 +1,73 @@
+"""A synchronous run whose processes are all killed outright. KILLS=30 in the environment tries more moments."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from store.run import RunFolder
+from tests.loop import SMALL_NET
+from tests.watched_runs import kill, untimed
+
+pytestmark = pytest.mark.cluster
+KILLS = int(os.environ.get("KILLS", "1"))
+SETTINGS = [
+    *[*SMALL_NET, "rollout.games=7", "run.max_staleness=0", "run.threads=1", "run.final_games=0", "env.max_year=1905"],
+    *["league.anchors=[random]", "league.eval_every=4", "league.eval_games=7", "league.opponents.snapshots=1"],
+    *["algo.learning_rate=0.03", "run.checkpoint_every=3", f"run.max_updates={16 + 6 * KILLS}"],
+]
+# It stops for ever before the third file of checkpoint 8.
+STALLING = """
+import time, store.disk as disk, cluster.cli
+write, count = disk._write_through, [0]
+def stall(path, data):
+    count[0] += "00000008.draft" in path.parts
+    if count[0] == 3:
+        print("stalled", flush=True)
+        time.sleep(3600)
+    write(path, data)
+disk._write_through = stall
+cluster.cli.main()
+"""
+
+
+def start(folder, program=("-m", "cluster.cli")):
+    command = [sys.executable, *program, "train", *SETTINGS, f"run.dir={folder}"]
+    return subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
+
+
+def kill_all(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    kill(family)
+    process.wait()
+
+
+def test_it_resumes_to_the_same_metrics_and_weights(tmp_path):
+    rng, run = random.Random(0), RunFolder(tmp_path / "killed")
+    with start(tmp_path / "alone") as alone:
+        with start(run.path, ("-c", STALLING)) as process:
+            assert "stalled\n" in process.stdout
+            kill_all(process)
+        assert (run.checkpoint_updates()[-1], len(run.metrics())) == (6, 8)
+        for _ in range(KILLS):
+            with start(run.path) as process:
+                resumed = next(int(line.split()[-1]) for line in process.stdout if line.startswith("Resumed"))
+                goal = resumed + rng.randint(1, 5)
+                while len(run.metrics()) < goal and process.poll() is None:
+                    time.sleep(0.005)
+                time.sleep(rng.uniform(0, 0.15))
+                kill_all(process)
+        with start(run.path) as process:
+            process.communicate()
+        alone.communicate()
+    assert process.returncode == alone.returncode == 0
+    other = RunFolder(tmp_path / "alone")
+    assert untimed(run.path) == untimed(other.path)
+    assert run.latest_checkpoint().files() == other.latest_checkpoint().files()
+    assert run.latest_checkpoint().state["league"] == other.latest_checkpoint().state["league"]
+    assert run.champion() == other.champion()

@@ -1,0 +1,118 @@
+import json
+import re
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from typer.testing import CliRunner
+
+from cluster.cli import app
+from envs.bots import BOTS
+from envs.engine.batch import Engine
+from envs.errors import InputError
+from envs.saved.games import read_game
+from league.exports import Exports
+from league.matches import MatchResult, play_match
+from league.pages.replay import replay_page
+from league.portrait import openings
+from league.report import charts, figures
+from league.report.page import report_files, write_report
+from league.report.reading import read_run
+from store.run import RunFolder
+from tests.loop import small_config
+from tests.reported_runs import MARKUP, make_run
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return make_run(tmp_path_factory.mktemp("reported") / "run")
+
+
+def test_a_report_is_self_contained_and_shows_the_runs_figures(run):
+    assert CliRunner().invoke(app, ["report", str(run.path)], catch_exceptions=False).exit_code == 0
+    page = (run.path / "report.html").read_text()
+    links = [link for link in re.findall(r'(?:href|src)="([^"]*)"', page) if not link.startswith(("data:", "#"))]
+    assert [(run.path / link).is_file() for link in links] == [True, True]
+    assert MARKUP not in page
+    report = run.read_json("evals/00000002.json")
+    result = report["snapshots"][report["gate"]["candidate"]]["results"]["random"]
+    low, high = result["intervals"]["mean_centers"]
+    assert f'{result["mean_centers"]:.1f} <span class="soft">({low:.1f}–{high:.1f})' in page  # noqa: RUF001
+    for title in ("Pairwise KL", "Population entropy", "Rating", "By power", "Openings", "support-an-attack"):
+        assert title in page
+    series = figures.series([read_run(run, "run")], "entropy")
+    assert series == {"": [(row["update"], row["entropy"], 1) for row in run.metrics()]}
+
+
+def test_runs_of_one_name_are_told_apart_and_an_empty_or_damaged_one_still_reports(run, tmp_path, caplog):
+    with RunFolder(tmp_path / "run").open(small_config("run.seed=5")) as other:
+        other.write_bytes("games/00000001-member-0-0.json.gz", b"not gzip")
+        other.write_bytes("evals/final.json", b"{")
+    page = report_files([run, other])["report.html"].decode()
+    assert f"{tmp_path.name}/run has had no evaluation" in page
+    assert ("run.seed" in page, "algo.clip" in page) == (True, False)
+    assert "No update has ended yet" in write_report(other)["report.html"].decode()
+    assert caplog.text.count("leaves") == 4
+    with pytest.raises(InputError, match="not a run"):
+        report_files([RunFolder(tmp_path / "nothing")])
+
+
+def test_a_running_mean_is_weighted_and_shortens_at_the_ends():
+    assert charts.running_mean(np.array([0, 3, 6.0]), np.array([1, 2, 1.0]), 1).tolist() == [2, 3, 4]
+
+
+def test_results_by_power():
+    centres = np.array([[18, 4], [3, 4], [6, 8]])
+    match = MatchResult(centres, np.array([0, 1, 0]), np.array([0, -1, -1]), "standard_france_austria")
+    austria, france = match.summary()["by_power"].values()
+    assert [austria[key] for key in ("games", "solo", "mean_centers", "sum_of_squares")] == pytest.approx(
+        [2, 0.5, 12, 0.68]
+    )
+    assert france["sum_of_squares"] == pytest.approx(0.64)
+
+
+def test_the_openings_of_a_player_that_never_varies():
+    found = openings(Engine(press_rounds=2), BOTS["first"], 5)
+    assert found["ITALY"] == [{"orders": ["F NAP - APU", "A ROM - APU", "A VEN - APU"], "share": 1.0}]
+
+
+def test_a_hundred_phases_with_press_replay_in_under_three_megabytes():
+    games = []
+    play_match(Engine(max_year=1935, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 1, 0, games.append)
+    game = read_game(games[0], "game")
+    assert len(game.phases) >= 100
+    assert len(replay_page(game, "game")) < 3_000_000
+
+
+def test_exports_hold_each_update_once_after_a_resume(tmp_path):
+    config = small_config()
+    for updates in ((1, 2, 3), (3, 4)):
+        with RunFolder(tmp_path).open(config) as run:
+            run.rewind(updates[0] - 1)
+            with Exports(config, run) as exports:
+                for update in updates:
+                    row = {"update": update, "seconds": update, "reward": update / 8, "kl": float("nan")}
+                    row |= {"member_rewards": {"member-0": len(updates)}} if update > 1 else {}
+                    run.append_metrics(row)
+                    exports.add(row)
+    table = pyarrow.parquet.read_table(tmp_path / "metrics.parquet").to_pydict()
+    assert (table["update"], table["member_rewards.member-0"]) == ([1, 2, 3, 4], [None, 3, 2, 2])
+    board = EventAccumulator(str(tmp_path / "logs")).Reload()
+    assert [(one.step, one.value) for one in board.Scalars("reward")] == [(n, n / 8) for n in range(1, 5)]
+    assert "kl" not in board.Tags()["scalars"]
+
+
+def test_weights_and_biases_gets_the_rows_and_the_replays(run, tmp_path, monkeypatch):
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    for name in ("CONFIG", "CACHE", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path))
+    pages, config = report_files([run]), small_config("export.wandb_project=test")
+    with RunFolder(tmp_path / "run").open(config) as folder, Exports(config, folder) as exports:
+        exports.add({"update": 1, "seconds": 1.0, "reward": 0.375})
+        exports.add_pages(pages)
+    (offline,) = (tmp_path / "run" / "logs" / "wandb").glob("offline-run-*")
+    assert sorted(path.read_bytes() for path in offline.rglob("*.html")) == sorted(pages.values())
+    item = Record(history={"item": [{"nested_key": ["reward"], "value_json": json.dumps(0.375)}]}).history.item[0]
+    assert item.SerializeToString() in next(offline.glob("*.wandb")).read_bytes()

@@ -1,0 +1,29 @@
+"""A small real run's folder, made without Ray."""
+
+import gzip
+import json
+
+from cluster.saving import RunState, pack
+from league.evaluation import evaluate
+from league.state import League
+from store.run import RunFolder
+from tests.loop import Loop, small_config
+
+MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'
+
+
+def make_run(path, *overrides):
+    league = ["league.anchors=[random]", "league.eval_games=14", "league.gate_games=7", "league.min_games=7"]
+    settings = ["population.size=2", "env.max_year=1902", "run.save_games=1", f"run.notes={MARKUP}"]
+    config, state = small_config(*league, *settings, *overrides), League()
+    loop = Loop(config)
+    with RunFolder(path).open(config) as run:
+        for update in (1, 2):
+            row = loop.update()
+            run.append_metrics({"update": update, "seconds": 30 * update, "games": 14, **row})
+            saved = json.dumps(loop.results["member-0"][0].saved).encode()
+            run.write_bytes(f"games/{update:08d}-member-0-0.json.gz", gzip.compress(saved))
+        state.nominate(config, 2)
+        run.write_json("evals/00000002.json", evaluate(config, state, lambda name: loop.sampler(name[:8]))[1])
+        run.write_checkpoint(2, *pack(config, RunState(2, members=loop.learner.weights)))
+    return run
