@@ -36,6 +36,7 @@ Resources:
   Registry:
     Type: AWS::ECR::Repository
     Properties:
+      RepositoryName: !Ref AWS::StackName
       EmptyOnDelete: true
       ImageScanningConfiguration: { ScanOnPush: true }
       LifecyclePolicy:

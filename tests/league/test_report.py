@@ -79,8 +79,8 @@ def test_the_openings_of_a_player_that_never_varies():
 
 def test_a_hundred_phases_with_press_replay_in_under_three_megabytes():
     games = []
-    play_match(Engine(max_year=1935, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 1, 0, games.append)
-    game = read_game(games[0], "game")
+    play_match(Engine(max_year=1935, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 3, 0, games.append)
+    game = read_game(max(games, key=lambda one: len(one["phases"])), "game")
     assert len(game.phases) >= 100
     assert len(replay_page(game, "game")) < 3_000_000
 
