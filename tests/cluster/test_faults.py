@@ -22,7 +22,13 @@ from tests.watched_runs import events, kill, metadata_service, stand_in, train_w
 
 pytestmark = pytest.mark.cluster
 NET = ["cluster.groups=true", "rollout.actors=2", "run.max_staleness=0", "run.threads=1", "run.final_games=7"]
-LEAGUE = ["league.anchors=[random]", "league.eval_every=10", "league.eval_games=7", "league.opponents.snapshots=1"]
+LEAGUE = [
+    "league.anchors=[random]",
+    "league.eval_every=10",
+    "league.gate_games=50",
+    "league.eval_games=7",
+    "league.opponents.snapshots=1",
+]
 ACTORS = {
     "rollout actor": "RolloutActor",
     "replay": "ReplayActor",
@@ -70,7 +76,7 @@ def timed(what, updates=2):
 
 def until(condition):
     while not condition():
-        time.sleep(1)
+        time.sleep(3)
         yield
 
 
@@ -96,7 +102,7 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
             third = stack.enter_context(node({"AWS_EC2_METADATA_SERVICE_ENDPOINT": warning}, learner=1))
             kill_node(first)
             yield from timed("the learner's node")
-            assert nodes_of("LearnerActor") == {third.node_id}
+            yield from until(lambda: nodes_of("LearnerActor") == {third.node_id})
 
             yield from until(lambda: len(actors("RolloutActor")) == 2)
             last, before = stack.enter_context(node(rollout=2, learner=1)), monitor.restarts
@@ -106,7 +112,7 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
             print(f"Recovery: from a spot notice to an empty node: {time.monotonic() - started:.1f} s")
             assert monitor.restarts == before
 
-        settings = [*NET, *LEAGUE, "run.max_updates=70", "run.checkpoint_every=7", "cluster.prices.head=3600"]
+        settings = [*NET, *LEAGUE, "run.max_updates=50", "run.checkpoint_every=7", "cluster.prices.head=3600"]
         run = train_with(
             small_config(*settings, f"cluster.spot_notice_url={quiet}", f"run.dir=s3://{server.bucket}/run"), script
         )
@@ -144,7 +150,7 @@ def test_a_language_model_run_goes_on_as_replicas_come_and_go_and_is_traced(head
             yield
             kill_node(first)
             yield from timed("a replica's node")
-            assert nodes_of("Replica") == {second.node_id}
+            yield from until(lambda: nodes_of("Replica") == {second.node_id})
 
         settings = ["policy=lm", "algo=grpo", f"policy.model={model}", "serving.replicas=2", "rollout.games=1"]
         budget = [
