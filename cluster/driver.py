@@ -54,7 +54,7 @@ def train(config: Config) -> Path | S3Path:
         exports = stack.enter_context(Exports(config, run))
         monitor = Monitor(config, run, state, progress, exports.add)
         progress.say(f"Run folder: {run.path}")
-        url = stack.enter_context(serve(config.monitor, monitor.metrics.registry, monitor.routes))
+        url = stack.enter_context(serve(config.monitor, monitor))
         progress.say(f"Metrics: {url}/metrics")
         with connect() as dashboard, plain_input_errors(), start_team(config, state, first_weights, monitor) as team:
             progress.say(f"Ray dashboard: {dashboard}")

@@ -103,8 +103,8 @@ def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) ->
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
         boards[name] = games[f"{key}/boards/{name}"]
-    arrays = {name: games[f"{key}/{name}"] for name in _TABLE_ARRAYS}
+    seeds, started, seat = (games[f"{key}/{name}"] for name in _TABLE_ARRAYS)
     parleys = new_parleys(len(boards))
     for slot, parley in _PARLEYS.validate_python(document["press"]).items():
         parleys[slot] = parley
-    return Table(document["map"], boards, opponent=document["opponent"], parleys=parleys, **arrays)
+    return Table(document["map"], boards, seeds, started, seat, document["opponent"], parleys)

@@ -77,7 +77,7 @@ class League(BaseModel):
         pool = by_rating({one.name: one.rating or 0 for one in self.pool}, config.league.pool_spread)
         weights = {
             SELF: mix.current,
-            **{bot: getattr(mix, bot) for bot in BOTS},
+            **{bot: getattr(mix, bot, 0) for bot in BOTS},
             **{name: mix.population * share for name, share in others.items()},
             **{name: mix.snapshots * share for name, share in pool.items()},
         }

@@ -67,7 +67,8 @@ class Samples:
 
     @classmethod
     def empty(cls, map_name: str) -> Self:
-        return cls(map_name, empty_boards(0), *(np.zeros(0, dtype) for dtype in (TURN, ROW, np.float32, np.int32)))
+        turn, row, log_prob, written = (np.zeros(0, dtype) for dtype in (TURN, ROW, np.float32, np.int32))
+        return cls(map_name, empty_boards(0), turn, row, log_prob, written)
 
     @classmethod
     def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:

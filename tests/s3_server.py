@@ -95,7 +95,9 @@ def _make_bucket(server, process, log):
         try:
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket=server.bucket)
-            client.put_object(Bucket=server.bucket, Key="probe", Body=b"its volumes come up last")
+            for _ in range(3):  # a new server takes one write, and holds the next for some 15 s while it adds volumes
+                client.put_object(Bucket=server.bucket, Key="probe", Body=b"probe")
+                time.sleep(0.5)
             client.delete_object(Bucket=server.bucket, Key="probe")
             return
         except (BotoCoreError, ClientError):

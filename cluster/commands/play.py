@@ -37,5 +37,6 @@ def play(
         from cluster.local import connect
 
         with connect(), on_ray_serve(settings):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own
             while True:
                 signal.pause()

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cluster.monitoring.metrics import Metrics
-from cluster.monitoring.server import Route
 from cluster.progress import Progress
 from cluster.saving import RunState
 from conf.cluster import GROUPS, group_of
@@ -31,30 +30,20 @@ class Monitor:
         self.run_id, self.restarts = str(run.path), state.restarts
         self.metrics, self.say = Metrics(self.run_id), progress.say
         self._config, self._run, self._progress, self._export = config, run, progress, export
-        self._version = state.update
-        self._lacks = "its actors"  # or "", when the run is ready
+        self.version = state.update
+        self.lacks = "its actors"  # or "", when the run is ready
         self._lacking_since: float | None = None
         self._first_fault: float | None = None  # since the last update
-        self._targets: list[dict[str, Any]] = []
+        self.alive: Sequence[Mapping[str, Any]] = ()  # nodes
         if state.league.champion.rating is not None:
             self.metrics.rating.labels("champion").set(state.league.champion.rating)
-
-    @property
-    def routes(self) -> dict[str, Route]:
-        return {
-            "/targets": lambda: (200, self._targets),
-            "/health/live": lambda: (200, {"update": self._version}),
-            "/health/ready": lambda: (
-                (503, {"waiting_for": self._lacks}) if self._lacks else (200, {"update": self._version})
-            ),
-        }
 
     def log(self, event: str, **fields: object) -> None:
         self._log_all(event, [fields])
 
     def _log_all(self, event: str, entries: Iterable[Mapping[str, object]]) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        common = {"time": now, "event": event, "run": self.run_id, "version": self._version}
+        common = {"time": now, "event": event, "run": self.run_id, "version": self.version}
         if lines := "".join(f"{json.dumps(plain({**common, **entry}))}\n" for entry in entries):
             self._run.append_log(LOG, lines.encode())
             if self._config.monitor.print_log and event != "game":
@@ -64,7 +53,7 @@ class Monitor:
         self, row: Mapping[str, Any], results: Mapping[str, Sequence[GameResult]], spent: float, left: float
     ) -> None:
         """`spent` is the share of the budget, and `left` the seconds."""
-        self._version = row["update"]
+        self.version = row["update"]
         self._progress.update(row, spent, left)
         self.metrics.update(row)
         self._export(row)
@@ -112,28 +101,21 @@ class Monitor:
 
     def pipeline(self, rollout_actors: int, has_learner: bool, playing: int, queued: int) -> None:
         self.metrics.rollout_actors.set(rollout_actors)
-        self.metrics.active_games.set(playing * self._config.rollout.games * len(trainees(self._config, self._version)))
+        self.metrics.active_games.set(playing * self._config.rollout.games * len(trainees(self._config, self.version)))
         self.metrics.queue.set(queued)
-        before, self._lacks = (
-            self._lacks,
+        before, self.lacks = (
+            self.lacks,
             "a learner" if not has_learner else "" if rollout_actors else "a rollout actor",
         )
-        if self._lacks != before:
-            self._lacking_since = time.monotonic() if self._lacks else None
+        if self.lacks != before:
+            self._lacking_since = time.monotonic() if self.lacks else None
         elif self._lacking_since and time.monotonic() - self._lacking_since > _QUIET_SECONDS:
-            self.say(f"Still waiting for {self._lacks} to start. `ray status` shows whether it has a node.")
+            self.say(f"Still waiting for {self.lacks} to start. `ray status` shows whether it has a node.")
             self._lacking_since = None
 
     def nodes(self, alive: Sequence[Mapping[str, Any]], dollars: float) -> None:
         """`alive` is as `ray.nodes` gives them."""
-        groups = [group_of(node["Resources"]) for node in alive]
-        self._targets = [
-            {
-                "targets": [f"{node['NodeManagerAddress']}:{node['MetricsExportPort']}"],
-                "labels": {"node": node["NodeID"][:8], "group": group},
-            }
-            for node, group in zip(alive, groups, strict=True)
-        ]
+        self.alive, groups = alive, Counter(group_of(node["Resources"]) for node in alive)
         for group in GROUPS:
-            self.metrics.nodes.labels(group).set(Counter(groups)[group])
+            self.metrics.nodes.labels(group).set(groups[group])
         self.metrics.dollars.set(dollars)

@@ -13,5 +13,3 @@ scrape_configs:
     http_sd_configs:
       - url: http://127.0.0.1:9464/targets
         refresh_interval: 10s
-    metric_relabel_configs:
-      - { source_labels: [__name__], regex: "ray_(node|object_store)_.*", action: keep }

@@ -1,35 +1,50 @@
-"""The driver's HTTP routes: `/metrics`, `/targets`, `/health/live` and `/health/ready`."""
+"""The driver's HTTP routes."""
 
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
-from typing import Any
 
-from prometheus_client import CollectorRegistry, MetricsHandler
+from prometheus_client import MetricsHandler
 
+from cluster.monitoring.monitor import Monitor
+from cluster.monitoring.nodes import node_metrics, targets
 from conf.cluster import MonitorConfig
 from envs.errors import InputError
 
-Route = Callable[[], tuple[int, Any]]  # a status and a JSON document
-
 
 @contextmanager
-def serve(config: MonitorConfig, registry: CollectorRegistry, routes: Mapping[str, Route]) -> Iterator[str]:
+def serve(config: MonitorConfig, monitor: Monitor) -> Iterator[str]:
     """Yields its URL."""
 
     class Handler(MetricsHandler):
-        def do_GET(self) -> None:
-            if (path := self.path.partition("?")[0]) == "/metrics":
-                return super().do_GET()
-            status, document = routes[path]() if path in routes else (404, {"routes": ["/metrics", *routes]})
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(document).encode())
+        registry = monitor.metrics.registry
 
-    Handler.registry = registry
+        def do_GET(self) -> None:
+            match self.path.partition("?")[0].split("/")[1:]:
+                case ["metrics"]:
+                    super().do_GET()
+                case ["nodes", node]:
+                    self._send(*node_metrics(monitor.alive, node), "text/plain; version=0.0.4")
+                case ["targets"]:
+                    self._send_json(200, targets(monitor.alive, self.headers.get("Host", "")))
+                case ["health", "ready"] if monitor.lacks:
+                    self._send_json(503, {"waiting_for": monitor.lacks})
+                case ["health", "live" | "ready"]:
+                    self._send_json(200, {"update": monitor.version})
+                case _:
+                    self._send_json(404, {"routes": ["/metrics", "/targets", "/health/live", "/health/ready"]})
+
+        def _send_json(self, status: int, document: object) -> None:
+            self._send(status, json.dumps(document).encode(), "application/json")
+
+        def _send(self, status: int, body: bytes, kind: str) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(body)
+
     try:
         server = ThreadingHTTPServer((config.host, config.port), Handler)
     except OSError as error:

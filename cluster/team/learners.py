@@ -25,6 +25,8 @@ class Learners:
     ) -> None:
         self._size, self._start, self._threads, self._origin, self._faults = size, start, threads, origin, faults
         self._job: tuple[Any, ...] | None = None  # the arguments of the update under way
+        self._nodes: list[str] = []  # of those that have started
+        self.pending: list[Any] = []
         self._hire()
 
     @property
@@ -86,9 +88,9 @@ class Learners:
 
     def _hire(self) -> None:
         self._actors = [self._start(rank) for rank in range(self._size)]
-        self._nodes: list[str] = []
+        self._nodes = []
         address = self._actors[0].host.remote() if self._size > 1 else None
-        self.pending: list[Any] = [actor.start.remote(address, self._threads, self._origin) for actor in self._actors]
+        self.pending = [actor.start.remote(address, self._threads, self._origin) for actor in self._actors]
 
     def _replace(self, error: BaseException | None) -> None:
         if error:

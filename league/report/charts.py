@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
 from envs.board import Array
@@ -23,7 +24,7 @@ _STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "font.sans-serif": ["Helvetica Neue", "Arial", "DejaVu Sans"],
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b9b3a3",

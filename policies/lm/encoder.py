@@ -71,8 +71,9 @@ class Encoder:
                 known[key] = self._task(turns, turn, briefing)
             return known[key]
 
-        heard = [(*one.earlier, one) for one in turns.briefings] or [(None,)] * len(turns)
-        return [[task(turn, briefing) for briefing in own] for turn, own in enumerate(heard)]
+        if not turns.briefings:
+            return [[task(turn, None)] for turn in range(len(turns))]
+        return [[task(turn, one) for one in (*last.earlier, last)] for turn, last in enumerate(turns.briefings)]
 
     def walk(self, task: Task, turns: Turns, turn: int, orders: Array) -> AnyWalk:
         """The answer that gives a turn's orders. A free one is written in the plainest way, and cut at its limit."""

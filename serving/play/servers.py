@@ -1,5 +1,6 @@
 """The game API on Uvicorn, or as a Ray Serve application."""
 
+import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -64,18 +65,20 @@ def on_ray_serve(settings: Settings) -> Iterator[None]:
     with _listener(settings) as listener, open_app(settings):  # Serve would bury their errors in its logs
         port = listener.getsockname()[1]
     held = ExitStack()
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
 
     def build() -> FastAPI:
         listen_on_loopback_if_local()
         return held.enter_context(open_app(settings, lambda _: None))
 
+    logs = {"log_level": "WARNING", "enable_access_log": False}
     options: Any = {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
-    serve.start(proxy_location="HeadOnly", http_options={"host": settings.host, "port": port})
+    serve.start(proxy_location="HeadOnly", http_options={"host": settings.host, "port": port}, logging_config=logs)
     deployment = serve.deployment(
         serve.ingress(build)(), name="Play", max_ongoing_requests=1024, ray_actor_options=options
     )
     try:
-        serve.run(deployment.bind(), name="detente-play", logging_config={"enable_access_log": False})
+        serve.run(deployment.bind(), name="detente-play", logging_config=logs)
         _announce(settings, port)
         yield
     finally:

@@ -26,7 +26,8 @@ class Bucket:
         self._objects.before_writes(lambda: self._lease.check() if self._lease else None)
 
     def names(self, folder: str = "") -> list[str]:
-        names = set(self._objects.names(folder))
+        # Some servers go on listing a subfolder after its last file has gone, so only files count, except at the top.
+        names = {name.partition("/")[0] for name in self._objects.names(folder, deep=bool(folder))}
         return sorted(name for name in names if name + DRAFT not in names and name != PARTS)
 
     def read(self, name: str) -> bytes | None:
@@ -96,8 +97,7 @@ class Bucket:
 
     def _has(self, folder: str) -> bool:
         parent, _, name = folder.rpartition("/")
-        # Some servers go on listing a folder for a while after its last file has gone.
-        return name in self.names(parent) and bool(self._objects.names(folder, deep=True))
+        return name in self.names(parent)
 
     def _copy_folder(self, source: str, target: str) -> None:
         with self._emptied_and_hidden(target):

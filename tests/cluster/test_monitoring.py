@@ -80,7 +80,7 @@ def test_every_dashboard_query_and_every_alerts_metric_has_data(tmp_path, capfd)
             assert client.get(f"http://127.0.0.1:{ours}/health/{route}").json() == {"update": 1}
         for _ in range(7):
             yield
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 120
         while empty and time.monotonic() < deadline:
             time.sleep(1)
             empty.difference_update([query for query in empty if values(query)])
