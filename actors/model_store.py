@@ -1,10 +1,11 @@
 """The model store: weights flow through it from the learner to rollouts, replicas and the league."""
 
 import asyncio
+from typing import Any
 
 import ray
 
-from policies.base import Weights
+Weights = dict[str, Any]  # as in `policies.base`, whose import of PyTorch would slow a restart by seconds
 
 
 def _was_restarted() -> bool:

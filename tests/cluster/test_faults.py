@@ -1,4 +1,4 @@
-"""Runs on several Ray nodes that lose actors and nodes. With `-s` they print their recovery times."""
+"""Runs on several Ray nodes that lose actors and nodes. With `-n0 -s` they print their recovery times."""
 
 import threading
 import time

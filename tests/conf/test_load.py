@@ -21,6 +21,7 @@ def presets(tmp_path, monkeypatch):
         "algo/ppo": "name: ppo",
         "algo/grpo": "name: grpo",
         "serving/torch": "name: torch",
+        "cluster/local": "{}",
         "reward/default": "{}",
         "reward/sparse": "shaping: 0",
         "pairing/lm_grpo": whole + "rollout: {games: 1}",

@@ -222,10 +222,10 @@ def test_failed_requests_and_broken_downloads_are_tried_again(s3, network, monke
         run.write_bytes("w", b"whole")
     breaks = [ResponseStreamingError(error="reset")]
 
-    def broken(body, *size):
+    def broken(body, amt=None):
         if breaks:
             raise breaks.pop()
-        return read(body, *size)
+        return read(body, amt)
 
     monkeypatch.setattr(StreamingBody, "read", broken)
     assert (run.read_bytes("w"), breaks) == (b"whole", [])
