@@ -104,7 +104,9 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
             yield from timed("the learner's node")
             yield from until(lambda: nodes_of("LearnerActor") == {third.node_id})
 
-            yield from until(lambda: len(actors("RolloutActor")) == 2)
+            yield from until(
+                lambda: [one["Address"]["NodeID"] for one in actors("RolloutActor")] == [second.node_id] * 2
+            )
             last, before = stack.enter_context(node(rollout=2, learner=1)), monitor.restarts
             notice.set()
             started = time.monotonic()
