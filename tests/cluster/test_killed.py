@@ -1,4 +1,4 @@
-"""A synchronous run whose processes are all killed outright. KILLS=30 in the environment tries more moments."""
+"""A synchronous run whose processes are all killed outright. KILLS=20 in the environment tries more moments."""
 
 import os
 import random
