@@ -58,7 +58,7 @@ def train(config: Config) -> Path | S3Path:
         progress.say(f"Metrics: {url}/metrics")
         with connect() as dashboard, plain_input_errors(), start_team(config, state, first_weights, monitor) as team:
             progress.say(f"Ray dashboard: {dashboard}")
-            team.learners.prepare(lambda: warm_start(run, team, shown, progress) if shown else None)
+            team.learners.prepare(lambda: warm_start(run, team, shown, monitor) if shown else None)
             monitor.log("resume" if checkpoint else "start")
             if checkpoint:
                 progress.say(f"Resumed at update {state.update}")
@@ -99,7 +99,8 @@ def _with_model_at_hand(config: Config) -> Config:
         return config
     from policies.lm.hub import model_folder
 
-    require_backend(config.serving)
+    if not config.cluster.groups:  # there, only the replicas' nodes have vLLM
+        require_backend(config.serving)
     folder = model_folder(config.policy)
     if not Path(config.policy.model).expanduser().is_dir():
         return config

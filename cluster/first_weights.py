@@ -2,7 +2,8 @@
 
 import time
 
-from cluster.progress import SECONDS_BETWEEN_LINES, Progress
+from cluster.monitoring.monitor import Monitor
+from cluster.progress import SECONDS_BETWEEN_LINES
 from cluster.team import Team
 from conf.schema import Config
 from envs.bots import BOTS
@@ -34,15 +35,16 @@ def inherited_weights(config: Config) -> Weights | None:
     return weights
 
 
-def warm_start(run: RunFolder, team: Team, demonstrations: Samples, progress: Progress) -> None:
-    progress.say(f"Warm start on {len(demonstrations):,} turns")
+def warm_start(run: RunFolder, team: Team, demonstrations: Samples, monitor: Monitor) -> None:
+    monitor.wait_for("")
+    monitor.say(f"Warm start on {len(demonstrations):,} turns")
     team.learners.call("begin_warm_start", demonstrations)
     started = said = time.monotonic()
     losses = []
     while step := team.learners.call("warm_start_step"):
         losses.append(step["loss"])
         if step["done"] == 1 or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
-            progress.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
+            monitor.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
             said = time.monotonic()
     report = {"turns": len(demonstrations), "seconds": time.monotonic() - started, "losses": losses}
     run.write_json("evals/warm-start.json", report)

@@ -11,6 +11,7 @@ from cluster.monitoring.monitor import Monitor
 from cluster.pipeline import Pipeline, Results
 from cluster.saving import RunState, pack
 from cluster.team import Team
+from cluster.team.faults import LOST
 from conf.league import RESPONSE
 from conf.schema import Config
 from store.run import RunFolder
@@ -21,7 +22,7 @@ class Training:
         self._config, self._run, self._team, self._monitor = config, run, team, monitor
         self._pipeline = Pipeline(config, team, monitor, state.tables)
         self._seconds = state.seconds
-        self._saved = state.update
+        self._saved = self._recorded = state.update
         team.stock.publish(state.snapshots)
         team.publish()
         team.league.evaluate()
@@ -31,16 +32,16 @@ class Training:
         team, started = self._team, time.monotonic() - self._seconds
         while not (reason := self._reason_to_stop()) and not interrupted():
             team.nodes.heed_notices(self._save_if_new, self._monitor.spot_notice)
-            self._monitor.nodes(team.nodes.alive, team.nodes.dollars)
             try:
                 team.faults.check()
                 update = self._pipeline.step(self._share_spent(reproducible=self._config.run.max_staleness == 0))
-            except FaultError:
-                self._save_if_new()
+                if update:
+                    self._record(*update, seconds=time.monotonic() - started)
+                    self._between_updates()
+            except (FaultError, *LOST):
+                if self._recorded == self._pipeline.version:  # or a resume would leave a gap in the metrics
+                    self._save_if_new()
                 raise
-            if update:
-                self._record(*update, seconds=time.monotonic() - started)
-                self._between_updates()
         self._save_if_new()
         return reason
 
@@ -61,6 +62,7 @@ class Training:
         row |= {f"{count}_per_second": row[count] / (seconds - before) for count in ("decisions", "tokens")}
         row |= {"dollars": self._team.nodes.dollars, "restarts": self._monitor.restarts}
         self._run.append_metrics(row)
+        self._recorded = update
         for member, games in results.items():
             for number, saved in enumerate(game.saved for game in games if game.saved):
                 data = json.dumps({"agent": member, "update": update, **saved}).encode()

@@ -45,7 +45,6 @@ def start_replicas(
 
     They end with `stop_replicas`, or when the store does.
     """
-    require_backend(serving)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     logs = {"log_level": "WARNING", "enable_access_log": False}
     serve.start(proxy_location="Disabled", logging_config=logs)
@@ -72,6 +71,11 @@ def start_replicas(
     return handle
 
 
+def running_replicas(name: str) -> int:
+    application = serve.status().applications.get(name)
+    return sum(one.replica_states.get("RUNNING", 0) for one in application.deployments.values()) if application else 0
+
+
 def stop_replicas(name: str) -> None:
     """Returns once they have ended. Stopping them twice is harmless."""
     if name in serve.status().applications:
@@ -91,6 +95,7 @@ class Replica:
         listen_on_loopback_if_local()
         self._mistake: InputError | None = None
         try:
+            require_backend(serving)
             self._backend: Any = (
                 VllmBackend(policy, serving, threads, gpu_share)
                 if serving.name == "vllm"

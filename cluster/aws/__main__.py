@@ -95,6 +95,7 @@ def _config_file(name: str) -> Path:
 
 def _write_config(name: str, *, cloudwatch: bool = False, template: Path = launch.TEMPLATE) -> None:
     config = launch.cluster_config(stack.outputs(name), cloudwatch=cloudwatch, template=template)
+    launch.keep_offered(config, stack.instance_types())
     _config_file(name).parent.mkdir(parents=True, exist_ok=True)
     _config_file(name).write_text(json.dumps(config, indent=1))
 

@@ -19,6 +19,7 @@ docker:
   run_options:
     - --ulimit nofile=65536:65536
     - --env AWS_DEFAULT_REGION=${Region} --env RAY_AUTH_MODE=token --env RAY_USAGE_STATS_ENABLED=0
+    - --env RAY_JOB_STOP_WAIT_TIME_S=120 # for the last checkpoint of a job that is stopped
     - --volume /tmp/ray:/tmp/ray # where the CloudWatch agent finds the logs
 
 # Actors ask for the detente_ resources, and the autoscaler starts a type that has them. It turns to a group's other

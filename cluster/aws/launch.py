@@ -2,12 +2,14 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from string import Template
 from typing import Any
 
 import yaml
+
+from envs.errors import InputError
 
 TEMPLATE = Path(__file__).with_name("cluster.yaml")
 MONITORING = Path(__file__).parents[1] / "monitoring"
@@ -26,6 +28,18 @@ def cluster_config(
     if cloudwatch:
         config["initialization_commands"] += _cloudwatch_commands(outputs["LogGroup"])
     return config
+
+
+def keep_offered(config: dict[str, Any], offered: Collection[str]) -> None:
+    """Ray refuses a config that names a type which the region lacks, even as one of several."""
+    kinds = config["available_node_types"]
+    for name in [name for name, kind in kinds.items() if kind["node_config"]["InstanceType"] not in offered]:
+        lacking = kinds.pop(name)
+        if not any(kind["resources"].keys() == lacking["resources"].keys() for kind in kinds.values()):
+            raise InputError(
+                f"This region has no {lacking['node_config']['InstanceType']}, nor any other type for {name}. "
+                "Choose another region, or other types in the cluster's config."
+            )
 
 
 def monitoring_command() -> str:

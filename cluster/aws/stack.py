@@ -57,6 +57,13 @@ def outputs(name: str) -> dict[str, str]:
     return found | {"Stack": name, "Region": region, "Registry": found["Repository"].partition("/")[0]}
 
 
+def instance_types() -> set[str]:
+    """Those that the region offers."""
+    with _explained():
+        pages = boto3.client("ec2").get_paginator("describe_instance_type_offerings").paginate()
+        return {offer["InstanceType"] for page in pages for offer in page["InstanceTypeOfferings"]}
+
+
 def _describe(name: str) -> dict | None:
     try:
         return boto3.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]

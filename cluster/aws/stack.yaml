@@ -118,7 +118,7 @@ Resources:
               - Effect: Allow
                 Action: "ec2:RunInstances"
                 Resource:
-                  - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}::image/${Image}"
+                  - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}::image/*" # a running cluster may have an older one
                   - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:security-group/${SecurityGroup.GroupId}"
                   - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:key-pair/*"
                   - !Sub "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:network-interface/*"

@@ -20,7 +20,7 @@ from store.documents import plain
 from store.run import RunFolder
 
 LOG = "driver.jsonl"
-_QUIET_SECONDS = 30  # before the terminal is told that the run lacks an actor
+_QUIET_SECONDS = 120  # between two reminders that the run lacks an actor
 
 
 class Monitor:
@@ -31,8 +31,9 @@ class Monitor:
         self.metrics, self.say = Metrics(self.run_id), progress.say
         self._config, self._run, self._progress, self._export = config, run, progress, export
         self.version = state.update
-        self.lacks = "its actors"  # or "", when the run is ready
-        self._lacking_since: float | None = None
+        self._awaited = "its actors"
+        self.has_replica: Callable[[], bool] = lambda: True
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
         self._first_fault: float | None = None  # since the last update
         self.alive: Sequence[Mapping[str, Any]] = ()  # nodes
         if state.league.champion.rating is not None:
@@ -103,19 +104,24 @@ class Monitor:
         self.metrics.rollout_actors.set(rollout_actors)
         self.metrics.active_games.set(playing * self._config.rollout.games * len(trainees(self._config, self.version)))
         self.metrics.queue.set(queued)
-        before, self.lacks = (
-            self.lacks,
-            "a learner" if not has_learner else "" if rollout_actors else "a rollout actor",
-        )
-        if self.lacks != before:
-            self._lacking_since = time.monotonic() if self.lacks else None
-        elif self._lacking_since and time.monotonic() - self._lacking_since > _QUIET_SECONDS:
-            self.say(f"Still waiting for {self.lacks} to start. `ray status` shows whether it has a node.")
-            self._lacking_since = None
+        self.wait_for("a learner" if not has_learner else "" if rollout_actors else "a rollout actor")
+
+    def wait_for(self, what: str) -> None:
+        self._awaited = what
+
+    @property
+    def lacks(self) -> str:
+        """Empty when the run is ready."""
+        return self._awaited or ("" if self.has_replica() else "a replica")
 
     def nodes(self, alive: Sequence[Mapping[str, Any]], dollars: float) -> None:
-        """`alive` is as `ray.nodes` gives them."""
+        """Called every few seconds by a thread, whatever the driver is waiting for. `alive` is from `ray.nodes`."""
         self.alive, groups = alive, Counter(group_of(node["Resources"]) for node in alive)
         for group in GROUPS:
             self.metrics.nodes.labels(group).set(groups[group])
         self.metrics.dollars.set(dollars)
+        if (lacks := self.lacks) and time.monotonic() < self._quiet_until:
+            return
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+        if lacks:
+            self.say(f"Still waiting for {lacks} to start. `ray status` shows whether there is a node for each.")

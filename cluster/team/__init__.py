@@ -60,7 +60,7 @@ def start_team(config: Config, state: RunState, first_weights: Weights | None, m
         def kept(part: Any) -> Any:
             return stack.enter_context(closing(part))
 
-        nodes = kept(Nodes(config.cluster, state.dollars))
+        nodes = kept(Nodes(config.cluster, state.dollars, monitor.nodes))
         source = WeightsSource(config.policy, None, secrets.token_hex(4))
         stock = kept(Stock(source, placement.options(config, "head"), faults))
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
@@ -69,11 +69,12 @@ def start_team(config: Config, state: RunState, first_weights: Weights | None, m
         )
         source = stock.source
         if config.policy.name == "lm":
-            from serving.replicas import start_replicas, stop_replicas
+            from serving.replicas import running_replicas, start_replicas, stop_replicas
 
             name, options = f"detente-{source.launch}", placement.options(config, "replica")
             handle = start_replicas(config.policy, config.serving, source.store, name, threads, options)
             stack.callback(stop_replicas, name)
+            monitor.has_replica = lambda: running_replicas(name) > 0
             source = replace(source, replicas=handle)
         rollouts = kept(
             Rollouts(config.rollout.actors, starter(RolloutActor, "rollout", config, source, trace), faults)

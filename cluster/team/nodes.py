@@ -21,11 +21,13 @@ _NOTICE_SECONDS = 120  # that EC2 gives
 class Nodes:
     """A thread surveys them, so that neither the bill nor a notice waits for the driver."""
 
-    def __init__(self, config: ClusterConfig, dollars: float) -> None:
+    def __init__(
+        self, config: ClusterConfig, dollars: float, report: Callable[[list[dict[str, Any]], float], None]
+    ) -> None:
         self.dollars = dollars  # over all of the run's starts
         self.alive: list[dict[str, Any]] = []  # as `ray.nodes` gives them
         self.draining: set[str] = set()
-        self._config = config
+        self._config, self._report = config, report
         self._watchers: dict[str, tuple[Any, Any]] = {}  # by node: its actor, and the reference to its notice
         self._notices: dict[str, str] = {}  # by node: when it will be taken
         self._over = threading.Event()
@@ -55,6 +57,7 @@ class Nodes:
             before, billed = billed, time.monotonic()
             hourly = sum(getattr(self._config.prices, group_of(node["Resources"])) for node in self.alive)
             self.dollars += hourly * (billed - before) / 3600
+            self._report(self.alive, self.dollars)
             if self._config.spot_notice_url:
                 self._watch(self._config.spot_notice_url)
             if self._over.wait(_SURVEY_SECONDS):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envs.board import WINTER, Record, is_movement, is_retreats, location_of
 from envs.maps import GameMap
 from envs.notation import parse_order
-from envs.orders import BUILD, DISBAND, NO_ORDER, RETREAT, kind_of, piece_of
+from envs.orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_support, kind_of, piece_of, target_of
 from envs.positions import order_givers
 from envs.press.messages import GLOBAL, Message
 from envs.press.sentences import ALLIANCE, ORDER_KINDS, PEACE, Kind, Sentence, sentences
@@ -45,6 +45,13 @@ class Commitments:
 
 def province_of_order(game_map: GameMap, order: int) -> int:
     return int(game_map.tables["province"][location_of(piece_of(order))])
+
+
+def units_named(game_map: GameMap, order: int) -> list[int]:
+    """Their provinces. Under fog, even the verdict on a promise would tell that they are there."""
+    helps = is_support(kind_of(order)) or kind_of(order) == CONVOY
+    pieces = [piece_of(order), target_of(order)] if helps else [piece_of(order)]
+    return [int(game_map.tables["province"][location_of(piece)]) for piece in pieces]
 
 
 def read_commitments(

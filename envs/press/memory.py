@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from envs.board import Array
 from envs.maps import GameMap
-from envs.press.commitments import province_of_order
+from envs.press.commitments import units_named
 from envs.press.messages import GLOBAL, Speech
 from envs.press.review import Review
 
@@ -101,7 +101,7 @@ def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, st
         yield from ((deed.power, event) for deed in deeds if deed.other == power and not hidden[deed.province])
     for (message, _, order), kept in review.promises:
         is_heard = message.sender != power and message.recipient in (power, GLOBAL)
-        if is_heard and not hidden[province_of_order(review.deeds.map, order)]:
+        if is_heard and not hidden[units_named(review.deeds.map, order)].any():
             yield message.sender, "kept a promise" if kept else "broke a promise"
     for agreement, breaches in review.agreements.items():
         if power in (agreement.one, agreement.other) and all(hidden[deed.province] for deed in breaches):

@@ -8,7 +8,7 @@ from envs.board import NOBODY, WINTER, is_retreats
 from envs.notation import RESULT_FLAGS, order_text
 from envs.orders import DISBAND, DISBANDED, IN_DOUBT, NO_ORDER, kind_of, make_order
 from envs.positions import order_givers
-from envs.press.commitments import province_of_order
+from envs.press.commitments import units_named
 from envs.press.deeds import Deeds
 from envs.press.messages import Message, Truth
 from envs.press.review import Review
@@ -71,7 +71,7 @@ def frame(phase: SavedPhase, review: Review | None, unseen: Collection[int] = ()
     if review:
         game_map = review.deeds.map
         for (message, kind, order), kept in review.promises:
-            if province_of_order(game_map, order) not in unseen:
+            if not any(place in unseen for place in units_named(game_map, order)):
                 text = str(Sentence(kind, order_text(game_map, order)))
                 promises.setdefault(message, {})[text] = Promise(text=text, kept=kept)
     return Frame(

@@ -23,7 +23,13 @@ def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
     def chart(title: str, caption: str, columns: str | Columns) -> Chart:
         return Chart(title, caption, charts.curves(series(runs, columns)))
 
-    has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
+    def for_each(shown: Sequence[Run], title: str, caption: str, columns: Columns) -> list[Chart]:
+        """A chart with many curves would be illegible with several runs in it."""
+        return [
+            Chart(f"{title} {_label(runs, run, '')}", caption, charts.curves(series([run], columns))) for run in shown
+        ]
+
+    talking = [run for run in runs if run.manifest["config"]["env"]["press_rounds"]]
     has_tokens = any(run.last.get("tokens") for run in runs)
     found = {
         "Learning": [
@@ -33,11 +39,11 @@ def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
             chart("Entropy", "Nats per choice", "entropy"),
             chart("KL from the sampler", "Nats per choice", "kl"),
             chart("Value loss", "Mean over the update's steps", "value_loss"),
-            *([chart("Reward levels", "Before their weights", _levels)] if has_press else []),
+            *for_each(talking, "Reward levels", "Before their weights", _levels),
         ],
         "Strength": [
             Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(runs))),
-            chart("Outcome by opponent", "In training, whose opponents change", _by_opponent),
+            *for_each(runs, "Outcome by opponent", "In training, whose opponents change", _by_opponent),
         ],
         "Population": [
             chart("Population entropy", "PE and its upper bound PD, in nats per choice", _population),

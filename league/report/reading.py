@@ -18,7 +18,7 @@ from league.portrait import PORTRAIT, portrait, portrayed
 from league.state import Snapshot
 from policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from store.documents import Document
-from store.errors import DamageError
+from store.errors import DamageError, StoreError
 from store.run import GAMES, MANIFEST, RunFolder
 
 MOST_REPLAYS = 12  # of each run
@@ -62,7 +62,11 @@ def read_run(folder: RunFolder, name: str) -> Run:
     numbered = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
     evaluations = [_read(folder, f"evals/{file}") for file in numbered if int(file[:8]) <= update]
     stored = _read(folder, PORTRAIT)
-    drawn = stored if stored and stored["update"] == update else _portrait(folder, manifest)
+    try:
+        drawn = stored if stored and stored["update"] == update else _portrait(folder, manifest)
+    except (InputError, StoreError) as error:
+        logger.warning("The report leaves out the openings and puzzles. %s", error)
+        drawn = None
     final = _read(folder, "evals/final.json")
     return Run(name, folder, manifest, rows, list(filter(None, evaluations)), folder.champion(), final, drawn)
 

@@ -24,6 +24,7 @@ class Game(BaseModel, frozen=True):
     press_rounds: int
     max_year: int
     seed: int
+    seeded: bool  # by its creator
     creator: str  # a power
     seats: dict[str, str]  # by power: an agent's name, or HUMAN
     tokens: dict[str, str]  # by power: the SHA-256 of its token, once the seat is taken

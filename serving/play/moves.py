@@ -31,6 +31,7 @@ def start(request: NewGame, game_id: str, seed: int, roster: Roster) -> Game:
         id=game_id,
         **request.model_dump(include={"map", "fog", "press_rounds", "max_year"}),
         seed=seed if request.seed is None else request.seed,
+        seeded=request.seed is not None,
         creator=creator,
         seats={power: chosen.get(power) or request.opponent or roster.checked(None) for power in powers},
         tokens={},

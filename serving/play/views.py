@@ -30,6 +30,8 @@ class Summary(BaseModel, use_attribute_docstrings=True):
     fog: bool
     press_rounds: int
     max_year: int
+    seeded: bool
+    """Its creator chose the seed, and so could foresee the agents' orders."""
     seats: dict[str, str]
     """By power: an agent's name, or `human`."""
     open_seats: list[str]
@@ -62,7 +64,7 @@ class View(Summary):
 
 def summary(game: Game) -> Summary:
     return Summary(
-        **game.model_dump(include={"id", "map", "fog", "press_rounds", "max_year", "seats", "winner"}),
+        **game.model_dump(include={"id", "map", "fog", "press_rounds", "max_year", "seeded", "seats", "winner"}),
         open_seats=[power for power in game.humans if power not in game.tokens],
         phase=game.phase,
         finished=game.is_over,

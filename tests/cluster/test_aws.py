@@ -23,10 +23,12 @@ from typer.testing import CliRunner
 
 from cluster.aws import __main__ as commands
 from cluster.aws import job, launch, stack
+from cluster.driver import train
 from cluster.team import placement
 from conf.errors import ConfigError
 from conf.load import load_config
 from envs.errors import InputError
+from tests.tiny_model import build_tiny_model
 
 ROOT = Path(__file__).parents[2]
 TEMPLATE = cfn_yaml.load(str(stack.TEMPLATE))
@@ -159,6 +161,28 @@ def test_rays_own_parser_takes_every_command(outputs, monkeypatch):
     assert "date" not in str(ran).replace("update", "")
     written = yaml.safe_load(Path(ran[0][1]["cluster_config_file"]).read_text())
     assert json.loads(shlex.split(written["initialization_commands"][-2])[1])["logs"]
+
+
+def test_types_that_the_region_lacks_are_left_out(outputs):
+    config = launch.cluster_config(outputs)
+    launch.keep_offered(config, {"m6i.xlarge", "c6i.2xlarge", "g5.2xlarge"})
+    assert list(config["available_node_types"]) == ["head", "rollout-c6i", "replica-g5", "learner-g5"]
+    with pytest.raises(InputError, match=r"no g5\.2xlarge"):
+        launch.keep_offered(config, {"m6i.xlarge", "c6i.2xlarge"})
+
+
+def test_the_head_needs_no_vllm(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1")
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    settings = [
+        "experiment=lm_gpu",
+        f"policy.model={build_tiny_model(tmp_path / 'model')}",
+        f"run.dir={tmp_path / 'run'}",
+    ]
+    with pytest.raises(InputError, match="needs vLLM"):
+        train(load_config(settings))
+    with pytest.raises(InputError, match="is a dashboard"):  # so it got as far as Ray
+        train(load_config([*settings, "cluster.groups=true"]))
 
 
 def test_a_job_carries_the_code_and_its_overrides_as_they_were_typed(tmp_path):

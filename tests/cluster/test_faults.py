@@ -144,6 +144,7 @@ def test_a_language_model_run_goes_on_as_replicas_come_and_go_and_is_traced(head
     with stand_in(collect) as collector, node(rollout=1, learner=1), node(replica=1) as first, ExitStack() as stack:
 
         def script(monitor):
+            assert monitor.lacks == ""
             kill_actor("Replica")
             yield from timed("the only replica")
             second = stack.enter_context(node(replica=1))

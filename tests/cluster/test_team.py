@@ -1,13 +1,19 @@
 """The parts of a team that need no cluster."""
 
+import httpx
 import pytest
 
 from actors.spot import interruption_notice
 from cluster.errors import FaultError
+from cluster.monitoring.monitor import Monitor
+from cluster.monitoring.server import serve
+from cluster.progress import Progress
+from cluster.saving import RunState
 from cluster.team import placement
 from cluster.team.faults import Faults
 from conf.load import load_config
 from envs.errors import InputError
+from store.run import RunFolder
 from tests.watched_runs import metadata_service, stand_in
 
 
@@ -40,6 +46,25 @@ def test_a_run_that_could_never_be_placed_is_refused(monkeypatch):
         placement.check_cluster(load_config(["cluster.groups=true"]))
     with pytest.raises(InputError, match="a whole GPU"):
         placement.check_cluster(load_config(["cluster.learners=2"]))
+
+
+def test_a_run_that_lacks_an_actor_is_not_ready_and_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("cluster.monitoring.monitor._QUIET_SECONDS", 0)
+    config = load_config([])
+    monitor = Monitor(config, RunFolder(tmp_path), RunState(), Progress(), print)
+    with serve(config.monitor, monitor) as url, httpx.Client(base_url=url, trust_env=False) as client:
+
+        def ready():
+            monitor.nodes([], 0)
+            reply = client.get("/health/ready")
+            return reply.status_code, reply.json().get("waiting_for"), capsys.readouterr().out.partition(" to ")[0]
+
+        assert ready() == (503, "its actors", "Still waiting for its actors")
+        monitor.pipeline(rollout_actors=1, has_learner=True, playing=0, queued=0)
+        assert ready() == (200, None, "")
+        monitor.has_replica = lambda: False
+        assert ready() == (503, "a replica", "Still waiting for a replica")
+        assert [client.get(path).status_code for path in ("/health/live", "/nodes/none", "/")] == [200, 404, 404]
 
 
 def test_faults_count_for_each_actor_and_an_update_forgives_them():

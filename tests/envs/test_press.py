@@ -170,6 +170,15 @@ def test_under_fog_a_power_learns_nothing_of_orders_out_of_sight():
     assert memories[0] == memories[1] == Memory.first(game.engine.map)
 
 
+def test_under_fog_a_promise_of_support_does_not_tell_whether_a_hidden_unit_is_there():
+    memories = []
+    for place in ("MUN", "SIL"):
+        game = Game({"FRANCE": ["A BUR"], "ENGLAND": ["A PIC"], "GERMANY": [f"A {place}"]}, WEST_CENTRES, fog=True)
+        game.say("FRANCE", "ENGLAND", "I will order A BUR S A MUN.").play()
+        memories.append(game.memory("ENGLAND"))
+    assert memories[0] == memories[1]
+
+
 def test_a_fork_has_a_memory_of_its_own():
     game = Game().say("FRANCE", "ITALY", "Hi", goals="Take Munich", relationships=(("germany", "Enemy"),))
     forks = Phase(game.engine, game.boards[[0, 0]], game.parleys[[0, 0]])

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import numpy as np
 import pyarrow.parquet
@@ -56,6 +57,12 @@ def test_runs_of_one_name_are_told_apart_and_an_empty_or_damaged_one_still_repor
     assert caplog.text.count("leaves") == 4
     with pytest.raises(InputError, match="not a run"):
         report_files([RunFolder(tmp_path / "nothing")])
+
+
+def test_a_run_that_was_copied_without_its_weights_still_reports(run, tmp_path, caplog):
+    shutil.copytree(run.path, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
+    assert b"By opponent" in report_files([RunFolder(tmp_path / "copy")])["report.html"]
+    assert "leaves out the openings" in caplog.text
 
 
 def test_a_running_mean_is_weighted_and_shortens_at_the_ends():

@@ -164,11 +164,16 @@ def test_the_negotiator_answers_a_human(client):
 def test_under_fog_a_view_does_not_depend_on_what_is_hidden(client):
     views = []
     for order in ("A CON - BUL", "A CON H"):
-        france = Seat.create(client, fog=True, opponent="first", seats={"TURKEY": "human"}, seed=0)
-        france.invite("TURKEY").order(order)
+        france = Seat.create(client, fog=True, press_rounds=1, opponent="first", seats={"TURKEY": "human"}, seed=0)
+        turkey = france.invite("TURKEY")
+        turkey.order(order)
+        france.order()
+        turkey.order("A BUL - CON" if "BUL" in order else "A CON H")
+        france.say(("ITALY", "I will order A PAR S BUL."), ("ITALY", "I will order A PAR S CON."))
         views.append([france.order("A PAR - BUR") | {"id": ""}, france.get("hint?agent=pretrained")])
     assert views[0] == views[1]
     assert "BUL" in views[0][0]["position"]["hidden"]
+    assert views[0][0]["seeded"]
     assert client.get(f"{france.path}/saved", headers=france.headers).status_code == 409
 
 
