@@ -5,5 +5,5 @@ FROM python:3.11-slim-bookworm
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN --mount=type=bind,target=/src,rw cd /src && bash docker/install.sh cpu && rm -rf /var/lib/apt/lists/*
 
-WORKDIR /work
+WORKDIR /data
 CMD ["detente", "--help"]

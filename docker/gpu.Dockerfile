@@ -6,5 +6,5 @@ FROM python:3.11-slim-bookworm
 RUN --mount=type=bind,target=/src,rw cd /src && bash docker/install.sh gpu && rm -rf /var/lib/apt/lists/*
 
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility VLLM_NO_USAGE_STATS=1
-WORKDIR /work
+WORKDIR /data
 CMD ["detente", "--help"]

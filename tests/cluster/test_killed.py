@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -43,8 +44,10 @@ def start(folder, program=("-m", "cluster.cli")):
 
 def kill_all(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    (keeper,) = (one.cmdline() for one in family[0].children() if "cluster.keeper" in one.cmdline())
     kill(family)
     process.wait()
+    shutil.rmtree(keeper[4], ignore_errors=True)  # Ray's folder, which the keeper would have deleted
 
 
 def test_it_resumes_to_the_same_metrics_and_weights(tmp_path):
