@@ -12,6 +12,7 @@ from envs.chance import game_seeds
 from envs.engine.batch import Engine
 from envs.errors import InputError
 from envs.positions import COMPLETED, phase_moment, state_board
+from envs.saved.files import game_files
 from envs.saved.games import SavedPhase, read_games
 from envs.submission import read_turn
 from envs.turns import Player, Turns
@@ -20,7 +21,6 @@ from policies.base import Decisions
 from rollout.samples import Samples
 
 _STREAM = 2  # of games, apart from training's and evaluation's
-_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
 
 
 def demonstrations(config: Config) -> Samples | None:
@@ -68,18 +68,9 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
         yield Samples.join(parts)
 
 
-def _files(name: str) -> list[Path]:
-    path = Path(name).expanduser()
-    if not path.is_dir():
-        return [path]
-    if files := sorted(one for one in path.rglob("[!.]*") if one.name.lower().endswith(_SUFFIXES) and one.is_file()):
-        return files
-    raise InputError(f"The folder {name} in warm_start.games has no file that ends in {', '.join(_SUFFIXES)}.")
-
-
 def _phases(engine: Engine, names: Sequence[str]) -> Iterator[tuple[Path, SavedPhase]]:
     """Those with orders, on the engine's map and within its years."""
-    for file in itertools.chain.from_iterable(map(_files, names)):
+    for file in itertools.chain.from_iterable(game_files(Path(name).expanduser()) for name in names):
         for game in read_games(file):
             for phase in game.phases if game.map is engine.map else ():
                 is_played = phase.orders and phase.name != COMPLETED

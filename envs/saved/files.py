@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ MAX_DOCUMENT_CHARACTERS = 256 << 20
 MAX_DOCUMENT_ITEMS = 10_000_000  # commas and opening brackets: each becomes an object in memory
 MAX_DEPTH = 64
 
+_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl") for packed in ("", ".gz"))
 _BLOCK = 1 << 20
 _LONGEST_TOKEN = 16  # a syntax error this near the end of a block may be no more than the block's end
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -31,6 +33,16 @@ def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error("detente-cp1252", _as_windows_text)
+
+
+def game_files(path: Path) -> list[Path]:
+    """A file itself, or the JSON files in and below a folder, apart from hidden ones."""
+    if not os.path.isdir(path):
+        return [path]
+    shown = (one for one in path.rglob("*") if not any(part.startswith(".") for part in one.relative_to(path).parts))
+    if files := sorted(one for one in shown if one.name.lower().endswith(_SUFFIXES) and not one.is_dir()):
+        return files
+    raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}.")
 
 
 @contextlib.contextmanager

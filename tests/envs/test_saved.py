@@ -353,9 +353,20 @@ def test_the_exit_status(tmp_path):
     assert command(true)[:2] == (0, {"games": 1, "phases": 5, "mismatches": [], "unreadable": []})
     mismatch = {"file": str(false), "game": 1, "phase": "S1902M", "what": "centres only in the record: ITALY TUN"}
     assert command(false, true)[:2] == (1, {"games": 2, "phases": 10, "mismatches": [mismatch], "unreadable": []})
-    status, report, errors = command(tmp_path / "absent.json", tmp_path, false)
+    (tmp_path / "empty").mkdir()
+    status, report, errors = command(tmp_path / "absent.json", tmp_path / "empty", false)
     assert (status, report["mismatches"], len(report["unreadable"])) == (2, [mismatch], 2)
     assert "absent.json: it cannot be opened" in errors
+    assert "empty has no file that ends in .json" in errors
+
+
+def test_a_folder_stands_for_the_games_in_and_below_it(tmp_path):
+    text = json.dumps(story()).encode()
+    (tmp_path / "more.json").mkdir()
+    files = {"a.json": text, "more.json/B.JSONL.GZ": gzip.compress(text), "._a.json": b"\0", "README.md": b"Games"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    assert command(tmp_path)[:2] == (0, {"games": 2, "phases": 10, "mismatches": [], "unreadable": []})
 
 
 @pytest.mark.skipif(not (SHARED / "games").exists(), reason=f"{SHARED} is missing")
