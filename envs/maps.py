@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, empty_boards, is_fleet, make_piece
+from envs.engine.wide import BLOCK
 from envs.errors import unknown
+from envs.orders import MOVE, make_order
 
 MAP_NAMES = ("standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern")
 
@@ -23,7 +25,7 @@ FAR = 99  # the distance to a place that cannot be reached
 _ROUTES = np.dtype(
     [
         ("first", np.int32, (MAX_LOCATIONS, MAX_LOCATIONS + 1)),  # a pair (a, b) has routes first[a, b]:first[a, b + 1]
-        ("seas", np.int64, MAX_ROUTES),
+        ("seas", np.int64, MAX_ROUTES + BLOCK),  # read a block at a time
         ("other_end", np.int16, MAX_ROUTES),
     ],
     align=True,
@@ -44,6 +46,7 @@ TABLES = np.dtype(
         ("can_stand", FLAG, MAX_PIECES),
         ("move_count", np.uint8, MAX_PIECES),
         ("moves", np.uint8, (MAX_PIECES, MAX_NEIGHBOURS)),  # the locations a piece can move to
+        ("move_orders", np.int32, (MAX_PIECES, MAX_NEIGHBOURS)),  # the orders to go to each
         ("can_move", FLAG, (MAX_PIECES, MAX_LOCATIONS)),
         ("reach_count", np.uint8, MAX_PIECES),
         ("reach", np.uint8, (MAX_PIECES, MAX_NEIGHBOURS)),  # the provinces it can move to or support in
@@ -122,6 +125,7 @@ def _fill_moves(tables: Record, source: Any, index: dict[str, int]) -> None:
             reach = np.unique(tables["province"][moves])
             tables["move_count"][piece], tables["reach_count"][piece] = len(moves), len(reach)
             tables["moves"][piece, : len(moves)], tables["reach"][piece, : len(reach)] = moves, reach
+            tables["move_orders"][piece, : len(moves)] = [make_order(MOVE, piece, 0, end) for end in moves]
             tables["can_move"][piece, moves] = tables["can_reach"][piece, reach] = True
     for province in range(tables["provinces"]):
         pieces = np.repeat(tables["province"] == province, 2)

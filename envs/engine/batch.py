@@ -8,7 +8,7 @@ from envs.board import BOARD, LAST_YEAR, Array
 from envs.engine.fog import hide
 from envs.engine.legal import list_options
 from envs.engine.phases import play_phase
-from envs.engine.rows import list_rows, place_orders, turn_seeds
+from envs.engine.rows import list_rows, list_turns, place_orders, turn_seeds
 from envs.errors import InputError
 from envs.maps import GameMap, load_map
 from envs.turns import Player, Turns
@@ -39,13 +39,8 @@ class Engine:
         shape = (len(boards), len(self.map.powers))
         if boards.dtype != BOARD or (seats is not None and seats.shape != shape):
             raise InputError(f"turns takes boards from reset and seats of shape {shape}.")
-        seat = np.arange(shape[0] * shape[1]) if seats is None else np.flatnonzero(seats)
-        game = seat // shape[1]
-        power = seat - game * shape[1]
-        quota, first_row, province = list_rows(self.map.tables, boards, game, power)
-        acts = first_row[1:] > first_row[:-1]
-        game, power = game[acts], power[acts]
-        rows = quota[acts], np.append(first_row[:-1][acts], first_row[-1]), province
+        seats = np.ones(shape, bool) if seats is None else np.ascontiguousarray(seats, bool)
+        game, power, *rows = list_turns(self.map.tables, boards, seats)
         return game, self._turns(*self.views(boards, game, power), power, *rows)
 
     def views(self, boards: Array, game: Array, power: Array) -> tuple[Array, Array]:

@@ -8,13 +8,13 @@ import numpy as np
 
 from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, is_fleet
 from envs.compiled import inlined
-from envs.engine.rules import count_of, list_occupied, manned_seas, province_of, unsigned, usable_seas
+from envs.engine.rules import list_occupied, manned_seas, province_of, unsigned, usable_seas
+from envs.engine.wide import count_of
 from envs.maps import MAX_ROUTES_PER_PAIR
 from envs.orders import (
     CONVOY,
     HOLD,
     MOVE,
-    MOVE_VIA,
     NO_ORDER,
     SUPPORT_HOLD,
     SUPPORT_MOVE,
@@ -29,8 +29,9 @@ from envs.orders import (
 
 BATTLE = np.dtype(
     [
-        *[(count, np.int64) for count in ("unit_count", "mover_count", "supporter_count", "convoyed_count")],
-        *[(units, np.uint8, MAX_LOCATIONS) for units in ("occupied", "units", "movers", "supporters", "convoyed")],
+        *[(f"{role}_count", np.int64) for role in ("unit", "mover", "supporter", "convoyer", "convoyed")],
+        *[(units, np.uint8, MAX_LOCATIONS) for units in ("units", "movers", "supporters", "convoyers", "convoyed")],
+        ("occupied", np.uint8, MAX_LOCATIONS),
         ("next_slot", np.int64, MAX_POWERS),
         ("kind", np.int8, MAX_LOCATIONS),  # NO_ORDER in an empty province
         ("illegal", FLAG, MAX_LOCATIONS),
@@ -64,29 +65,26 @@ def _can_sail(tables: Record, piece: int, end: int, manned: int) -> bool:
 
 @inlined
 def is_legal(tables: Record, board: Record, province: int, order: int, manned: int) -> bool:
-    kind, piece, end = kind_of(order), piece_of(order), destination_of(order)
-    if piece != board.piece[province] or end >= tables.locations:
-        return False
+    kind, piece, target, end = kind_of(order), piece_of(order), target_of(order), destination_of(order)
     names_unit, names_place = is_support(kind) | (kind == CONVOY), (kind != HOLD) & (kind != SUPPORT_HOLD)
-    if order != make_order(kind, piece, target_of(order) * names_unit, end * names_place):
+    if (piece != board.piece[province]) | (end >= tables.locations) | (target >= 2 * tables.locations):
+        return False
+    if order != make_order(kind, piece, target * names_unit, end * names_place):
         return False  # stray bits, which would later be used as an index
+    start, goal = province_of(tables, target), tables.province[end]
+    has_target = (start != province) & (board.owner[start] != NOBODY) & (board.piece[start] == target)
+    # Most orders need no convoy. Those are told apart without a branch on their kind.
+    backs_move = (kind == SUPPORT_MOVE) & has_target & tables.can_reach[piece, goal]
+    backs_hold = (kind == SUPPORT_HOLD) & has_target & tables.can_reach[piece, start]
+    steps = (kind == MOVE) & tables.can_move[piece, end]
+    if (kind == HOLD) | steps | backs_hold | (backs_move & tables.can_reach[target, goal]):
+        return True
     if is_move(kind):
-        return (kind == MOVE and tables.can_move[piece, end]) or _can_sail(tables, piece, end, manned)
-    if not names_unit:
-        return kind == HOLD
-    target = target_of(order)
-    if target >= 2 * tables.locations:
+        return _can_sail(tables, piece, end, manned)
+    if backs_move:
+        return _can_sail(tables, target, goal, manned)
+    if kind != CONVOY or not has_target:
         return False
-    start = province_of(tables, target)
-    if start == province or board.owner[start] == NOBODY or board.piece[start] != target:
-        return False
-    if kind == SUPPORT_HOLD:
-        return tables.can_reach[piece, start]
-    if kind == SUPPORT_MOVE:
-        end = tables.province[end]
-        return tables.can_reach[piece, end] and (
-            tables.can_reach[target, end] or _can_sail(tables, target, end, manned)
-        )
     on_route = usable_seas(tables, start, end, manned) & tables.sea[province] != 0
     return on_route and is_fleet(piece) != 0 and not is_fleet(target)
 
@@ -98,6 +96,7 @@ def _line_up(tables: Record, board: Record, battle: Record) -> None:
         battle.kind[province] = NO_ORDER
         battle.result[province] = battle.support[province] = battle.disloyal_support[province] = 0
         battle.force[province] = battle.hold[province] = battle.route_count[province] = battle.seas[province] = 0
+        battle.disloyal[province] = battle.has_landed[province] = False
         battle.first_attacker[province] = NOBODY
     battle.unit_count = 0
     for power in range(tables.powers):
@@ -114,35 +113,31 @@ def _line_up(tables: Record, board: Record, battle: Record) -> None:
 def enter_orders(tables: Record, board: Record, orders: Array, battle: Record) -> None:
     """Start a battle. A unit with no order, or an illegal one, holds."""
     _line_up(tables, board, battle)
-    battle.mover_count = battle.supporter_count = battle.convoyed_count = 0
-    manned = manned_seas(tables, board)
+    manned, movers, supporters, convoyers = manned_seas(tables, board), 0, 0, 0
     for slot in range(battle.unit_count):
         unit = battle.units[slot]
-        order = orders[unit]
-        legal = is_legal(tables, board, unit, order, manned)
-        battle.illegal[unit] = order != NO_ORDER and not legal
-        battle.disloyal[unit] = battle.has_landed[unit] = False
-        kind = kind_of(order) if legal else HOLD
-        battle.kind[unit] = kind
-        if kind == HOLD:
-            continue
-        target = province_of(tables, target_of(order))
+        legal = is_legal(tables, board, unit, orders[unit], manned)
+        order = orders[unit] if legal else HOLD
+        kind, target = kind_of(order), province_of(tables, target_of(order))
         location = target if kind == SUPPORT_HOLD else destination_of(order)
-        aim = tables.province[location]
+        aim = tables.province[unsigned(location)]
+        earlier = battle.first_attacker[aim]
+        battle.kind[unit], battle.illegal[unit] = kind, (orders[unit] != NO_ORDER) & (not legal)
         battle.target[unit], battle.aim[unit], battle.aim_location[unit] = target, aim, location
-        if kind == MOVE or kind == MOVE_VIA:
-            battle.movers[battle.mover_count] = unit
-            battle.mover_count += 1
-            battle.next_attacker[unit], battle.first_attacker[aim] = battle.first_attacker[aim], unit
-        elif kind != CONVOY:
-            battle.supporters[battle.supporter_count] = unit
-            battle.supporter_count += 1
+        battle.next_attacker[unit], battle.first_attacker[aim] = earlier, unit if is_move(kind) else earlier
+        battle.movers[unsigned(movers)] = battle.supporters[unsigned(supporters)] = unit
+        battle.convoyers[unsigned(convoyers)] = unit
+        movers += is_move(kind)
+        supporters += is_support(kind)
+        convoyers += kind == CONVOY
+    battle.mover_count, battle.supporter_count = movers, supporters
+    battle.convoyer_count, battle.convoyed_count = convoyers, 0
 
 
 @inlined
 def is_advancing(battle: Record, unit: int) -> bool:
     """Whether the unit is ordered to move and nothing has stopped it yet."""
-    return is_move(battle.kind[unit]) and battle.result[unit] == 0
+    return is_move(battle.kind[unit]) & (battle.result[unit] == 0)
 
 
 @inlined
@@ -152,9 +147,8 @@ def by_sea(battle: Record, unit: int) -> bool:
 
 @inlined
 def weigh_forces(battle: Record) -> None:
-    for slot in range(battle.unit_count):
-        unit = battle.units[slot]
-        strength, advancing = 1 + battle.support[unit], is_advancing(battle, unit)
+    for unit in range(MAX_LOCATIONS):
+        strength, advancing = (battle.kind[unit] != NO_ORDER) + battle.support[unit], is_advancing(battle, unit)
         battle.force[unit] = strength if advancing else 0
         battle.hold[unit] = 0 if advancing else strength
 

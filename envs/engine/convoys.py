@@ -1,6 +1,6 @@
 """Which armies go by sea, and which convoys are disrupted. In a paradox the convoy fails, as in the package."""
 
-from envs.board import NOBODY, Record, is_fleet, location_of
+from envs.board import NOBODY, Record, location_of
 from envs.compiled import inlined
 from envs.engine.battle import contest, weigh_forces
 from envs.engine.supports import cut_support
@@ -67,17 +67,16 @@ def _embark(tables: Record, board: Record, battle: Record, army: int) -> None:
 
 @inlined
 def plan_convoys(tables: Record, board: Record, battle: Record) -> None:
-    for slot in range(battle.unit_count):
-        fleet = battle.units[slot]
-        if battle.kind[fleet] == CONVOY and _carries(battle, fleet):
+    for slot in range(battle.convoyer_count):
+        fleet = battle.convoyers[slot]
+        if _carries(battle, fleet):
             battle.seas[battle.target[fleet]] |= tables.sea[fleet]
     for slot in range(battle.mover_count):
-        if not is_fleet(board.piece[battle.movers[slot]]):
-            _embark(tables, board, battle, battle.movers[slot])
-    for slot in range(battle.unit_count):
-        fleet = battle.units[slot]
-        if battle.kind[fleet] != CONVOY:
-            continue
+        unit = battle.movers[slot]
+        if (battle.kind[unit] == MOVE_VIA) | (battle.seas[unit] != 0) | (not _is_overland(tables, board, battle, unit)):
+            _embark(tables, board, battle, unit)
+    for slot in range(battle.convoyer_count):
+        fleet = battle.convoyers[slot]
         if not _carries(battle, fleet):
             battle.result[fleet] = VOID
         elif not battle.seas[battle.target[fleet]] & tables.sea[fleet]:

@@ -14,13 +14,13 @@ from envs.board import (
 )
 from envs.compiled import inlined, kernel
 from envs.engine.rules import list_occupied, manned_seas, may_retreat, unsigned
-from envs.maps import MAX_NEIGHBOURS
+from envs.engine.wide import BLOCK, WIDTH, copy_orders, lowest_bit, subsets
+from envs.maps import MAX_NEIGHBOURS, MAX_ROUTES
 from envs.orders import (
     BUILD,
     CONVOY,
     DISBAND,
     HOLD,
-    MOVE,
     MOVE_VIA,
     RETREAT,
     SUPPORT_HOLD,
@@ -31,22 +31,22 @@ from envs.orders import (
 )
 
 _MAX_CROSSINGS = 8192  # above the number of pairs of coastal provinces on any map
+_MAX_PLAIN = MAX_NEIGHBOURS + WIDTH
 _MAX_ARRIVALS = MAX_LOCATIONS + MAX_NEIGHBOURS
 _MAX_OPTIONS = _MAX_CROSSINGS + MAX_NEIGHBOURS * _MAX_ARRIVALS  # of one unit
 _USUAL_OPTIONS = 96  # of one turn
-_ALL_SEAS = -1
-_STRIDE = 8  # copying this many supports, needed or not, is faster than a loop whose length varies
 
 # What could happen on one board. Orders here lack the piece that gives them.
 _SURVEY = np.dtype(
     [
         ("occupied", np.uint8, MAX_LOCATIONS),
         ("plain_count", np.uint8, MAX_LOCATIONS),
-        ("plain", np.int32, (MAX_LOCATIONS, MAX_NEIGHBOURS + 1)),  # by province: supports to hold it or step into it
+        ("plain", np.int32, (MAX_LOCATIONS, _MAX_PLAIN)),  # by province: supports to hold it or step into it
         ("own_plain", np.uint8, (MAX_LOCATIONS, MAX_NEIGHBOURS)),  # by unit and step: which of those is for that unit
         ("arrival_count", np.uint8, MAX_LOCATIONS),
         ("arrival", np.int32, (MAX_LOCATIONS, _MAX_ARRIVALS)),  # by province: supports by sea, or to a named coast
         ("barred", np.int64, (MAX_LOCATIONS, _MAX_ARRIVALS)),  # the seas that a supported convoy cannot do without
+        ("open_routes", np.uint16, MAX_ROUTES),  # of the army in hand
         ("crossing_count", np.int32),
         ("first_crossing", np.uint32, MAX_LOCATIONS),  # by the army's province
         ("last_crossing", np.uint32, MAX_LOCATIONS),
@@ -59,30 +59,39 @@ _SURVEY = np.dtype(
 
 
 @inlined
-def _add_arrival(survey: Record, province: int, support: int, barred: int) -> None:
-    count = survey.arrival_count[province]
-    survey.arrival[province, count] = support
-    survey.barred[province, count] = barred
-    survey.arrival_count[province] = count + 1
+def _set_arrival(survey: Record, province: int, slot: int, support: int, barred: int) -> None:
+    survey.arrival[province, slot] = support
+    survey.barred[province, slot] = barred
+
+
+@inlined
+def _list_open_routes(routes: Record, survey: Record, start: int, manned: int) -> int:
+    """Fill `open_routes` with the army's routes that have a fleet in every sea, and count them."""
+    count, last = 0, routes.first[start, MAX_LOCATIONS]
+    for block in range(routes.first[start, 0], last, BLOCK):
+        found = subsets(routes.seas, block, manned) & ~(-2 << min(last - block, BLOCK) - 1)
+        while found:
+            survey.open_routes[unsigned(count)] = block + lowest_bit(found)
+            found &= found - 1
+            count += 1
+    return count
 
 
 @inlined
 def _survey_landings(tables: Record, survey: Record, start: int, manned: int) -> int:
     """Note where the army could be supported by sea. Returns the seas of those routes."""
-    routes, army = tables.inbound, make_piece(start, 0)
-    used, previous = 0, NOBODY
-    for route in range(unsigned(routes.first[start, 0]), unsigned(routes.first[start, MAX_LOCATIONS])):
-        seas = routes.seas[route]
-        if seas & ~manned:
-            continue
+    routes, army = tables.inbound, unsigned(make_piece(start, 0))
+    used, barred, previous = 0, 0, NOBODY
+    for index in range(_list_open_routes(routes, survey, start, manned)):
+        route = survey.open_routes[index]
+        seas, end = routes.seas[route], unsigned(routes.other_end[route])
         used |= seas
-        end = routes.other_end[route]
-        if tables.can_move[army, end]:
-            continue
-        if end != previous:
-            _add_arrival(survey, end, make_order(SUPPORT_MOVE, 0, army, end), _ALL_SEAS)
-            previous = end
-        survey.barred[end, survey.arrival_count[end] - 1] &= seas
+        only_by_sea = tables.can_move[army, end] == 0
+        barred = barred & seas if end == previous else seas
+        slot = unsigned(survey.arrival_count[end] - (only_by_sea & (end == previous)))
+        _set_arrival(survey, end, slot, make_order(SUPPORT_MOVE, 0, army, end), barred)
+        survey.arrival_count[end] = slot + only_by_sea
+        previous = end
     return used
 
 
@@ -91,19 +100,16 @@ def _survey_crossings(tables: Record, survey: Record, start: int, manned: int) -
     """Note where the army could be convoyed, and by whom."""
     landing_seas = _survey_landings(tables, survey, start, manned)
     routes = tables.outbound
-    count, previous = survey.crossing_count, NOBODY
-    for route in range(unsigned(routes.first[start, 0]), unsigned(routes.first[start, MAX_LOCATIONS])):
-        seas = routes.seas[route]
-        if seas & ~manned:
-            continue
+    count, seas, previous = survey.crossing_count, 0, NOBODY
+    for index in range(_list_open_routes(routes, survey, start, manned)):
+        route = survey.open_routes[index]
         end = routes.other_end[route]
-        if end != previous:
-            survey.crossing_army[count] = make_piece(start, 0)
-            survey.crossing_end[count] = end
-            survey.crossing_seas[count] = 0
-            count += 1
-            previous = end
-        survey.crossing_seas[count - 1] |= seas & landing_seas
+        count += end != previous
+        seas = seas * (end == previous) | routes.seas[route] & landing_seas
+        slot = unsigned(count - 1)
+        survey.crossing_army[slot], survey.crossing_end[slot] = make_piece(start, 0), end
+        survey.crossing_seas[slot] = seas
+        previous = end
     survey.crossing_count = count
 
 
@@ -131,7 +137,9 @@ def _survey_board(tables: Record, board: Record, survey: Record) -> None:
         step = int(tables.move_count[piece]) - 1
         while step >= 0 and tables.moves[piece, step] >= tables.provinces:  # a support may also name the coast
             coast = tables.moves[piece, step]
-            _add_arrival(survey, tables.province[coast], make_order(SUPPORT_MOVE, 0, piece, coast), 0)
+            end = tables.province[coast]
+            _set_arrival(survey, end, survey.arrival_count[end], make_order(SUPPORT_MOVE, 0, piece, coast), 0)
+            survey.arrival_count[end] += 1
             step -= 1
         survey.first_crossing[province] = survey.crossing_count
         if (tables.shore[province] & manned != 0) & (is_fleet(piece) == 0):
@@ -140,18 +148,32 @@ def _survey_board(tables: Record, board: Record, survey: Record) -> None:
 
 
 @inlined
+def _copy_all(orders: Array, length: int, options: Array, count: int, bits: int) -> None:
+    """It copies up to WIDTH too many, which later options overwrite."""
+    start = 0
+    while True:
+        copy_orders(orders, start, options, count + start, bits)
+        start += WIDTH
+        if start >= length:
+            return
+
+
+@inlined
 def _list_supports(tables: Record, survey: Record, province: int, piece: int, options: Array, count: int) -> int:
     sea, by_this_piece = tables.sea[province], make_order(0, piece, 0, 0)
+    takes_any = (sea == 0) & (tables.moves[piece, tables.move_count[piece] - 1] < tables.provinces)  # of the arrivals
     for step in range(tables.reach_count[piece]):
         place = tables.reach[piece, step]
-        for slot in range(_STRIDE):
-            options[unsigned(count + slot)] = survey.plain[place, slot] | by_this_piece
-        for slot in range(_STRIDE, survey.plain_count[place]):
-            options[unsigned(count + slot)] = survey.plain[place, slot] | by_this_piece
-        last = count + survey.plain_count[place] - 1
-        options[unsigned(count + survey.own_plain[province, step])] = options[unsigned(last)]  # none supports itself
-        count = last
-        for arrival in range(survey.arrival_count[place]):
+        plain, arrivals, own = survey.plain_count[place], survey.arrival_count[place], survey.own_plain[province, step]
+        last = survey.plain[place, unsigned(plain - 1)]
+        _copy_all(survey.plain[place], plain, options, count, by_this_piece)
+        options[unsigned(count + own)] = last | by_this_piece  # none supports itself
+        count += plain - 1
+        if takes_any:
+            _copy_all(survey.arrival[place], arrivals, options, count, by_this_piece)
+            count += arrivals
+            continue
+        for arrival in range(arrivals):
             support = survey.arrival[place, arrival]
             options[unsigned(count)] = support | by_this_piece
             count += (target_of(support) != piece) & (survey.barred[place, arrival] & sea == 0)
@@ -163,8 +185,7 @@ def _list_movement(tables: Record, board: Record, survey: Record, province: int,
     piece = unsigned(board.piece[province])
     options[unsigned(count)] = make_order(HOLD, piece, 0, 0)
     count += 1
-    for step in range(MAX_NEIGHBOURS):
-        options[unsigned(count + step)] = make_order(MOVE, piece, 0, tables.moves[piece, step])
+    _copy_all(tables.move_orders[piece], tables.move_count[piece], options, count, 0)
     count += tables.move_count[piece]
     for crossing in range(survey.first_crossing[province], survey.last_crossing[province]):
         options[unsigned(count)] = make_order(MOVE_VIA, piece, 0, survey.crossing_end[crossing])

@@ -20,7 +20,8 @@ from envs.board import (
 from envs.compiled import inlined, kernel
 from envs.engine.battle import BATTLE
 from envs.engine.movement import resolve_movement
-from envs.engine.rules import can_build_in, count_of, may_retreat, province_of, surplus_centres
+from envs.engine.rules import can_build_in, may_retreat, province_of, surplus_centres, unsigned
+from envs.engine.wide import count_of
 from envs.orders import (
     BOUNCED,
     BUILD,
@@ -89,9 +90,10 @@ def _first_to_go(tables: Record, board: Record, power: int) -> int:
 
 
 @inlined
-def _adjust(tables: Record, board: Record, power: int, orders: Array, results: Array) -> None:
+def _adjust(tables: Record, board: Record, power: int, orders: Array, battle: Record, results: Array) -> None:
     surplus = surplus_centres(tables, board, power)
-    for province in range(tables.provinces if surplus else 0):
+    for slot in range(battle.unit_count if surplus else 0):
+        province = battle.units[slot]
         order = orders[province]
         piece = piece_of(order)
         kind = kind_of(order) if order == make_order(kind_of(order), piece, 0, 0) else NO_ORDER
@@ -108,15 +110,19 @@ def _adjust(tables: Record, board: Record, power: int, orders: Array, results: A
 
 
 @inlined
-def _resolve_adjustments(tables: Record, board: Record, orders: Array, results: Array) -> None:
+def _resolve_adjustments(tables: Record, board: Record, orders: Array, battle: Record, results: Array) -> None:
+    changes = 0
     for province in range(tables.provinces):
         kind = kind_of(orders[province])
-        results[province] = 0 if kind == NO_ORDER or kind == HOLD or kind == WAIVE else ILLEGAL
+        is_change = (kind != NO_ORDER) & (kind != HOLD) & (kind != WAIVE)
+        results[province], battle.units[unsigned(changes)] = ILLEGAL * is_change, province
+        changes += is_change
+    battle.unit_count = changes
     # Builds go first, so that nobody builds where a unit is only now disbanded.
     for building in (True, False):
         for power in range(tables.powers):
             if (surplus_centres(tables, board, power) > 0) == building:
-                _adjust(tables, board, power, orders, results)
+                _adjust(tables, board, power, orders, battle, results)
 
 
 @inlined
@@ -126,11 +132,11 @@ def _capture_centres(tables: Record, board: Record, battle: Record) -> None:
     for power in range(tables.powers):
         before[power] = count_of(board.centre, power)
     unclaimed = count_of(board.centre, NOBODY) == MAX_LOCATIONS
-    for province in range(tables.provinces):
-        if tables.is_centre[province] and board.owner[province] != NOBODY:
-            board.centre[province] = board.owner[province]
-        elif unclaimed:  # a set position without centres starts from the home centres
-            board.centre[province] = tables.home[province]
+    for province in range(tables.provinces if unclaimed else 0):  # a set position starts from the home centres
+        board.centre[province] = tables.home[province]
+    for province in range(MAX_LOCATIONS):
+        owner, earlier = board.owner[province], board.centre[province]
+        board.centre[province] = owner if tables.is_centre[province] & (owner != NOBODY) else earlier
     for power in range(tables.powers):
         centres = count_of(board.centre, power)
         if centres >= tables.centres_to_win and centres > before[power]:
@@ -179,7 +185,7 @@ def play_phase(tables: Record, boards: Array, orders: Array, max_year: int, resu
         if is_movement(board.phase):
             resolve_movement(tables, board, orders[game], battle, results[game])
         elif board.phase == WINTER:
-            _resolve_adjustments(tables, board, orders[game], results[game])
+            _resolve_adjustments(tables, board, orders[game], battle, results[game])
         else:
             _resolve_retreats(tables, board, orders[game], battle, results[game])
         _advance(tables, board, battle, max_year)

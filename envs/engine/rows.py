@@ -46,6 +46,24 @@ def list_rows(tables: Record, views: Array, view: Array, power: Array) -> tuple[
 
 
 @kernel
+def list_turns(tables: Record, boards: Array, seats: Array) -> tuple[Array, Array, Array, Array, Array]:
+    """The game and power of each of [games, powers] `seats` that has an order to give, and then their rows."""
+    game, power, count = np.empty(seats.size, np.int64), np.empty(seats.size, np.int64), 0
+    for board in range(len(boards)):
+        for seat in range(tables.powers):
+            game[unsigned(count)], power[unsigned(count)] = board, seat
+            count += seats[board, seat]
+    quota, first_row, province = list_rows(tables, boards, game[:count], power[:count])
+    count = 0
+    for turn in range(len(quota)):
+        kept, acts = unsigned(count), first_row[turn + 1] > first_row[turn]
+        game[kept], power[kept], quota[kept], first_row[kept] = game[turn], power[turn], quota[turn], first_row[turn]
+        count += acts
+    first_row[count] = len(province)
+    return game[:count], power[:count], quota[:count], first_row[: count + 1], province
+
+
+@kernel
 def turn_seeds(views: Array, view: Array, power: Array) -> Array:
     seeds = np.empty(len(view), np.uint64)
     for turn in range(len(view)):

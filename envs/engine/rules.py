@@ -2,23 +2,15 @@
 
 import numpy as np
 
-from envs.board import MAX_LOCATIONS, NOBODY, Array, Ints, Record, is_fleet, location_of
+from envs.board import NOBODY, Array, Ints, Record, is_fleet, location_of
 from envs.compiled import inlined
+from envs.engine.wide import count_of
 
 
 @inlined
 def unsigned(index: int) -> Ints:
     """An index for a hot loop. Numba tests a signed one, each time, in case it counts from the end."""
     return np.uint32(index)
-
-
-@inlined
-def count_of(owners: Array, power: int) -> int:
-    """How often a power appears in a field of a board. Bytes, and a fixed length, let it take 32 places at a time."""
-    count = np.uint8(0)
-    for province in range(MAX_LOCATIONS):
-        count = np.uint8(count + (owners[province] == np.int8(power)))
-    return np.int64(count)  # type: ignore[return-value]
 
 
 @inlined

@@ -10,10 +10,11 @@ from envs.orders import CONVOY, CUT, MOVE, NO_CONVOY, SUPPORT_HOLD, VOID, is_mov
 def _matches(tables: Record, board: Record, battle: Record, supporter: int) -> bool:
     """Whether the supported unit was ordered to do what the support says."""
     target = battle.target[supporter]
-    if battle.kind[supporter] == SUPPORT_HOLD:
-        return not is_move(battle.kind[target])
-    if not is_move(battle.kind[target]) or battle.aim[target] != battle.aim[supporter]:
+    to_hold, moves = battle.kind[supporter] == SUPPORT_HOLD, is_move(battle.kind[target])
+    if (to_hold == moves) | (moves & (battle.aim[target] != battle.aim[supporter])):
         return False
+    if to_hold:
+        return True
     # The package holds an army to the coast that its support names, but not a fleet.
     names_coast = battle.aim_location[supporter] >= tables.provinces and is_fleet(board.piece[target]) != 0
     if names_coast and not is_fleet(board.piece[supporter]):
