@@ -22,6 +22,7 @@ from policies.lm.attention import TREE_ATTENTION, tree_mask
 from policies.lm.encoder import Encoder
 from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT
 from policies.lm.hub import dtype_name, first_line, loading
+from policies.lm.linear import streamline
 from policies.lm.packing import ROOT, TokenTree
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
@@ -55,6 +56,8 @@ class LanguageModel:
         self.shapes |= {VALUE_WEIGHT: (1, self.width), VALUE_BIAS: (1,)}
         for layer in self._layers.values():
             layer.cast_input_dtype_enabled = False  # or each would keep a float32 copy of its input
+            if self.device.type == "cpu" and self._dtype == torch.float32:
+                streamline(layer)
         self._plugged: Adapter | None = self._idle
         self.use(None)
         self._check_exactness(base)
