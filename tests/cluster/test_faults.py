@@ -186,7 +186,11 @@ def test_two_learners_give_one_learners_updates_and_survive_the_loss_of_either(h
         one = train(small_config(*settings, f"run.dir={tmp_path / 'one'}"))
         two = train_with(small_config(*settings, "cluster.learners=2", f"run.dir={tmp_path / 'two'}"), script)
     (_, ours), (_, theirs) = load_weights(str(one)), load_weights(str(two))
-    assert all(np.allclose(ours[name], theirs[name], atol=2e-5) for name in ours)
+    # The first bias is added to every order's logit. Its gradient is only rounding, which Adam magnifies.
+    for weights in (ours, theirs):
+        weights["order_head.bias"] = weights["order_head.bias"][1:]
+    for name in ours:
+        np.testing.assert_allclose(theirs[name], ours[name], atol=2e-5, err_msg=name)
     for key in ("policy_loss", "value_loss", "grad_norm", "entropy", "reward"):
         assert [row[key] for row in untimed(two)] == pytest.approx([row[key] for row in untimed(one)], abs=1e-5)
 
