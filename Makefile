@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 setup: $(READY)
 
 # The marker is written last, so an install that was cut short is finished next time.
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt $(wildcard aliases/*.*)
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || { \
 		$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Détente needs Python 3.11 or later: set PYTHON.")' \
 		&& $(PYTHON) -m venv --clear .venv; }
@@ -28,8 +28,10 @@ test: setup
 check: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# These two tools take a package's name from its folder.
+	@mkdir -p .lint && ln -sfn .. .lint/detente
+	cd .lint && $(abspath $(BIN))/mypy --config-file ../pyproject.toml
+	cd .lint && $(abspath $(BIN))/lint-imports --config ../pyproject.toml
 
 test-browser: setup
 	$(BIN)/pytest -m browser $(value ARGS)
@@ -52,6 +54,6 @@ bench: setup
 	$(BIN)/detente bench scale $(value ARGS)
 
 cluster-local: setup
-	@$(BIN)/python -m cluster.local
+	@$(BIN)/python -m detente.cli.local_cluster
 
 include cluster/aws/targets.mk

@@ -4,16 +4,16 @@ from typing import Any
 
 import ray
 
-from actors.process import tune_process
-from actors.samplers import Samplers, WeightsSource
-from conf.schema import Config
-from envs.bots import BOTS
-from league.evaluation import evaluate, evaluation_engine
-from league.matches import MatchResult, play_match
-from league.portrait import portrait
-from league.state import Conclusion, League
-from policies.agents import DEFAULT_TEMPERATURE
-from rollout.table import GameResult
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..league.evaluation import evaluate, evaluation_engine
+from ..league.matches import MatchResult, play_match
+from ..league.portrait import portrait
+from ..league.state import Conclusion, League
+from ..policies.agents import DEFAULT_TEMPERATURE
+from ..rollout.table import GameResult
+from .process import tune_process
+from .samplers import Samplers, WeightsSource
 
 EVALUATION_THREAD = "evaluation"
 

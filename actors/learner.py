@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import psutil
 import ray
 
-from actors.process import tune_process
-from conf.schema import Config
-from envs.board import Array
-from learner.peers import ALONE, join_meeting, open_meeting
-from learner.update import Learner
-from policies.base import Weights
-from rollout.replay import Batch
-from rollout.samples import Samples
-from serving.tracing import Trace, span
+from ..conf.schema import Config
+from ..envs.board import Array
+from ..learner.peers import ALONE, join_meeting, open_meeting
+from ..learner.update import Learner
+from ..policies.base import Weights
+from ..rollout.replay import Batch
+from ..rollout.samples import Samples
+from ..serving.tracing import Trace, span
+from .process import tune_process
 
 
 class LearnerState(NamedTuple):

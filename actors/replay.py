@@ -1,6 +1,6 @@
 """The replay actor."""
 
-from rollout.replay import Batch, Replay
+from ..rollout.replay import Batch, Replay
 
 
 class ReplayActor(Replay):

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import ray
 
-from actors.process import tune_process
-from actors.samplers import Samplers, WeightsSource
-from conf.schema import Config
-from rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
-from rollout.table import GameResult, Table
-from serving.calls import Call, take_calls
-from serving.tracing import Trace, span
+from ..conf.schema import Config
+from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
+from ..rollout.table import GameResult, Table
+from ..serving.calls import Call, take_calls
+from ..serving.tracing import Trace, span
+from .process import tune_process
+from .samplers import Samplers, WeightsSource
 
 
 class Played(NamedTuple):

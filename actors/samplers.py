@@ -6,8 +6,8 @@ from typing import Any
 
 import ray
 
-from policies.base import Sampler
-from policies.kinds import PolicyConfig, at_temperature, make_sampler
+from ..policies.base import Sampler
+from ..policies.kinds import PolicyConfig, at_temperature, make_sampler
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,6 @@ class Samplers:
         policy = self._source.policy
         if policy.name == "net":
             return make_sampler(policy, ray.get(self._source.store.fetch.remote(weights_id)), self._temperature)
-        from serving.client import ServedSampler  # Serve is slow to import, and the net does without it
+        from ..serving.client import ServedSampler  # Serve is slow to import, and the net does without it
 
         return ServedSampler(self._source.replicas, at_temperature(policy, self._temperature), weights_id)

@@ -1,4 +1,4 @@
-"""Holds the compiled engine to the `diplomacy` package on generated phases: `python -m benchmarks.differential`.
+"""Holds the compiled engine to the `diplomacy` package on generated phases: `python -m detente.benchmarks.differential`.
 
 It compares legal orders, result flags and next positions, and exits with status 1 on any difference.
 """
@@ -12,13 +12,13 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from benchmarks.referee import Referee, checksum
-from envs.board import BOARD, WINTER, Array, is_movement, is_retreats
-from envs.engine.batch import Engine
-from envs.notation import order_text, orders_text
-from envs.orders import HOLD, ILLEGAL, kind_of
-from envs.positions import board_state
-from envs.submission import submit
+from ..envs.board import BOARD, WINTER, Array, is_movement, is_retreats
+from ..envs.engine.batch import Engine
+from ..envs.notation import order_text, orders_text
+from ..envs.orders import HOLD, ILLEGAL, kind_of
+from ..envs.positions import board_state
+from ..envs.submission import submit
+from .referee import Referee, checksum
 
 CHUNK = 2000  # phases
 # The maps of successive chunks. Large maps cost the package more, and `pure` has few rules to test.

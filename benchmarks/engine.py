@@ -10,13 +10,13 @@ from typing import Any
 import diplomacy
 import numpy as np
 
-from benchmarks.hardware import hardware, usable_cores
-from envs.board import Array
-from envs.bots import BOTS
-from envs.chance import game_seeds
-from envs.engine.batch import Engine
-from envs.observations import observe
-from envs.turns import Player, Turns
+from ..envs.board import Array
+from ..envs.bots import BOTS
+from ..envs.chance import game_seeds
+from ..envs.engine.batch import Engine
+from ..envs.observations import observe
+from ..envs.turns import Player, Turns
+from .hardware import hardware, usable_cores
 
 BATCH = 512  # games in play at once, on each thread
 ROUNDS = 3  # the two sides take turns, so that a change in the machine's speed reaches both

@@ -18,22 +18,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from actors.process import tune_process
-from benchmarks.hardware import usable_cores
-from conf.language_model import LmConfig
-from conf.schema import Config
-from envs.bots import BOTS
-from envs.chance import derive, game_seeds
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.turns import Turns
-from learner.update import Learner
-from policies.base import best_device
-from policies.lm.encoder import Encoder
-from policies.lm.hub import dtype_name
-from policies.lm.policy import LmPolicy
-from policies.lm.sampler import LocalSampler
-from rollout.samples import Samples
+from ..actors.process import tune_process
+from ..conf.language_model import LmConfig
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..envs.chance import derive, game_seeds
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
+from ..envs.turns import Turns
+from ..learner.update import Learner
+from ..policies.base import best_device
+from ..policies.lm.encoder import Encoder
+from ..policies.lm.hub import dtype_name
+from ..policies.lm.policy import LmPolicy
+from ..policies.lm.sampler import LocalSampler
+from ..rollout.samples import Samples
+from .hardware import usable_cores
 
 GROUP_SIZE, YEAR, LEARNING_RATE = 8, 1905, 1e-5
 
@@ -123,7 +123,7 @@ def _in_fresh_process(*arguments: Any) -> dict[str, float]:
 def run(model: str | None, groups: int, steps: int) -> dict[str, Any]:
     if importlib.util.find_spec("trl") is None:
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
-    from benchmarks.grpo_peer import train_with_trl
+    from .grpo_peer import train_with_trl
 
     device, policy = best_device(), LmConfig(model=model) if model else LmConfig()
     if device.type == "cuda":  # room for about as many groups in a pass as TRL takes

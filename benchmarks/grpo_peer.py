@@ -11,11 +11,11 @@ import torch
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, TrainerCallback
 
-from benchmarks.grpo import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
-from policies.base import best_device
-from policies.lm.encoder import Encoder
-from policies.lm.hub import dtype_name
-from policies.lm.trie import Tokens
+from ..policies.base import best_device
+from ..policies.lm.encoder import Encoder
+from ..policies.lm.hub import dtype_name
+from ..policies.lm.trie import Tokens
+from .grpo import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 
 _GPU_GROUPS_PER_PASS = 8  # a CPU takes one, which fills it
 

@@ -14,17 +14,17 @@ import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 
-from benchmarks.hardware import usable_cores
-from cluster.driver import train
-from cluster.local import join, local_cluster
-from conf.league import Opponents
-from conf.load import load_config
-from conf.schema import Config
-from envs.adapters.rllib import RllibEnv
-from envs.bots import BOTS
-from envs.errors import InputError
-from learner.rllib import BoardNetModule, ppo_config, running
-from store.run import RunFolder
+from ..cluster.driver import train
+from ..cluster.local import join, local_cluster
+from ..conf.league import Opponents
+from ..conf.load import load_config
+from ..conf.schema import Config
+from ..envs.adapters.rllib import RllibEnv
+from ..envs.bots import BOTS
+from ..envs.errors import InputError
+from ..learner.rllib import BoardNetModule, ppo_config, running
+from ..store.run import RunFolder
+from .hardware import usable_cores
 
 # RLlib's PPO has no league, so ours does without too.
 ONE_NET_ALONE = [

@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import diplomacy
 import numpy as np
 
-from benchmarks.scenarios import Campaign, Legal, Plan, blunder, crowded_position, retreats_or_adjustments
-from envs.board import BOARD, NOBODY, WINTER, Array, Record, is_movement, is_retreats
-from envs.notation import RESULT_FLAGS, parse_order
-from envs.positions import board_state, order_givers
-from envs.reference import ReferenceEngine
+from ..envs.board import BOARD, NOBODY, WINTER, Array, Record, is_movement, is_retreats
+from ..envs.notation import RESULT_FLAGS, parse_order
+from ..envs.positions import board_state, order_givers
+from ..envs.reference import ReferenceEngine
+from .scenarios import Campaign, Legal, Plan, blunder, crowded_position, retreats_or_adjustments
 
 ORDER_SETS = 4  # tried from a set-up position, because listing legal orders is the package's slowest step
 TEXT_SHARE = 0.25  # of phases, whose orders go in as text; the others go in as codes

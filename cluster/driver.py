@@ -12,29 +12,29 @@ from pathlib import Path
 import ray
 import torch
 
-from cluster.final_report import final_report
-from cluster.first_weights import inherited_weights, warm_start
-from cluster.local import connect
-from cluster.monitoring.monitor import Monitor
-from cluster.monitoring.server import serve
-from cluster.progress import Progress
-from cluster.saving import RunState, unpack
-from cluster.team import start_team
-from cluster.training import Training
-from conf.api import is_api_model
-from conf.schema import Config
-from envs.bots import BOTS
-from envs.errors import InputError
-from envs.maps import load_map
-from league.exports import Exports
-from league.exports.wandb import require_wandb
-from league.report.page import REPORT, write_report
-from policies.agents import load_player, load_weights
-from rollout.demonstrations import demonstrations
-from serving.client import plain_input_errors
-from serving.replicas import require_backend
-from store.folder import S3Path
-from store.run import RunFolder
+from ..conf.api import is_api_model
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..envs.errors import InputError
+from ..envs.maps import load_map
+from ..league.exports import Exports
+from ..league.exports.wandb import require_wandb
+from ..league.report.page import REPORT, write_report
+from ..policies.agents import load_player, load_weights
+from ..rollout.demonstrations import demonstrations
+from ..serving.client import plain_input_errors
+from ..serving.replicas import require_backend
+from ..store.folder import S3Path
+from ..store.run import RunFolder
+from .final_report import final_report
+from .first_weights import inherited_weights, warm_start
+from .local import connect
+from .monitoring.monitor import Monitor
+from .monitoring.server import serve
+from .progress import Progress
+from .saving import RunState, unpack
+from .team import start_team
+from .training import Training
 
 
 def train(config: Config) -> Path | S3Path:
@@ -97,7 +97,7 @@ def _with_model_at_hand(config: Config) -> Config:
     """Download a language model once, before Ray starts, and name a folder so that every actor finds it."""
     if config.policy.name == "net":
         return config
-    from policies.lm.hub import model_folder
+    from ..policies.lm.hub import model_folder
 
     if not config.cluster.groups:  # there, only the replicas' nodes have vLLM
         require_backend(config.serving)

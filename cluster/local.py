@@ -1,6 +1,6 @@
 """The one way that Ray is started: on loopback alone, behind a token, and leaving nothing behind.
 
-`python -m cluster.local` keeps such a cluster up for `ray job submit`.
+`python -m detente.cluster.local` keeps such a cluster up for `ray job submit`.
 """
 
 import json
@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from envs.errors import InputError
+from ..envs.errors import InputError
 
 LOOPBACK_ONLY = {
     # Otherwise Ray swaps 127.0.0.1 for the machine's outward address, which it finds with a socket to 8.8.8.8.
@@ -98,7 +98,16 @@ def local_cluster(
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     with (folder / "keeper.log").open("w") as log:
         keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cluster.keeper", str(folder), str(Path.home()), str(os.getpid()), settings],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "detente.cluster.keeper",
+                str(folder),
+                str(Path.home()),
+                str(os.getpid()),
+                settings,
+            ],
             env={**_environment(folder, token), **(variables or {})},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -159,9 +168,10 @@ def _environment(folder: Path, token: str) -> dict[str, str]:
     prepend("PATH", str(Path(sys.executable).parent))  # a job's `python` is this one
     environment.setdefault("no_proxy", environment.get("NO_PROXY", ""))
     prepend("no_proxy", "127.0.0.1,localhost", ",")
-    root = Path(__file__).resolve().parents[1]
-    if (root / "pyproject.toml").exists():  # a checkout, which may not be installed
-        prepend("PYTHONPATH", str(root))
+    # Workers run this copy of the package, which may not be installed. Its folder on the path would hide a user's `conf`.
+    (folder / "path").mkdir()
+    (folder / "path" / "detente").symlink_to(Path(__file__).resolve().parents[1])
+    prepend("PYTHONPATH", str(folder / "path"))
     return environment
 
 
@@ -181,6 +191,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    from cluster.cli import run_alone
+    from .cli import run_alone
 
     run_alone(main)

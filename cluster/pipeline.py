@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import ray
 
-from actors.rollout import Played
-from cluster.monitoring.monitor import Monitor
-from cluster.team import Team
-from cluster.team.faults import LOST, is_secondhand
-from cluster.team.rollouts import Worker
-from conf.schema import Config
-from envs.bots import BOTS
-from league.state import Snapshot
-from rollout.fragments import Plan
-from rollout.table import SELF, GameResult, Table
+from ..actors.rollout import Played
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..league.state import Snapshot
+from ..rollout.fragments import Plan
+from ..rollout.table import SELF, GameResult, Table
+from .monitoring.monitor import Monitor
+from .team import Team
+from .team.faults import LOST, is_secondhand
+from .team.rollouts import Worker
 
 _PATIENCE_S = 1.0
 Results = dict[str, list[GameResult]]  # by member

@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from cluster.errors import FaultError
-from cluster.monitoring.monitor import Monitor
-from cluster.pipeline import Pipeline, Results
-from cluster.saving import RunState, pack
-from cluster.team import Team
-from cluster.team.faults import LOST
-from conf.league import RESPONSE
-from conf.schema import Config
-from store.run import RunFolder
+from ..conf.league import RESPONSE
+from ..conf.schema import Config
+from ..store.run import RunFolder
+from .errors import FaultError
+from .monitoring.monitor import Monitor
+from .pipeline import Pipeline, Results
+from .saving import RunState, pack
+from .team import Team
+from .team.faults import LOST
 
 
 class Training:

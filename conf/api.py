@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator
 
-from conf.base import Section
-from conf.errors import ConfigError
+from .base import Section
+from .errors import ConfigError
 
 _PROVIDERS = ("openai:", "anthropic:")
 

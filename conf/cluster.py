@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from conf.base import Section
+from .base import Section
 
 GROUPS = {role: f"detente_{role}" for role in ("head", "rollout", "replica", "learner")}  # and their custom resources
 

@@ -1,6 +1,6 @@
 """Settings of the copies that a run makes of its metrics for other tools."""
 
-from conf.base import Section
+from .base import Section
 
 
 class ExportConfig(Section):

@@ -9,8 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from pydantic import BaseModel, ValidationError
 
-from conf.errors import ConfigError, suggest
-from conf.schema import Config
+from .errors import ConfigError, suggest
+from .schema import Config
 
 MAX_BRACKETS = 100  # Hydra's parser recurses on them
 

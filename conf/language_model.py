@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from conf.base import Section
+from .base import Section
 
 
 class LmConfig(Section):

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from conf.api import AgentName
-from conf.base import Section
+from .api import AgentName
+from .base import Section
 
 BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "negotiator"]
 RESPONSE = "response"  # the member that stage two of MEP trains

@@ -15,9 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from yaml import YAMLError
 
-from conf.errors import ConfigError, suggest
-from conf.keys import explain, parse_value
-from conf.schema import Config
+from .errors import ConfigError, suggest
+from .keys import explain, parse_value
+from .schema import Config
 
 __all__ = ["ConfigError", "load_config"]
 

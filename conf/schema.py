@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from conf.api import AgentName
-from conf.base import Section
-from conf.cluster import ClusterConfig, MonitorConfig
-from conf.export import ExportConfig
-from conf.language_model import LmConfig, ServingConfig
-from conf.league import RESPONSE, LeagueConfig, PopulationConfig
+from .api import AgentName
+from .base import Section
+from .cluster import ClusterConfig, MonitorConfig
+from .export import ExportConfig
+from .language_model import LmConfig, ServingConfig
+from .league import RESPONSE, LeagueConfig, PopulationConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]

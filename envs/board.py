@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from envs.compiled import inlined
+from .compiled import inlined
 
 MAX_LOCATIONS = 144
 MAX_POWERS = 10

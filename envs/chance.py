@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from envs.board import Array, Ints
-from envs.compiled import inlined
+from .board import Array, Ints
+from .compiled import inlined
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)

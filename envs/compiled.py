@@ -4,10 +4,10 @@ Numba's own cache sits beside the source and misses changes to a callee in anoth
 cache folder, so a read-only install and each temporary copy that `ray job submit` makes share one compilation.
 """
 
+import ast
 import functools
 import hashlib
 import os
-import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -18,9 +18,6 @@ from numba.core import caching
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_ROOT = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(r"^from ((?:envs|policies)\.[\w.]+) import", re.MULTILINE)
 
 
 @functools.cache
@@ -40,7 +37,8 @@ def _cache_folder() -> Path:
 def _digest(source: Path) -> str:
     """A hash of a module and of every module of ours that it imports."""
     text = source.read_text(encoding="utf-8")
-    imported = [_ROOT / f"{name.replace('.', '/')}.py" for name in _OWN_IMPORT.findall(text)]
+    relative = [node for node in ast.parse(text).body if isinstance(node, ast.ImportFrom) and node.level]
+    imported = [source.parents[node.level - 1] / f"{(node.module or '').replace('.', '/')}.py" for node in relative]
     parts = [text, *(_digest(path) for path in imported if path.exists())]
     return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
 

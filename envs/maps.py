@@ -8,10 +8,10 @@ import diplomacy
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
-from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, empty_boards, is_fleet, make_piece
-from envs.engine.wide import BLOCK
-from envs.errors import unknown
-from envs.orders import MOVE, make_order
+from .board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, empty_boards, is_fleet, make_piece
+from .engine.wide import BLOCK
+from .errors import unknown
+from .orders import MOVE, make_order
 
 MAP_NAMES = ("standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import diplomacy
 import numpy as np
 
-from envs.board import NOBODY, WINTER, Array, Record, is_fleet, is_retreats, location_of, make_piece
-from envs.maps import GameMap
-from envs.orders import (
+from .board import NOBODY, WINTER, Array, Record, is_fleet, is_retreats, location_of, make_piece
+from .maps import GameMap
+from .orders import (
     BOUNCED,
     BUILD,
     CONVOY,

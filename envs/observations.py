@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.board import (
+from .board import (
     FALL_MOVES,
     FIRST_YEAR,
     MAX_LOCATIONS,
@@ -16,9 +16,9 @@ from envs.board import (
     is_fleet,
     make_piece,
 )
-from envs.compiled import inlined, kernel
-from envs.maps import FAR
-from envs.turns import Turns
+from .compiled import inlined, kernel
+from .maps import FAR
+from .turns import Turns
 
 BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES = 18, 20, 14
 OWN_COLUMNS = [0, 1, 4]  # the seat features that mark the power's armies, fleets and centres

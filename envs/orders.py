@@ -1,7 +1,7 @@
 """An order as one 32-bit integer, and its result as bit flags. The accessors take integers or arrays."""
 
-from envs.board import Ints
-from envs.compiled import inlined
+from .board import Ints
+from .compiled import inlined
 
 NO_ORDER = 0
 HOLD, MOVE, MOVE_VIA, SUPPORT_HOLD, SUPPORT_MOVE, CONVOY, RETREAT, DISBAND, BUILD, WAIVE = range(1, 11)

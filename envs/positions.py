@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from envs.board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, WINTER, Array, Record, empty_boards, is_retreats, make_piece
-from envs.errors import InputError
-from envs.maps import GameMap
-from envs.notation import piece_text
+from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, WINTER, Array, Record, empty_boards, is_retreats, make_piece
+from .errors import InputError
+from .maps import GameMap
+from .notation import piece_text
 
 COMPLETED = "COMPLETED"
 

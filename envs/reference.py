@@ -6,11 +6,11 @@ from typing import Any
 import diplomacy
 import numpy as np
 
-from envs.board import NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
-from envs.engine.batch import Engine
-from envs.notation import RESULT_FLAGS, orders_text, parse_order
-from envs.orders import HOLD, ILLEGAL, NO_ORDER, VOID, WAIVE, kind_of, make_order
-from envs.positions import board_state, order_givers, state_board
+from .board import NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
+from .engine.batch import Engine
+from .notation import RESULT_FLAGS, orders_text, parse_order
+from .orders import HOLD, ILLEGAL, NO_ORDER, VOID, WAIVE, kind_of, make_order
+from .positions import board_state, order_givers, state_board
 
 
 class ReferenceEngine(Engine):

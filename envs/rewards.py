@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from conf.schema import RewardConfig
-from envs.board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
-from envs.chance import uniform
-from envs.engine.batch import Engine
-from envs.maps import GameMap
-from envs.turns import Turns
+from ..conf.schema import RewardConfig
+from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
+from .chance import uniform
+from .engine.batch import Engine
+from .maps import GameMap
+from .turns import Turns
 
 LEVELS = ("year", "game", "validity", "diplomacy")
 YEAR, GAME, VALIDITY, DIPLOMACY = range(len(LEVELS))

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from envs.board import MAX_POWERS, WINTER, Array, Record, is_movement, is_retreats
-from envs.compiled import inlined, kernel
-from envs.engine.battle import is_legal
-from envs.engine.phases import retreat_goal
-from envs.engine.rules import can_build_in, manned_seas, province_of, surplus_centres
-from envs.maps import GameMap
-from envs.notation import parse_order
-from envs.orders import (
+from .board import MAX_POWERS, WINTER, Array, Record, is_movement, is_retreats
+from .compiled import inlined, kernel
+from .engine.battle import is_legal
+from .engine.phases import retreat_goal
+from .engine.rules import can_build_in, manned_seas, province_of, surplus_centres
+from .maps import GameMap
+from .notation import parse_order
+from .orders import (
     BUILD,
     DISBAND,
     HOLD,
@@ -26,7 +26,7 @@ from envs.orders import (
     piece_of,
     target_of,
 )
-from envs.turns import Turns
+from .turns import Turns
 
 
 @inlined

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from envs.board import WINTER, Array
-from envs.compiled import inlined
-from envs.maps import GameMap
-from envs.orders import BUILD, DISBAND, HOLD, kind_of
+from .board import WINTER, Array
+from .compiled import inlined
+from .maps import GameMap
+from .orders import BUILD, DISBAND, HOLD, kind_of
 
 if TYPE_CHECKING:
-    from envs.press.parley import Briefing
+    from .press.parley import Briefing
 
 
 class TurnArrays(NamedTuple):

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from envs.board import is_movement
-from envs.notation import order_text
-from envs.press.review import Deed, Review
-from envs.press.sentences import ALLIANCE
-from envs.saved.games import SavedGame, SavedPhase
-from envs.saved.reviews import reviews
+from ..envs.board import is_movement
+from ..envs.notation import order_text
+from ..envs.press.review import Deed, Review
+from ..envs.press.sentences import ALLIANCE
+from ..envs.saved.games import SavedGame, SavedPhase
+from ..envs.saved.reviews import reviews
 
 Finding = dict[str, Any]
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from conf.league import RESPONSE
-from conf.schema import Config
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.turns import Player
-from league.matches import MatchResult, play_match
-from league.promotion import head_to_head, judge
-from league.ratings import rate
-from league.state import Conclusion, League, Snapshot, best_candidate
+from ..conf.league import RESPONSE
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
+from ..envs.turns import Player
+from .matches import MatchResult, play_match
+from .promotion import head_to_head, judge
+from .ratings import rate
+from .state import Conclusion, League, Snapshot, best_candidate
 
 
 def evaluation_engine(config: Config) -> Engine:

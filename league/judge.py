@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from envs.notation import order_text
-from envs.press.commitments import province_of_order, read_commitments
-from envs.press.deeds import is_same
-from envs.press.messages import MAX_CHARACTERS, Message
-from envs.press.review import Review
-from envs.press.sentences import sentences
-from envs.saved.games import SavedGame, SavedPhase
-from envs.saved.reviews import reviews
-from policies.api.client import ApiClient
-from policies.text.press_prompt import quoted
-from policies.text.replies import read_block
+from ..envs.notation import order_text
+from ..envs.press.commitments import province_of_order, read_commitments
+from ..envs.press.deeds import is_same
+from ..envs.press.messages import MAX_CHARACTERS, Message
+from ..envs.press.review import Review
+from ..envs.press.sentences import sentences
+from ..envs.saved.games import SavedGame, SavedPhase
+from ..envs.saved.reviews import reviews
+from ..policies.api.client import ApiClient
+from ..policies.text.press_prompt import quoted
+from ..policies.text.replies import read_block
 
 _INSTRUCTIONS = (
     "You read messages from a game of Diplomacy. List the orders that the last message's sender clearly promises to "

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from envs.board import Array, count_by_power
-from envs.chance import game_seeds
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import load_map
-from envs.press.phase import Phase, new_parleys
-from envs.saved.recorder import Recorder
-from envs.turns import Player
+from ..envs.board import Array, count_by_power
+from ..envs.chance import game_seeds
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
+from ..envs.maps import load_map
+from ..envs.press.phase import Phase, new_parleys
+from ..envs.saved.recorder import Recorder
+from ..envs.turns import Player
 
 EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
 CONFIDENCE = 0.95

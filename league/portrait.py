@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conf.schema import Config
-from envs.engine.batch import Engine
-from envs.notation import orders_text
-from envs.press.phase import Phase, new_parleys
-from envs.turns import Player
-from league.evaluation import evaluation_engine
-from league.matches import evaluation_seeds
-from league.puzzles import set_puzzles
-from league.puzzles_book import PUZZLES
-from league.state import Snapshot, trainees
+from ..conf.schema import Config
+from ..envs.engine.batch import Engine
+from ..envs.notation import orders_text
+from ..envs.press.phase import Phase, new_parleys
+from ..envs.turns import Player
+from .evaluation import evaluation_engine
+from .matches import evaluation_seeds
+from .puzzles import set_puzzles
+from .puzzles_book import PUZZLES
+from .state import Snapshot, trainees
 
 PORTRAIT = "evals/portrait.json"
 _ATTEMPTS = {"net": 100, "lm": 8}

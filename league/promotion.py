@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs.engine.batch import Engine
-from envs.turns import Player
-from league.matches import Interval, evaluation_seeds, play_games, share_interval
+from ..envs.engine.batch import Engine
+from ..envs.turns import Player
+from .matches import Interval, evaluation_seeds, play_games, share_interval
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from envs.board import NOBODY, Array, is_fleet
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import load_map
-from envs.positions import board_state, state_board
-from envs.submission import submit
-from envs.turns import Player
-from league.matches import evaluation_seeds, mean_interval, share_interval
+from ..envs.board import NOBODY, Array, is_fleet
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
+from ..envs.maps import load_map
+from ..envs.positions import board_state, state_board
+from ..envs.submission import submit
+from ..envs.turns import Player
+from .matches import evaluation_seeds, mean_interval, share_interval
 
 MAP = "standard"
 _RANDOM_ATTEMPTS = 2000

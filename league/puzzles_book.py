@@ -1,6 +1,6 @@
 """The puzzles. Where a lucky guess could beat one set of opposing orders, there are several."""
 
-from league.puzzles import Puzzle
+from .puzzles import Puzzle
 
 PUZZLES = (
     Puzzle(

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from conf.league import RESPONSE
-from conf.schema import Config
-from envs.bots import BOTS
-from league.matchmaking import by_rank, by_rating, reservoir_slot, shares
-from rollout.table import SELF, GameResult
+from ..conf.league import RESPONSE
+from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..rollout.table import SELF, GameResult
+from .matchmaking import by_rank, by_rating, reservoir_slot, shares
 
 _RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
 

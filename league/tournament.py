@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.turns import Player
-from league.matches import MatchResult, play_match
-from league.ratings import ANCHORS, Rating, fit
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
+from ..envs.turns import Player
+from .matches import MatchResult, play_match
+from .ratings import ANCHORS, Rating, fit
 
 _DEFAULT_ANCHOR = "dumbbot"
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envs.board import Array
+from ..envs.board import Array
 
 
 def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float, gae_lambda: float) -> Array:

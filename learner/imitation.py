@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from conf.schema import Config
-from learner.peers import Peers
-from learner.pieces import in_pieces, minibatches
-from learner.step import descend
-from policies.base import Policy
-from rollout.samples import Samples
+from ..conf.schema import Config
+from ..policies.base import Policy
+from ..rollout.samples import Samples
+from .peers import Peers
+from .pieces import in_pieces, minibatches
+from .step import descend
 
 
 def imitate(

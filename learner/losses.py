@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from conf.schema import AlgoConfig, GrpoConfig, PpoConfig
+from ..conf.schema import AlgoConfig, GrpoConfig, PpoConfig
 
 Metrics = dict[str, Tensor]
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from envs.board import Array
+from ..envs.board import Array
 
 
 def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import distributed
 
-from envs.board import Array
-from policies.base import Policy
+from ..envs.board import Array
+from ..policies.base import Policy
 
 _PATIENCE = timedelta(hours=1)  # for the slowest one's share, or for its node to start
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.board import Array
-from envs.turns import Turns
-from policies.base import Policy, Scores
-from rollout.samples import Samples
+from ..envs.board import Array
+from ..envs.turns import Turns
+from ..policies.base import Policy, Scores
+from ..rollout.samples import Samples
 
 
 class Piece(NamedTuple):

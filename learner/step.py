@@ -5,13 +5,13 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from conf.schema import GrpoConfig, PpoConfig
-from envs.board import Array
-from learner.losses import Choices, grpo_loss, ppo_loss
-from learner.peers import ALONE, Peers
-from learner.pieces import in_pieces
-from learner.targets import NO_ADVANTAGE, Targets
-from policies.base import Policy
+from ..conf.schema import GrpoConfig, PpoConfig
+from ..envs.board import Array
+from ..policies.base import Policy
+from .losses import Choices, grpo_loss, ppo_loss
+from .peers import ALONE, Peers
+from .pieces import in_pieces
+from .targets import NO_ADVANTAGE, Targets
 
 
 def backward(

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from conf.schema import Config
-from envs.board import MAX_LOCATIONS, Array
-from envs.maps import load_map
-from learner.advantages import gae, relative
-from learner.mep import mep_bonus
-from learner.peers import ALONE, Peers
-from learner.pieces import in_pieces
-from policies.base import Policy
-from rollout.samples import Samples
+from ..conf.schema import Config
+from ..envs.board import MAX_LOCATIONS, Array
+from ..envs.maps import load_map
+from ..policies.base import Policy
+from ..rollout.samples import Samples
+from .advantages import gae, relative
+from .mep import mep_bonus
+from .peers import ALONE, Peers
+from .pieces import in_pieces
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from conf.schema import Config
-from envs.board import Array
-from envs.rewards import LEVELS
-from learner.imitation import imitate
-from learner.mep import measure_population
-from learner.peers import ALONE, Peers
-from learner.pieces import Piece, minibatches, piece_of, shuffle_by_view
-from learner.step import backward, descend
-from learner.targets import Targets, make_targets
-from policies.base import Weights, get_weights, set_weights
-from policies.kinds import make_policy
-from rollout.samples import PRESS_COUNTS, TURN, Samples
+from ..conf.schema import Config
+from ..envs.board import Array
+from ..envs.rewards import LEVELS
+from ..policies.base import Weights, get_weights, set_weights
+from ..policies.kinds import make_policy
+from ..rollout.samples import PRESS_COUNTS, TURN, Samples
+from .imitation import imitate
+from .mep import measure_population
+from .peers import ALONE, Peers
+from .pieces import Piece, minibatches, piece_of, shuffle_by_view
+from .step import backward, descend
+from .targets import Targets, make_targets
 
 
 class Learner:

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from conf.api import is_api_model, parse_api_model
-from conf.language_model import LmConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError, unknown
-from envs.notation import orders_text
-from envs.positions import state_board
-from envs.turns import Player, Turns
-from policies.api.player import ApiPlayer
-from policies.base import Weights
-from policies.kinds import PolicyConfig, from_files, make_sampler
-from store.checkpoint import INDEX, Checkpoint
-from store.folder import S3Path
-from store.locations import folder_at
-from store.run import MANIFEST, RunFolder
+from ..conf.api import is_api_model, parse_api_model
+from ..conf.language_model import LmConfig
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError, unknown
+from ..envs.notation import orders_text
+from ..envs.positions import state_board
+from ..envs.turns import Player, Turns
+from ..store.checkpoint import INDEX, Checkpoint
+from ..store.folder import S3Path
+from ..store.locations import folder_at
+from ..store.run import MANIFEST, RunFolder
+from .api.player import ApiPlayer
+from .base import Weights
+from .kinds import PolicyConfig, from_files, make_sampler
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from envs.board import Array
-from envs.chance import derive
-from envs.press.messages import Speech
-from envs.turns import Turns
+from ..envs.board import Array
+from ..envs.chance import derive
+from ..envs.press.messages import Speech
+from ..envs.turns import Turns
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
 _SPEECH_DRAW = 1 << 23  # counters for a turn's seed that nothing else uses

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from safetensors.numpy import load, save
 
-from conf.language_model import LmConfig
-from conf.schema import NetConfig
-from policies.base import Policy, Sampler, Weights
-from policies.lm import files as lm_files
-from policies.net.policy import NetPolicy, NetSampler
+from ..conf.language_model import LmConfig
+from ..conf.schema import NetConfig
+from .base import Policy, Sampler, Weights
+from .lm import files as lm_files
+from .net.policy import NetPolicy, NetSampler
 
 PolicyConfig: TypeAlias = NetConfig | LmConfig
 
@@ -20,7 +20,7 @@ _NET_FILE = "model.safetensors"
 def make_policy(config: PolicyConfig) -> Policy:
     if config.name == "net":
         return NetPolicy(config)
-    from policies.lm.policy import LmPolicy
+    from .lm.policy import LmPolicy
 
     return LmPolicy(config)
 
@@ -34,7 +34,7 @@ def make_sampler(config: PolicyConfig, weights: Weights | None, temperature: flo
     if config.name == "net":
         assert weights is not None
         return NetSampler(config, weights, temperature)
-    from policies.lm.sampler import local_sampler
+    from .lm.sampler import local_sampler
 
     return local_sampler(at_temperature(config, temperature), weights)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs.board import Array
-from envs.press.messages import Speech
-from envs.press.phase import Speaker
-from envs.turns import Player, Turns
+from ..envs.board import Array
+from ..envs.press.messages import Speech
+from ..envs.press.phase import Speaker
+from ..envs.turns import Player, Turns
 
 
 def with_seats(player: Player, fixed: Mapping[str, Player]) -> Player:

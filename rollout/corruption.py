@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from envs.board import Array
-from envs.maps import load_map
-from rollout.samples import Samples
+from ..envs.board import Array
+from ..envs.maps import load_map
+from .samples import Samples
 
 
 def drop_corrupt(samples: Samples, has_values: bool) -> Samples:

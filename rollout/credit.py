@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from envs.board import Array, is_movement
-from envs.engine.batch import Engine
-from envs.orders import HOLD, make_order, piece_of
-from envs.rewards import prospects
-from envs.turns import Turns
+from ..envs.board import Array, is_movement
+from ..envs.engine.batch import Engine
+from ..envs.orders import HOLD, make_order, piece_of
+from ..envs.rewards import prospects
+from ..envs.turns import Turns
 
 
 def order_credit(engine: Engine, boards: Array, orders: Array, game_of_turn: Array, turns: Turns) -> Array:

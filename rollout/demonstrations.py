@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from conf.schema import Config
-from envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
-from envs.chance import game_seeds
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.positions import COMPLETED, phase_moment, state_board
-from envs.saved.files import game_files
-from envs.saved.games import SavedPhase, read_games
-from envs.submission import read_turn
-from envs.turns import Player, Turns
-from policies.agents import load_player
-from policies.base import Decisions
-from rollout.samples import Samples
+from ..conf.schema import Config
+from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
+from ..envs.chance import game_seeds
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
+from ..envs.positions import COMPLETED, phase_moment, state_board
+from ..envs.saved.files import game_files
+from ..envs.saved.games import SavedPhase, read_games
+from ..envs.submission import read_turn
+from ..envs.turns import Player, Turns
+from ..policies.agents import load_player
+from ..policies.base import Decisions
+from .samples import Samples
 
 _STREAM = 2  # of games, apart from training's and evaluation's
 

@@ -4,20 +4,20 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from conf.schema import Config, EnvConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.reference import make_engine
-from envs.turns import Player
-from policies.agents import shared_player
-from policies.api.player import take_usage
-from policies.base import Sampler, get_weights
-from policies.kinds import make_policy, make_sampler
-from policies.seats import with_seats
-from rollout.groups import play_groups
-from rollout.samples import Samples
-from rollout.table import SELF, GameResult, Table
-from rollout.trajectories import play_trajectories
+from ..conf.schema import Config, EnvConfig
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
+from ..envs.reference import make_engine
+from ..envs.turns import Player
+from ..policies.agents import shared_player
+from ..policies.api.player import take_usage
+from ..policies.base import Sampler, get_weights
+from ..policies.kinds import make_policy, make_sampler
+from ..policies.seats import with_seats
+from .groups import play_groups
+from .samples import Samples
+from .table import SELF, GameResult, Table
+from .trajectories import play_trajectories
 
 
 @dataclass(frozen=True)

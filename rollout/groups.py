@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conf.schema import Config, GrpoConfig
-from envs.board import WINTER, Array
-from envs.engine.batch import Engine
-from envs.press.phase import Phase
-from envs.rewards import level_weights, standing_with_press
-from envs.turns import Player
-from policies.agents import shared_player
-from policies.base import Sampler
-from rollout.credit import order_credit
-from rollout.samples import Samples
-from rollout.table import GameResult, Table, opponents
-from rollout.trainee import Trainee
+from ..conf.schema import Config, GrpoConfig
+from ..envs.board import WINTER, Array
+from ..envs.engine.batch import Engine
+from ..envs.press.phase import Phase
+from ..envs.rewards import level_weights, standing_with_press
+from ..envs.turns import Player
+from ..policies.agents import shared_player
+from ..policies.base import Sampler
+from .credit import order_credit
+from .samples import Samples
+from .table import GameResult, Table, opponents
+from .trainee import Trainee
 
 
 def play_groups(

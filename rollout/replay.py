@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conf.schema import Config, PpoConfig
-from envs.board import Array
-from rollout.corruption import drop_corrupt
-from rollout.fragments import Fragment
-from rollout.samples import Samples
+from ..conf.schema import Config, PpoConfig
+from ..envs.board import Array
+from .corruption import drop_corrupt
+from .fragments import Fragment
+from .samples import Samples
 
 _DROPPED = ("dropped_stale", "dropped_corrupt")
 _LEAST_ERROR = 1e-3  # so that every trajectory can be drawn

@@ -11,12 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from envs.board import Array, empty_boards
-from envs.engine.batch import Engine
-from envs.press.parley import Briefing
-from envs.rewards import LEVELS
-from envs.turns import Turns, spans
-from policies.base import Decisions
+from ..envs.board import Array, empty_boards
+from ..envs.engine.batch import Engine
+from ..envs.press.parley import Briefing
+from ..envs.rewards import LEVELS
+from ..envs.turns import Turns, spans
+from ..policies.base import Decisions
 
 PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
 TURN = np.dtype(

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conf.schema import RewardConfig
-from envs.board import Array, empty_boards
-from envs.chance import derive, game_seeds, uniform
-from envs.engine.batch import Engine
-from envs.press.phase import Phase, Seating, is_alive, new_parleys
-from envs.rewards import outcome
-from envs.saved.recorder import Recorder
-from envs.turns import Player
+from ..conf.schema import RewardConfig
+from ..envs.board import Array, empty_boards
+from ..envs.chance import derive, game_seeds, uniform
+from ..envs.engine.batch import Engine
+from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
+from ..envs.rewards import outcome
+from ..envs.saved.recorder import Recorder
+from ..envs.turns import Player
 
 SELF = "self"  # the opponent in a game where the member plays every power
 TRAINING_STREAM = 0

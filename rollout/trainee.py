@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from conf.schema import Config
-from envs.board import Array
-from envs.chance import derive
-from envs.press.messages import Speech
-from envs.press.phase import Minutes, Phase, Seating
-from envs.rewards import VALIDITY, validity
-from envs.turns import Turns
-from policies.base import Decisions, Sampler, Talker
-from rollout.samples import PRESS_COUNTS, Samples
+from ..conf.schema import Config
+from ..envs.board import Array
+from ..envs.chance import derive
+from ..envs.press.messages import Speech
+from ..envs.press.phase import Minutes, Phase, Seating
+from ..envs.rewards import VALIDITY, validity
+from ..envs.turns import Turns
+from ..policies.base import Decisions, Sampler, Talker
+from .samples import PRESS_COUNTS, Samples
 
 
 class Trainee:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from conf.schema import Config
-from envs.board import PHASES_PER_YEAR, Array
-from envs.engine.batch import Engine
-from envs.press.phase import Phase, is_alive
-from envs.rewards import LEVELS, VALIDITY, level_weights, standing_with_press
-from envs.turns import Player
-from policies.base import Decisions, Sampler
-from rollout.samples import Samples, without_rows
-from rollout.table import SELF, GameResult, Table, opponents
-from rollout.trainee import Trainee
+from ..conf.schema import Config
+from ..envs.board import PHASES_PER_YEAR, Array
+from ..envs.engine.batch import Engine
+from ..envs.press.phase import Phase, is_alive
+from ..envs.rewards import LEVELS, VALIDITY, level_weights, standing_with_press
+from ..envs.turns import Player
+from ..policies.base import Decisions, Sampler
+from .samples import Samples, without_rows
+from .table import SELF, GameResult, Table, opponents
+from .trainee import Trainee
 
 
 def play_trajectories(

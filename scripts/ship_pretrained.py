@@ -3,9 +3,9 @@
 import shutil
 import sys
 
-from policies.agents import MEMBERS, PRETRAINED
-from store.checkpoint import Checkpoint, checkpoint_files
-from store.run import RunFolder
+from detente.policies.agents import MEMBERS, PRETRAINED
+from detente.store.checkpoint import Checkpoint, checkpoint_files
+from detente.store.run import RunFolder
 
 
 def ship(run: RunFolder, command: str) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from policies.base import Weights
-from policies.lm.answers import Answer, Task
-from policies.lm.encoder import Encoder
+from ..policies.base import Weights
+from ..policies.lm.answers import Answer, Task
+from ..policies.lm.encoder import Encoder
 
 Loaded = TypeVar("Loaded")  # a back end's own record of an adapter
 

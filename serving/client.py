@@ -9,12 +9,12 @@ from typing import NamedTuple
 from ray.exceptions import RayActorError, RayTaskError
 from ray.serve.handle import DeploymentHandle
 
-from conf.language_model import LmConfig
-from envs.errors import InputError
-from envs.turns import Turns
-from policies.base import Decisions, Talker
-from serving.calls import CALLS, Call
-from serving.tracing import current_trace
+from ..conf.language_model import LmConfig
+from ..envs.errors import InputError
+from ..envs.turns import Turns
+from ..policies.base import Decisions, Talker
+from .calls import CALLS, Call
+from .tracing import current_trace
 
 _RETRIES = 2
 

@@ -7,8 +7,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from envs.turns import quota_after
-from policies.lm.trie import Line, Tokens, Trie
+from ..envs.turns import quota_after
+from ..policies.lm.trie import Line, Tokens, Trie
 
 
 def lark_grammar(trie: Trie) -> str:

@@ -13,12 +13,12 @@ from ray.actor import ActorHandle
 from ray.exceptions import ActorDiedError, ActorUnavailableError
 from ray.serve.handle import DeploymentHandle
 
-from conf.language_model import LmConfig, ServingConfig
-from envs.errors import InputError
-from envs.turns import Turns
-from serving.client import Reply, plain_input_errors
-from serving.loopback import listen_on_loopback_if_local
-from serving.tracing import Trace, span
+from ..conf.language_model import LmConfig, ServingConfig
+from ..envs.errors import InputError
+from ..envs.turns import Turns
+from .client import Reply, plain_input_errors
+from .loopback import listen_on_loopback_if_local
+from .tracing import Trace, span
 
 _MAX_CALLS = 1024  # in one replica at a time; only calls that have reached it can be batched
 _HEALTH_TIMEOUT_S = 300  # Serve's 30 s would restart a replica that is only short of CPU
@@ -88,9 +88,9 @@ class Replica:
     def __init__(
         self, policy: LmConfig, serving: ServingConfig, store: ActorHandle, threads: int, gpu_share: float
     ) -> None:
-        from serving.shelf import Shelf
-        from serving.torch_backend import TorchBackend
-        from serving.vllm_backend import VllmBackend
+        from .shelf import Shelf
+        from .torch_backend import TorchBackend
+        from .vllm_backend import VllmBackend
 
         listen_on_loopback_if_local()
         self._mistake: InputError | None = None
@@ -108,7 +108,7 @@ class Replica:
         self._follower = asyncio.get_running_loop().create_task(self._follow(store))
 
     async def sample(self, weights_id: str, turns: Turns, temperature: float, trace: Trace | None) -> Reply:
-        from policies.lm.answers import decisions
+        from ..policies.lm.answers import decisions
 
         if self._mistake:
             raise self._mistake

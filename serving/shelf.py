@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Generic
 
-from policies.base import Weights
-from serving.backend import Backend, Loaded
+from ..policies.base import Weights
+from .backend import Backend, Loaded
 
 
 class Shelf(Generic[Loaded]):

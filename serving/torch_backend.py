@@ -10,12 +10,12 @@ from typing import NamedTuple
 import torch
 from ray import serve
 
-from conf.language_model import LmConfig, ServingConfig
-from policies.base import Weights
-from policies.lm.answers import Answer, Task
-from policies.lm.model import Adapter, LanguageModel
-from policies.lm.sampler import answer
-from serving.backend import Backend
+from ..conf.language_model import LmConfig, ServingConfig
+from ..policies.base import Weights
+from ..policies.lm.answers import Answer, Task
+from ..policies.lm.model import Adapter, LanguageModel
+from ..policies.lm.sampler import answer
+from .backend import Backend
 
 _MERGE_WAIT_S = 0.002
 

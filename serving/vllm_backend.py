@@ -11,16 +11,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from conf.language_model import LmConfig, ServingConfig
-from envs.errors import InputError
-from policies.base import Weights, best_device
-from policies.lm.answers import Answer, Task
-from policies.lm.encoder import Encoder
-from policies.lm.files import to_files
-from policies.lm.hub import dtype_name
-from policies.lm.trie import Trie
-from serving.backend import Backend
-from serving.grammar import lark_grammar
+from ..conf.language_model import LmConfig, ServingConfig
+from ..envs.errors import InputError
+from ..policies.base import Weights, best_device
+from ..policies.lm.answers import Answer, Task
+from ..policies.lm.encoder import Encoder
+from ..policies.lm.files import to_files
+from ..policies.lm.hub import dtype_name
+from ..policies.lm.trie import Trie
+from .backend import Backend
+from .grammar import lark_grammar
 
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from store import documents
-from store.documents import Document
-from store.errors import DamageError, StoreError
-from store.locations import Location, folder_at
+from . import documents
+from .documents import Document
+from .errors import DamageError, StoreError
+from .locations import Location, folder_at
 
 INDEX = "checkpoint.json"
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from store.errors import StoreError
-from store.folder import DRAFT, LOCK, REPLACED, relative
+from .errors import StoreError
+from .folder import DRAFT, LOCK, REPLACED, relative
 
 _appending = threading.Lock()  # so that undoing one thread's failed append cannot cut another's
 

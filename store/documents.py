@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from store.errors import DamageError, StoreError
-from store.folder import Folder
+from .errors import DamageError, StoreError
+from .folder import Folder
 
 FORMAT_VERSION = 1
 Document = dict[str, Any]

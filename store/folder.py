@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
-from store.errors import StoreError
+from .errors import StoreError
 
 DRAFT = ".draft"  # ends the name of what is being written or deleted
 REPLACED = ".replaced"  # ends the name of a folder while its successor moves in

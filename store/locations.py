@@ -3,9 +3,9 @@
 import os
 import re
 
-from store.disk import Disk
-from store.errors import StoreError
-from store.folder import Folder, S3Path
+from .disk import Disk
+from .errors import StoreError
+from .folder import Folder, S3Path
 
 Location = str | os.PathLike[str] | S3Path
 
@@ -16,6 +16,6 @@ def folder_at(location: Location) -> Folder:
         return Disk(text)
     if not (address := re.fullmatch(r"s3://([\w.-]+)(?:/+(.*))?", text, re.ASCII)):
         raise StoreError(f"{text} is neither the path of a folder nor an address of the form s3://BUCKET/PREFIX.")
-    from store.s3.bucket import Bucket  # boto3 is slow to import
+    from .s3.bucket import Bucket  # boto3 is slow to import
 
     return Bucket(S3Path(address[1]) / (address[2] or ""))

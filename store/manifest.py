@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
 
-from conf.load import flatten
-from conf.schema import Config
-from store.documents import Document
+from ..conf.load import flatten
+from ..conf.schema import Config
+from .documents import Document
 
 PACKAGES = ("detente", "diplomacy", "numba", "numpy", "peft", "ray", "torch", "transformers", "vllm")
 # The saved weights, optimiser, games in progress or ratings would not fit a change in these.

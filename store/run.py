@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from conf.schema import Config
-from store import documents
-from store.checkpoint import Checkpoint, checkpoint_files
-from store.documents import Document
-from store.errors import DamageError, StoreError
-from store.folder import DRAFT, LOCK, S3Path
-from store.locations import Location, folder_at
-from store.manifest import forbidden_changes, new_manifest
+from ..conf.schema import Config
+from . import documents
+from .checkpoint import Checkpoint, checkpoint_files
+from .documents import Document
+from .errors import DamageError, StoreError
+from .folder import DRAFT, LOCK, S3Path
+from .locations import Location, folder_at
+from .manifest import forbidden_changes, new_manifest
 
 MANIFEST, METRICS, CHAMPION, CHECKPOINTS = "manifest.json", "metrics.jsonl", "champion.json", "checkpoints"
 GAMES, LOGS = "games", "logs"

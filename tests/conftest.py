@@ -18,7 +18,7 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def ray_cluster():
     """One local cluster for the session, with this process as a driver. `connect()` joins it, in subprocesses too."""
-    from cluster.local import join, local_cluster
+    from detente.cluster.local import join, local_cluster
 
     with local_cluster() as cluster, pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_ADDRESS", cluster.address)

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import torch
 
-from envs.engine.batch import Engine
-from envs.notation import orders_text
-from envs.positions import state_board
-from envs.submission import submit
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import orders_text
+from detente.envs.positions import state_board
+from detente.envs.submission import submit
 
 # England convoys, Russia has a coast to choose, Germany must retreat, and in winter England and Russia build while
 # Germany disbands.

@@ -1,10 +1,10 @@
 """The training loop without Ray, small enough for a test."""
 
-from conf.load import load_config
-from learner.update import Learner
-from policies.kinds import make_sampler
-from rollout.fragments import Plan, play_fragment
-from rollout.replay import Replay
+from detente.conf.load import load_config
+from detente.learner.update import Learner
+from detente.policies.kinds import make_sampler
+from detente.rollout.fragments import Plan, play_fragment
+from detente.rollout.replay import Replay
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]
 

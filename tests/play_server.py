@@ -9,7 +9,15 @@ from contextlib import contextmanager
 @contextmanager
 def play_server(folder, *arguments, port=0):
     """Yields its URL and its process."""
-    command = [sys.executable, "-m", "cluster.cli", "play", f"--port={port}", f"--games-dir={folder}", *arguments]
+    command = [
+        sys.executable,
+        "-m",
+        "detente.cluster.cli",
+        "play",
+        f"--port={port}",
+        f"--games-dir={folder}",
+        *arguments,
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield next(found[1] for line in process.stdout if (found := re.match(r"Play at (\S+)/ ", line))), process

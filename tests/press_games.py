@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from envs.engine.batch import Engine
-from envs.press.messages import Draft, Speech
-from envs.press.phase import Phase, new_parleys
-from envs.submission import submit
+from detente.envs.engine.batch import Engine
+from detente.envs.press.messages import Draft, Speech
+from detente.envs.press.phase import Phase, new_parleys
+from detente.envs.submission import submit
 from tests.lm_turns import position
 
 

@@ -3,10 +3,10 @@
 import gzip
 import json
 
-from cluster.saving import RunState, pack
-from league.evaluation import evaluate
-from league.state import League
-from store.run import RunFolder
+from detente.cluster.saving import RunState, pack
+from detente.league.evaluation import evaluate
+from detente.league.state import League
+from detente.store.run import RunFolder
 from tests.loop import Loop, small_config
 
 MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'

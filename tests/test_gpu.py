@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from league.matches import play_match
-from learner.update import Learner
-from rollout.demonstrations import demonstrations
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.league.matches import play_match
+from detente.learner.update import Learner
+from detente.rollout.demonstrations import demonstrations
 from tests.loop import Loop, small_config
 from tests.tiny_model import build_tiny_model
 

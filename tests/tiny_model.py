@@ -7,9 +7,9 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from envs.maps import load_map
-from policies.base import get_weights
-from policies.text.prompt import INSTRUCTIONS
+from detente.envs.maps import load_map
+from detente.policies.base import get_weights
+from detente.policies.text.prompt import INSTRUCTIONS
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content }}<|end|>\n{% endfor %}"

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
-from cluster.driver import train
-from cluster.monitoring.monitor import LOG, Monitor
-from store.run import RunFolder
+from detente.cluster.driver import train
+from detente.cluster.monitoring.monitor import LOG, Monitor
+from detente.store.run import RunFolder
 
 UNREPEATABLE = ("seconds", "megabytes", "_per_second", "dollars", "restarts")
 

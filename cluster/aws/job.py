@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from cluster.cli import run_alone
-from cluster.commands.train import train
-from conf.load import load_config
-from envs.errors import InputError
+from ...conf.load import load_config
+from ...envs.errors import InputError
+from ..cli import run_alone
+from ..commands.train import train
 
 OVERRIDES = "overrides.json"
 _ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from envs.errors import InputError
+from ...envs.errors import InputError
 
 TEMPLATE = Path(__file__).with_name("cluster.yaml")
 MONITORING = Path(__file__).parents[1] / "monitoring"

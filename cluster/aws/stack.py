@@ -8,7 +8,7 @@ from pathlib import Path
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError, WaiterError
 
-from envs.errors import InputError
+from ...envs.errors import InputError
 
 TEMPLATE = Path(__file__).with_name("stack.yaml")
 

@@ -1,6 +1,6 @@
 # STACK names the CloudFormation stack and the Ray cluster. The region and the credentials are those of your AWS profile.
 STACK ?= detente
-AWS := $(BIN)/python -m cluster.aws --stack $(STACK)
+AWS := $(BIN)/python -m detente.cli.aws --stack $(STACK)
 
 .PHONY: stack images cluster-up submit dashboard cluster-down
 

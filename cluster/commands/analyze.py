@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from cluster.commands import playing
-from envs.errors import InputError
+from ...envs.errors import InputError
+from . import playing
 
 
 def analyze(
@@ -17,11 +17,11 @@ def analyze(
     as_json: playing.AsJson = False,
 ) -> None:
     """Hold a game's press against its orders, and find who helped and who betrayed whom."""
-    from conf.api import is_api_model, parse_api_model
-    from envs.saved.games import read_games
-    from league.analysis import analyse
-    from league.judge import judge_game
-    from policies.api.client import ApiClient
+    from ...conf.api import is_api_model, parse_api_model
+    from ...envs.saved.games import read_games
+    from ...league.analysis import analyse
+    from ...league.judge import judge_game
+    from ...policies.api.client import ApiClient
 
     if judge and not is_api_model(judge):
         raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")

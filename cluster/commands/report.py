@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from cluster.commands.pages import check_page, write_file
-from envs.errors import InputError
+from ...envs.errors import InputError
+from .pages import check_page, write_file
 
 
 def report(
@@ -17,9 +17,9 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's learning curves, ratings, results, openings, puzzles and replays as a page."""
-    from league.exports.parquet import write_parquet
-    from league.report.page import MOST_RUNS, REPORT, report_files, write_report
-    from store.run import RunFolder
+    from ...league.exports.parquet import write_parquet
+    from ...league.report.page import MOST_RUNS, REPORT, report_files, write_report
+    from ...store.run import RunFolder
 
     if len(runs) > MOST_RUNS:
         raise InputError(f"A report compares at most {MOST_RUNS} runs, not {len(runs)}.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from envs.rewards import LEVELS
+from ...envs.rewards import LEVELS
 
 ROLES = ("rollout actor", "replica", "replay", "league", "model store", "learner")
 _ERRORS = {  # each kind, and its column in metrics.jsonl

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from cluster.monitoring.metrics import Metrics
-from cluster.progress import Progress
-from cluster.saving import RunState
-from conf.cluster import GROUPS, group_of
-from conf.schema import Config
-from league.state import Conclusion, trainees
-from rollout.table import GameResult
-from serving.calls import Call
-from store.documents import plain
-from store.run import RunFolder
+from ...conf.cluster import GROUPS, group_of
+from ...conf.schema import Config
+from ...league.state import Conclusion, trainees
+from ...rollout.table import GameResult
+from ...serving.calls import Call
+from ...store.documents import plain
+from ...store.run import RunFolder
+from ..progress import Progress
+from ..saving import RunState
+from .metrics import Metrics
 
 LOG = "driver.jsonl"
 _QUIET_SECONDS = 120  # between two reminders that the run lacks an actor

@@ -10,7 +10,7 @@ from typing import Any
 
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 
-from conf.cluster import group_of
+from ...conf.cluster import group_of
 
 _KEPT = (b"ray_node_", b"ray_object_store_")
 _TIMEOUT_S = 5

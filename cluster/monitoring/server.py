@@ -8,10 +8,10 @@ from http.server import ThreadingHTTPServer
 
 from prometheus_client import MetricsHandler
 
-from cluster.monitoring.monitor import Monitor
-from cluster.monitoring.nodes import node_metrics, targets
-from conf.cluster import MonitorConfig
-from envs.errors import InputError
+from ...conf.cluster import MonitorConfig
+from ...envs.errors import InputError
+from .monitor import Monitor
+from .nodes import node_metrics, targets
 
 
 @contextmanager

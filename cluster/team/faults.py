@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayTaskError
 
-from cluster.errors import FaultError
+from ..errors import FaultError
 
 LOST = (RayActorError, ObjectLostError, OutOfMemoryError)  # also what a call raises that was waiting on a lost actor
 

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import ray
 from ray.exceptions import RayError
 
-from actors.learner import LearnerState
-from cluster.team.faults import LOST, Faults
-from policies.base import Weights
+from ...actors.learner import LearnerState
+from ...policies.base import Weights
+from .faults import LOST, Faults
 
 T = TypeVar("T")
 _LAST_WORDS_S = 20  # the others fail as soon as a peer is gone, which may be before Ray knows

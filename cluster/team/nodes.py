@@ -10,9 +10,9 @@ from ray._private.state import available_resources_per_node
 from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
 from ray.exceptions import RayError
 
-from actors.spot import SpotWatcher
-from cluster.team.placement import on_node
-from conf.cluster import GROUPS, ClusterConfig, group_of
+from ...actors.spot import SpotWatcher
+from ...conf.cluster import GROUPS, ClusterConfig, group_of
+from .placement import on_node
 
 _SURVEY_SECONDS = 2
 _NOTICE_SECONDS = 120  # that EC2 gives

@@ -7,9 +7,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from conf.cluster import GROUPS
-from conf.schema import Config
-from envs.errors import InputError
+from ...conf.cluster import GROUPS
+from ...conf.schema import Config
+from ...envs.errors import InputError
 
 _GROUP_THREADS = 2  # beside a GPU
 

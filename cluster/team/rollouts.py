@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from cluster.team.faults import LOST, Faults
+from .faults import LOST, Faults
 
 
 class Worker(NamedTuple):

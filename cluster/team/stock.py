@@ -8,11 +8,11 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from actors.model_store import ModelStore
-from actors.samplers import WeightsSource
-from cluster.errors import FaultError
-from cluster.team.faults import Faults
-from policies.base import Weights
+from ...actors.model_store import ModelStore
+from ...actors.samplers import WeightsSource
+from ...policies.base import Weights
+from ..errors import FaultError
+from .faults import Faults
 
 _CLOSING_SECONDS = 5
 

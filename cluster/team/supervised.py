@@ -5,8 +5,8 @@ from typing import Any
 
 import ray
 
-from cluster.team.faults import LOST, Faults
-from league.state import Conclusion, League
+from ...league.state import Conclusion, League
+from .faults import LOST, Faults
 
 
 class Supervised:

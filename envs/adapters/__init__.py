@@ -1,13 +1,13 @@
 """The game for other RL libraries. Importing this registers `Detente-v0` with Gymnasium.
 
-RLlib's environment is `envs.adapters.rllib.RllibEnv`, which is not imported here because it needs Ray.
+RLlib's environment is `detente.envs.adapters.rllib.RllibEnv`, which is not imported here because it needs Ray.
 """
 
 import gymnasium
 
-from envs.adapters.one_seat import SeatEnv, SeatVectorEnv
-from envs.adapters.parallel import ParallelEnv
+from .one_seat import SeatEnv, SeatVectorEnv
+from .parallel import ParallelEnv
 
 __all__ = ["ParallelEnv", "SeatEnv", "SeatVectorEnv"]
 
-gymnasium.register("Detente-v0", "envs.adapters:SeatEnv", vector_entry_point="envs.adapters:SeatVectorEnv")
+gymnasium.register("Detente-v0", f"{__name__}:SeatEnv", vector_entry_point=f"{__name__}:SeatVectorEnv")

@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, ValidationError
 
-from conf.base import Section
-from conf.schema import MapName, RewardConfig, Year
-from envs.adapters.opponents import as_player
-from envs.adapters.spaces import Layout, Observations, province_of
-from envs.board import Array, count_by_power
-from envs.engine.rows import list_rows
-from envs.errors import InputError, unknown
-from envs.orders import ILLEGAL, NO_ORDER
-from envs.reference import make_engine
-from envs.rewards import standing
+from ...conf.base import Section
+from ...conf.schema import MapName, RewardConfig, Year
+from ..board import Array, count_by_power
+from ..engine.rows import list_rows
+from ..errors import InputError, unknown
+from ..orders import ILLEGAL, NO_ORDER
+from ..reference import make_engine
+from ..rewards import standing
+from .opponents import as_player
+from .spaces import Layout, Observations, province_of
 
 CALLER = -1  # in place of an opponent's number
 

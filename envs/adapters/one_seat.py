@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.adapters.games import CALLER, Games, read_settings
-from envs.adapters.spaces import Observations
-from envs.board import Array
-from envs.errors import InputError
+from ..board import Array
+from ..errors import InputError
+from .games import CALLER, Games, read_settings
+from .spaces import Observations
 
 
 class SeatVectorEnv(VectorEnv[Observations, Array, Array]):

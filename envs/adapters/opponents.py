@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from envs.board import Array
-from envs.bots import BOTS
-from envs.errors import InputError, unknown
-from envs.positions import board_state
-from envs.reference import ReferenceEngine
-from envs.submission import submit
-from envs.turns import Player, Turns
+from ..board import Array
+from ..bots import BOTS
+from ..errors import InputError, unknown
+from ..positions import board_state
+from ..reference import ReferenceEngine
+from ..submission import submit
+from ..turns import Player, Turns
 
 
 class TextPlayer:
@@ -36,7 +36,7 @@ class TextPlayer:
 def as_player(opponent: Any, map_name: str) -> Player:
     if isinstance(opponent, str):
         if opponent not in BOTS:
-            raise InputError(f"{unknown('bot', opponent, BOTS)} For any other agent, pass policies.load_agent(NAME).")
+            raise InputError(f"{unknown('bot', opponent, BOTS)} For any other agent, pass detente.load_agent(NAME).")
         return BOTS[opponent]
     if hasattr(opponent, "choose"):
         player: Player = opponent

@@ -7,10 +7,10 @@ import gymnasium
 import numpy as np
 import pettingzoo
 
-from envs.adapters.games import CALLER, Games, read_settings
-from envs.adapters.spaces import Observations
-from envs.board import Array
-from envs.errors import InputError, unknown
+from ..board import Array
+from ..errors import InputError, unknown
+from .games import CALLER, Games, read_settings
+from .spaces import Observations
 
 Step = tuple[dict[str, Observations], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, int]]]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from envs.adapters.parallel import ParallelEnv, Step
-from envs.adapters.spaces import Observations
-from envs.board import Array
+from ..board import Array
+from .parallel import ParallelEnv, Step
+from .spaces import Observations
 
 __all__ = ["RllibEnv"]
 

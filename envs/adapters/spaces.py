@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from envs.board import BOARD, Array, location_of
-from envs.maps import GameMap
-from envs.observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, observe
-from envs.orders import NO_ORDER, kind_of, piece_of
-from envs.turns import Turns
+from ..board import BOARD, Array, location_of
+from ..maps import GameMap
+from ..observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, observe
+from ..orders import NO_ORDER, kind_of, piece_of
+from ..turns import Turns
 
 Observations: TypeAlias = dict[str, Array]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs.board import Array, Record
-from envs.bots.appraisal import Variant
-from envs.bots.dumbbot import DumbBot
-from envs.bots.negotiator import Negotiator
-from envs.bots.simple import choose_first, choose_greedy, choose_random
-from envs.turns import Player, TurnArrays, Turns
+from ..board import Array, Record
+from ..turns import Player, TurnArrays, Turns
+from .appraisal import Variant
+from .dumbbot import DumbBot
+from .negotiator import Negotiator
+from .simple import choose_first, choose_greedy, choose_random
 
 
 @dataclass(frozen=True)

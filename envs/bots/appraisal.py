@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.board import FALL_MOVES, MAX_LOCATIONS, MAX_POWERS, NOBODY, WINTER, Array, Record, location_of
-from envs.compiled import inlined
-from envs.maps import MAX_PIECES, GameMap
+from ..board import FALL_MOVES, MAX_LOCATIONS, MAX_POWERS, NOBODY, WINTER, Array, Record, location_of
+from ..compiled import inlined
+from ..maps import MAX_PIECES, GameMap
 
 _SPRING_DEPTHS = (100, 1000, 30, 10, 6, 5, 4, 3, 2, 1)
 _FALL_DEPTHS = (1000, 100, 30, 10, 6, 5, 4, 3, 2, 1)  # winter's too

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from envs.board import MAX_LOCATIONS, NOBODY, WINTER, Array, Record, is_fleet, is_movement, location_of, make_piece
-from envs.bots.appraisal import APPRAISAL, Variant, appraise, influence
-from envs.bots.simple import pass_in_winter, shuffled_rows
-from envs.chance import uniform
-from envs.compiled import inlined, kernel
-from envs.engine.rules import province_of
-from envs.maps import MAX_PIECES
-from envs.orders import (
+from ..board import MAX_LOCATIONS, NOBODY, WINTER, Array, Record, is_fleet, is_movement, location_of, make_piece
+from ..chance import uniform
+from ..compiled import inlined, kernel
+from ..engine.rules import province_of
+from ..maps import MAX_PIECES
+from ..orders import (
     BUILD,
     DISBAND,
     HOLD,
@@ -25,7 +23,9 @@ from envs.orders import (
     make_order,
     piece_of,
 )
-from envs.turns import TurnArrays, Turns
+from ..turns import TurnArrays, Turns
+from .appraisal import APPRAISAL, Variant, appraise, influence
+from .simple import pass_in_winter, shuffled_rows
 
 _MAX_WAITS = 8  # for one unit; armies and fleets value places differently, so they could wait in a ring for ever
 _DRAWS = 1 << 20  # the first counter for `uniform`, above those that shuffling uses

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from envs.board import NOBODY, Array, count_by_power, is_movement
-from envs.bots.pledges import Pledges
-from envs.chance import uniform
-from envs.notation import order_text
-from envs.orders import SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
-from envs.press.commitments import province_of_order
-from envs.press.credit import are_in_contact, reach
-from envs.press.deeds import aim_of
-from envs.press.messages import Draft, Speech
-from envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
-from envs.turns import Player, Turns
+from ..board import NOBODY, Array, count_by_power, is_movement
+from ..chance import uniform
+from ..notation import order_text
+from ..orders import SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
+from ..press.commitments import province_of_order
+from ..press.credit import are_in_contact, reach
+from ..press.deeds import aim_of
+from ..press.messages import Draft, Speech
+from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
+from ..turns import Player, Turns
+from .pledges import Pledges
 
 _LEAST_TRUST = -0.5  # for any agreement
 _ALLY_TRUST = 1.0

@@ -1,11 +1,11 @@
 """What one power has bound itself to in a phase, and a plan that keeps to it."""
 
-from envs.board import is_movement
-from envs.orders import HOLD, is_move, is_support, kind_of, make_order, piece_of
-from envs.press.commitments import Agreement, province_of_order, read_commitments
-from envs.press.deeds import aim_of, is_same, threatened
-from envs.press.sentences import ALLIANCE, PEACE
-from envs.turns import Turns
+from ..board import is_movement
+from ..orders import HOLD, is_move, is_support, kind_of, make_order, piece_of
+from ..press.commitments import Agreement, province_of_order, read_commitments
+from ..press.deeds import aim_of, is_same, threatened
+from ..press.sentences import ALLIANCE, PEACE
+from ..turns import Turns
 
 
 class Pledges:

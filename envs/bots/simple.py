@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from envs.board import MAX_LOCATIONS, Array, Record, is_fleet, location_of, make_piece
-from envs.chance import below, derive, shuffle, uniform
-from envs.compiled import inlined, kernel
-from envs.maps import FAR
-from envs.orders import (
+from ..board import MAX_LOCATIONS, Array, Record, is_fleet, location_of, make_piece
+from ..chance import below, derive, shuffle, uniform
+from ..compiled import inlined, kernel
+from ..maps import FAR
+from ..orders import (
     BUILD,
     DISBAND,
     HOLD,
@@ -19,7 +19,7 @@ from envs.orders import (
     make_order,
     piece_of,
 )
-from envs.turns import TurnArrays, quota_after, within_quota
+from ..turns import TurnArrays, quota_after, within_quota
 
 _SHUFFLING = 1000  # a counter for `derive` that no row uses
 

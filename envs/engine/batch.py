@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from envs.board import BOARD, LAST_YEAR, Array
-from envs.engine.fog import hide
-from envs.engine.legal import list_options
-from envs.engine.phases import play_phase
-from envs.engine.rows import list_rows, list_turns, place_orders, turn_seeds
-from envs.errors import InputError
-from envs.maps import GameMap, load_map
-from envs.turns import Player, Turns
+from ..board import BOARD, LAST_YEAR, Array
+from ..errors import InputError
+from ..maps import GameMap, load_map
+from ..turns import Player, Turns
+from .fog import hide
+from .legal import list_options
+from .phases import play_phase
+from .rows import list_rows, list_turns, place_orders, turn_seeds
 
 
 class Engine:

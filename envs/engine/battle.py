@@ -6,12 +6,10 @@ province with its `hold`; 0 means that it has no effect there.
 
 import numpy as np
 
-from envs.board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, is_fleet
-from envs.compiled import inlined
-from envs.engine.rules import list_occupied, manned_seas, province_of, unsigned, usable_seas
-from envs.engine.wide import count_of
-from envs.maps import MAX_ROUTES_PER_PAIR
-from envs.orders import (
+from ..board import FLAG, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array, Record, is_fleet
+from ..compiled import inlined
+from ..maps import MAX_ROUTES_PER_PAIR
+from ..orders import (
     CONVOY,
     HOLD,
     MOVE,
@@ -26,6 +24,8 @@ from envs.orders import (
     piece_of,
     target_of,
 )
+from .rules import list_occupied, manned_seas, province_of, unsigned, usable_seas
+from .wide import count_of
 
 BATTLE = np.dtype(
     [

@@ -1,10 +1,8 @@
 """Which armies go by sea, and which convoys are disrupted. In a paradox the convoy fails, as in the package."""
 
-from envs.board import NOBODY, Record, location_of
-from envs.compiled import inlined
-from envs.engine.battle import contest, weigh_forces
-from envs.engine.supports import cut_support
-from envs.orders import (
+from ..board import NOBODY, Record, location_of
+from ..compiled import inlined
+from ..orders import (
     CONVOY,
     DISRUPTED,
     IN_DOUBT,
@@ -17,6 +15,8 @@ from envs.orders import (
     is_move,
     is_support,
 )
+from .battle import contest, weigh_forces
+from .supports import cut_support
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Fog of war: a power sees the provinces of its own units and centres, and those next to them."""
 
-from envs.board import NOBODY, Array, Record
-from envs.compiled import kernel
+from ..board import NOBODY, Array, Record
+from ..compiled import kernel
 
 
 @kernel

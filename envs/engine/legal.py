@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envs.board import (
+from ..board import (
     MAX_LOCATIONS,
     NOBODY,
     WINTER,
@@ -12,11 +12,9 @@ from envs.board import (
     is_movement,
     make_piece,
 )
-from envs.compiled import inlined, kernel
-from envs.engine.rules import list_occupied, manned_seas, may_retreat, unsigned
-from envs.engine.wide import BLOCK, WIDTH, copy_orders, lowest_bit, subsets
-from envs.maps import MAX_NEIGHBOURS, MAX_ROUTES
-from envs.orders import (
+from ..compiled import inlined, kernel
+from ..maps import MAX_NEIGHBOURS, MAX_ROUTES
+from ..orders import (
     BUILD,
     CONVOY,
     DISBAND,
@@ -29,6 +27,8 @@ from envs.orders import (
     make_order,
     target_of,
 )
+from .rules import list_occupied, manned_seas, may_retreat, unsigned
+from .wide import BLOCK, WIDTH, copy_orders, lowest_bit, subsets
 
 _MAX_CROSSINGS = 8192  # above the number of pairs of coastal provinces on any map
 _MAX_PLAIN = MAX_NEIGHBOURS + WIDTH

@@ -1,11 +1,8 @@
 """Adjudicates a movement phase: convoys, then supports, then bounces, then dislodgements."""
 
-from envs.board import NOBODY, Array, Record, is_fleet, make_piece
-from envs.compiled import inlined
-from envs.engine.battle import by_sea, contest, enter_orders, is_advancing, weigh_forces
-from envs.engine.convoys import plan_convoys, settle_convoys
-from envs.engine.supports import count_supports, cut_support, forget_disloyalty, void_disloyal_supports
-from envs.orders import (
+from ..board import NOBODY, Array, Record, is_fleet, make_piece
+from ..compiled import inlined
+from ..orders import (
     BOUNCED,
     CUT,
     DISLODGED,
@@ -16,6 +13,9 @@ from envs.orders import (
     is_move,
     is_support,
 )
+from .battle import by_sea, contest, enter_orders, is_advancing, weigh_forces
+from .convoys import plan_convoys, settle_convoys
+from .supports import count_supports, cut_support, forget_disloyalty, void_disloyal_supports
 
 
 @inlined

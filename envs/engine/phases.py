@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envs.board import (
+from ..board import (
     FALL_MOVES,
     LAST_YEAR,
     MAX_LOCATIONS,
@@ -17,12 +17,8 @@ from envs.board import (
     location_of,
     make_piece,
 )
-from envs.compiled import inlined, kernel
-from envs.engine.battle import BATTLE
-from envs.engine.movement import resolve_movement
-from envs.engine.rules import can_build_in, may_retreat, province_of, surplus_centres, unsigned
-from envs.engine.wide import count_of
-from envs.orders import (
+from ..compiled import inlined, kernel
+from ..orders import (
     BOUNCED,
     BUILD,
     DISBAND,
@@ -37,6 +33,10 @@ from envs.orders import (
     make_order,
     piece_of,
 )
+from .battle import BATTLE
+from .movement import resolve_movement
+from .rules import can_build_in, may_retreat, province_of, surplus_centres, unsigned
+from .wide import count_of
 
 
 @inlined

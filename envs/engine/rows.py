@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from envs.board import MAX_LOCATIONS, MAX_POWERS, PHASES_PER_YEAR, WINTER, Array, Record, is_movement
-from envs.chance import derive
-from envs.compiled import inlined, kernel
-from envs.engine.rules import can_build_in, list_occupied, surplus_centres, unsigned
+from ..board import MAX_LOCATIONS, MAX_POWERS, PHASES_PER_YEAR, WINTER, Array, Record, is_movement
+from ..chance import derive
+from ..compiled import inlined, kernel
+from .rules import can_build_in, list_occupied, surplus_centres, unsigned
 
 
 @inlined

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from envs.board import NOBODY, Array, Ints, Record, is_fleet, location_of
-from envs.compiled import inlined
-from envs.engine.wide import count_of
+from ..board import NOBODY, Array, Ints, Record, is_fleet, location_of
+from ..compiled import inlined
+from .wide import count_of
 
 
 @inlined

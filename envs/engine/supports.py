@@ -1,9 +1,9 @@
 """Which supports count, and which are cut."""
 
-from envs.board import NOBODY, Record, is_fleet
-from envs.compiled import inlined
-from envs.engine.battle import by_sea
-from envs.orders import CONVOY, CUT, MOVE, NO_CONVOY, SUPPORT_HOLD, VOID, is_move, is_support
+from ..board import NOBODY, Record, is_fleet
+from ..compiled import inlined
+from ..orders import CONVOY, CUT, MOVE, NO_CONVOY, SUPPORT_HOLD, VOID, is_move, is_support
+from .battle import by_sea
 
 
 @inlined

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from envs.board import MAX_LOCATIONS
+from ..board import MAX_LOCATIONS
 
 WIDTH = 8  # orders in one `copy_orders`
 BLOCK = 64  # numbers in one comparison

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from envs.board import WINTER, Record, is_movement, is_retreats, location_of
-from envs.maps import GameMap
-from envs.notation import parse_order
-from envs.orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_support, kind_of, piece_of, target_of
-from envs.positions import order_givers
-from envs.press.messages import GLOBAL, Message
-from envs.press.sentences import ALLIANCE, ORDER_KINDS, PEACE, Kind, Sentence, sentences
+from ..board import WINTER, Record, is_movement, is_retreats, location_of
+from ..maps import GameMap
+from ..notation import parse_order
+from ..orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_support, kind_of, piece_of, target_of
+from ..positions import order_givers
+from .messages import GLOBAL, Message
+from .sentences import ALLIANCE, ORDER_KINDS, PEACE, Kind, Sentence, sentences
 
 
 class Statement(NamedTuple):

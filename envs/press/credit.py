@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from envs.board import NOBODY, Array, Record, count_by_power
-from envs.maps import GameMap
-from envs.press.review import Review
+from ..board import NOBODY, Array, Record, count_by_power
+from ..maps import GameMap
+from .review import Review
 
 SUPPORT, AGREEMENT, BETRAYAL = 0.5, 0.5, -1.0
 

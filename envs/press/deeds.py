@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.board import NOBODY, Array, Record, is_movement, location_of
-from envs.maps import GameMap
-from envs.orders import (
+from ..board import NOBODY, Array, Record, is_movement, location_of
+from ..maps import GameMap
+from ..orders import (
     CONVOY,
     HOLD,
     ILLEGAL,

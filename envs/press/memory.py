@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from envs.board import Array
-from envs.maps import GameMap
-from envs.press.commitments import units_named
-from envs.press.messages import GLOBAL, Speech
-from envs.press.review import Review
+from ..board import Array
+from ..maps import GameMap
+from .commitments import units_named
+from .messages import GLOBAL, Speech
+from .review import Review
 
 RELATIONSHIPS = ("enemy", "unfriendly", "neutral", "friendly", "ally")  # trust of -2 to 2
 MAX_NOTE_CHARACTERS = 400  # of the goals, and of each note

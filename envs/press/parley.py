@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from envs.maps import GameMap
-from envs.press.commitments import Agreement
-from envs.press.memory import Memory
-from envs.press.messages import Message, seen_by
+from ..maps import GameMap
+from .commitments import Agreement
+from .memory import Memory
+from .messages import Message, seen_by
 
 
 @dataclass(frozen=True)

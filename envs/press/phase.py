@@ -6,16 +6,16 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from envs.board import Array, Record, count_by_power, is_movement
-from envs.engine.batch import Engine
-from envs.positions import phase_name
-from envs.press.credit import in_hand, phase_credit
-from envs.press.deeds import Deeds
-from envs.press.messages import Message, Speech, deliver
-from envs.press.parley import Parley
-from envs.press.review import Review, review
-from envs.press.sentences import ALLIANCE
-from envs.turns import Player, Turns
+from ..board import Array, Record, count_by_power, is_movement
+from ..engine.batch import Engine
+from ..positions import phase_name
+from ..turns import Player, Turns
+from .credit import in_hand, phase_credit
+from .deeds import Deeds
+from .messages import Message, Speech, deliver
+from .parley import Parley
+from .review import Review, review
+from .sentences import ALLIANCE
 
 Seating: TypeAlias = Sequence[tuple[Player, Array]]  # each player, and its [games, powers] seats
 

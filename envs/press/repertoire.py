@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from envs.board import Record
-from envs.engine.batch import Engine
-from envs.maps import GameMap
-from envs.notation import order_text
-from envs.press.commitments import read_commitments
-from envs.press.credit import reach
-from envs.press.messages import GLOBAL
-from envs.press.parley import Briefing
-from envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
+from ..board import Record
+from ..engine.batch import Engine
+from ..maps import GameMap
+from ..notation import order_text
+from .commitments import read_commitments
+from .credit import reach
+from .messages import GLOBAL
+from .parley import Briefing
+from .sentences import ALLIANCE, PEACE, Kind, Sentence
 
 
 def repertoire(game_map: GameMap, view: Record, power: int, briefing: Briefing) -> dict[str, list[Sentence]]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from envs.board import is_movement
-from envs.orders import is_move, kind_of
-from envs.press.commitments import Agreement, Statement, province_of_order, read_commitments
-from envs.press.deeds import Deeds, aim_of, is_same
-from envs.press.messages import GLOBAL, Message
-from envs.press.sentences import ALLIANCE, PEACE
+from ..board import is_movement
+from ..orders import is_move, kind_of
+from .commitments import Agreement, Statement, province_of_order, read_commitments
+from .deeds import Deeds, aim_of, is_same
+from .messages import GLOBAL, Message
+from .sentences import ALLIANCE, PEACE
 
 
 class Promise(NamedTuple):

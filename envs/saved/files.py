@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-from envs.errors import InputError
+from ..errors import InputError
 
 MAX_FILE_CHARACTERS = 16 << 30  # after unpacking
 MAX_DOCUMENT_CHARACTERS = 256 << 20

@@ -11,12 +11,12 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from envs.errors import InputError
-from envs.maps import GameMap, load_map
-from envs.positions import COMPLETED, phase_moment, state_board, unit_text
-from envs.press.messages import Message
-from envs.saved.files import documents, parse_json
-from envs.saved.press import read_messages, read_probabilities
+from ..errors import InputError
+from ..maps import GameMap, load_map
+from ..positions import COMPLETED, phase_moment, state_board, unit_text
+from ..press.messages import Message
+from .files import documents, parse_json
+from .press import read_messages, read_probabilities
 
 FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
 MAX_PHASES = 5000

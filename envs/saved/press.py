@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from envs.maps import GameMap
-from envs.press.messages import GLOBAL, PUBLIC_NAMES, Message
+from ..maps import GameMap
+from ..press.messages import GLOBAL, PUBLIC_NAMES, Message
 
 
 def write_messages(messages: Sequence[Message], phase: str, sent_before: int) -> list[dict[str, Any]]:

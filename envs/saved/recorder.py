@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs.board import NOBODY, WINTER, Array, Record, is_retreats
-from envs.maps import GameMap
-from envs.notation import RESULT_FLAGS, orders_text, piece_text
-from envs.orders import ILLEGAL
-from envs.positions import board_state, order_givers
-from envs.press.messages import Message
-from envs.saved.games import FORMAT_KEY, FORMAT_VERSION
-from envs.saved.press import write_messages
+from ..board import NOBODY, WINTER, Array, Record, is_retreats
+from ..maps import GameMap
+from ..notation import RESULT_FLAGS, orders_text, piece_text
+from ..orders import ILLEGAL
+from ..positions import board_state, order_givers
+from ..press.messages import Message
+from .games import FORMAT_KEY, FORMAT_VERSION
+from .press import write_messages
 
 
 class _Played(NamedTuple):

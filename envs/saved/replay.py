@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from envs.board import FALL_RETREATS, NOBODY, PHASES_PER_YEAR, WINTER, Array, Record, is_movement, is_retreats
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import GameMap
-from envs.notation import piece_text
-from envs.orders import DISLODGED
-from envs.positions import COMPLETED, board_state, phase_moment, phase_name, state_board
-from envs.saved.games import SavedGame, SavedPhase
-from envs.submission import submit
+from ..board import FALL_RETREATS, NOBODY, PHASES_PER_YEAR, WINTER, Array, Record, is_movement, is_retreats
+from ..engine.batch import Engine
+from ..errors import InputError
+from ..maps import GameMap
+from ..notation import piece_text
+from ..orders import DISLODGED
+from ..positions import COMPLETED, board_state, phase_moment, phase_name, state_board
+from ..submission import submit
+from .games import SavedGame, SavedPhase
 
 Facts = set[tuple[str, str]]  # a power, and one of its units or centres
 _MOST_SHOWN = 10

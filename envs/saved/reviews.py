@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.positions import COMPLETED, state_board
-from envs.press.commitments import Agreement
-from envs.press.deeds import Deeds
-from envs.press.review import Review, review
-from envs.saved.games import SavedGame, SavedPhase
-from envs.submission import submit
+from ..engine.batch import Engine
+from ..errors import InputError
+from ..positions import COMPLETED, state_board
+from ..press.commitments import Agreement
+from ..press.deeds import Deeds
+from ..press.review import Review, review
+from ..submission import submit
+from .games import SavedGame, SavedPhase
 
 
 def reviews(game: SavedGame) -> Iterator[tuple[SavedPhase, Review | None]]:

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-from conf.schema import Config
-from league.exports import tensorboard
-from league.exports.parquet import write_parquet
-from league.exports.wandb import Wandb
-from store.documents import Document, plain
-from store.errors import StoreError
-from store.run import RunFolder
+from ...conf.schema import Config
+from ...store.documents import Document, plain
+from ...store.errors import StoreError
+from ...store.run import RunFolder
+from . import tensorboard
+from .parquet import write_parquet
+from .wandb import Wandb
 
 
 class Exports:

@@ -5,8 +5,8 @@ import io
 import pyarrow
 import pyarrow.parquet
 
-from conf.load import flatten
-from store.run import RunFolder
+from ...conf.load import flatten
+from ...store.run import RunFolder
 
 PARQUET = "metrics.parquet"
 

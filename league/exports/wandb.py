@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from conf.schema import Config
-from envs.errors import InputError
-from league.exports.tensorboard import scalars
-from store.documents import Document
-from store.run import LOGS, RunFolder
+from ...conf.schema import Config
+from ...envs.errors import InputError
+from ...store.documents import Document
+from ...store.run import LOGS, RunFolder
+from .tensorboard import scalars
 
 
 def require_wandb(config: Config) -> None:

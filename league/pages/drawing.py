@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 import diplomacy
 from pydantic import BaseModel
 
-from envs.maps import load_map
-from envs.positions import board_state
-from league.pages.frames import Frame
+from ...envs.maps import load_map
+from ...envs.positions import board_state
+from .frames import Frame
 
 _JDIP = "{svg.dtd}"
 _RED, _PURPLE, _BLUE, _SLATE, _GREEN = "#c8423b", "#7b4fb0", "#2b7bc4", "#4d4f57", "#2f8f55"

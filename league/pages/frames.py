@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel
 
-from envs.board import NOBODY, WINTER, is_retreats
-from envs.notation import RESULT_FLAGS, order_text
-from envs.orders import DISBAND, DISBANDED, IN_DOUBT, NO_ORDER, kind_of, make_order
-from envs.positions import order_givers
-from envs.press.commitments import units_named
-from envs.press.deeds import Deeds
-from envs.press.messages import Message, Truth
-from envs.press.review import Review
-from envs.press.sentences import Sentence
-from envs.saved.games import SavedPhase
-from envs.submission import submit
+from ...envs.board import NOBODY, WINTER, is_retreats
+from ...envs.notation import RESULT_FLAGS, order_text
+from ...envs.orders import DISBAND, DISBANDED, IN_DOUBT, NO_ORDER, kind_of, make_order
+from ...envs.positions import order_givers
+from ...envs.press.commitments import units_named
+from ...envs.press.deeds import Deeds
+from ...envs.press.messages import Message, Truth
+from ...envs.press.review import Review
+from ...envs.press.sentences import Sentence
+from ...envs.saved.games import SavedPhase
+from ...envs.submission import submit
 
 _LONGEST_SHOWN = 80  # characters of an illegal order
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from envs.saved.games import SavedGame, SavedPhase
-from envs.saved.replay import mismatches
-from envs.saved.reviews import reviews
-from league.pages.drawing import drawing
-from league.pages.frames import frame
-from league.pages.templates import render
+from ...envs.saved.games import SavedGame, SavedPhase
+from ...envs.saved.replay import mismatches
+from ...envs.saved.reviews import reviews
+from .drawing import drawing
+from .frames import frame
+from .templates import render
 
 
 def replay_page(game: SavedGame, title: str) -> bytes:
@@ -18,7 +18,7 @@ def replay_page(game: SavedGame, title: str) -> bytes:
         frames.append(frame(phase, review).model_dump(exclude_defaults=True))
         notes.append(" ".join(_notes(phase, differences.get(phase.name), is_played=review is not None)))
     data = {"drawing": drawing(game.map.name).model_dump(), "frames": frames, "notes": notes}
-    return render("league.pages", "replay.html", title=title, data=data)
+    return render("detente.league.pages", "replay.html", title=title, data=data)
 
 
 def _notes(phase: SavedPhase, difference: str | None, *, is_played: bool) -> Iterator[str]:

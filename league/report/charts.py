@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from envs.board import Array
+from ...envs.board import Array
 
 Points = Sequence[tuple[float, float, float]]  # an update, a value, and its weight in a mean
 _MOST_POINTS = 300  # of a curve, so that a long run's page stays small

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envs.rewards import LEVELS
-from league.report import charts
-from league.report.reading import Run
-from store.documents import Document
+from ...envs.rewards import LEVELS
+from ...store.documents import Document
+from . import charts
+from .reading import Run
 
 Columns = Callable[[Document], Mapping[str, Any]]  # a row's values, by series
 

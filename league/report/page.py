@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from conf.load import flatten
-from league.pages.replay import replay_page
-from league.pages.templates import render
-from league.report.figures import sections
-from league.report.reading import Run, read_run, saved_games
-from store.run import RunFolder
+from ...conf.load import flatten
+from ...store.run import RunFolder
+from ..pages.replay import replay_page
+from ..pages.templates import render
+from .figures import sections
+from .reading import Run, read_run, saved_games
 
 REPORT = "report.html"
 MOST_RUNS = 9  # a colour for each
@@ -27,7 +27,7 @@ def report_files(folders: Sequence[RunFolder], page: str = REPORT) -> dict[str, 
             replays.append({**document, "run": run.name, "file": f"{prefix}{name}.html", "centres": centres})
     title = " · ".join(run.name for run in runs)
     values = {"runs": runs, "charts": sections(runs), "replays": replays, "settings": _settings(runs)}
-    return files | {page: render("league.report", "report.html", title=title, **values)}
+    return files | {page: render("detente.league.report", "report.html", title=title, **values)}
 
 
 def write_report(run: RunFolder) -> dict[str, bytes]:

@@ -10,17 +10,17 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from conf.schema import NetConfig
-from envs.adapters.spaces import decode, slot_of_row
-from envs.board import Array
-from envs.errors import InputError
-from envs.maps import load_map
-from envs.orders import NO_ORDER
-from envs.turns import Turns
-from policies.base import Scores
-from policies.net.model import BoardNet
-from policies.net.options import walk
-from policies.net.policy import decide
+from ...conf.schema import NetConfig
+from ...envs.adapters.spaces import decode, slot_of_row
+from ...envs.board import Array
+from ...envs.errors import InputError
+from ...envs.maps import load_map
+from ...envs.orders import NO_ORDER
+from ...envs.turns import Turns
+from ...policies.base import Scores
+from ...policies.net.model import BoardNet
+from ...policies.net.options import walk
+from ...policies.net.policy import decide
 
 MASKED = -1e9  # minus infinity would make the entropy NaN
 VALUE_BATCH = 256  # RLlib asks for a whole batch's values at once, and pieces that fit the cache are faster

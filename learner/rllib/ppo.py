@@ -9,10 +9,10 @@ import ray
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from conf.schema import Config
-from envs.adapters.rllib import RllibEnv
-from envs.errors import InputError
-from learner.rllib.module import BoardNetModule
+from ...conf.schema import Config
+from ...envs.adapters.rllib import RllibEnv
+from ...envs.errors import InputError
+from .module import BoardNetModule
 
 POLICY = "board_net"
 # Fewer than the environments' default, because RLlib stores a logit for every slot and option of every sample.

@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from conf.api import ApiModel
-from envs.errors import InputError
+from ...conf.api import ApiModel
+from ...envs.errors import InputError
 
 _LONGEST_WAIT_S = 60.0
 _FIRST_WAIT_S = 0.5

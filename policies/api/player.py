@@ -6,16 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from conf.api import ApiModel
-from envs.board import Array
-from envs.notation import order_text
-from envs.press.messages import Speech
-from envs.submission import read_turn
-from envs.turns import Player, Turns
-from policies.api.client import ApiClient, rough_tokens
-from policies.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from policies.text.prompt import FREE_INSTRUCTIONS, turn_text
-from policies.text.replies import read_block, read_speech
+from ...conf.api import ApiModel
+from ...envs.board import Array
+from ...envs.notation import order_text
+from ...envs.press.messages import Speech
+from ...envs.submission import read_turn
+from ...envs.turns import Player, Turns
+from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from ..text.prompt import FREE_INSTRUCTIONS, turn_text
+from ..text.replies import read_block, read_speech
+from .client import ApiClient, rough_tokens
 
 USAGE = ("requests", "tokens", "retries", "failed", "over_budget", "unusable", "invalid_orders")
 _DIARY_TOKENS, _PRESS_TOKENS = 512, 4096

@@ -5,14 +5,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from envs.board import Array
-from envs.press.messages import Draft, Speech
-from envs.submission import read_turn
-from envs.turns import Turns
-from policies.base import Decisions
-from policies.lm.free_text import FreeWalk, Question
-from policies.lm.trie import Trie, Walk
-from policies.text.replies import read_block, read_speech
+from ...envs.board import Array
+from ...envs.press.messages import Draft, Speech
+from ...envs.submission import read_turn
+from ...envs.turns import Turns
+from ..base import Decisions
+from ..text.replies import read_block, read_speech
+from .free_text import FreeWalk, Question
+from .trie import Trie, Walk
 
 Task: TypeAlias = Trie | Question  # a prompt, and what may answer it
 AnyWalk: TypeAlias = Walk | FreeWalk

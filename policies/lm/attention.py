@@ -14,7 +14,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from envs.board import Array
+from ...envs.board import Array
 
 TREE_ATTENTION = "detente_tree"  # its name in Transformers
 _BLOCK = 96  # nodes

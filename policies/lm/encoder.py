@@ -9,22 +9,22 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer
 
-from conf.language_model import LmConfig
-from envs.board import Array
-from envs.errors import InputError
-from envs.maps import GameMap
-from envs.notation import order_text, orders_text
-from envs.press.parley import Briefing
-from envs.press.repertoire import repertoire
-from envs.turns import Turns
-from policies.lm.answers import AnyWalk, Task
-from policies.lm.free_text import Question
-from policies.lm.hub import loading, model_folder, token_limit
-from policies.lm.messages import MessageLines
-from policies.lm.trie import Line, Tokens, Trie, walk_orders
-from policies.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from policies.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
-from policies.text.replies import write_block
+from ...conf.language_model import LmConfig
+from ...envs.board import Array
+from ...envs.errors import InputError
+from ...envs.maps import GameMap
+from ...envs.notation import order_text, orders_text
+from ...envs.press.parley import Briefing
+from ...envs.press.repertoire import repertoire
+from ...envs.turns import Turns
+from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from ..text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
+from ..text.replies import write_block
+from .answers import AnyWalk, Task
+from .free_text import Question
+from .hub import loading, model_folder, token_limit
+from .messages import MessageLines
+from .trie import Line, Tokens, Trie, walk_orders
 
 _SLOT = "<the turn>"
 _TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight

@@ -7,9 +7,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from conf.language_model import LmConfig
-from envs.errors import InputError
-from policies.base import Weights
+from ...conf.language_model import LmConfig
+from ...envs.errors import InputError
+from ..base import Weights
 
 # The other keys of `Weights` are PEFT's own.
 VALUE_WEIGHT, VALUE_BIAS = "value_head.weight", "value_head.bias"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from policies.lm.trie import Choice, Tokens
+from .trie import Choice, Tokens
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 
-from conf.language_model import LmConfig
-from envs.errors import InputError
+from ...conf.language_model import LmConfig
+from ...envs.errors import InputError
 
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _UNWANTED = ["*/*", "consolidated*"]  # the same weights in other formats

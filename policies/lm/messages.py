@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
-from envs.orders import NO_ORDER
-from envs.press.messages import GLOBAL
-from envs.press.sentences import Sentence
-from policies.lm.trie import Line, Tokens
-from policies.text.replies import SILENCE, address, label
+from ...envs.orders import NO_ORDER
+from ...envs.press.messages import GLOBAL
+from ...envs.press.sentences import Sentence
+from ..text.replies import SILENCE, address, label
+from .trie import Line, Tokens
 
 
 class MessageLines:

@@ -15,15 +15,15 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
-from conf.language_model import LmConfig
-from envs.errors import InputError
-from policies.base import Weights, best_device
-from policies.lm.attention import TREE_ATTENTION, tree_mask
-from policies.lm.encoder import Encoder
-from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT
-from policies.lm.hub import dtype_name, first_line, loading
-from policies.lm.linear import streamline
-from policies.lm.packing import ROOT, TokenTree
+from ...conf.language_model import LmConfig
+from ...envs.errors import InputError
+from ..base import Weights, best_device
+from .attention import TREE_ATTENTION, tree_mask
+from .encoder import Encoder
+from .files import VALUE_BIAS, VALUE_WEIGHT
+from .hub import dtype_name, first_line, loading
+from .linear import streamline
+from .packing import ROOT, TokenTree
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.board import Array
-from policies.lm.answers import Task
-from policies.lm.trie import Tokens
+from ...envs.board import Array
+from .answers import Task
+from .trie import Tokens
 
 ROOT = -1
 

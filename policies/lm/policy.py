@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from conf.language_model import LmConfig
-from envs.board import Array
-from envs.turns import Turns
-from policies.base import Policy, Scores
-from policies.lm.answers import AnyWalk, Task, choice_rows, retrace
-from policies.lm.model import Adapter, LanguageModel
-from policies.lm.packing import ROOT, TokenTree, footprint, packs
+from ...conf.language_model import LmConfig
+from ...envs.board import Array
+from ...envs.turns import Turns
+from ..base import Policy, Scores
+from .answers import AnyWalk, Task, choice_rows, retrace
+from .model import Adapter, LanguageModel
+from .packing import ROOT, TokenTree, footprint, packs
 
 _FREE_CHOICES_AT_ONCE = 32  # each takes a row of logits as long as the vocabulary
 

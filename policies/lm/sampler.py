@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from conf.language_model import LmConfig
-from envs.board import Array
-from envs.turns import Turns
-from policies.base import Decisions, Sampler, Talker, Weights
-from policies.lm.answers import Answer, Task, decisions
-from policies.lm.free_text import Question
-from policies.lm.model import Adapter, LanguageModel
-from policies.lm.packing import ROOT, TokenTree, packs
+from ...conf.language_model import LmConfig
+from ...envs.board import Array
+from ...envs.turns import Turns
+from ..base import Decisions, Sampler, Talker, Weights
+from .answers import Answer, Task, decisions
+from .free_text import Question
+from .model import Adapter, LanguageModel
+from .packing import ROOT, TokenTree, packs
 
 _GPU_PACKS = 4  # a GPU waits on Python in each pass, and sampling keeps no activations, so its trees can be larger
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from envs.board import WINTER
-from envs.turns import quota_after, within_quota
+from ...envs.board import WINTER
+from ...envs.turns import quota_after, within_quota
 
 Tokens: TypeAlias = tuple[int, ...]
 

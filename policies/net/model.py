@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from conf.schema import NetConfig
-from envs.board import MAX_LOCATIONS
-from envs.maps import GameMap
-from envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
-from policies.net.options import FIRST_LOGITS, ORDER_TYPES, RELATIONS
+from ...conf.schema import NetConfig
+from ...envs.board import MAX_LOCATIONS
+from ...envs.maps import GameMap
+from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
+from .options import FIRST_LOGITS, ORDER_TYPES, RELATIONS
 
 _BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
 _USUAL_SIZE = 8  # of a power, in units or centres

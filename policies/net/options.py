@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from envs.board import MAX_LOCATIONS, NOBODY, Array, Record, is_fleet, location_of
-from envs.chance import uniform
-from envs.compiled import inlined, kernel
-from envs.orders import (
+from ...envs.board import MAX_LOCATIONS, NOBODY, Array, Record, is_fleet, location_of
+from ...envs.chance import uniform
+from ...envs.compiled import inlined, kernel
+from ...envs.orders import (
     BUILD,
     CONVOY,
     DISBAND,
@@ -21,7 +21,7 @@ from envs.orders import (
     piece_of,
     target_of,
 )
-from envs.turns import TurnArrays, quota_after, within_quota
+from ...envs.turns import TurnArrays, quota_after, within_quota
 
 ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
 (

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from conf.schema import NetConfig
-from envs.board import Array
-from envs.observations import observe
-from envs.turns import Turns
-from policies.base import Decisions, Sampler, Scores, Weights, best_device
-from policies.net.model import BoardNet
-from policies.net.options import describe, walk
+from ...conf.schema import NetConfig
+from ...envs.board import Array
+from ...envs.observations import observe
+from ...envs.turns import Turns
+from ..base import Decisions, Sampler, Scores, Weights, best_device
+from .model import BoardNet
+from .options import describe, walk
 
 
 def decide(net: BoardNet, turns: Turns, orders: Array, temperature: float) -> Scores:

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Callable
 
-from envs.maps import GameMap
-from envs.press.messages import GLOBAL, Message
-from envs.press.parley import Briefing
-from policies.text.replies import SILENCE, address, label
+from ...envs.maps import GameMap
+from ...envs.press.messages import GLOBAL, Message
+from ...envs.press.parley import Briefing
+from .replies import SILENCE, address, label
 
 FREE_PRESS_INSTRUCTIONS = (
     f"In a round of press, write each message on one line, as `{address('France')} your text{label('TRUTH')}`, with "

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from envs.press.messages import Draft, Speech, Truth
+from ...envs.press.messages import Draft, Speech, Truth
 
 _TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
 _ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket

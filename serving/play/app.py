@@ -10,22 +10,22 @@ from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
-from conf.schema import MapName
-from envs.engine.batch import Engine
-from envs.maps import load_map
-from envs.saved.games import read_game
-from league.pages.drawing import Drawing, drawing
-from league.pages.replay import replay_page
-from league.pages.templates import render
-from policies.agents import turn_in
-from serving.play import moves, views
-from serving.play.errors import RefusalError
-from serving.play.game import Game
-from serving.play.guards import Problem, guard
-from serving.play.lobby import Lobby
-from serving.play.requests import Join, NewGame, Orders, Position, Round
-from serving.play.roster import Advice, AgentInfo, Roster
-from serving.play.stream import Streams
+from ...conf.schema import MapName
+from ...envs.engine.batch import Engine
+from ...envs.maps import load_map
+from ...envs.saved.games import read_game
+from ...league.pages.drawing import Drawing, drawing
+from ...league.pages.replay import replay_page
+from ...league.pages.templates import render
+from ...policies.agents import turn_in
+from . import moves, views
+from .errors import RefusalError
+from .game import Game
+from .guards import Problem, guard
+from .lobby import Lobby
+from .requests import Join, NewGame, Orders, Position, Round
+from .roster import Advice, AgentInfo, Roster
+from .stream import Streams
 
 _bearer = HTTPBearer(auto_error=False, description="The token that creating or joining the game gave you.")
 
@@ -61,12 +61,12 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
 
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
-        return HTMLResponse(render("serving.play", "play.html", title="Play"))
+        return HTMLResponse(render("detente.serving.play", "play.html", title="Play"))
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
         """FastAPI's own would load its scripts from elsewhere."""
-        return HTMLResponse(render("serving.play", "docs.html", title="Game API", spec=app.openapi()))
+        return HTMLResponse(render("detente.serving.play", "docs.html", title="Game API", spec=app.openapi()))
 
     @app.get("/health/live")
     @app.get("/health/ready")

@@ -12,10 +12,10 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from envs.errors import InputError
-from serving.play.errors import RefusalError
-from serving.play.requests import MAX_BODY_BYTES
-from store.errors import StoreError
+from ...envs.errors import InputError
+from ...store.errors import StoreError
+from .errors import RefusalError
+from .requests import MAX_BODY_BYTES
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 

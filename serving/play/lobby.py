@@ -12,12 +12,12 @@ from http import HTTPStatus
 
 from pydantic import ValidationError
 
-from envs.errors import InputError
-from serving.play.errors import RefusalError
-from serving.play.game import Game
-from store import documents
-from store.disk import Disk
-from store.errors import StoreError
+from ...envs.errors import InputError
+from ...store import documents
+from ...store.disk import Disk
+from ...store.errors import StoreError
+from .errors import RefusalError
+from .game import Game
 
 _FILE = re.compile(r"[0-9a-f]{32}\.json")
 

@@ -2,17 +2,17 @@
 
 from http import HTTPStatus
 
-from envs.engine.batch import Engine
-from envs.errors import InputError, unknown
-from envs.positions import board_state
-from envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, Speech
-from envs.saved.games import SavedPhase
-from envs.submission import submit
-from serving.play.errors import RefusalError
-from serving.play.game import Game
-from serving.play.legal import checked_orders
-from serving.play.requests import HUMAN, NewGame, Orders, Round
-from serving.play.roster import Roster
+from ...envs.engine.batch import Engine
+from ...envs.errors import InputError, unknown
+from ...envs.positions import board_state
+from ...envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, Speech
+from ...envs.saved.games import SavedPhase
+from ...envs.submission import submit
+from .errors import RefusalError
+from .game import Game
+from .legal import checked_orders
+from .requests import HUMAN, NewGame, Orders, Round
+from .roster import Roster
 
 MAX_PRESS_CHARACTERS = 200_000  # that one seat may send in a game
 _PER_MESSAGE = 20  # characters that each counts besides its text

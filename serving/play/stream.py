@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
-from serving.play.errors import RefusalError
-from serving.play.lobby import Lobby
-from serving.play.views import view
+from .errors import RefusalError
+from .lobby import Lobby
+from .views import view
 
 MAX_STREAMS = 8  # for each seat
 _LOOK_SECONDS = 0.2

@@ -6,7 +6,7 @@ Writing the object anew disowns its parts in the same step, so no crash or merge
 import threading
 import uuid
 
-from store.s3.objects import Objects
+from .objects import Objects
 
 PARTS = ".parts"  # holds NAME/SERIES/NUMBER
 SERIES = "detente-series"

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from store.errors import StoreError
-from store.folder import DRAFT, REPLACED, S3Path, relative
-from store.s3.appends import PARTS, Appends
-from store.s3.lease import Lease
-from store.s3.objects import Objects
+from ..errors import StoreError
+from ..folder import DRAFT, REPLACED, S3Path, relative
+from .appends import PARTS, Appends
+from .lease import Lease
+from .objects import Objects
 
 FLUSH_SECONDS = 15.0
 

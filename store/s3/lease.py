@@ -12,10 +12,10 @@ import time
 import uuid
 from contextlib import suppress
 
-from store import documents
-from store.errors import StoreError
-from store.folder import LOCK, S3Path
-from store.s3.objects import Object, Objects
+from .. import documents
+from ..errors import StoreError
+from ..folder import LOCK, S3Path
+from .objects import Object, Objects
 
 TERM_SECONDS = 30.0
 BEATS_PER_TERM = 6

@@ -15,8 +15,8 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from store.errors import StoreError
-from store.folder import S3Path
+from ..errors import StoreError
+from ..folder import S3Path
 
 ATTEMPTS = 8  # of each request, unless AWS_MAX_ATTEMPTS says otherwise
 DOWNLOADS = 3  # botocore does not retry a body that breaks off

@@ -1,7 +1,7 @@
 import json
 
-from benchmarks.engine import BATCH, play_batch, play_package_game, run
-from envs import BOTS, Engine
+from detente.benchmarks.engine import BATCH, play_batch, play_package_game, run
+from detente.envs import BOTS, Engine
 
 
 def test_both_sides_play_games_of_the_same_length():

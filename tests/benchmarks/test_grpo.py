@@ -1,9 +1,9 @@
 """Both sides of the comparison, on a tiny model."""
 
-from benchmarks.grpo import GROUP_SIZE, Work, _ours
-from benchmarks.grpo_peer import train_with_trl
-from conf.language_model import LmConfig
-from policies.lm.encoder import Encoder
+from detente.benchmarks.grpo import GROUP_SIZE, Work, _ours
+from detente.benchmarks.grpo_peer import train_with_trl
+from detente.conf.language_model import LmConfig
+from detente.policies.lm.encoder import Encoder
 from tests.tiny_model import build_tiny_model
 
 

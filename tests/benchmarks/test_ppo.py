@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from benchmarks.ppo import CountingModule, MixedEnv, _shared_mix, _turns_per_step
-from conf.league import Opponents
-from envs.adapters import SeatVectorEnv
+from detente.benchmarks.ppo import CountingModule, MixedEnv, _shared_mix, _turns_per_step
+from detente.conf.league import Opponents
+from detente.envs.adapters import SeatVectorEnv
 
 
 def test_games_against_nets_become_self_play():

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import scale
+from detente.benchmarks import scale
 
 
 def test_load_is_what_is_offered_over_what_is_carried():

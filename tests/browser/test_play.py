@@ -5,8 +5,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from envs.maps import MAP_NAMES, load_map
-from envs.saved.games import read_games
+from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.saved.games import read_games
 from tests.play_server import Seat, play_server
 
 pytestmark = pytest.mark.browser

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from envs.saved.games import read_games
+from detente.cluster.cli import app
+from detente.envs.saved.games import read_games
 from tests.reported_runs import MARKUP, make_run
 
 pytestmark = pytest.mark.browser

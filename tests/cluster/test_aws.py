@@ -21,13 +21,13 @@ from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingReque
 from ray.autoscaler.v2.utils import ResourceRequestUtil
 from typer.testing import CliRunner
 
-from cluster.aws import __main__ as commands
-from cluster.aws import job, launch, stack
-from cluster.driver import train
-from cluster.team import placement
-from conf.errors import ConfigError
-from conf.load import load_config
-from envs.errors import InputError
+from detente.cluster.aws import __main__ as commands
+from detente.cluster.aws import job, launch, stack
+from detente.cluster.driver import train
+from detente.cluster.team import placement
+from detente.conf.errors import ConfigError
+from detente.conf.load import load_config
+from detente.envs.errors import InputError
 from tests.tiny_model import build_tiny_model
 
 ROOT = Path(__file__).parents[2]
@@ -192,7 +192,9 @@ def test_a_job_carries_the_code_and_its_overrides_as_they_were_typed(tmp_path):
     assert (config.run.dir, config.run.notes, config.cluster.groups) == (run, notes.partition("=")[2], True)
     assert (tmp_path / "envs" / "rewards.py").read_bytes() == (ROOT / "envs" / "rewards.py").read_bytes()
     (tmp_path / job.OVERRIDES).write_text('["run.sed=1"]')
-    result = subprocess.run([sys.executable, "-m", "cluster.aws.job"], cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "detente.cluster.aws.job"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (result.returncode, "run.seed" in result.stderr) == (2, True)
     with pytest.raises(InputError, match="would be lost"):
         job.stage(tmp_path, "bucket", ["run.dir=/runs/mine"])

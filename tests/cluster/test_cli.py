@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from cluster import cli
-from cluster.progress import Progress
+from detente.cluster import cli
+from detente.cluster.progress import Progress
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_a_mistake_gives_one_message_and_status_2_before_anything_heavy_is_imported():
-    command = [sys.executable, "-X", "importtime", "-m", "cluster.cli", "train", "run.sed=1"]
+    command = [sys.executable, "-X", "importtime", "-m", "detente.cluster.cli", "train", "run.sed=1"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines() if line.startswith("import time")}
     (message,) = (line for line in done.stderr.splitlines() if not line.startswith("import time"))
@@ -26,7 +26,7 @@ def test_a_mistake_gives_one_message_and_status_2_before_anything_heavy_is_impor
 
 def test_bench_json_is_alone_on_standard_output(monkeypatch, capsys):
     result = {"ours": 6.0, "peer": 2.0, "ratio": 3.0, "unit": "phases/s"}
-    monkeypatch.setattr("benchmarks.engine.run", lambda: print("chatter") or result)
+    monkeypatch.setattr("detente.benchmarks.engine.run", lambda: print("chatter") or result)
     monkeypatch.setattr("sys.argv", ["detente", "bench", "engine", "--json"])
     with pytest.raises(SystemExit, match="0"):
         cli.main()
@@ -50,7 +50,7 @@ def test_a_log_gets_throttled_plain_lines_and_the_last_one(capsys):
 
 def test_a_terminal_gets_a_live_line():
     code = (
-        "from cluster.progress import Progress\n"
+        "from detente.cluster.progress import Progress\n"
         "with Progress() as p: p.update({'update': 7, 'reward': 0.5}, 0.5, 3); p.say('[/not markup]')"
     )
     ours, theirs = pty.openpty()

@@ -10,11 +10,11 @@ import pytest
 import ray
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from cluster.driver import train
-from cluster.errors import FaultError
-from cluster.local import join, local_cluster
-from policies.agents import load_weights
-from store.run import RunFolder
+from detente.cluster.driver import train
+from detente.cluster.errors import FaultError
+from detente.cluster.local import join, local_cluster
+from detente.policies.agents import load_weights
+from detente.store.run import RunFolder
 from tests.loop import small_config
 from tests.s3_server import s3_server
 from tests.tiny_model import build_tiny_model

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from store.run import RunFolder
+from detente.store.run import RunFolder
 from tests.loop import SMALL_NET
 from tests.watched_runs import kill, untimed
 
@@ -24,7 +24,7 @@ SETTINGS = [
 ]
 # It stops for ever before the third file of checkpoint 8.
 STALLING = """
-import time, store.disk as disk, cluster.cli
+import time, detente.store.disk as disk, detente.cluster.cli
 write, count = disk._write_through, [0]
 def stall(path, data):
     count[0] += "00000008.draft" in path.parts
@@ -33,18 +33,18 @@ def stall(path, data):
         time.sleep(3600)
     write(path, data)
 disk._write_through = stall
-cluster.cli.main()
+detente.cluster.cli.main()
 """
 
 
-def start(folder, program=("-m", "cluster.cli")):
+def start(folder, program=("-m", "detente.cluster.cli")):
     command = [sys.executable, *program, "train", *SETTINGS, f"run.dir={folder}"]
     return subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
 
 
 def kill_all(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    (keeper,) = (one.cmdline() for one in family[0].children() if "cluster.keeper" in one.cmdline())
+    (keeper,) = (one.cmdline() for one in family[0].children() if "detente.cluster.keeper" in one.cmdline())
     kill(family)
     process.wait()
     shutil.rmtree(keeper[4], ignore_errors=True)  # Ray's folder, which the keeper would have deleted

@@ -12,13 +12,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cluster.local import connect, local_cluster
-from envs.errors import InputError
+from detente.cluster.local import connect, local_cluster
+from detente.envs.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 JOB = """
-import os, subprocess, cluster.local
-with cluster.local.connect() as url:
+import os, subprocess, detente.cluster.local
+with detente.cluster.local.connect() as url:
     print("joined", url, "from", os.environ["HOME"])
 subprocess.Popen(["sleep", "600"], start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 """
@@ -38,9 +38,9 @@ def test_workers_have_the_real_home_and_only_the_dashboard_the_private_one(ray_c
     import ray
 
     def look():
-        import conf
+        from detente import conf
 
-        return os.environ["HOME"], conf.__file__
+        return os.environ["HOME"], str(Path(conf.__file__).resolve())
 
     with connect() as dashboard_url:
         assert dashboard_url == ray_cluster.dashboard_url
@@ -64,7 +64,7 @@ def test_the_job_api_needs_the_token(ray_cluster):
 def test_a_second_cluster_runs_a_job_and_ends_with_its_killed_owner(ray_cluster, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
     with subprocess.Popen(
-        [sys.executable, "-m", "cluster.local"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "detente.cluster.local"], cwd=ROOT, stdout=subprocess.PIPE, text=True
     ) as owner:
         try:
             exports = next(line for line in owner.stdout if "export" in line)

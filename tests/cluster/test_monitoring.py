@@ -11,7 +11,7 @@ import httpx
 import pytest
 import yaml
 
-from cluster.aws.launch import MONITORING
+from detente.cluster.aws.launch import MONITORING
 from tests.loop import small_config
 from tests.s3_server import free_ports
 from tests.watched_runs import events, train_with

@@ -3,8 +3,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from envs.errors import InputError
+from detente.cluster.cli import app
+from detente.envs.errors import InputError
 
 
 def replay(*arguments):

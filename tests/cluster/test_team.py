@@ -3,17 +3,17 @@
 import httpx
 import pytest
 
-from actors.spot import interruption_notice
-from cluster.errors import FaultError
-from cluster.monitoring.monitor import Monitor
-from cluster.monitoring.server import serve
-from cluster.progress import Progress
-from cluster.saving import RunState
-from cluster.team import placement
-from cluster.team.faults import Faults
-from conf.load import load_config
-from envs.errors import InputError
-from store.run import RunFolder
+from detente.actors.spot import interruption_notice
+from detente.cluster.errors import FaultError
+from detente.cluster.monitoring.monitor import Monitor
+from detente.cluster.monitoring.server import serve
+from detente.cluster.progress import Progress
+from detente.cluster.saving import RunState
+from detente.cluster.team import placement
+from detente.cluster.team.faults import Faults
+from detente.conf.load import load_config
+from detente.envs.errors import InputError
+from detente.store.run import RunFolder
 from tests.watched_runs import metadata_service, stand_in
 
 
@@ -49,7 +49,7 @@ def test_a_run_that_could_never_be_placed_is_refused(monkeypatch):
 
 
 def test_a_run_that_lacks_an_actor_is_not_ready_and_says_so(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("cluster.monitoring.monitor._QUIET_SECONDS", 0)
+    monkeypatch.setattr("detente.cluster.monitoring.monitor._QUIET_SECONDS", 0)
     config = load_config([])
     monitor = Monitor(config, RunFolder(tmp_path), RunState(), Progress(), print)
     with serve(config.monitor, monitor) as url, httpx.Client(base_url=url, trust_env=False) as client:

@@ -14,12 +14,12 @@ import pytest
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from cluster.driver import train
-from envs.errors import InputError
-from policies import load_agent
-from policies.agents import load_weights
-from store.errors import StoreError
-from store.run import RunFolder
+from detente.cluster.driver import train
+from detente.envs.errors import InputError
+from detente.policies import load_agent
+from detente.policies.agents import load_weights
+from detente.store.errors import StoreError
+from detente.store.run import RunFolder
 from tests.loop import SMALL_NET, small_config
 from tests.tiny_model import build_tiny_model
 from tests.watched_runs import untimed

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from conf import load
-from conf.keys import KINDS
-from conf.load import ConfigError, flatten, load_config, options
-from conf.schema import Config
+from detente.conf import load
+from detente.conf.keys import KINDS
+from detente.conf.load import ConfigError, flatten, load_config, options
+from detente.conf.schema import Config
 
 
 @pytest.fixture
@@ -120,5 +120,6 @@ def test_a_mistake_is_named(presets, override, message):
 
 
 def test_loading_imports_nothing_heavy():
-    code = "import sys, conf.load, store.run; conf.load.load_config([]); print({'ray', 'torch'} & {*sys.modules})"
+    code = "import sys, detente.conf.load as load, detente.store.run; load.load_config([]);"
+    code += "print({'ray', 'torch'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=load.FOLDER.parent) == "set()\n"

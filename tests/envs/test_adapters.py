@@ -7,12 +7,12 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from ray.rllib.utils.pre_checks.env import check_multiagent_environments
 
-from envs.adapters import ParallelEnv, SeatEnv, SeatVectorEnv
-from envs.adapters.rllib import RllibEnv
-from envs.board import BOARD, NOBODY
-from envs.errors import InputError
-from envs.maps import MAP_NAMES, load_map
-from envs.notation import order_text
+from detente.envs.adapters import ParallelEnv, SeatEnv, SeatVectorEnv
+from detente.envs.adapters.rllib import RllibEnv
+from detente.envs.board import BOARD, NOBODY
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.notation import order_text
 
 SETTINGS = [{"map": name, "fog": number % 2 == 1} for number, name in enumerate(MAP_NAMES)]
 SETTINGS += [{"engine": "reference", "fog": True}, {"features": False}]

@@ -7,18 +7,18 @@ import diplomacy
 import numpy as np
 import pytest
 
-from benchmarks.differential import coverage, differences
-from benchmarks.referee import Referee
-from benchmarks.scenarios import Campaign, retreats_or_adjustments
-from envs.board import BOARD
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from envs.notation import order_text
-from envs.orders import BOUNCED, MOVE, kind_of
-from envs.positions import board_state
-from envs.reference import ReferenceEngine
-from envs.submission import submit
+from detente.benchmarks.differential import coverage, differences
+from detente.benchmarks.referee import Referee
+from detente.benchmarks.scenarios import Campaign, retreats_or_adjustments
+from detente.envs.board import BOARD
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.envs.notation import order_text
+from detente.envs.orders import BOUNCED, MOVE, kind_of
+from detente.envs.positions import board_state
+from detente.envs.reference import ReferenceEngine
+from detente.envs.submission import submit
 
 
 def test_generated_phases_agree_and_reach_the_hard_rules():

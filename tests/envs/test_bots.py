@@ -6,15 +6,15 @@ import numba
 import numpy as np
 import pytest
 
-from envs.board import FALL_MOVES, NOBODY, SPRING_MOVES, WINTER, is_retreats
-from envs.bots import BOTS
-from envs.bots.appraisal import APPRAISAL, appraise, influence
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from envs.notation import order_text, orders_text, piece_text
-from envs.orders import BUILD, CONVOY, DISBAND, MOVE, MOVE_VIA, SUPPORT_MOVE, is_support, kind_of
-from envs.positions import board_state, state_board
-from league.matches import play_match
+from detente.envs.board import FALL_MOVES, NOBODY, SPRING_MOVES, WINTER, is_retreats
+from detente.envs.bots import BOTS
+from detente.envs.bots.appraisal import APPRAISAL, appraise, influence
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.envs.notation import order_text, orders_text, piece_text
+from detente.envs.orders import BUILD, CONVOY, DISBAND, MOVE, MOVE_VIA, SUPPORT_MOVE, is_support, kind_of
+from detente.envs.positions import board_state, state_board
+from detente.league.matches import play_match
 
 DUMBBOTS = ("dumbbot", "dumbbot_plus", "dumbbot_dipnet")
 

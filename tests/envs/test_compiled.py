@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PROBE = """
 import numpy as np
-from envs.engine.rows import place_orders
+from detente.envs.engine.rows import place_orders
 orders = np.zeros((1, 2), np.int32)
 place_orders(np.array([7], np.int32), np.array([0]), np.array([0, 1]), np.array([1]), orders)
 assert orders.tolist() == [[0, 7]]
@@ -17,6 +17,8 @@ print("loaded" if place_orders.stats.cache_hits else "compiled")
 
 def install(folder):
     shutil.copytree(ROOT / "envs", folder / "envs", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("detente.py", "__init__.py", "__init__.pyi"):
+        shutil.copy(ROOT / name, folder)
     return folder
 
 
@@ -51,7 +53,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
 
 def test_importing_the_package_loads_nothing_heavy():
     code = (
-        "import sys, envs; assert not {'numba', 'diplomacy'} & set(sys.modules);"
+        "import sys; from detente import envs; assert not {'numba', 'diplomacy'} & set(sys.modules);"
         "[getattr(envs, name) for name in envs.__all__]; assert not {'ray', 'torch'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0

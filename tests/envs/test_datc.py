@@ -10,12 +10,12 @@ import pytest
 from diplomacy.tests import test_datc as package
 from diplomacy.utils import order_results
 
-from envs.board import NOBODY, WINTER, is_movement
-from envs.engine.batch import Engine
-from envs.notation import RESULT_FLAGS, order_text, parse_order, piece_text
-from envs.orders import DISBANDED, DISLODGED, NO_ORDER, destination_of, is_move, kind_of
-from envs.positions import board_state, order_givers, state_board
-from envs.submission import submit
+from detente.envs.board import NOBODY, WINTER, is_movement
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import RESULT_FLAGS, order_text, parse_order, piece_text
+from detente.envs.orders import DISBANDED, DISLODGED, NO_ORDER, destination_of, is_move, kind_of
+from detente.envs.positions import board_state, order_givers, state_board
+from detente.envs.submission import submit
 
 DATC = Path(__file__).parents[3] / "shared" / "datc" / "datc.json"
 ENGINE = Engine()

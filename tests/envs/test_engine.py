@@ -10,14 +10,14 @@ from random import Random
 import numpy as np
 import pytest
 
-from benchmarks.scenarios import crowded_position
-from envs.board import BOARD, is_retreats
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import MAP_NAMES
-from envs.orders import ILLEGAL, make_order
-from envs.positions import board_state, state_board
+from detente.benchmarks.scenarios import crowded_position
+from detente.envs.board import BOARD, is_retreats
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES
+from detente.envs.orders import ILLEGAL, make_order
+from detente.envs.positions import board_state, state_board
 
 ROOT = Path(__file__).parents[2]
 # These change only if the rules, the order of options or the random numbers do. Stored seeds then mean other games.

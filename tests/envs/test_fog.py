@@ -4,13 +4,13 @@ import diplomacy
 import numpy as np
 import pytest
 
-from benchmarks.scenarios import crowded_position
-from envs.board import NOBODY, WINTER, make_piece
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from envs.observations import observe
-from envs.orders import ILLEGAL
+from detente.benchmarks.scenarios import crowded_position
+from detente.envs.board import NOBODY, WINTER, make_piece
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.envs.observations import observe
+from detente.envs.orders import ILLEGAL
 
 
 def in_sight(game_map, board, power):

@@ -2,14 +2,14 @@ from random import Random
 
 import pytest
 
-from benchmarks.scenarios import crowded_position
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import MAP_NAMES, load_map
-from envs.notation import order_text, parse_order
-from envs.orders import NO_ORDER, WAIVE, kind_of
-from envs.positions import board_state, phase_name, state_board
-from envs.submission import submit
+from detente.benchmarks.scenarios import crowded_position
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.notation import order_text, parse_order
+from detente.envs.orders import NO_ORDER, WAIVE, kind_of
+from detente.envs.positions import board_state, phase_name, state_board
+from detente.envs.submission import submit
 
 MAP = load_map("standard")
 UNITS = {"FRANCE": ["A PAR", "F GAS", "F MAO", "A BRE", "A MAR"], "RUSSIA": ["F STP/SC"], "ENGLAND": ["F NTH", "A LON"]}

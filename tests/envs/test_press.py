@@ -9,16 +9,16 @@ from diplomacy.utils.export import from_saved_game_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.press.commitments import Agreement
-from envs.press.memory import Memory
-from envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Message, Speech
-from envs.press.phase import Phase, new_parleys
-from envs.press.repertoire import repertoire
-from envs.press.sentences import Sentence, sentences
-from envs.saved.games import read_games
-from league.matches import play_match
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.press.commitments import Agreement
+from detente.envs.press.memory import Memory
+from detente.envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Message, Speech
+from detente.envs.press.phase import Phase, new_parleys
+from detente.envs.press.repertoire import repertoire
+from detente.envs.press.sentences import Sentence, sentences
+from detente.envs.saved.games import read_games
+from detente.league.matches import play_match
 from tests.press_games import Game
 
 # Germany stands in Belgium, where France can attack it and England can help.

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from conf.load import load_config
-from envs.maps import load_map
-from envs.positions import state_board
-from envs.rewards import outcome, standing
+from detente.conf.load import load_config
+from detente.envs.maps import load_map
+from detente.envs.positions import state_board
+from detente.envs.rewards import outcome, standing
 
 PURE = load_map("pure")  # four centres win
 

@@ -10,12 +10,12 @@ import pytest
 from diplomacy.utils.export import from_saved_game_format, load_saved_games_from_disk, to_saved_game_format
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from envs import BOTS, Engine, InputError, Recorder
-from envs.maps import MAP_NAMES
-from envs.saved import files
-from envs.saved.games import read_games
-from envs.saved.replay import mismatches
+from detente.cluster.cli import app
+from detente.envs import BOTS, Engine, InputError, Recorder
+from detente.envs.maps import MAP_NAMES
+from detente.envs.saved import files
+from detente.envs.saved.games import read_games
+from detente.envs.saved.replay import mismatches
 
 SHARED = Path(__file__).parents[3] / "shared"
 

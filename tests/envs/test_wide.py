@@ -2,8 +2,8 @@ import numba
 import numpy as np
 import pytest
 
-from envs.board import MAX_LOCATIONS
-from envs.engine.wide import BLOCK, WIDTH, copy_orders, count_of, lowest_bit, subsets
+from detente.envs.board import MAX_LOCATIONS
+from detente.envs.engine.wide import BLOCK, WIDTH, copy_orders, count_of, lowest_bit, subsets
 
 count = numba.njit(lambda owners, power: count_of(owners, power))
 

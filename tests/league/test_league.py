@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from conf.load import load_config
-from envs.bots import BOTS
-from league.evaluation import evaluate
-from league.matchmaking import by_rank, by_rating, reservoir_slot
-from league.state import Conclusion, League, Snapshot
-from rollout.table import GameResult
+from detente.conf.load import load_config
+from detente.envs.bots import BOTS
+from detente.league.evaluation import evaluate
+from detente.league.matchmaking import by_rank, by_rating, reservoir_slot
+from detente.league.state import Conclusion, League, Snapshot
+from detente.rollout.table import GameResult
 
 NO_BOTS = [f"league.opponents.{name}=0" for name in (*BOTS, "current", "population", "snapshots")]
 

@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from envs.bots import BOTS
-from envs.chance import game_seeds
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import MAP_NAMES
-from envs.reference import ReferenceEngine
-from league.matches import OUTCOMES, MatchResult, evaluation_seeds, mean_interval, play_match, share_interval
+from detente.envs.bots import BOTS
+from detente.envs.chance import game_seeds
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES
+from detente.envs.reference import ReferenceEngine
+from detente.league.matches import OUTCOMES, MatchResult, evaluation_seeds, mean_interval, play_match, share_interval
 
 
 def test_outcomes_and_scores_of_known_games():

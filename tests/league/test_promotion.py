@@ -4,12 +4,12 @@ import math
 import numpy as np
 import pytest
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from league.matches import play_match
-from league.promotion import HeadToHead, head_to_head, judge
-from league.ratings import rate
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.league.matches import play_match
+from detente.league.promotion import HeadToHead, head_to_head, judge
+from detente.league.ratings import rate
 
 
 class Reseeded:

@@ -3,13 +3,13 @@ import itertools
 import numpy as np
 import pytest
 
-from envs.board import WINTER, count_by_power, is_movement
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.reference import ReferenceEngine
-from envs.submission import submit
-from league.puzzles import items, set_puzzles
-from league.puzzles_book import PUZZLES
+from detente.envs.board import WINTER, count_by_power, is_movement
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.reference import ReferenceEngine
+from detente.envs.submission import submit
+from detente.league.puzzles import items, set_puzzles
+from detente.league.puzzles_book import PUZZLES
 
 ENGINE = Engine()
 every_puzzle = pytest.mark.parametrize("puzzle", PUZZLES, ids=lambda puzzle: puzzle.name)

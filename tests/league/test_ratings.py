@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from league.matches import MatchResult, play_match
-from league.ratings import ANCHORS, expected_score, fit, rate
-from league.tournament import play_tournament
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.league.matches import MatchResult, play_match
+from detente.league.ratings import ANCHORS, expected_score, fit, rate
+from detente.league.tournament import play_tournament
 
 
 def solos(won, powers=2):

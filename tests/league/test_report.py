@@ -8,19 +8,19 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.saved.games import read_game
-from league.exports import Exports
-from league.matches import MatchResult, play_match
-from league.pages.replay import replay_page
-from league.portrait import openings
-from league.report import charts, figures
-from league.report.page import report_files, write_report
-from league.report.reading import read_run
-from store.run import RunFolder
+from detente.cluster.cli import app
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.saved.games import read_game
+from detente.league.exports import Exports
+from detente.league.matches import MatchResult, play_match
+from detente.league.pages.replay import replay_page
+from detente.league.portrait import openings
+from detente.league.report import charts, figures
+from detente.league.report.page import report_files, write_report
+from detente.league.report.reading import read_run
+from detente.store.run import RunFolder
 from tests.loop import small_config
 from tests.reported_runs import MARKUP, make_run
 

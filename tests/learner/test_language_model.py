@@ -6,11 +6,11 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from learner.step import backward
-from learner.targets import make_targets
-from policies.base import get_weights, set_weights
-from policies.lm.files import to_files
-from policies.lm.trie import walk_orders
+from detente.learner.step import backward
+from detente.learner.targets import make_targets
+from detente.policies.base import get_weights, set_weights
+from detente.policies.lm.files import to_files
+from detente.policies.lm.trie import walk_orders
 from tests.loop import Loop, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 

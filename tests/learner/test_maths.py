@@ -8,11 +8,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conf.schema import GrpoConfig, PpoConfig
-from learner.advantages import gae, relative
-from learner.losses import Choices, grpo_loss, ppo_loss
-from learner.mep import measure_population, mep_bonus
-from policies.base import Scores
+from detente.conf.schema import GrpoConfig, PpoConfig
+from detente.learner.advantages import gae, relative
+from detente.learner.losses import Choices, grpo_loss, ppo_loss
+from detente.learner.mep import measure_population, mep_bonus
+from detente.policies.base import Scores
 
 
 def test_gae_of_a_finished_trajectory_and_one_that_broke_off():

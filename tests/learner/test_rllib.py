@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.rllib_example import train
-from envs.adapters import SeatVectorEnv
-from learner.rllib import BoardNetModule
+from detente.benchmarks.rllib_example import train
+from detente.envs.adapters import SeatVectorEnv
+from detente.learner.rllib import BoardNetModule
 
 
 def test_the_module_plays_legally_and_rllibs_distribution_agrees_with_its_sampling():

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from league.matches import play_match
-from learner.step import backward
-from learner.targets import make_targets
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.league.matches import play_match
+from detente.learner.step import backward
+from detente.learner.targets import make_targets
 from tests.loop import Loop, small_config
 from tests.tiny_model import build_tiny_model
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from diplomacy.utils.export import to_saved_game_format
 
-from envs.bots import BOTS
-from envs.errors import InputError
-from envs.notation import order_text
-from learner.update import Learner
-from policies.kinds import make_sampler
-from rollout.demonstrations import demonstrations
+from detente.envs.bots import BOTS
+from detente.envs.errors import InputError
+from detente.envs.notation import order_text
+from detente.learner.update import Learner
+from detente.policies.kinds import make_sampler
+from detente.rollout.demonstrations import demonstrations
 from tests.loop import small_config
 from tests.tiny_model import build_tiny_model
 

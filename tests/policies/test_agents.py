@@ -1,8 +1,8 @@
 import diplomacy
 import pytest
 
-from envs.errors import InputError
-from policies import load_agent
+from detente.envs.errors import InputError
+from detente.policies import load_agent
 from tests.tiny_model import build_tiny_model
 
 

@@ -8,14 +8,14 @@ import diplomacy
 import pytest
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from conf.errors import ConfigError
-from conf.load import load_config
-from envs.errors import InputError
-from policies.agents import Agent, load_player
-from policies.api import client
-from policies.api.player import take_usage
-from store.manifest import new_manifest
+from detente.cluster.cli import app
+from detente.conf.errors import ConfigError
+from detente.conf.load import load_config
+from detente.envs.errors import InputError
+from detente.policies.agents import Agent, load_player
+from detente.policies.api import client
+from detente.policies.api.player import take_usage
+from detente.store.manifest import new_manifest
 from tests.api_server import api_server
 from tests.loop import Loop, small_config
 

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 import torch
 
-from conf.schema import NetConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.maps import MAP_NAMES
-from envs.observations import observe
-from envs.orders import BUILD, DISBAND, kind_of
-from envs.positions import state_board
-from policies.base import get_weights, set_weights
-from policies.net.policy import NetPolicy, NetSampler
+from detente.conf.schema import NetConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES
+from detente.envs.observations import observe
+from detente.envs.orders import BUILD, DISBAND, kind_of
+from detente.envs.positions import state_board
+from detente.policies.base import get_weights, set_weights
+from detente.policies.net.policy import NetPolicy, NetSampler
 
 CONFIG = NetConfig(width=8, order_width=8, board_layers=1, seat_layers=1, temperature=0.8)
 

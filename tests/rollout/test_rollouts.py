@@ -3,21 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from envs.board import count_by_power
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.notation import order_text
-from envs.orders import HOLD, make_order, piece_of
-from envs.positions import state_board
-from envs.rewards import standing
-from envs.submission import submit
-from policies.base import Decisions, Sampler
-from rollout.corruption import drop_corrupt
-from rollout.credit import order_credit
-from rollout.groups import play_groups
-from rollout.replay import Replay, prioritise, td_errors
-from rollout.samples import Samples
-from rollout.table import Table
+from detente.envs.board import count_by_power
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text
+from detente.envs.orders import HOLD, make_order, piece_of
+from detente.envs.positions import state_board
+from detente.envs.rewards import standing
+from detente.envs.submission import submit
+from detente.policies.base import Decisions, Sampler
+from detente.rollout.corruption import drop_corrupt
+from detente.rollout.credit import order_credit
+from detente.rollout.groups import play_groups
+from detente.rollout.replay import Replay, prioritise, td_errors
+from detente.rollout.samples import Samples
+from detente.rollout.table import Table
 from tests.loop import Loop, small_config
 
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from conf.language_model import LmConfig
-from envs.board import WINTER
-from envs.engine.batch import Engine
-from envs.orders import DISBAND, HOLD, make_order
-from policies.lm.encoder import Encoder
-from policies.lm.trie import Line, Trie, Walk
-from serving.grammar import lark_grammar
+from detente.conf.language_model import LmConfig
+from detente.envs.board import WINTER
+from detente.envs.engine.batch import Engine
+from detente.envs.orders import DISBAND, HOLD, make_order
+from detente.policies.lm.encoder import Encoder
+from detente.policies.lm.trie import Line, Trie, Walk
+from detente.serving.grammar import lark_grammar
 from tests.lm_turns import position, varied_turns
 
 

@@ -12,21 +12,21 @@ import ray
 import torch
 from ray import serve
 
-from actors.model_store import ModelStore
-from conf.language_model import LmConfig, ServingConfig
-from conf.schema import Config
-from envs.board import WINTER, is_movement, is_retreats
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.orders import ILLEGAL
-from learner.pieces import piece_of
-from policies.base import set_weights
-from policies.lm.policy import LmPolicy
-from rollout.trainee import Trainee
-from serving import replicas
-from serving.client import Reply, ServedSampler
-from serving.replicas import require_backend, start_replicas, stop_replicas
+from detente.actors.model_store import ModelStore
+from detente.conf.language_model import LmConfig, ServingConfig
+from detente.conf.schema import Config
+from detente.envs.board import WINTER, is_movement, is_retreats
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.orders import ILLEGAL
+from detente.learner.pieces import piece_of
+from detente.policies.base import set_weights
+from detente.policies.lm.policy import LmPolicy
+from detente.rollout.trainee import Trainee
+from detente.serving import replicas
+from detente.serving.client import Reply, ServedSampler
+from detente.serving.replicas import require_backend, start_replicas, stop_replicas
 from tests.lm_turns import CENTRES, UNITS, assert_legal, log_prob_gap, position, varied_turns
 from tests.press_games import Game
 from tests.tiny_model import build_tiny_model, random_weights

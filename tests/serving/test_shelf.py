@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from actors.model_store import ModelStore
-from serving.shelf import Shelf
+from detente.actors.model_store import ModelStore
+from detente.serving.shelf import Shelf
 
 
 class Ledger:

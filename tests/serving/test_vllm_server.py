@@ -17,16 +17,16 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from conf.language_model import LmConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from league.matches import play_match
-from policies.agents import load_player
-from policies.api.player import take_usage
-from policies.lm.files import to_files
-from policies.lm.hub import model_folder
-from policies.lm.policy import LmPolicy
-from serving.vllm_backend import _CPU_DEFAULTS, _LOOPBACK_ONLY
+from detente.conf.language_model import LmConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.league.matches import play_match
+from detente.policies.agents import load_player
+from detente.policies.api.player import take_usage
+from detente.policies.lm.files import to_files
+from detente.policies.lm.hub import model_folder
+from detente.policies.lm.policy import LmPolicy
+from detente.serving.vllm_backend import _CPU_DEFAULTS, _LOOPBACK_ONLY
 from tests.tiny_model import random_weights
 
 PROMPT = list(range(300, 330))

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from conf.schema import Config
-from store.checkpoint import Checkpoint
-from store.errors import StoreError
-from store.run import RunFolder
+from detente.conf.schema import Config
+from detente.store.checkpoint import Checkpoint
+from detente.store.errors import StoreError
+from detente.store.run import RunFolder
 
 
 @pytest.fixture
@@ -174,9 +174,9 @@ def test_rows_reach_the_disk_before_their_checkpoint(run, monkeypatch):
 OVERFLOW = """
 import os, resource, sys
 import pytest
-from conf.schema import Config
-from store.errors import StoreError
-from store.run import RunFolder
+from detente.conf.schema import Config
+from detente.store.errors import StoreError
+from detente.store.run import RunFolder
 
 path, cause = sys.argv[1:]
 if cause == "File too large":

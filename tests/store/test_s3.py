@@ -14,13 +14,13 @@ from botocore.exceptions import ConnectionClosedError, EndpointConnectionError, 
 from botocore.httpsession import URLLib3Session
 from botocore.response import StreamingBody
 
-from conf.schema import Config
-from envs.errors import InputError
-from policies.agents import PRETRAINED, load_agent
-from store.checkpoint import Checkpoint
-from store.errors import DamageError, StoreError
-from store.run import RunFolder
-from store.s3 import appends, bucket, lease, objects
+from detente.conf.schema import Config
+from detente.envs.errors import InputError
+from detente.policies.agents import PRETRAINED, load_agent
+from detente.store.checkpoint import Checkpoint
+from detente.store.errors import DamageError, StoreError
+from detente.store.run import RunFolder
+from detente.store.s3 import appends, bucket, lease, objects
 from tests.s3_server import free_ports
 
 
@@ -247,9 +247,9 @@ def test_a_server_that_ignores_conditions_is_refused(s3, monkeypatch):
 
 WRITER = """
 import sys
-from conf.schema import Config
-from store.run import RunFolder
-from store.s3 import lease
+from detente.conf.schema import Config
+from detente.store.run import RunFolder
+from detente.store.s3 import lease
 
 lease.TERM_SECONDS = 1
 with RunFolder(sys.argv[1]).open(Config()) as run:

@@ -6,17 +6,17 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from conf.language_model import LmConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.notation import order_text
-from policies.base import get_weights, set_weights
-from policies.lm.answers import Answer, decisions
-from policies.lm.files import to_files
-from policies.lm.policy import LmPolicy
-from policies.lm.sampler import LocalSampler
-from policies.text.replies import read_block
-from rollout.samples import Samples
+from detente.conf.language_model import LmConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text
+from detente.policies.base import get_weights, set_weights
+from detente.policies.lm.answers import Answer, decisions
+from detente.policies.lm.files import to_files
+from detente.policies.lm.policy import LmPolicy
+from detente.policies.lm.sampler import LocalSampler
+from detente.policies.text.replies import read_block
+from detente.rollout.samples import Samples
 from tests.lm_turns import assert_legal, position, varied_turns
 from tests.tiny_model import build_tiny_model, random_weights
 

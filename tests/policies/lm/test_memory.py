@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from conf.language_model import LmConfig
-from envs.bots import BOTS
-from policies.base import set_weights
-from policies.lm.free_text import Question
-from policies.lm.packing import ROOT, TokenTree, packs
-from policies.lm.policy import LmPolicy
+from detente.conf.language_model import LmConfig
+from detente.envs.bots import BOTS
+from detente.policies.base import set_weights
+from detente.policies.lm.free_text import Question
+from detente.policies.lm.packing import ROOT, TokenTree, packs
+from detente.policies.lm.policy import LmPolicy
 from tests.lm_turns import varied_turns
 from tests.tiny_model import build_tiny_model, random_weights
 

@@ -9,16 +9,16 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from conf.language_model import LmConfig
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from policies.base import get_weights, set_weights
-from policies.lm import hub
-from policies.lm.files import VALUE_BIAS, VALUE_WEIGHT, from_files, to_files
-from policies.lm.packing import packs
-from policies.lm.policy import LmPolicy
-from policies.lm.sampler import LocalSampler, local_sampler
-from policies.lm.trie import walk_orders
+from detente.conf.language_model import LmConfig
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.policies.base import get_weights, set_weights
+from detente.policies.lm import hub
+from detente.policies.lm.files import VALUE_BIAS, VALUE_WEIGHT, from_files, to_files
+from detente.policies.lm.packing import packs
+from detente.policies.lm.policy import LmPolicy
+from detente.policies.lm.sampler import LocalSampler, local_sampler
+from detente.policies.lm.trie import walk_orders
 from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns, with_seeds
 from tests.tiny_model import build_tiny_model, random_weights
 

@@ -8,25 +8,25 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cluster.saving import RunState, pack, unpack
-from conf.errors import ConfigError
-from conf.language_model import LmConfig
-from envs.bots import BOTS
-from envs.engine.batch import Engine
-from envs.press.messages import Draft, Speech
-from envs.press.sentences import sentences
-from envs.rewards import LEVELS
-from learner.pieces import piece_of
-from policies.base import Decisions, Talker, set_weights
-from policies.lm.encoder import Encoder
-from policies.lm.sampler import local_sampler
-from policies.text.press_prompt import press_text
-from policies.text.replies import read_speech
-from rollout.groups import play_groups
-from rollout.samples import PRESS_COUNTS
-from rollout.table import Table
-from rollout.trajectories import play_trajectories
-from store.run import RunFolder
+from detente.cluster.saving import RunState, pack, unpack
+from detente.conf.errors import ConfigError
+from detente.conf.language_model import LmConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.press.messages import Draft, Speech
+from detente.envs.press.sentences import sentences
+from detente.envs.rewards import LEVELS
+from detente.learner.pieces import piece_of
+from detente.policies.base import Decisions, Talker, set_weights
+from detente.policies.lm.encoder import Encoder
+from detente.policies.lm.sampler import local_sampler
+from detente.policies.text.press_prompt import press_text
+from detente.policies.text.replies import read_speech
+from detente.rollout.groups import play_groups
+from detente.rollout.samples import PRESS_COUNTS
+from detente.rollout.table import Table
+from detente.rollout.trajectories import play_trajectories
+from detente.store.run import RunFolder
 from tests.loop import Loop, small_config
 from tests.press_games import Game
 from tests.tiny_model import build_tiny_model, random_weights

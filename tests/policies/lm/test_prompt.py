@@ -5,12 +5,12 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from conf.language_model import LmConfig
-from envs.engine.batch import Engine
-from envs.errors import InputError
-from envs.maps import MAP_NAMES
-from policies.lm.encoder import Encoder
-from policies.text.prompt import INSTRUCTIONS, turn_text
+from detente.conf.language_model import LmConfig
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES
+from detente.policies.lm.encoder import Encoder
+from detente.policies.text.prompt import INSTRUCTIONS, turn_text
 from tests.lm_turns import UNITS, position, varied_turns
 from tests.tiny_model import CHAT_TEMPLATE, build_tiny_model, tiny_tokenizer
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conf.language_model import LmConfig
-from envs.board import SPRING_MOVES, WINTER
-from envs.engine.batch import Engine
-from envs.notation import order_text
-from envs.orders import BUILD, DISBAND, HOLD, WAIVE, kind_of, make_order
-from policies.lm.encoder import Encoder
-from policies.lm.trie import Line, Trie, Walk, walk_orders
+from detente.conf.language_model import LmConfig
+from detente.envs.board import SPRING_MOVES, WINTER
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text
+from detente.envs.orders import BUILD, DISBAND, HOLD, WAIVE, kind_of, make_order
+from detente.policies.lm.encoder import Encoder
+from detente.policies.lm.trie import Line, Trie, Walk, walk_orders
 from tests.lm_turns import assert_legal, position, varied_turns
 from tests.tiny_model import build_tiny_model
 

@@ -7,14 +7,14 @@ import pytest
 from diplomacy.utils.export import from_saved_game_format
 from fastapi.testclient import TestClient
 
-from envs.errors import InputError
-from envs.maps import MAP_NAMES, load_map
-from envs.saved.games import read_game
-from envs.saved.replay import mismatches
-from serving.play.app import make_app
-from serving.play.lobby import open_lobby
-from serving.play.roster import Roster
-from store import disk
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.saved.games import read_game
+from detente.envs.saved.replay import mismatches
+from detente.serving.play.app import make_app
+from detente.serving.play.lobby import open_lobby
+from detente.serving.play.roster import Roster
+from detente.store import disk
 from tests.play_server import Seat
 
 

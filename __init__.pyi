@@ -1,0 +1,4 @@
+from .envs.engine.batch import Engine as Engine
+from .policies.agents import load_agent as load_agent
+
+__version__: str
