@@ -27,7 +27,7 @@ def play(
     ray_serve: Annotated[bool, typer.Option("--ray-serve", help="Deploy on RAY_ADDRESS, or on a local Ray.")] = False,
 ) -> None:
     """Play against agents in a browser, or through the game API."""
-    from ...serving.play.servers import Settings, on_ray_serve, run_alone
+    from ...play.servers import Settings, on_ray_serve, run_alone
 
     settings = Settings(tuple(agents or ()), temperature, str(games_dir.expanduser().absolute()), max_games, host, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -10,14 +10,14 @@ from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
-from ...conf.schema import MapName
-from ...envs.engine.batch import Engine
-from ...envs.maps import load_map
-from ...envs.saved.games import read_game
-from ...league.pages.drawing import Drawing, drawing
-from ...league.pages.replay import replay_page
-from ...league.pages.templates import render
-from ...policies.agents import turn_in
+from ..conf.schema import MapName
+from ..envs.engine.batch import Engine
+from ..envs.maps import load_map
+from ..envs.saved.games import read_game
+from ..league.pages.drawing import Drawing, drawing
+from ..league.pages.replay import replay_page
+from ..league.pages.templates import render
+from ..policies.agents import turn_in
 from . import moves, views
 from .errors import RefusalError
 from .game import Game
@@ -61,12 +61,12 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
 
     @app.get("/", include_in_schema=False)
     def page() -> HTMLResponse:
-        return HTMLResponse(render("detente.serving.play", "play.html", title="Play"))
+        return HTMLResponse(render("detente.play", "play.html", title="Play"))
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> HTMLResponse:
         """FastAPI's own would load its scripts from elsewhere."""
-        return HTMLResponse(render("detente.serving.play", "docs.html", title="Game API", spec=app.openapi()))
+        return HTMLResponse(render("detente.play", "docs.html", title="Game API", spec=app.openapi()))
 
     @app.get("/health/live")
     @app.get("/health/ready")

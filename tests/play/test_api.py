@@ -11,9 +11,9 @@ from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.saved.games import read_game
 from detente.envs.saved.replay import mismatches
-from detente.serving.play.app import make_app
-from detente.serving.play.lobby import open_lobby
-from detente.serving.play.roster import Roster
+from detente.play.app import make_app
+from detente.play.lobby import open_lobby
+from detente.play.roster import Roster
 from detente.store import disk
 from tests.play_server import Seat
 

@@ -12,8 +12,8 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...envs.errors import InputError
-from ...store.errors import StoreError
+from ..envs.errors import InputError
+from ..store.errors import StoreError
 from .errors import RefusalError
 from .requests import MAX_BODY_BYTES
 

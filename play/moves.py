@@ -2,12 +2,12 @@
 
 from http import HTTPStatus
 
-from ...envs.engine.batch import Engine
-from ...envs.errors import InputError, unknown
-from ...envs.positions import board_state
-from ...envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, Speech
-from ...envs.saved.games import SavedPhase
-from ...envs.submission import submit
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError, unknown
+from ..envs.positions import board_state
+from ..envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, Speech
+from ..envs.saved.games import SavedPhase
+from ..envs.submission import submit
 from .errors import RefusalError
 from .game import Game
 from .legal import checked_orders

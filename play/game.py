@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ...envs.board import Array, is_movement
-from ...envs.engine.batch import Engine
-from ...envs.positions import COMPLETED, state_board
-from ...envs.press.messages import Draft
-from ...envs.press.parley import Parley
-from ...envs.press.phase import Phase, is_alive, new_parleys
-from ...envs.saved.games import SavedPhase
-from ...envs.turns import Turns
+from ..envs.board import Array, is_movement
+from ..envs.engine.batch import Engine
+from ..envs.positions import COMPLETED, state_board
+from ..envs.press.messages import Draft
+from ..envs.press.parley import Parley
+from ..envs.press.phase import Phase, is_alive, new_parleys
+from ..envs.saved.games import SavedPhase
+from ..envs.turns import Turns
 from .requests import HUMAN
 
 

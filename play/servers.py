@@ -11,7 +11,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 from .app import make_app
 from .guards import LOOPBACK
 from .lobby import open_lobby
@@ -60,7 +60,7 @@ def on_ray_serve(settings: Settings) -> Iterator[None]:
     import ray
     from ray import serve
 
-    from ..loopback import listen_on_loopback_if_local
+    from ..serving.loopback import listen_on_loopback_if_local
 
     with _listener(settings) as listener, open_app(settings):  # Serve would bury their errors in its logs
         port = listener.getsockname()[1]

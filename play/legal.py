@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from http import HTTPStatus
 
-from ...envs.board import WINTER
-from ...envs.notation import orders_text, parse_order
-from ...envs.press.commitments import province_of_order
-from ...envs.submission import as_offered
-from ...envs.turns import Turns
+from ..envs.board import WINTER
+from ..envs.notation import orders_text, parse_order
+from ..envs.press.commitments import province_of_order
+from ..envs.submission import as_offered
+from ..envs.turns import Turns
 from .errors import RefusalError
 
 

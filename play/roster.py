@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from ...conf.api import is_api_model
-from ...envs.bots import BOTS
-from ...envs.errors import InputError, unknown
-from ...envs.notation import orders_text
-from ...envs.press.phase import Speaker
-from ...envs.turns import Player, Turns
-from ...policies.agents import load_player
-from ...store.errors import StoreError
-from ...store.run import CHAMPION
+from ..conf.api import is_api_model
+from ..envs.bots import BOTS
+from ..envs.errors import InputError, unknown
+from ..envs.notation import orders_text
+from ..envs.press.phase import Speaker
+from ..envs.turns import Player, Turns
+from ..policies.agents import load_player
+from ..store.errors import StoreError
+from ..store.run import CHAMPION
 from .errors import RefusalError
 from .requests import HUMAN
 

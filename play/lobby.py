@@ -12,10 +12,10 @@ from http import HTTPStatus
 
 from pydantic import ValidationError
 
-from ...envs.errors import InputError
-from ...store import documents
-from ...store.disk import Disk
-from ...store.errors import StoreError
+from ..envs.errors import InputError
+from ..store import documents
+from ..store.disk import Disk
+from ..store.errors import StoreError
 from .errors import RefusalError
 from .game import Game
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ...envs.board import Record, is_movement
-from ...envs.positions import board_state, state_board
-from ...envs.press.messages import Message, seen_by
-from ...envs.press.repertoire import repertoire
-from ...envs.saved.games import SavedGame, SavedPhase
-from ...envs.saved.recorder import Recorder
-from ...envs.saved.reviews import reviews
-from ...envs.submission import submit
-from ...league.pages.frames import Frame, frame
+from ..envs.board import Record, is_movement
+from ..envs.positions import board_state, state_board
+from ..envs.press.messages import Message, seen_by
+from ..envs.press.repertoire import repertoire
+from ..envs.saved.games import SavedGame, SavedPhase
+from ..envs.saved.recorder import Recorder
+from ..envs.saved.reviews import reviews
+from ..envs.submission import submit
+from ..league.pages.frames import Frame, frame
 from .errors import RefusalError
 from .game import Game
 from .legal import legal_orders
