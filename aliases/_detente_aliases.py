@@ -70,7 +70,7 @@ class _Finder:
         return None
 
     def _find_with_old_names(self, name: str, rest: str, path: Sequence[str] | None) -> ModuleSpec | None:
-        """`from league import pages` asks for `detente.league.pages`, because that is the name of its package."""
+        """`from league import pages` asks for `detente.reports.pages`, because that is the name of its package."""
         from _detente_names import new_module
 
         if (spec := PathFinder.find_spec(name, path)) and spec.origin:

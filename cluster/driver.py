@@ -17,10 +17,10 @@ from ..conf.schema import Config
 from ..envs.bots import BOTS
 from ..envs.errors import InputError
 from ..envs.maps import load_map
-from ..league.exports import Exports
-from ..league.exports.wandb import require_wandb
-from ..league.report.page import REPORT, write_report
 from ..policies.agents import load_player, load_weights
+from ..reports.exports import Exports
+from ..reports.exports.wandb import require_wandb
+from ..reports.runs.page import REPORT, write_report
 from ..rollout.demonstrations import demonstrations
 from ..serving.client import plain_input_errors
 from ..serving.replicas import require_backend

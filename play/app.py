@@ -14,10 +14,10 @@ from ..conf.schema import MapName
 from ..envs.engine.batch import Engine
 from ..envs.maps import load_map
 from ..envs.saved.games import read_game
-from ..league.pages.drawing import Drawing, drawing
-from ..league.pages.replay import replay_page
-from ..league.pages.templates import render
 from ..policies.agents import turn_in
+from ..reports.pages.drawing import Drawing, drawing
+from ..reports.pages.replay import replay_page
+from ..reports.pages.templates import render
 from . import moves, views
 from .errors import RefusalError
 from .game import Game

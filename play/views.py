@@ -16,7 +16,7 @@ from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.saved.recorder import Recorder
 from ..envs.saved.reviews import reviews
 from ..envs.submission import submit
-from ..league.pages.frames import Frame, frame
+from ..reports.pages.frames import Frame, frame
 from .errors import RefusalError
 from .game import Game
 from .legal import legal_orders

@@ -19,9 +19,9 @@ def analyze(
     """Hold a game's press against its orders, and find who helped and who betrayed whom."""
     from ...conf.api import is_api_model, parse_api_model
     from ...envs.saved.games import read_games
-    from ...league.analysis import analyse
-    from ...league.judge import judge_game
     from ...policies.api.client import ApiClient
+    from ...reports.analysis import analyse
+    from ...reports.judge import judge_game
 
     if judge and not is_api_model(judge):
         raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")

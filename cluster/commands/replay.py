@@ -19,7 +19,7 @@ def replay(
 ) -> None:
     """Turn a saved game into a page with the map, the orders, the centres and the press."""
     from ...envs.saved.games import read_games
-    from ...league.pages.replay import replay_page
+    from ...reports.pages.replay import replay_page
 
     name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
     output = output or Path(f"{name}.html")

@@ -17,8 +17,8 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's learning curves, ratings, results, openings, puzzles and replays as a page."""
-    from ...league.exports.parquet import write_parquet
-    from ...league.report.page import MOST_RUNS, REPORT, report_files, write_report
+    from ...reports.exports.parquet import write_parquet
+    from ...reports.runs.page import MOST_RUNS, REPORT, report_files, write_report
     from ...store.run import RunFolder
 
     if len(runs) > MOST_RUNS:

@@ -14,12 +14,12 @@ from pydantic import ValidationError
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.saved.games import SavedGame, read_game
+from ...league.portrait import PORTRAIT, portrait, portrayed
+from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
 from ...store.errors import DamageError, StoreError
 from ...store.run import GAMES, MANIFEST, RunFolder
-from ..portrait import PORTRAIT, portrait, portrayed
-from ..state import Snapshot
 
 MOST_REPLAYS = 12  # of each run
 

@@ -18,7 +18,7 @@ def replay_page(game: SavedGame, title: str) -> bytes:
         frames.append(frame(phase, review).model_dump(exclude_defaults=True))
         notes.append(" ".join(_notes(phase, differences.get(phase.name), is_played=review is not None)))
     data = {"drawing": drawing(game.map.name).model_dump(), "frames": frames, "notes": notes}
-    return render("detente.league.pages", "replay.html", title=title, data=data)
+    return render("detente.reports.pages", "replay.html", title=title, data=data)
 
 
 def _notes(phase: SavedPhase, difference: str | None, *, is_played: bool) -> Iterator[str]:

@@ -15,7 +15,7 @@ class _Assets(PackageLoader):
 
 @functools.cache
 def _environment(package: str) -> Environment:
-    loader = ChoiceLoader([_Assets(package, "assets"), _Assets("detente.league.pages", "assets")])
+    loader = ChoiceLoader([_Assets(package, "assets"), _Assets("detente.reports.pages", "assets")])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment

@@ -13,13 +13,13 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.saved.games import read_game
-from detente.league.exports import Exports
 from detente.league.matches import MatchResult, play_match
-from detente.league.pages.replay import replay_page
 from detente.league.portrait import openings
-from detente.league.report import charts, figures
-from detente.league.report.page import report_files, write_report
-from detente.league.report.reading import read_run
+from detente.reports.exports import Exports
+from detente.reports.pages.replay import replay_page
+from detente.reports.runs import charts, figures
+from detente.reports.runs.page import report_files, write_report
+from detente.reports.runs.reading import read_run
 from detente.store.run import RunFolder
 from tests.loop import small_config
 from tests.reported_runs import MARKUP, make_run

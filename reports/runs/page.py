@@ -27,7 +27,7 @@ def report_files(folders: Sequence[RunFolder], page: str = REPORT) -> dict[str, 
             replays.append({**document, "run": run.name, "file": f"{prefix}{name}.html", "centres": centres})
     title = " · ".join(run.name for run in runs)
     values = {"runs": runs, "charts": sections(runs), "replays": replays, "settings": _settings(runs)}
-    return files | {page: render("detente.league.report", "report.html", title=title, **values)}
+    return files | {page: render("detente.reports.runs", "report.html", title=title, **values)}
 
 
 def write_report(run: RunFolder) -> dict[str, bytes]:

@@ -1,0 +1,1 @@
+"""What people read: replays, run reports, exports and the analysis of press."""
