@@ -1,13 +1,12 @@
 """The one way that Ray is started: on loopback alone, behind a token, and leaving nothing behind.
 
-`python -m detente.cluster.local` keeps such a cluster up for `ray job submit`.
+`make cluster-local` keeps such a cluster up for `ray job submit`.
 """
 
 import json
 import logging
 import os
 import secrets
-import signal
 import site
 import socket
 import subprocess
@@ -173,24 +172,3 @@ def _environment(folder: Path, token: str) -> dict[str, str]:
     (folder / "path" / "detente").symlink_to(Path(__file__).resolve().parents[1])
     prepend("PYTHONPATH", str(folder / "path"))
     return environment
-
-
-def main() -> None:
-    """Keep a local Ray cluster up for `ray job submit`, until Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), local_cluster() as cluster:
-        print(
-            f"Ray is up, on loopback only. Ctrl-C ends it. Its logs are in {cluster.logs}\n"
-            f"The dashboard at {cluster.dashboard_url} asks for the token that `ray get-auth-token` prints.\n"
-            "In another terminal:\n\n"
-            f"  export RAY_ADDRESS={cluster.address} RAY_API_SERVER_ADDRESS={cluster.dashboard_url}\n"
-            f"  {Path(sys.executable).with_name('ray')} job submit --working-dir . -- python -m cluster.train\n",
-            flush=True,
-        )
-        os.waitpid(cluster.keeper_pid, 0)
-
-
-if __name__ == "__main__":
-    from .cli import run_alone
-
-    run_alone(main)

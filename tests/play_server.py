@@ -12,7 +12,7 @@ def play_server(folder, *arguments, port=0):
     command = [
         sys.executable,
         "-m",
-        "detente.cluster.cli",
+        "detente.cli.main",
         "play",
         f"--port={port}",
         f"--games-dir={folder}",

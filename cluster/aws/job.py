@@ -9,8 +9,6 @@ from pathlib import Path
 
 from ...conf.load import load_config
 from ...envs.errors import InputError
-from ..cli import run_alone
-from ..commands.train import train
 
 OVERRIDES = "overrides.json"
 _ROOT = Path(__file__).parents[2]
@@ -36,7 +34,3 @@ def stage(folder: Path, bucket: str, overrides: Sequence[str]) -> str:
             shutil.copy(_ROOT / name, folder / name)
     (folder / OVERRIDES).write_text(json.dumps(complete))
     return run
-
-
-if __name__ == "__main__":
-    run_alone(lambda: train(json.loads(Path(OVERRIDES).read_text())))

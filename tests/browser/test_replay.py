@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from detente.envs.saved.games import read_games
 from tests.reported_runs import MARKUP, make_run
 

@@ -192,9 +192,7 @@ def test_a_job_carries_the_code_and_its_overrides_as_they_were_typed(tmp_path):
     assert (config.run.dir, config.run.notes, config.cluster.groups) == (run, notes.partition("=")[2], True)
     assert (tmp_path / "envs" / "rewards.py").read_bytes() == (ROOT / "envs" / "rewards.py").read_bytes()
     (tmp_path / job.OVERRIDES).write_text('["run.sed=1"]')
-    result = subprocess.run(
-        [sys.executable, "-m", "detente.cluster.aws.job"], cwd=tmp_path, capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-m", "detente.cli.job"], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, "run.seed" in result.stderr) == (2, True)
     with pytest.raises(InputError, match="would be lost"):
         job.stage(tmp_path, "bucket", ["run.dir=/runs/mine"])

@@ -24,7 +24,7 @@ SETTINGS = [
 ]
 # It stops for ever before the third file of checkpoint 8.
 STALLING = """
-import time, detente.store.disk as disk, detente.cluster.cli
+import time, detente.store.disk as disk, detente.cli.main
 write, count = disk._write_through, [0]
 def stall(path, data):
     count[0] += "00000008.draft" in path.parts
@@ -33,11 +33,11 @@ def stall(path, data):
         time.sleep(3600)
     write(path, data)
 disk._write_through = stall
-detente.cluster.cli.main()
+detente.cli.main.main()
 """
 
 
-def start(folder, program=("-m", "detente.cluster.cli")):
+def start(folder, program=("-m", "detente.cli.main")):
     command = [sys.executable, *program, "train", *SETTINGS, f"run.dir={folder}"]
     return subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
 

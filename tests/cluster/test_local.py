@@ -64,7 +64,7 @@ def test_the_job_api_needs_the_token(ray_cluster):
 def test_a_second_cluster_runs_a_job_and_ends_with_its_killed_owner(ray_cluster, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
     with subprocess.Popen(
-        [sys.executable, "-m", "detente.cluster.local"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-m", "detente.cli.local_cluster"], cwd=ROOT, stdout=subprocess.PIPE, text=True
     ) as owner:
         try:
             exports = next(line for line in owner.stdout if "export" in line)

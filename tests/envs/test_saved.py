@@ -10,7 +10,7 @@ import pytest
 from diplomacy.utils.export import from_saved_game_format, load_saved_games_from_disk, to_saved_game_format
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from detente.envs import BOTS, Engine, InputError, Recorder
 from detente.envs.maps import MAP_NAMES
 from detente.envs.saved import files

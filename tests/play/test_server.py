@@ -82,9 +82,7 @@ def test_a_seat_has_only_so_many_streams(client):
 def test_a_port_in_use_is_explained(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         arguments = ["play", f"--port={taken.getsockname()[1]}", f"--games-dir={tmp_path}"]
-        result = subprocess.run(
-            [sys.executable, "-m", "detente.cluster.cli", *arguments], capture_output=True, text=True
-        )
+        result = subprocess.run([sys.executable, "-m", "detente.cli.main", *arguments], capture_output=True, text=True)
     assert (result.returncode, "Change --port" in result.stderr) == (2, True)
 
 

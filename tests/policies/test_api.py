@@ -8,7 +8,7 @@ import diplomacy
 import pytest
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.envs.errors import InputError

@@ -8,7 +8,7 @@ import pytest
 from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from tests.api_server import api_server
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError

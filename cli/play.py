@@ -27,14 +27,14 @@ def play(
     ray_serve: Annotated[bool, typer.Option("--ray-serve", help="Deploy on RAY_ADDRESS, or on a local Ray.")] = False,
 ) -> None:
     """Play against agents in a browser, or through the game API."""
-    from ...play.servers import Settings, on_ray_serve, run_alone
+    from ..play.servers import Settings, on_ray_serve, run_alone
 
     settings = Settings(tuple(agents or ()), temperature, str(games_dir.expanduser().absolute()), max_games, host, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         if not ray_serve:
             return run_alone(settings)
-        from ..local import connect
+        from ..cluster.local import connect
 
         with connect(), on_ray_serve(settings):
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own

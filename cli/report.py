@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 from .pages import check_page, write_file
 
 
@@ -17,9 +17,9 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's learning curves, ratings, results, openings, puzzles and replays as a page."""
-    from ...reports.exports.parquet import write_parquet
-    from ...reports.runs.page import MOST_RUNS, REPORT, report_files, write_report
-    from ...store.run import RunFolder
+    from ..reports.exports.parquet import write_parquet
+    from ..reports.runs.page import MOST_RUNS, REPORT, report_files, write_report
+    from ..store.run import RunFolder
 
     if len(runs) > MOST_RUNS:
         raise InputError(f"A report compares at most {MOST_RUNS} runs, not {len(runs)}.")

@@ -24,8 +24,8 @@ def tournament(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ...envs.engine.batch import Engine
-    from ...league.tournament import play_tournament
+    from ..envs.engine.batch import Engine
+    from ..league.tournament import play_tournament
 
     engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
     players, temperature = playing.load_players(agents, temperature)

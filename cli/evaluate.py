@@ -11,7 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 from . import playing
 
 _DEFAULT_OPPONENTS = ("random", "greedy", "dumbbot")
@@ -56,11 +56,11 @@ def evaluate(
     as_json: playing.AsJson = False,
 ) -> None:
     """Play an agent in one seat against a table of each opponent, with the seat rotating."""
-    from ...envs.engine.batch import Engine
-    from ...league.matches import play_match
-    from ...league.ratings import ANCHORS, rate
-    from ...policies.api.player import take_usage
-    from ...policies.seats import with_seats
+    from ..envs.engine.batch import Engine
+    from ..league.matches import play_match
+    from ..league.ratings import ANCHORS, rate
+    from ..policies.api.player import take_usage
+    from ..policies.seats import with_seats
 
     if more_opponents and not vs:
         raise InputError(f"eval takes one agent. To play against others, write: --vs {' '.join(more_opponents)}")

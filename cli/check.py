@@ -17,10 +17,10 @@ def check(
 
     Exit status 1 on a mismatch, and 2 on a file that cannot be read. The other files are still checked.
     """
-    from ...envs.errors import InputError
-    from ...envs.saved.files import game_files
-    from ...envs.saved.games import read_games
-    from ...envs.saved.replay import mismatches
+    from ..envs.errors import InputError
+    from ..envs.saved.files import game_files
+    from ..envs.saved.games import read_games
+    from ..envs.saved.replay import mismatches
 
     report: dict[str, Any] = {"games": 0, "phases": 0, "mismatches": [], "unreadable": []}
 

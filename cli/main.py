@@ -8,11 +8,11 @@ from typing import Any
 
 import typer
 
+from ..cluster.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from .commands import analyze, bench, check, evaluate, play, puzzles, replay, report, tournament, train
-from .errors import FaultError
+from . import analyze, bench, check, evaluate, play, puzzles, replay, report, tournament, train
 
 
 def _application() -> typer.Typer:

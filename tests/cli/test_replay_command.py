@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from detente.cluster.cli import app
+from detente.cli.main import app
 from detente.envs.errors import InputError
 
 

@@ -15,7 +15,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 @app.command()
 def engine(as_json: AsJson = False) -> None:
     """Phases per second of random games, beside the `diplomacy` package."""
-    from ...benchmarks.engine import run
+    from ..benchmarks.engine import run
 
     _report(run, as_json)
 
@@ -26,7 +26,7 @@ def ppo(
     as_json: AsJson = False,
 ) -> None:
     """Decisions trained per second, beside RLlib's PPO on the `diplomacy` package."""
-    from ...benchmarks.ppo import run
+    from ..benchmarks.ppo import run
 
     _report(lambda: run(seconds), as_json)
 
@@ -39,7 +39,7 @@ def grpo(
     as_json: AsJson = False,
 ) -> None:
     """Samples back-propagated per second by a language model, beside TRL's GRPOTrainer."""
-    from ...benchmarks.grpo import run
+    from ..benchmarks.grpo import run
 
     _report(lambda: run(model, groups, steps), as_json)
 
@@ -50,14 +50,14 @@ def scale(
     as_json: AsJson = False,
 ) -> None:
     """Turns per second through replay, beside an actor that only passes them on, and what else limits a cluster."""
-    from ...benchmarks.scale import run
+    from ..benchmarks.scale import run
 
     _report(lambda: run(seconds), as_json)
 
 
 def _report(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
-    from ...benchmarks.hardware import hardware
-    from ...conf.load import flatten
+    from ..benchmarks.hardware import hardware
+    from ..conf.load import flatten
 
     with redirect_stdout(sys.stderr):
         result = {**run(), "hardware": hardware()}

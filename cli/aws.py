@@ -1,4 +1,4 @@
-"""`python -m detente.cluster.aws`, which the Makefile's AWS targets call."""
+"""`python -m detente.cli.aws`, which the Makefile's AWS targets call."""
 
 import base64
 import json
@@ -12,10 +12,10 @@ from typing import Annotated
 import boto3
 import typer
 
-from ...envs.errors import InputError
-from ..cli import mistakes_explained
-from ..commands.train import Overrides
-from . import job, launch, stack
+from ..cluster.aws import job, launch, stack
+from ..envs.errors import InputError
+from .main import mistakes_explained
+from .train import Overrides
 
 app = typer.Typer(help="Train on EC2 spot nodes.", add_completion=False, pretty_exceptions_enable=False)
 _RAY = str(Path(sys.executable).with_name("ray"))
@@ -73,7 +73,7 @@ def submit(context: typer.Context, overrides: Overrides = None) -> None:
         print(f"To resume this run, submit it again with run.dir={run}", flush=True)
         _ray(context, "exec", f"mkdir -p {remote}")
         _ray(context, "rsync-up", f"{folder}/", f"{remote}/")
-    _ray(context, "exec", f"ray job submit --working-dir {remote} -- python -m detente.cluster.aws.job")
+    _ray(context, "exec", f"ray job submit --working-dir {remote} -- python -m detente.cli.job")
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ...envs.turns import Player
+    from ..envs.turns import Player
 
 AGENT_HELP = "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL or anthropic:MODEL."
 DEFAULT_GAMES = 140
@@ -26,7 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 def load_players(names: Iterable[str], temperature: float | None) -> tuple[dict[str, "Player"], float]:
     """Each named agent, once, and the temperature that they play at."""
-    from ...policies.agents import DEFAULT_TEMPERATURE, load_player
+    from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 
     temperature = DEFAULT_TEMPERATURE if temperature is None else temperature
     return {name: load_player(name, temperature) for name in dict.fromkeys(names)}, temperature

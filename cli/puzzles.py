@@ -20,8 +20,8 @@ def puzzles(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ...league.puzzles import set_puzzles
-    from ...league.puzzles_book import PUZZLES
+    from ..league.puzzles import set_puzzles
+    from ..league.puzzles_book import PUZZLES
 
     players, temperature = playing.load_players([agent], temperature)
     report = set_puzzles(PUZZLES, players[agent], attempts, seed, fog)

@@ -12,10 +12,10 @@ Overrides = Annotated[
 
 def train(overrides: Overrides = None) -> None:
     """Train on the Ray cluster in RAY_ADDRESS, or else on a local one. The same run.dir resumes."""
-    from ...conf.load import load_config
+    from ..conf.load import load_config
 
     config = load_config(overrides or [])  # before the slow imports, so that a mistake is reported at once
 
-    from .. import driver
+    from ..cluster import driver
 
     driver.train(config)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 
 
 def check_page(output: Path) -> None:

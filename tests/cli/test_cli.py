@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_a_mistake_gives_one_message_and_status_2_before_anything_heavy_is_imported():
-    command = [sys.executable, "-X", "importtime", "-m", "detente.cluster.cli", "train", "run.sed=1"]
+    command = [sys.executable, "-X", "importtime", "-m", "detente.cli.main", "train", "run.sed=1"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines() if line.startswith("import time")}
     (message,) = (line for line in done.stderr.splitlines() if not line.startswith("import time"))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from detente.cluster.cli import main
+from detente.cli.main import main
 from detente.league.matches import OUTCOMES
 from detente.league.puzzles_book import PUZZLES
 from detente.policies.agents import DEFAULT_TEMPERATURE
@@ -94,8 +94,6 @@ def test_a_mistake_is_named_before_any_game(detente, line, cause):
 
 def test_eval_needs_no_ray():
     line = ["eval", "greedy", "--json", *SHORT.split()]
-    script = (
-        f"import sys; sys.modules['ray'] = None; sys.argv[1:] = {line}; from detente.cluster.cli import main; main()"
-    )
+    script = f"import sys; sys.modules['ray'] = None; sys.argv[1:] = {line}; from detente.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["games"] == 7

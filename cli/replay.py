@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 from .pages import check_page, write_file
 
 
@@ -18,8 +18,8 @@ def replay(
     game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
 ) -> None:
     """Turn a saved game into a page with the map, the orders, the centres and the press."""
-    from ...envs.saved.games import read_games
-    from ...reports.pages.replay import replay_page
+    from ..envs.saved.games import read_games
+    from ..reports.pages.replay import replay_page
 
     name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
     output = output or Path(f"{name}.html")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ...envs.errors import InputError
+from ..envs.errors import InputError
 from . import playing
 
 
@@ -17,11 +17,11 @@ def analyze(
     as_json: playing.AsJson = False,
 ) -> None:
     """Hold a game's press against its orders, and find who helped and who betrayed whom."""
-    from ...conf.api import is_api_model, parse_api_model
-    from ...envs.saved.games import read_games
-    from ...policies.api.client import ApiClient
-    from ...reports.analysis import analyse
-    from ...reports.judge import judge_game
+    from ..conf.api import is_api_model, parse_api_model
+    from ..envs.saved.games import read_games
+    from ..policies.api.client import ApiClient
+    from ..reports.analysis import analyse
+    from ..reports.judge import judge_game
 
     if judge and not is_api_model(judge):
         raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")
