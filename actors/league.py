@@ -11,8 +11,8 @@ from ..league.matches import MatchResult, play_match
 from ..league.portrait import portrait
 from ..league.state import Conclusion, League
 from ..policies.agents import DEFAULT_TEMPERATURE
+from ..policies.process import tune_process
 from ..rollout.table import GameResult
-from .process import tune_process
 from .samplers import Samplers, WeightsSource
 
 EVALUATION_THREAD = "evaluation"

@@ -11,10 +11,10 @@ from ..envs.board import Array
 from ..learner.peers import ALONE, join_meeting, open_meeting
 from ..learner.update import Learner
 from ..policies.base import Weights
+from ..policies.process import tune_process
 from ..rollout.replay import Batch
 from ..rollout.samples import Samples
 from ..serving.tracing import Trace, span
-from .process import tune_process
 
 
 class LearnerState(NamedTuple):

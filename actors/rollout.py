@@ -7,11 +7,11 @@ from typing import NamedTuple
 import ray
 
 from ..conf.schema import Config
+from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from ..rollout.table import GameResult, Table
 from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span
-from .process import tune_process
 from .samplers import Samplers, WeightsSource
 
 

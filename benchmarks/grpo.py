@@ -9,69 +9,26 @@ import multiprocessing
 import os
 import resource
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..actors.process import tune_process
 from ..conf.language_model import LmConfig
 from ..conf.schema import Config
-from ..envs.bots import BOTS
-from ..envs.chance import derive, game_seeds
-from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
-from ..envs.turns import Turns
 from ..learner.update import Learner
 from ..policies.base import best_device
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.hub import dtype_name
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
+from ..policies.process import tune_process
 from ..rollout.samples import Samples
+from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 from .hardware import usable_cores
-
-GROUP_SIZE, YEAR, LEARNING_RATE = 8, 1905, 1e-5
-
-
-@dataclass(frozen=True)
-class Work:
-    policy: LmConfig
-    groups: int  # in each step
-    steps: int  # timed ones
-
-    def turns(self, step: int) -> Turns:
-        """Each group is one power's spring turn in a game of its own, which DumbBots have played so far."""
-        engine = Engine(max_year=YEAR)
-        boards = engine.reset(game_seeds(self.groups, step))
-        while (due := np.flatnonzero(boards["year"] < YEAR)).size:
-            now, orders = boards.take(due), engine.blank_orders(len(due))
-            engine.ask(BOTS["dumbbot_plus"], now, orders)
-            engine.step(now, orders)
-            boards[due] = now
-        game, everyone = engine.turns(boards)
-        rng = np.random.default_rng(step)
-        power = [rng.choice(everyone.power[game == group]) for group in range(self.groups)]
-        group = np.repeat(np.arange(self.groups), GROUP_SIZE)
-        turns = engine.turns_of_views(boards, group, np.array(power)[group])
-        turns.seed[:] = derive(turns.seed, np.arange(len(turns)))
-        return turns
-
-
-class Step(NamedTuple):
-    sampling_seconds: float
-    update_seconds: float
-    completion_tokens: int
-
-
-def clock() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def _ours(work: Work) -> list[Step]:

@@ -15,7 +15,7 @@ from ..policies.base import best_device
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.hub import dtype_name
 from ..policies.lm.trie import Tokens
-from .grpo import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
+from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 
 _GPU_GROUPS_PER_PASS = 8  # a CPU takes one, which fills it
 

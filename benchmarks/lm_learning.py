@@ -10,7 +10,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from ..actors.process import tune_process
 from ..cluster.driver import train
 from ..conf.load import load_config
 from ..envs.bots import BOTS
@@ -18,6 +17,7 @@ from ..envs.engine.batch import Engine
 from ..league.matches import play_match
 from ..policies.agents import load_player
 from ..policies.kinds import make_sampler
+from ..policies.process import tune_process
 from ..store.run import RunFolder
 from .hardware import usable_cores
 

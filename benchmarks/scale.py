@@ -11,12 +11,12 @@ import numpy as np
 import ray
 
 from ..actors.model_store import ModelStore
-from ..actors.process import tune_process
 from ..actors.replay import ReplayActor
 from ..cluster.local import join, local_cluster
 from ..conf.load import load_config
 from ..learner.update import Learner
 from ..policies.kinds import make_sampler
+from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, play_fragment
 
 NODES = (10, 100, 1000)

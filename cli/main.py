@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from ..cluster.errors import FaultError
+from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError

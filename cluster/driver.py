@@ -17,6 +17,11 @@ from ..conf.schema import Config
 from ..envs.bots import BOTS
 from ..envs.errors import InputError
 from ..envs.maps import load_map
+from ..learner.run.final_report import final_report
+from ..learner.run.first_weights import inherited_weights, warm_start
+from ..learner.run.progress import Progress
+from ..learner.run.state import RunState, unpack
+from ..learner.run.training import Training
 from ..policies.agents import load_player, load_weights
 from ..reports.exports import Exports
 from ..reports.exports.wandb import require_wandb
@@ -26,15 +31,10 @@ from ..serving.client import plain_input_errors
 from ..serving.replicas import require_backend
 from ..store.folder import S3Path
 from ..store.run import RunFolder
-from .final_report import final_report
-from .first_weights import inherited_weights, warm_start
 from .local import connect
 from .monitoring.monitor import Monitor
 from .monitoring.server import serve
-from .progress import Progress
-from .saving import RunState, unpack
-from .team import start_team
-from .training import Training
+from .workers import start_team
 
 
 def train(config: Config) -> Path | S3Path:

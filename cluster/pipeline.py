@@ -12,15 +12,15 @@ import numpy as np
 import ray
 
 from ..actors.rollout import Played
+from ..actors.supervision.faults import LOST, is_secondhand
+from ..actors.supervision.rollouts import Worker
 from ..conf.schema import Config
 from ..envs.bots import BOTS
 from ..league.state import Snapshot
 from ..rollout.fragments import Plan
 from ..rollout.table import SELF, GameResult, Table
 from .monitoring.monitor import Monitor
-from .team import Team
-from .team.faults import LOST, is_secondhand
-from .team.rollouts import Worker
+from .workers import Team
 
 _PATIENCE_S = 1.0
 Results = dict[str, list[GameResult]]  # by member

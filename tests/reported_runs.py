@@ -3,9 +3,9 @@
 import gzip
 import json
 
-from detente.cluster.saving import RunState, pack
 from detente.league.evaluation import evaluate
 from detente.league.state import League
+from detente.learner.run.state import RunState, pack
 from detente.store.run import RunFolder
 from tests.loop import Loop, small_config
 

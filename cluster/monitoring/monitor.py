@@ -11,12 +11,12 @@ from typing import Any
 from ...conf.cluster import GROUPS, group_of
 from ...conf.schema import Config
 from ...league.state import Conclusion, trainees
+from ...learner.run.progress import Progress
+from ...learner.run.state import RunState
 from ...rollout.table import GameResult
 from ...serving.calls import Call
 from ...store.documents import plain
 from ...store.run import RunFolder
-from ..progress import Progress
-from ..saving import RunState
 from .metrics import Metrics
 
 LOG = "driver.jsonl"

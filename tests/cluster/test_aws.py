@@ -21,10 +21,10 @@ from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingReque
 from ray.autoscaler.v2.utils import ResourceRequestUtil
 from typer.testing import CliRunner
 
+from detente.actors.supervision import placement
 from detente.cluster.aws import __main__ as commands
 from detente.cluster.aws import job, launch, stack
 from detente.cluster.driver import train
-from detente.cluster.team import placement
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.envs.errors import InputError

@@ -10,8 +10,8 @@ import pytest
 import ray
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from detente.actors.errors import FaultError
 from detente.cluster.driver import train
-from detente.cluster.errors import FaultError
 from detente.cluster.local import join, local_cluster
 from detente.policies.agents import load_weights
 from detente.store.run import RunFolder

@@ -3,16 +3,16 @@
 import httpx
 import pytest
 
+from detente.actors.errors import FaultError
 from detente.actors.spot import interruption_notice
-from detente.cluster.errors import FaultError
+from detente.actors.supervision import placement
+from detente.actors.supervision.faults import Faults
 from detente.cluster.monitoring.monitor import Monitor
 from detente.cluster.monitoring.server import serve
-from detente.cluster.progress import Progress
-from detente.cluster.saving import RunState
-from detente.cluster.team import placement
-from detente.cluster.team.faults import Faults
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
+from detente.learner.run.progress import Progress
+from detente.learner.run.state import RunState
 from detente.store.run import RunFolder
 from tests.watched_runs import metadata_service, stand_in
 

@@ -8,7 +8,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detente.cluster.saving import RunState, pack, unpack
 from detente.conf.errors import ConfigError
 from detente.conf.language_model import LmConfig
 from detente.envs.bots import BOTS
@@ -17,6 +16,7 @@ from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
 from detente.learner.pieces import piece_of
+from detente.learner.run.state import RunState, pack, unpack
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler

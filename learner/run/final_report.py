@@ -1,14 +1,14 @@
 """When a run ends, its agent plays the anchors and the puzzles, and its members their openings."""
 
-from ..actors.league import evaluation_temperature
-from ..conf.league import RESPONSE
-from ..conf.schema import Config
-from ..league.portrait import PORTRAIT, portrayed
-from ..league.state import Snapshot
-from ..policies.agents import MEMBERS, load_weights
-from ..store.run import RunFolder
+from ...actors.league import evaluation_temperature
+from ...cluster.workers import Team
+from ...conf.league import RESPONSE
+from ...conf.schema import Config
+from ...league.portrait import PORTRAIT, portrayed
+from ...league.state import Snapshot
+from ...policies.agents import MEMBERS, load_weights
+from ...store.run import RunFolder
 from .progress import Progress
-from .team import Team
 
 
 def final_report(config: Config, run: RunFolder, team: Team, progress: Progress) -> None:

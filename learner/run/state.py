@@ -7,16 +7,16 @@ from typing import Any
 from pydantic import TypeAdapter
 from safetensors.numpy import load, save
 
-from ..conf.schema import Config
-from ..envs.board import BOARD, Array, empty_boards
-from ..envs.press.parley import Parley
-from ..envs.press.phase import new_parleys
-from ..league.state import League, trainees
-from ..policies.agents import MEMBERS
-from ..policies.base import Weights
-from ..policies.kinds import from_files, to_files
-from ..rollout.table import Table
-from ..store.checkpoint import Checkpoint
+from ...conf.schema import Config
+from ...envs.board import BOARD, Array, empty_boards
+from ...envs.press.parley import Parley
+from ...envs.press.phase import new_parleys
+from ...league.state import League, trainees
+from ...policies.agents import MEMBERS
+from ...policies.base import Weights
+from ...policies.kinds import from_files, to_files
+from ...rollout.table import Table
+from ...store.checkpoint import Checkpoint
 
 _SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"
 _TABLE_ARRAYS = ("seeds", "started", "seat")

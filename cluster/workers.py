@@ -9,24 +9,24 @@ from typing import Any
 
 import ray
 
-from ...actors.league import EVALUATION_THREAD, LeagueActor
-from ...actors.learner import LearnerActor, LearnerState
-from ...actors.replay import ReplayActor
-from ...actors.rollout import RolloutActor
-from ...actors.samplers import WeightsSource
-from ...conf.schema import Config
-from ...league.state import Snapshot
-from ...policies.base import Weights
-from ...serving.tracing import Trace
-from ..monitoring.monitor import Monitor
-from ..saving import RunState
-from . import placement
-from .faults import LOST, Faults
-from .learners import Learners
-from .nodes import Nodes
-from .rollouts import Rollouts
-from .stock import Stock
-from .supervised import Supervised, SupervisedLeague
+from ..actors.league import EVALUATION_THREAD, LeagueActor
+from ..actors.learner import LearnerActor, LearnerState
+from ..actors.replay import ReplayActor
+from ..actors.rollout import RolloutActor
+from ..actors.samplers import WeightsSource
+from ..actors.supervision import placement
+from ..actors.supervision.faults import LOST, Faults
+from ..actors.supervision.learners import Learners
+from ..actors.supervision.nodes import Nodes
+from ..actors.supervision.publisher import Stock
+from ..actors.supervision.rollouts import Rollouts
+from ..actors.supervision.supervised import Supervised, SupervisedLeague
+from ..conf.schema import Config
+from ..league.state import Snapshot
+from ..learner.run.state import RunState
+from ..policies.base import Weights
+from ..serving.tracing import Trace
+from .monitoring.monitor import Monitor
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def start_team(config: Config, state: RunState, first_weights: Weights | None, m
         )
         source = stock.source
         if config.policy.name == "lm":
-            from ...serving.replicas import running_replicas, start_replicas, stop_replicas
+            from ..serving.replicas import running_replicas, start_replicas, stop_replicas
 
             name, options = f"detente-{source.launch}", placement.options(config, "replica")
             handle = start_replicas(config.policy, config.serving, source.store, name, threads, options)

@@ -8,10 +8,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from ...actors.model_store import ModelStore
-from ...actors.samplers import WeightsSource
 from ...policies.base import Weights
 from ..errors import FaultError
+from ..model_store import ModelStore
+from ..samplers import WeightsSource
 from .faults import Faults
 
 _CLOSING_SECONDS = 5

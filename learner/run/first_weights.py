@@ -2,16 +2,16 @@
 
 import time
 
-from ..conf.schema import Config
-from ..envs.bots import BOTS
-from ..envs.errors import InputError
-from ..policies.agents import load_weights
-from ..policies.base import Weights
-from ..rollout.samples import Samples
-from ..store.run import RunFolder
-from .monitoring.monitor import Monitor
+from ...cluster.monitoring.monitor import Monitor
+from ...cluster.workers import Team
+from ...conf.schema import Config
+from ...envs.bots import BOTS
+from ...envs.errors import InputError
+from ...policies.agents import load_weights
+from ...policies.base import Weights
+from ...rollout.samples import Samples
+from ...store.run import RunFolder
 from .progress import SECONDS_BETWEEN_LINES
-from .team import Team
 
 _ARCHITECTURE = ("name", "width", "board_layers", "seat_layers", "order_width", "model", "lora_rank", "lora_alpha")
 

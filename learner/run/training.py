@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..conf.league import RESPONSE
-from ..conf.schema import Config
-from ..store.run import RunFolder
-from .errors import FaultError
-from .monitoring.monitor import Monitor
-from .pipeline import Pipeline, Results
-from .saving import RunState, pack
-from .team import Team
-from .team.faults import LOST
+from ...actors.errors import FaultError
+from ...actors.supervision.faults import LOST
+from ...cluster.monitoring.monitor import Monitor
+from ...cluster.pipeline import Pipeline, Results
+from ...cluster.workers import Team
+from ...conf.league import RESPONSE
+from ...conf.schema import Config
+from ...store.run import RunFolder
+from .state import RunState, pack
 
 
 class Training:

@@ -10,8 +10,8 @@ from ray._private.state import available_resources_per_node
 from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
 from ray.exceptions import RayError
 
-from ...actors.spot import SpotWatcher
 from ...conf.cluster import GROUPS, ClusterConfig, group_of
+from ..spot import SpotWatcher
 from .placement import on_node
 
 _SURVEY_SECONDS = 2
