@@ -6,13 +6,13 @@ import ray
 
 from ..conf.schema import Config
 from ..envs.bots import BOTS
+from ..league.behaviour import behaviour_stats
 from ..league.evaluation import evaluate, evaluation_engine
 from ..league.matches import MatchResult, play_match
-from ..league.portrait import portrait
 from ..league.state import Conclusion, League
 from ..policies.agents import DEFAULT_TEMPERATURE
 from ..policies.process import tune_process
-from ..rollout.table import GameResult
+from ..rollout.game_batch import GameResult
 from .samplers import Samplers, WeightsSource
 
 EVALUATION_THREAD = "evaluation"
@@ -28,8 +28,8 @@ class LeagueActor:
         self._source = source
         self._league = league
 
-    def odds(self, update: int) -> dict[str, dict[str, float]]:
-        return self._league.odds(self._config, update)
+    def opponent_probs(self, update: int) -> dict[str, dict[str, float]]:
+        return self._league.opponent_probs(self._config, update)
 
     def record(self, results: list[GameResult]) -> League:
         self._league.record(results)
@@ -55,7 +55,7 @@ class LeagueActor:
 
     @ray.method(concurrency_group=EVALUATION_THREAD)
     def portray(self, agent: str, members: list[str]) -> dict[str, Any]:
-        return portrait(self._config, agent, members, self._samplers())
+        return behaviour_stats(self._config, agent, members, self._samplers())
 
     def _samplers(self) -> Samplers:
         tune_process(threads=1)  # here, because PyTorch keeps a count for each calling thread

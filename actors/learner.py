@@ -8,7 +8,7 @@ import ray
 
 from ..conf.schema import Config
 from ..envs.board import Array
-from ..learner.peers import ALONE, join_meeting, open_meeting
+from ..learner.data_parallel import ALONE, open_rendezvous, rendezvous
 from ..learner.update import Learner
 from ..policies.base import Weights
 from ..policies.process import tune_process
@@ -30,14 +30,14 @@ class LearnerActor:
         self._config, self._rank = config, rank
 
     def host(self) -> tuple[str, int]:
-        self._meeting, address = open_meeting(ray.util.get_node_ip_address())
+        self._rendezvous, address = open_rendezvous(ray.util.get_node_ip_address())
         return address
 
     def start(self, address: tuple[str, int] | None, threads: int, origin: LearnerState | Weights | None) -> str:
         """Returns its node. It is not the constructor, whose errors Ray reports only as the actor's death."""
         tune_process(threads)
-        peers = join_meeting(address, self._rank, self._config.cluster.learners) if address else ALONE
-        self._learner = Learner(self._config, None if isinstance(origin, LearnerState) else origin, peers)
+        parallel = rendezvous(address, self._rank, self._config.cluster.learners) if address else ALONE
+        self._learner = Learner(self._config, None if isinstance(origin, LearnerState) else origin, parallel)
         if isinstance(origin, LearnerState):
             self._learner.restore(*origin)
         node: str = ray.get_runtime_context().get_node_id()

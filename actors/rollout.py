@@ -9,14 +9,14 @@ import ray
 from ..conf.schema import Config
 from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
-from ..rollout.table import GameResult, Table
+from ..rollout.game_batch import GameBatch, GameResult
 from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span
 from .samplers import Samplers, WeightsSource
 
 
 class Played(NamedTuple):
-    tables: dict[str, Table]  # by member
+    games: dict[str, GameBatch]  # by member
     results: dict[str, list[GameResult]]  # by member
     seconds: float
     calls: list[Call]  # to the replicas
@@ -35,10 +35,10 @@ class RolloutActor:
         node: str = ray.get_runtime_context().get_node_id()
         return node
 
-    def play(self, plan: Plan, tables: Mapping[str, Table]) -> tuple[Fragment, Played]:
+    def play(self, plan: Plan, games: Mapping[str, GameBatch]) -> tuple[Fragment, Played]:
         """Called with two returns, so that samples go to replay without passing through the driver."""
         started = time.perf_counter()
         self._samplers.keep_only(plan.snapshots.values())
         with span("rollout", self._trace, version=plan.version, slot=plan.actor) as trace:
-            fragment, tables, results = play_fragment(self._config, plan, tables, self._samplers)
-        return fragment, Played(tables, results, time.perf_counter() - started, take_calls(), trace)
+            fragment, games, results = play_fragment(self._config, plan, games, self._samplers)
+        return fragment, Played(games, results, time.perf_counter() - started, take_calls(), trace)

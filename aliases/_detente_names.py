@@ -25,18 +25,52 @@ MODULES = {
     "cluster.team.stock": "actors.supervision.publisher",
     "cluster.team.supervised": "actors.supervision.supervised",
     "cluster.training": "learner.run.training",
+    "envs.chance": "envs.rng",
     "league.analysis": "reports.analysis",
     "league.exports": "reports.exports",
     "league.judge": "reports.judge",
     "league.pages": "reports.pages",
+    "league.portrait": "league.behaviour",
     "league.report": "reports.runs",
+    "learner.advantages": "learner.ppo",
+    "learner.peers": "learner.data_parallel",
+    "learner.pieces": "learner.micro_batches",
+    "rollout.groups": "learner.grpo",
+    "rollout.table": "rollout.game_batch",
+    "rollout.trajectories": "learner.ppo",
     "serving.play": "play",
+    "serving.shelf": "serving.adapter_cache",
 }
 # What `python -m` runs, where that is not the module above.
 PROGRAMS = {"cluster.aws": "cli.aws", "cluster.aws.job": "cli.job", "cluster.local": "cli.local_cluster"}
 # By today's module: its old names, and what they now are. A name with a dot is a member of a class.
 NAMES: dict[str, dict[str, str]] = {
-    "benchmarks.grpo": {name: f"benchmarks.grpo_work:{name}" for name in ("YEAR",)},
+    "actors.league": {"evaluation_temperature": "league.evaluation:evaluation_temperature"},
+    "actors.supervision.placement": {"threads": "learner.run.start:torch_threads"},
+    "actors.supervision.publisher": {"Stock": "WeightPublisher"},
+    "benchmarks.grpo": {"YEAR": "benchmarks.grpo_work:YEAR"},
+    "cluster.local": {"main": "cli.local_cluster:main"},
+    "cluster.monitoring.monitor": {"LOG": "learner.run.log:LOG"},
+    "cluster.pipeline": {"Results": "rollout.game_batch:Results"},
+    "cluster.workers": {"Team": "WorkerGroup", "WorkerGroup.stock": "publisher", "start_team": "start_workers"},
+    "envs.rewards": {
+        "prospects": "envs.scores:prospects",
+        "standing": "potential",
+        "standing_by_level": "potential_by_level",
+        "standing_with_press": "potential_with_press",
+    },
+    "envs.rng": {"derive": "fold_in"},
+    "league.behaviour": {"PORTRAIT": "BEHAVIOUR", "portrait": "behaviour_stats", "portrayed": "trained_members"},
+    "league.state": {"League.odds": "opponent_probs"},
+    "learner.data_parallel": {"Peers": "DataParallel", "join_meeting": "rendezvous", "open_meeting": "open_rendezvous"},
+    "learner.losses": {"grpo_loss": "learner.grpo:grpo_loss", "ppo_loss": "learner.ppo:ppo_loss"},
+    "learner.micro_batches": {"Piece": "MicroBatch", "in_pieces": "micro_batches", "piece_of": "micro_batch_of"},
+    "learner.ppo": {"relative": "learner.grpo:group_normalize"},
+    "learner.step": {"descend": "optimizer_step"},
+    "learner.targets": {"NO_ADVANTAGE": "learner.grpo:NO_ADVANTAGE"},
+    "rollout.fragments": {"Plan.odds": "opponent_probs", "play_fragment": "learner.algorithms:play_fragment"},
+    "rollout.game_batch": {"GameBatch.deal": "auto_reset", "Table": "GameBatch"},
+    "serving.adapter_cache": {"Shelf": "AdapterCache"},
 }
 
 

@@ -1,6 +1,7 @@
-"""Holds the compiled engine to the `diplomacy` package on generated phases: `python -m detente.benchmarks.differential`.
+"""Holds the compiled engine to the `diplomacy` package on generated phases.
 
-It compares legal orders, result flags and next positions, and exits with status 1 on any difference.
+`python -m detente.benchmarks.differential` compares legal orders, result flags and next positions,
+and exits with status 1 on any difference.
 """
 
 import json

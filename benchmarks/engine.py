@@ -12,9 +12,9 @@ import numpy as np
 
 from ..envs.board import Array
 from ..envs.bots import BOTS
-from ..envs.chance import game_seeds
 from ..envs.engine.batch import Engine
 from ..envs.observations import observe
+from ..envs.rng import game_seeds
 from ..envs.turns import Player, Turns
 from .hardware import hardware, usable_cores
 

@@ -21,7 +21,7 @@ from ..policies.lm.packing import ROOT, TokenTree
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
 from ..rollout.fragments import Plan, play_fragment
-from ..rollout.table import Table
+from ..rollout.game_batch import GameBatch
 from .grpo import clock
 
 _KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
@@ -45,13 +45,13 @@ def measure(preset: str, folder: Path) -> dict[str, float]:
     config = load_config([f"experiment={preset}", f"policy.model={folder}"])
     allowed = CARD_GIB[preset] * (1 - config.serving.gpu_memory) - 2 * CONTEXT_GIB
     torch.cuda.set_per_process_memory_fraction(allowed * 2**30 / torch.cuda.get_device_properties().total_memory)
-    learner, tables = Learner(config), dict[str, Table]()
+    learner, tables = Learner(config), dict[str, GameBatch]()
     assert isinstance(learner.policy, LmPolicy)
     model, members = learner.policy.model, config.members
     weights = torch.cuda.memory_allocated()
     for version in range(UPDATES):
-        odds, started = {member: {"dumbbot": 1.0} for member in members}, clock()
-        plan = Plan(0, version, config.env, odds, {member: member for member in members})
+        opponent_probs, started = {member: {"dumbbot": 1.0} for member in members}, clock()
+        plan = Plan(0, version, config.env, opponent_probs, {member: member for member in members})
         fragment, tables, _ = play_fragment(
             config, plan, tables, lambda member: LocalSampler(model, model.adapter(learner.weights[member]))
         )

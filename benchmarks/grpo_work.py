@@ -9,8 +9,8 @@ import torch
 
 from ..conf.language_model import LmConfig
 from ..envs.bots import BOTS
-from ..envs.chance import derive, game_seeds
 from ..envs.engine.batch import Engine
+from ..envs.rng import fold_in, game_seeds
 from ..envs.turns import Turns
 
 GROUP_SIZE, YEAR, LEARNING_RATE = 8, 1905, 1e-5
@@ -36,7 +36,7 @@ class Work:
         power = [rng.choice(everyone.power[game == group]) for group in range(self.groups)]
         group = np.repeat(np.arange(self.groups), GROUP_SIZE)
         turns = engine.turns_of_views(boards, group, np.array(power)[group])
-        turns.seed[:] = derive(turns.seed, np.arange(len(turns)))
+        turns.seed[:] = fold_in(turns.seed, np.arange(len(turns)))
         return turns
 
 

@@ -34,7 +34,7 @@ from ..store.run import RunFolder
 from .local import connect
 from .monitoring.monitor import Monitor
 from .monitoring.server import serve
-from .workers import start_team
+from .workers import start_workers
 
 
 def train(config: Config) -> Path | S3Path:
@@ -56,16 +56,20 @@ def train(config: Config) -> Path | S3Path:
         progress.say(f"Run folder: {run.path}")
         url = stack.enter_context(serve(config.monitor, monitor))
         progress.say(f"Metrics: {url}/metrics")
-        with connect() as dashboard, plain_input_errors(), start_team(config, state, first_weights, monitor) as team:
+        with (
+            connect() as dashboard,
+            plain_input_errors(),
+            start_workers(config, state, first_weights, monitor) as workers,
+        ):
             progress.say(f"Ray dashboard: {dashboard}")
-            team.learners.prepare(lambda: warm_start(run, team, shown, monitor) if shown else None)
+            workers.learners.prepare(lambda: warm_start(run, workers, shown, monitor) if shown else None)
             monitor.log("resume" if checkpoint else "start")
             if checkpoint:
                 progress.say(f"Resumed at update {state.update}")
-            training = Training(config, run, team, state, monitor)
+            training = Training(config, run, workers, state, monitor)
             if shown:
                 training.checkpoint()
-            ray.wait(list(team.rollouts.starting))  # the first compiles the kernels, before the clock starts
+            ray.wait(list(workers.rollouts.starting))  # the first compiles the kernels, before the clock starts
             with _deferred_interrupt() as interrupted:
                 reason = training.run(interrupted)
             monitor.log("stop", reason=reason or "interrupted")
@@ -74,7 +78,7 @@ def train(config: Config) -> Path | S3Path:
                 raise KeyboardInterrupt
             progress.say(f"Training has stopped, because {reason}.")
             training.close()
-            final_report(config, run, team, progress)
+            final_report(config, run, workers, progress)
         exports.add_pages(write_report(run))
         progress.say(f"Report: {run.path / REPORT}")
     return run.path

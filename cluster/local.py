@@ -167,7 +167,7 @@ def _environment(folder: Path, token: str) -> dict[str, str]:
     prepend("PATH", str(Path(sys.executable).parent))  # a job's `python` is this one
     environment.setdefault("no_proxy", environment.get("NO_PROXY", ""))
     prepend("no_proxy", "127.0.0.1,localhost", ",")
-    # Workers run this copy of the package, which may not be installed. Its folder on the path would hide a user's `conf`.
+    # Workers must run this copy, installed or not. Its own folder on the path would hide a user's `conf`.
     (folder / "path").mkdir()
     (folder / "path" / "detente").symlink_to(Path(__file__).resolve().parents[1])
     prepend("PYTHONPATH", str(folder / "path"))

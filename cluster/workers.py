@@ -18,7 +18,7 @@ from ..actors.supervision import placement
 from ..actors.supervision.faults import LOST, Faults
 from ..actors.supervision.learners import Learners
 from ..actors.supervision.nodes import Nodes
-from ..actors.supervision.publisher import Stock
+from ..actors.supervision.publisher import WeightPublisher
 from ..actors.supervision.rollouts import Rollouts
 from ..actors.supervision.supervised import Supervised, SupervisedLeague
 from ..conf.schema import Config
@@ -30,8 +30,8 @@ from .monitoring.monitor import Monitor
 
 
 @dataclass(frozen=True)
-class Team:
-    stock: Stock
+class WorkerGroup:
+    publisher: WeightPublisher
     learners: Learners
     rollouts: Rollouts
     replay: Supervised
@@ -42,11 +42,13 @@ class Team:
     def publish(self) -> None:
         """The learners' latest weights."""
         version, weights, _ = self.learners.state
-        self.stock.publish({Snapshot(member=member, update=version).name: one for member, one in weights.items()})
+        self.publisher.publish({Snapshot(member=member, update=version).name: one for member, one in weights.items()})
 
 
 @contextmanager
-def start_team(config: Config, state: RunState, first_weights: Weights | None, monitor: Monitor) -> Iterator[Team]:
+def start_workers(
+    config: Config, state: RunState, first_weights: Weights | None, monitor: Monitor
+) -> Iterator[WorkerGroup]:
     placement.check_cluster(config)
     faults, threads = Faults(config.cluster.max_faults, monitor.fault), placement.threads(config)
     trace = Trace(config.monitor.traces_url, monitor.run_id) if config.monitor.traces_url else None
@@ -62,12 +64,12 @@ def start_team(config: Config, state: RunState, first_weights: Weights | None, m
 
         nodes = kept(Nodes(config.cluster, state.dollars, monitor.nodes))
         source = WeightsSource(config.policy, None, secrets.token_hex(4))
-        stock = kept(Stock(source, placement.options(config, "head"), faults))
+        publisher = kept(WeightPublisher(source, placement.options(config, "head"), faults))
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
         learners = kept(
             Learners(config.cluster.learners, starter(LearnerActor, "learner", config), threads, origin, faults)
         )
-        source = stock.source
+        source = publisher.source
         if config.policy.name == "lm":
             from ..serving.replicas import running_replicas, start_replicas, stop_replicas
 
@@ -83,7 +85,7 @@ def start_team(config: Config, state: RunState, first_weights: Weights | None, m
         start_league = starter(LeagueActor, "head", config, source, concurrency_groups={EVALUATION_THREAD: 1})
         league = kept(SupervisedLeague(start_league, state.league, faults))
         try:
-            yield Team(stock, learners, rollouts, replay, league, nodes, faults)
+            yield WorkerGroup(publisher, learners, rollouts, replay, league, nodes, faults)
         except LOST:
             faults.check()  # a model store that was given up fails its callers
             raise

@@ -1,12 +1,12 @@
-"""Rewards, at four levels. Validity aside, the reward for any stretch of play is the change in a power's `standing`."""
+"""Rewards, at four levels. Validity aside, the reward for any stretch of play is the change in a power's `potential`."""
 
 import numpy as np
 
 from ..conf.schema import RewardConfig
 from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
-from .chance import uniform
 from .engine.batch import Engine
 from .maps import GameMap
+from .rng import uniform
 from .turns import Turns
 
 LEVELS = ("year", "game", "validity", "diplomacy")
@@ -39,7 +39,7 @@ def level_weights(config: RewardConfig) -> Array:
     return np.array([config.shaping, config.game, config.validity, config.diplomacy])
 
 
-def standing_by_level(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
+def potential_by_level(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     """[games, powers, levels], unweighted: the centres held, and the outcome of a finished game."""
     levels = np.zeros((len(boards), len(game_map.powers), len(LEVELS)))
     centres = count_by_power(boards["centre"], len(game_map.powers))
@@ -49,15 +49,15 @@ def standing_by_level(config: RewardConfig, game_map: GameMap, boards: Array) ->
     return levels
 
 
-def standing(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
+def potential(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     """[games, powers]"""
-    total: Array = standing_by_level(config, game_map, boards) @ level_weights(config)
+    total: Array = potential_by_level(config, game_map, boards) @ level_weights(config)
     return total
 
 
-def standing_with_press(config: RewardConfig, engine: Engine, boards: Array, parleys: Array) -> Array:
-    """As `standing_by_level`, with the diplomacy level, which over a whole game stays within [-1, 1]."""
-    levels = standing_by_level(config, engine.map, boards)
+def potential_with_press(config: RewardConfig, engine: Engine, boards: Array, parleys: Array) -> Array:
+    """As `potential_by_level`, with the diplomacy level, which over a whole game stays within [-1, 1]."""
+    levels = potential_by_level(config, engine.map, boards)
     for game, parley in enumerate(parleys if engine.press_rounds else ()):
         levels[game, :, DIPLOMACY] = np.array(parley.credit or 0) / (2 * _years(engine))
     return levels

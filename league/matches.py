@@ -8,11 +8,11 @@ import numpy as np
 from scipy import stats
 
 from ..envs.board import Array, count_by_power
-from ..envs.chance import game_seeds
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.maps import load_map
 from ..envs.press.phase import Phase, new_parleys
+from ..envs.rng import game_seeds
 from ..envs.saved.recorder import Recorder
 from ..envs.turns import Player
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
 from ..envs.bots import BOTS
-from ..rollout.table import SELF, GameResult
+from ..rollout.game_batch import SELF, GameResult
 from .matchmaking import by_rank, by_rating, reservoir_slot, shares
 
 _RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
@@ -51,17 +51,17 @@ class League(BaseModel):
         milestones = [snapshot for stages in self.milestones.values() for snapshot in stages.values()]
         return {snapshot.name: snapshot for snapshot in (self.champion, *self.pending, *self.pool, *milestones)}
 
-    def odds(self, config: Config, update: int) -> dict[str, dict[str, float]]:
+    def opponent_probs(self, config: Config, update: int) -> dict[str, dict[str, float]]:
         """For each member that trains in this update, the chance of each opponent."""
-        odds = {}
+        opponent_probs = {}
         for member in trainees(config, update):
             if member == RESPONSE:
-                odds[member] = self._hardest_first(config)
+                opponent_probs[member] = self._hardest_first(config)
             elif member in config.league.exploiter_members:
-                odds[member] = {self.champion.name: 1.0}
+                opponent_probs[member] = {self.champion.name: 1.0}
             else:
-                odds[member] = self._mix(config, member)
-        return odds
+                opponent_probs[member] = self._mix(config, member)
+        return opponent_probs
 
     def _hardest_first(self, config: Config) -> dict[str, float]:
         names: set[str] = set()

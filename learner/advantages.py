@@ -20,7 +20,7 @@ def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float,
     return advantage
 
 
-def relative(reward: Array, peers: Array, least_deviation: float = 1e-6) -> Array:
+def group_normalize(reward: Array, peers: Array, least_deviation: float = 1e-6) -> Array:
     """Each reward less the mean of those with the same label in `peers`, in their standard deviations."""
     _, label, count = np.unique(peers, return_inverse=True, return_counts=True)
     centred = reward - (np.bincount(label, reward) / count)[label]

@@ -8,13 +8,13 @@ import torch
 from ..conf.schema import Config
 from ..policies.base import Policy
 from ..rollout.samples import Samples
-from .peers import Peers
-from .pieces import in_pieces, minibatches
-from .step import descend
+from .data_parallel import DataParallel
+from .micro_batches import micro_batches, minibatches
+from .step import optimizer_step
 
 
 def imitate(
-    config: Config, policy: Policy, member: str, demonstrations: Samples, peers: Peers
+    config: Config, policy: Policy, member: str, demonstrations: Samples, parallel: DataParallel
 ) -> Iterator[dict[str, float]]:
     """Minimise the negative log-likelihood per order. Yields each step's loss, and the share of the work done."""
     algo, settings = config.algo, config.warm_start
@@ -23,12 +23,12 @@ def imitate(
     steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
     for step, index in enumerate(steps, 1):
         total, orders = 0.0, int(demonstrations.turn["rows"][index].sum())
-        for piece in in_pieces(policy, demonstrations, peers.share(index), algo.micro_batch):
-            loss = -piece.score(policy, member).log_prob.sum() / orders
+        for micro in micro_batches(policy, demonstrations, parallel.share(index), algo.micro_batch):
+            loss = -micro.score(policy, member).log_prob.sum() / orders
             if loss.requires_grad:  # it does not where every order was forced
                 loss.backward()
             total += loss.item()
-        peers.add_gradients(policy, member)
-        descend(optimiser, algo.max_grad_norm, member)
+        parallel.add_gradients(policy, member)
+        optimizer_step(optimiser, algo.max_grad_norm, member)
         optimiser.zero_grad()
-        yield {"loss": sum(peers.gather(total)), "done": step / len(steps)}
+        yield {"loss": sum(parallel.gather(total)), "done": step / len(steps)}

@@ -8,14 +8,14 @@ import torch
 from ..conf.schema import GrpoConfig, PpoConfig
 from ..envs.board import Array
 from ..policies.base import Policy
+from .data_parallel import ALONE, DataParallel
 from .losses import Choices, grpo_loss, ppo_loss
-from .peers import ALONE, Peers
-from .pieces import in_pieces
+from .micro_batches import micro_batches
 from .targets import NO_ADVANTAGE, Targets
 
 
 def backward(
-    algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets, peers: Peers = ALONE
+    algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets, parallel: DataParallel = ALONE
 ) -> dict[str, float]:
     """Add the minibatch's gradient to the member's parameters, and return the loss's metrics."""
 
@@ -27,29 +27,29 @@ def backward(
     is_useful = _has_advantage(minibatch) if skips else np.ones(len(samples), bool)
     turn_count, choice_count = len(samples), max(len(samples.log_prob), 1)
     totals: dict[str, float] = defaultdict(float)
-    for piece in in_pieces(policy, samples, peers.share(np.flatnonzero(is_useful)), algo.micro_batch):
-        scores, turn = piece.score(policy, member), piece.samples.turn
+    for micro in micro_batches(policy, samples, parallel.share(np.flatnonzero(is_useful)), algo.micro_batch):
+        scores, turn = micro.score(policy, member), micro.samples.turn
         choices = Choices(
             log_prob=scores.log_prob,
-            sampler_log_prob=tensor(piece.samples.log_prob),
+            sampler_log_prob=tensor(micro.samples.log_prob),
             entropy=scores.entropy,
-            advantage=tensor(minibatch.advantage[samples.rows_of(piece.among)][scores.choice_row]),
+            advantage=tensor(minibatch.advantage[samples.rows_of(micro.among)][scores.choice_row]),
             weight=tensor(np.repeat(turn["weight"], turn["choices"])),
         )
         if algo.name == "ppo":
-            value = scores.value, tensor(minibatch.value[piece.among]), tensor(turn["weight"])
+            value = scores.value, tensor(minibatch.value[micro.among]), tensor(turn["weight"])
             loss, metrics = ppo_loss(choices, *value, choice_count, turn_count, algo)
         else:
             with torch.no_grad():
-                base = piece.score(policy, None).log_prob if algo.kl else None
+                base = micro.score(policy, None).log_prob if algo.kl else None
             loss, metrics = grpo_loss(choices, base, choice_count, algo)
         if loss.requires_grad:  # it does not where every order was forced
             loss.backward()
         for name, metric in metrics.items():
             totals[name] += metric.item()
 
-    peers.add_gradients(policy, member)
-    totals = peers.add_metrics(totals)
+    parallel.add_gradients(policy, member)
+    totals = parallel.add_metrics(totals)
     if skips:
         # The turns that were scored are the less predictable ones, so the sampler's surprise estimates the entropy.
         totals["entropy"] = -float(samples.log_prob.sum()) / choice_count
@@ -65,7 +65,7 @@ def _has_advantage(minibatch: Targets) -> Array:
     return found
 
 
-def descend(optimiser: torch.optim.Optimizer, max_norm: float, member: str) -> float:
+def optimizer_step(optimiser: torch.optim.Optimizer, max_norm: float, member: str) -> float:
     """Clip the gradient, take the step, and return the norm that the gradient had."""
     norm = torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_norm)
     if not norm.isfinite():

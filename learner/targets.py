@@ -13,10 +13,10 @@ from ..envs.board import MAX_LOCATIONS, Array
 from ..envs.maps import load_map
 from ..policies.base import Policy
 from ..rollout.samples import Samples
-from .advantages import gae, relative
+from .advantages import gae, group_normalize
+from .data_parallel import ALONE, DataParallel
 from .mep import mep_bonus
-from .peers import ALONE, Peers
-from .pieces import in_pieces
+from .micro_batches import micro_batches
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
 
@@ -33,7 +33,7 @@ class Targets:
 
 @torch.no_grad()
 def _bonus(
-    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, peers: Peers
+    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, peers: DataParallel
 ) -> Array:
     """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass."""
     turn, others = samples.turn, [other for other in population if other != member]
@@ -41,9 +41,9 @@ def _bonus(
     # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
     scored, index = [], peers.share(np.arange(len(samples) if others else 0))
-    for piece in in_pieces(policy, samples, index, config.algo.micro_batch):
-        scores = [piece.score(policy, other) for other in others]
-        scored.append((piece.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
+    for micro in micro_batches(policy, samples, index, config.algo.micro_batch):
+        scores = [micro.score(policy, other) for other in others]
+        scored.append((micro.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
     for among, choice_row, theirs in itertools.chain(*peers.gather(scored)):
         log_probs[1:, samples.choices_of(among)] = theirs
         row_of_choice[samples.choices_of(among)] = samples.rows_of(among)[choice_row]
@@ -56,19 +56,24 @@ def _bonus(
 
 
 @torch.no_grad()
-def _values(policy: Policy, member: str, samples: Samples, size: int, peers: Peers) -> Array:
+def _values(policy: Policy, member: str, samples: Samples, size: int, peers: DataParallel) -> Array:
     """The sampler's values, and the learner's where the sampler had none."""
     value = samples.turn["value"].copy()
     for kind in (samples.turn["rows"] > 0, samples.turn["rows"] == 0):
-        pieces = in_pieces(policy, samples, peers.share(np.flatnonzero(kind & np.isnan(value))), size)
-        valued = [(piece.among, piece.score(policy, member).value.cpu().numpy()) for piece in pieces]
+        parts = micro_batches(policy, samples, peers.share(np.flatnonzero(kind & np.isnan(value))), size)
+        valued = [(micro.among, micro.score(policy, member).value.cpu().numpy()) for micro in parts]
         for among, values in itertools.chain(*peers.gather(valued)):
             value[among] = values
     return value
 
 
 def make_targets(
-    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, peers: Peers = ALONE
+    config: Config,
+    policy: Policy,
+    member: str,
+    population: Sequence[str],
+    samples: Samples,
+    peers: DataParallel = ALONE,
 ) -> tuple[Targets, dict[str, float]]:
     algo, turn = config.algo, samples.turn
     is_played = turn["rows"] > 0
@@ -87,7 +92,7 @@ def make_targets(
         advantage = gae(reward, value, samples.starts, is_played, algo.gamma, algo.gae_lambda)[index]
         value_target = value[index] + advantage
         metrics["explained_variance"] = float(1 - advantage.var() / (value_target.var() + 1e-12))
-        return Targets(played, relative(advantage, np.zeros(len(index)))[turn_of_row], value_target), metrics
+        return Targets(played, group_normalize(advantage, np.zeros(len(index)))[turn_of_row], value_target), metrics
 
     first_rows = (np.cumsum(turn["rows"]) - turn["rows"])[samples.starts]
     signal = abs(_relative(samples, np.zeros(len(samples)), "group")) >= NO_ADVANTAGE
@@ -104,11 +109,13 @@ def _relative(samples: Samples, bonus: Array, baseline: str) -> Array:
     centre = 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
     # Where rewards tie, dividing by the deviation alone would blow the MEP bonus up to full size, whatever alpha is.
     least = centre / 4
-    advantage: Array = relative(turn["reward"] + bonus, peers, least)[turn_of_row]
+    advantage: Array = group_normalize(turn["reward"] + bonus, peers, least)[turn_of_row]
     credited = ~np.isnan(samples.row["credit"])
     if credited.any():
         # An order's peers are the same unit's orders in the rest of the group, or all of the power's orders.
         unit = samples.turns().province if baseline == "group" else 0
         credit = centre * samples.row["credit"] + bonus[turn_of_row]
-        advantage[credited] = relative(credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited], least)
+        advantage[credited] = group_normalize(
+            credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited], least
+        )
     return advantage

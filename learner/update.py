@@ -15,17 +15,17 @@ from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
 from ..policies.kinds import make_policy
 from ..rollout.samples import PRESS_COUNTS, TURN, Samples
+from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
 from .mep import measure_population
-from .peers import ALONE, Peers
-from .pieces import Piece, minibatches, piece_of, shuffle_by_view
-from .step import backward, descend
+from .micro_batches import MicroBatch, micro_batch_of, minibatches, shuffle_by_view
+from .step import backward, optimizer_step
 from .targets import Targets, make_targets
 
 
 class Learner:
-    def __init__(self, config: Config, first_weights: Weights | None = None, peers: Peers = ALONE) -> None:
-        self.config, self._peers = config, peers
+    def __init__(self, config: Config, first_weights: Weights | None = None, parallel: DataParallel = ALONE) -> None:
+        self.config, self._parallel = config, parallel
         self.version = 0
         self.policy = make_policy(config.policy)
         self._optimisers: dict[str, torch.optim.Adam] = {}
@@ -40,7 +40,7 @@ class Learner:
     def warm_start(self, demonstrations: Samples) -> Iterator[dict[str, float]]:
         """Before any update, train every member to imitate. Yields each step's metrics."""
         first, *others = self.config.members
-        yield from imitate(self.config, self.policy, first, demonstrations, self._peers)
+        yield from imitate(self.config, self.policy, first, demonstrations, self._parallel)
         for member in others:
             set_weights(self.policy, member, get_weights(self.policy, first))
         self._history = {0: self._snapshot(self.config.members)}
@@ -56,7 +56,7 @@ class Learner:
         learning_rate = algo.learning_rate * (1 - (1 - algo.final_learning_rate) * progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
         prepared = {
-            member: make_targets(config, self.policy, member, config.population.members, samples, self._peers)
+            member: make_targets(config, self.policy, member, config.population.members, samples, self._parallel)
             for member, samples in batch.items()
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
@@ -86,21 +86,21 @@ class Learner:
         for _ in range(algo.epochs):
             for index in minibatches(targets.samples, algo.minibatch, rng):
                 optimiser.zero_grad()
-                metrics = backward(algo, self.policy, member, targets.take(index), self._peers)
-                steps.append(metrics | {"grad_norm": descend(optimiser, algo.max_grad_norm, member)})
+                metrics = backward(algo, self.policy, member, targets.take(index), self._parallel)
+                steps.append(metrics | {"grad_norm": optimizer_step(optimiser, algo.max_grad_norm, member)})
         return _means(steps)
 
-    def _probe(self, samples: Samples, rng: np.random.Generator) -> Piece:
+    def _probe(self, samples: Samples, rng: np.random.Generator) -> MicroBatch:
         """A few turns that have choices, all from the newest version in the batch."""
         order = shuffle_by_view(samples, rng)
         turn = samples.turn[order]
         eligible = order[(turn["version"] == turn["version"].max()) & (turn["choices"] > 0)]
-        if self._peers.rank or turn["version"].max() not in self._history:  # a new learner lacks older weights
+        if self._parallel.rank or turn["version"].max() not in self._history:  # a new learner lacks older weights
             eligible = eligible[:0]
-        return piece_of(samples, eligible[: self.config.run.probe_turns])
+        return micro_batch_of(samples, eligible[: self.config.run.probe_turns])
 
     @torch.no_grad()
-    def _measure(self, probes: Mapping[str, Piece]) -> dict[str, Any]:
+    def _measure(self, probes: Mapping[str, MicroBatch]) -> dict[str, Any]:
         """With the weights that played each probe, so that staleness cannot pass for a gap from the sampler."""
         probes = {member: probe for member, probe in probes.items() if len(probe.samples)}
         if not probes:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ..envs.board import Array
-from ..envs.chance import derive
 from ..envs.press.messages import Speech
+from ..envs.rng import fold_in
 from ..envs.turns import Turns
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
@@ -73,7 +73,7 @@ class Talker(Sampler):
 
     def say(self, turns: Turns) -> Decisions:
         rounds = np.array([briefing.round for briefing in turns.briefings])
-        return self.sample(replace(turns, seed=derive(turns.seed, _SPEECH_DRAW + rounds)))
+        return self.sample(replace(turns, seed=fold_in(turns.seed, _SPEECH_DRAW + rounds)))
 
     def speak(self, turns: Turns) -> Sequence[Speech]:
         return self.say(turns).said

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..conf.schema import Config
 from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
-from ..envs.chance import game_seeds
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.positions import COMPLETED, phase_moment, state_board
+from ..envs.rng import game_seeds
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn

@@ -14,9 +14,9 @@ from ..policies.api.player import take_usage
 from ..policies.base import Sampler, get_weights
 from ..policies.kinds import make_policy, make_sampler
 from ..policies.seats import with_seats
+from .game_batch import SELF, GameBatch, GameResult
 from .groups import play_groups
 from .samples import Samples
-from .table import SELF, GameResult, Table
 from .trajectories import play_trajectories
 
 
@@ -27,7 +27,7 @@ class Plan:
     actor: int
     version: int  # of the members' weights
     env: EnvConfig
-    odds: Mapping[str, Mapping[str, float]]  # for each member in training, how often to meet each opponent
+    opponent_probs: Mapping[str, Mapping[str, float]]  # for each member in training, how often to meet each opponent
     snapshots: Mapping[str, str]  # whose weights play those members, and each opponent that is not a bot or SELF
 
 
@@ -59,21 +59,21 @@ def compile_kernels(config: Config) -> None:
 
 
 def play_fragment(
-    config: Config, plan: Plan, tables: Mapping[str, Table], sampler_for: Callable[[str], Sampler]
-) -> tuple[Fragment, dict[str, Table], dict[str, list[GameResult]]]:
-    """Returns the samples, the tables as they then stand, and the games that ended, each by member."""
+    config: Config, plan: Plan, games: Mapping[str, GameBatch], sampler_for: Callable[[str], Sampler]
+) -> tuple[Fragment, dict[str, GameBatch], dict[str, list[GameResult]]]:
+    """Returns the samples, the games as they then stand, and the games that ended, each by member."""
     engine = engine_for(plan.env)
     play = play_trajectories if config.algo.name == "ppo" else play_groups
     samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
     fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
     samples, results, after = {}, {}, {}
-    for member, odds in plan.odds.items():
+    for member, opponent_probs in plan.opponent_probs.items():
         # A copy, because arrays that come through Ray's object store are read-only.
-        table = copy.deepcopy(tables.get(member))
-        after[member] = table or Table.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
+        batch = copy.deepcopy(games.get(member))
+        after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
         players: dict[str, Player] = {**BOTS, **samplers, SELF: samplers[member]}
         players = {name: with_seats(player, fixed) for name, player in players.items()}
         samples[member], results[member] = play(
-            config, engine, after[member], samplers[member], players, odds, plan.version
+            config, engine, after[member], samplers[member], players, opponent_probs, plan.version
         )
     return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..conf.schema import Config
 from ..envs.board import Array
-from ..envs.chance import derive
 from ..envs.press.messages import Speech
 from ..envs.press.phase import Minutes, Phase, Seating
 from ..envs.rewards import VALIDITY, validity
+from ..envs.rng import fold_in
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Sampler, Talker
 from .samples import PRESS_COUNTS, Samples
@@ -51,7 +51,7 @@ class Trainee:
 
     def _seeded(self, turns: Turns) -> Turns:
         """Forks share a seed, and each must sample a turn of its own."""
-        return turns if self._origin is None else replace(turns, seed=derive(turns.seed, np.arange(len(turns))))
+        return turns if self._origin is None else replace(turns, seed=fold_in(turns.seed, np.arange(len(turns))))
 
     def chances(self) -> Array | None:
         """[games, provinces] the probability of each of the member's orders, and NaN elsewhere."""

@@ -88,7 +88,7 @@ class Replica:
     def __init__(
         self, policy: LmConfig, serving: ServingConfig, store: ActorHandle, threads: int, gpu_share: float
     ) -> None:
-        from .shelf import Shelf
+        from .adapter_cache import AdapterCache
         from .torch_backend import TorchBackend
         from .vllm_backend import VllmBackend
 
@@ -104,7 +104,7 @@ class Replica:
         except InputError as mistake:  # Serve would bury a constructor's error in its logs
             self._mistake = mistake
             return
-        self._shelf = Shelf(self._backend, store.fetch.remote)
+        self._adapters = AdapterCache(self._backend, store.fetch.remote)
         self._follower = asyncio.get_running_loop().create_task(self._follow(store))
 
     async def sample(self, weights_id: str, turns: Turns, temperature: float, trace: Trace | None) -> Reply:
@@ -114,7 +114,7 @@ class Replica:
             raise self._mistake
         with span("replica", trace, weights=weights_id, turns=len(turns)):
             try:
-                async with self._shelf.using(weights_id) as adapter:
+                async with self._adapters.using(weights_id) as adapter:
                     tasks = self._backend.encoder.tasks(turns)
                     used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
             except Exception:
@@ -126,7 +126,7 @@ class Replica:
         """The ids of the weights that this replica has loaded."""
         if self._mistake:
             raise self._mistake
-        return self._shelf.ready()
+        return self._adapters.ready()
 
     async def check_health(self) -> None:
         if not self._mistake:
@@ -156,6 +156,6 @@ class Replica:
                 except ActorUnavailableError:  # it is restarting, or out of reach for now
                     await asyncio.sleep(1)
                 else:
-                    await self._shelf.stock(stored)
+                    await self._adapters.stock(stored)
         # Serve's applications outlive their driver, so a killed run would hold its GPU for ever.
         await asyncio.to_thread(serve.delete, serve.get_replica_context().app_name, _blocking=False)

@@ -24,8 +24,8 @@ class Loop:
 
     def fragment(self):
         members, version = self.config.population.members, self.learner.version
-        odds = {member: {self.opponent: 1.0} for member in members}
-        plan = Plan(0, version, self.config.env.at(version), odds, {member: member for member in members})
+        opponent_probs = {member: {self.opponent: 1.0} for member in members}
+        plan = Plan(0, version, self.config.env.at(version), opponent_probs, {member: member for member in members})
         fragment, self.tables, self.results = play_fragment(self.config, plan, self.tables, self.sampler)
         return fragment
 

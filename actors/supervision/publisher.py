@@ -17,7 +17,7 @@ from .faults import Faults
 _CLOSING_SECONDS = 5
 
 
-class Stock:
+class WeightPublisher:
     def __init__(self, source: WeightsSource, options: Mapping[str, Any], faults: Faults) -> None:
         # Other actors hold its handle, and their calls wait through a restart.
         self._store = ray.remote(max_restarts=-1, max_task_retries=-1, **options)(ModelStore).remote()

@@ -13,7 +13,7 @@ from ...conf.schema import Config
 from ...league.state import Conclusion, trainees
 from ...learner.run.progress import Progress
 from ...learner.run.state import RunState
-from ...rollout.table import GameResult
+from ...rollout.game_batch import GameResult
 from ...serving.calls import Call
 from ...store.documents import plain
 from ...store.run import RunFolder

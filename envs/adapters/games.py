@@ -13,7 +13,7 @@ from ..engine.rows import list_rows
 from ..errors import InputError, unknown
 from ..orders import ILLEGAL, NO_ORDER
 from ..reference import make_engine
-from ..rewards import standing
+from ..rewards import potential
 from .opponents import as_player
 from .spaces import Layout, Observations, province_of
 
@@ -67,7 +67,7 @@ class Games:
         self.seating = np.full(shape, CALLER)  # [games, powers] who plays each seat
         self._opponents = [as_player(opponent, settings.map) for opponent in opponents]
         self._reward = settings.reward
-        self._paid = np.zeros(shape)  # the standing that each seat has been rewarded up to
+        self._paid = np.zeros(shape)  # the potential that each seat has been rewarded up to
         self._illegal = np.zeros(shape, np.int64)
         self._offered = np.zeros((*shape, *self.layout.shape), np.int32)
         self._orders = self.engine.blank_orders(count)
@@ -76,7 +76,7 @@ class Games:
     def restart(self, games: Array, seating: Array, rng: np.random.Generator) -> None:
         self.boards[games] = self.engine.reset(rng.integers(2**63, size=len(games)))
         self.seating[games], self._illegal[games] = seating, 0
-        self._paid[games] = standing(self._reward, self.map, self.boards[games])
+        self._paid[games] = potential(self._reward, self.map, self.boards[games])
 
     def give(self, game: Array, power: Array, actions: Array) -> None:
         """Note these seats' [seats, slots] actions for the next phase that is played. A masked option is no order."""
@@ -131,7 +131,7 @@ class Games:
         turns = self.engine.turns_of_views(*self.engine.views(self.boards, game, power), power)
         observations, unlisted = self.layout.encode(turns)
         self._offered[game, power] = observations["orders"]
-        now = standing(self._reward, self.map, self.boards)[game, power]
+        now = potential(self._reward, self.map, self.boards)[game, power]
         rewards = now - self._paid[game, power]
         infos = {
             "centres": count_by_power(self.boards["centre"], len(self.map.powers))[game, power],

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..board import MAX_LOCATIONS, NOBODY, WINTER, Array, Record, is_fleet, is_movement, location_of, make_piece
-from ..chance import uniform
 from ..compiled import inlined, kernel
 from ..engine.rules import province_of
 from ..maps import MAX_PIECES
@@ -23,6 +22,7 @@ from ..orders import (
     make_order,
     piece_of,
 )
+from ..rng import uniform
 from ..turns import TurnArrays, Turns
 from .appraisal import APPRAISAL, Variant, appraise, influence
 from .simple import pass_in_winter, shuffled_rows

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..board import NOBODY, Array, count_by_power, is_movement
-from ..chance import uniform
 from ..notation import order_text
 from ..orders import SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
 from ..press.commitments import province_of_order
@@ -18,6 +17,7 @@ from ..press.credit import are_in_contact, reach
 from ..press.deeds import aim_of
 from ..press.messages import Draft, Speech
 from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
+from ..rng import uniform
 from ..turns import Player, Turns
 from .pledges import Pledges
 

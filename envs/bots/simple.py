@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..board import MAX_LOCATIONS, Array, Record, is_fleet, location_of, make_piece
-from ..chance import below, derive, shuffle, uniform
 from ..compiled import inlined, kernel
 from ..maps import FAR
 from ..orders import (
@@ -19,9 +18,10 @@ from ..orders import (
     make_order,
     piece_of,
 )
+from ..rng import below, fold_in, shuffle, uniform
 from ..turns import TurnArrays, quota_after, within_quota
 
-_SHUFFLING = 1000  # a counter for `derive` that no row uses
+_SHUFFLING = 1000  # a counter for `fold_in` that no row uses
 
 
 @inlined
@@ -30,7 +30,7 @@ def shuffled_rows(turns: TurnArrays, turn: int, rows: Array) -> int:
     count = turns.first_row[turn + 1] - turns.first_row[turn]
     for slot in range(count):
         rows[slot] = turns.first_row[turn] + slot
-    shuffle(derive(turns.seed[turn], _SHUFFLING), rows, count)
+    shuffle(fold_in(turns.seed[turn], _SHUFFLING), rows, count)
     return count
 
 

@@ -3,7 +3,7 @@
 import time
 
 from ...cluster.monitoring.monitor import Monitor
-from ...cluster.workers import Team
+from ...cluster.workers import WorkerGroup
 from ...conf.schema import Config
 from ...envs.bots import BOTS
 from ...envs.errors import InputError
@@ -35,13 +35,13 @@ def inherited_weights(config: Config) -> Weights | None:
     return weights
 
 
-def warm_start(run: RunFolder, team: Team, demonstrations: Samples, monitor: Monitor) -> None:
+def warm_start(run: RunFolder, workers: WorkerGroup, demonstrations: Samples, monitor: Monitor) -> None:
     monitor.wait_for("")
     monitor.say(f"Warm start on {len(demonstrations):,} turns")
-    team.learners.call("begin_warm_start", demonstrations)
+    workers.learners.call("begin_warm_start", demonstrations)
     started = said = time.monotonic()
     losses = []
-    while step := team.learners.call("warm_start_step"):
+    while step := workers.learners.call("warm_start_step"):
         losses.append(step["loss"])
         if step["done"] == 1 or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
             monitor.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")

@@ -15,7 +15,7 @@ from ...league.state import League, trainees
 from ...policies.agents import MEMBERS
 from ...policies.base import Weights
 from ...policies.kinds import from_files, to_files
-from ...rollout.table import Table
+from ...rollout.game_batch import GameBatch
 from ...store.checkpoint import Checkpoint
 
 _SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"
@@ -31,7 +31,7 @@ class RunState:
     update: int = 0
     seconds: float = 0  # of training
     league: League = field(default_factory=League)
-    tables: dict[int, dict[str, Table]] = field(default_factory=dict)  # by rollout actor, then by member
+    tables: dict[int, dict[str, GameBatch]] = field(default_factory=dict)  # by rollout actor, then by member
     members: dict[str, Weights] = field(default_factory=dict)
     snapshots: dict[str, Weights] = field(default_factory=dict)
     optimiser: dict[str, Array] = field(default_factory=dict)
@@ -77,7 +77,7 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
     def arrays(file: str) -> dict[str, Array]:
         return load(checkpoint.files(file)[""])
 
-    games, tables = arrays(_GAMES), dict[int, dict[str, Table]]()
+    games, tables = arrays(_GAMES), dict[int, dict[str, GameBatch]]()
     for key, table in document["tables"].items():
         actor, member = key.split("/")
         tables.setdefault(int(actor), {})[member] = _table(key, table, games)
@@ -94,12 +94,12 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
     )
 
 
-def _table_document(table: Table) -> dict[str, Any]:
+def _table_document(table: GameBatch) -> dict[str, Any]:
     press = {slot: parley for slot, parley in enumerate(table.parleys) if parley != Parley()}
     return {"map": table.map_name, "opponent": table.opponent, "press": _PARLEYS.dump_python(press, mode="json")}
 
 
-def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> Table:
+def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> GameBatch:
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
         boards[name] = games[f"{key}/boards/{name}"]
@@ -107,4 +107,4 @@ def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) ->
     parleys = new_parleys(len(boards))
     for slot, parley in _PARLEYS.validate_python(document["press"]).items():
         parleys[slot] = parley
-    return Table(document["map"], boards, seeds, started, seat, document["opponent"], parleys)
+    return GameBatch(document["map"], boards, seeds, started, seat, document["opponent"], parleys)

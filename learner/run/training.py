@@ -10,7 +10,7 @@ from ...actors.errors import FaultError
 from ...actors.supervision.faults import LOST
 from ...cluster.monitoring.monitor import Monitor
 from ...cluster.pipeline import Pipeline, Results
-from ...cluster.workers import Team
+from ...cluster.workers import WorkerGroup
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
 from ...store.run import RunFolder
@@ -18,22 +18,22 @@ from .state import RunState, pack
 
 
 class Training:
-    def __init__(self, config: Config, run: RunFolder, team: Team, state: RunState, monitor: Monitor) -> None:
-        self._config, self._run, self._team, self._monitor = config, run, team, monitor
-        self._pipeline = Pipeline(config, team, monitor, state.tables)
+    def __init__(self, config: Config, run: RunFolder, workers: WorkerGroup, state: RunState, monitor: Monitor) -> None:
+        self._config, self._run, self._workers, self._monitor = config, run, workers, monitor
+        self._pipeline = Pipeline(config, workers, monitor, state.tables)
         self._seconds = state.seconds
         self._saved = self._recorded = state.update
-        team.stock.publish(state.snapshots)
-        team.publish()
-        team.league.evaluate()
+        workers.publisher.publish(state.snapshots)
+        workers.publish()
+        workers.league.evaluate()
 
     def run(self, interrupted: Callable[[], bool]) -> str | None:
         """Train until there is a reason to stop, and return it; None if interrupted. Either way it checkpoints."""
-        team, started = self._team, time.monotonic() - self._seconds
+        workers, started = self._workers, time.monotonic() - self._seconds
         while not (reason := self._reason_to_stop()) and not interrupted():
-            team.nodes.heed_notices(self._save_if_new, self._monitor.spot_notice)
+            workers.nodes.heed_notices(self._save_if_new, self._monitor.spot_notice)
             try:
-                team.faults.check()
+                workers.faults.check()
                 update = self._pipeline.step(self._share_spent(reproducible=self._config.run.max_staleness == 0))
                 if update:
                     self._record(*update, seconds=time.monotonic() - started)
@@ -60,7 +60,7 @@ class Training:
         update, before, self._seconds = self._pipeline.version, self._seconds, seconds
         row = {"update": update, "policy_version": update, "seconds": seconds, **metrics}
         row |= {f"{count}_per_second": row[count] / (seconds - before) for count in ("decisions", "tokens")}
-        row |= {"dollars": self._team.nodes.dollars, "restarts": self._monitor.restarts}
+        row |= {"dollars": self._workers.nodes.dollars, "restarts": self._monitor.restarts}
         self._run.append_metrics(row)
         self._recorded = update
         for member, games in results.items():
@@ -70,7 +70,7 @@ class Training:
         spent = self._share_spent()
         self._monitor.update(row, results, spent, seconds * (1 - spent) / spent)
         if RESPONSE in results:
-            self._team.league.change("record", results[RESPONSE])
+            self._workers.league.change("record", results[RESPONSE])
 
     def _between_updates(self) -> None:
         config, update = self._config, self._pipeline.version
@@ -81,7 +81,7 @@ class Training:
             self.checkpoint()  # a champion is a checkpoint
         elif update % config.run.checkpoint_every == 0:
             self.checkpoint()
-        self._team.stock.retain(self._pipeline.snapshots_in_use() | set(self._team.league.state.snapshots()))
+        self._workers.publisher.retain(self._pipeline.snapshots_in_use() | set(self._workers.league.state.snapshots()))
 
     def _share_spent(self, *, reproducible: bool = False) -> float:
         """Of the budget that is nearest its end. A reproducible share ignores the clock if updates are limited."""
@@ -92,18 +92,20 @@ class Training:
 
     def _reason_to_stop(self) -> str | None:
         return (
-            "its budget is spent" if self._share_spent() >= 1 else self._team.league.state.reason_to_stop(self._config)
+            "its budget is spent"
+            if self._share_spent() >= 1
+            else self._workers.league.state.reason_to_stop(self._config)
         )
 
     def _begin_evaluation(self) -> None:
-        self._team.league.change("nominate", self._pipeline.version)
-        self._team.league.evaluate()
+        self._workers.league.change("nominate", self._pipeline.version)
+        self._workers.league.evaluate()
 
     def _conclude_evaluation(self) -> None:
-        if not self._team.league.state.pending:
+        if not self._workers.league.state.pending:
             return
-        conclusion, report = self._team.league.verdict()
-        self._team.league.change("conclude", conclusion)
+        conclusion, report = self._workers.league.verdict()
+        self._workers.league.change("conclude", conclusion)
         self._run.write_json(f"evals/{report['update']:08d}.json", report)
         self._monitor.evaluation(report, conclusion)
         if conclusion.promoted:
@@ -115,11 +117,11 @@ class Training:
 
     def checkpoint(self) -> None:
         """Of the last update. It asks no actor for anything."""
-        team, league, started = self._team, self._team.league.state, time.monotonic()
-        update, members, optimiser = team.learners.state
-        snapshots = {name: team.stock.weights[name] for name in league.snapshots()}
+        workers, league, started = self._workers, self._workers.league.state, time.monotonic()
+        update, members, optimiser = workers.learners.state
+        snapshots = {name: workers.publisher.weights[name] for name in league.snapshots()}
         state = RunState(update, self._seconds, league, self._pipeline.tables, members, snapshots, optimiser)
-        state.dollars, state.restarts = team.nodes.dollars, self._monitor.restarts
+        state.dollars, state.restarts = workers.nodes.dollars, self._monitor.restarts
         self._run.write_checkpoint(update, *pack(self._config, state))
         protect = {snapshot.update for snapshot in (league.champion, *league.pending)}
         self._run.prune_checkpoints(self._config.run.keep_checkpoints, protect)

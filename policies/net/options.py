@@ -3,7 +3,6 @@
 import numpy as np
 
 from ...envs.board import MAX_LOCATIONS, NOBODY, Array, Record, is_fleet, location_of
-from ...envs.chance import uniform
 from ...envs.compiled import inlined, kernel
 from ...envs.orders import (
     BUILD,
@@ -21,6 +20,7 @@ from ...envs.orders import (
     piece_of,
     target_of,
 )
+from ...envs.rng import uniform
 from ...envs.turns import TurnArrays, quota_after, within_quota
 
 ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
@@ -35,7 +35,7 @@ ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
     _HELPS,  # the unit that this one supports or convoys was ordered to match
     _HELPS_IN_VAIN,
     _JOINS_HELP,  # an earlier order helps the same unit in the same way
-    _CROSSES_HELP,  # the help is at odds with another friend's order
+    _CROSSES_HELP,  # the help is at opponent_probs with another friend's order
     _SAME_ADJUSTMENT,  # a unit of this kind was already built or disbanded
     _HELPS_RIVAL,
     _NEEDS_CONVOY,

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.saved.games import SavedGame, read_game
-from ...league.portrait import PORTRAIT, portrait, portrayed
+from ...league.behaviour import BEHAVIOUR, behaviour_stats, trained_members
 from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
@@ -61,7 +61,7 @@ def read_run(folder: RunFolder, name: str) -> Run:
     update = rows[-1]["update"] if rows else 0
     numbered = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
     evaluations = [_read(folder, f"evals/{file}") for file in numbered if int(file[:8]) <= update]
-    stored = _read(folder, PORTRAIT)
+    stored = _read(folder, BEHAVIOUR)
     try:
         drawn = stored if stored and stored["update"] == update else _portrait(folder, manifest)
     except (InputError, StoreError) as error:
@@ -87,12 +87,14 @@ def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
         return None
     if config.policy.name != "net" or not (checkpoint := folder.latest_checkpoint()):
         return None
-    members = portrayed(config, checkpoint.update)
+    members = trained_members(config, checkpoint.update)
     agent = Snapshot.model_validate(
         folder.champion() or {"member": checkpoint.state["lead"], "update": checkpoint.update}
     )
     places = {one.name: folder.checkpoint_path(one.update) / MEMBERS / one.member for one in (agent, *members)}
-    drawn = portrait(config, agent.name, [one.name for one in members], lambda name: load_player(str(places[name])))
+    drawn = behaviour_stats(
+        config, agent.name, [one.name for one in members], lambda name: load_player(str(places[name]))
+    )
     return {"update": checkpoint.update, "temperature": DEFAULT_TEMPERATURE, **drawn}
 
 

@@ -4,7 +4,7 @@ import pytest
 from detente.conf.load import load_config
 from detente.envs.maps import load_map
 from detente.envs.positions import state_board
-from detente.envs.rewards import outcome, standing
+from detente.envs.rewards import outcome, potential
 
 PURE = load_map("pure")  # four centres win
 
@@ -45,6 +45,6 @@ def test_jitter_follows_the_games_seed_and_stays_in_range():
 
 def test_the_outcome_is_paid_only_at_the_end():
     boards, reward = finished(DRAW), load_config(["reward.shaping=0.5"]).reward
-    assert standing(reward, PURE, boards)[0, 0] == pytest.approx(0.375 + 0.55)
+    assert potential(reward, PURE, boards)[0, 0] == pytest.approx(0.375 + 0.55)
     boards["done"] = False
-    assert standing(reward, PURE, boards)[0, 0] == pytest.approx(0.375)
+    assert potential(reward, PURE, boards)[0, 0] == pytest.approx(0.375)

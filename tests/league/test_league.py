@@ -7,7 +7,7 @@ from detente.envs.bots import BOTS
 from detente.league.evaluation import evaluate
 from detente.league.matchmaking import by_rank, by_rating, reservoir_slot
 from detente.league.state import Conclusion, League, Snapshot
-from detente.rollout.table import GameResult
+from detente.rollout.game_batch import GameResult
 
 NO_BOTS = [f"league.opponents.{name}=0" for name in (*BOTS, "current", "population", "snapshots")]
 
@@ -38,15 +38,19 @@ def test_the_reservoir_keeps_each_snapshot_equally_often():
 def test_the_mix_of_opponents_and_the_exploiter():
     mix = [f"league.opponents.{weight}" for weight in ("current=1", "population=2", "snapshots=3", "greedy=4")]
     config, league = load_config([*NO_BOTS, *mix, "population.size=3", "league.exploiters=1"]), League()
-    odds = league.odds(config, 0)
-    assert odds["member-0"] == pytest.approx({"self": 1 / 7, "member-1": 1 / 7, "member-2": 1 / 7, "greedy": 4 / 7})
-    assert odds["exploiter-0"] == {"member-0.v0": 1}
+    opponent_probs = league.opponent_probs(config, 0)
+    assert opponent_probs["member-0"] == pytest.approx(
+        {"self": 1 / 7, "member-1": 1 / 7, "member-2": 1 / 7, "greedy": 4 / 7}
+    )
+    assert opponent_probs["exploiter-0"] == {"member-0.v0": 1}
 
     evaluated(league, config, 10, [500, 600, 500, 900], promoted=True)
-    odds = league.odds(config, 10)
-    assert sum(share for name, share in odds["member-0"].items() if ".v10" in name) == pytest.approx(0.3)
-    assert odds["member-0"]["exploiter-0.v10"] == pytest.approx(10 * odds["member-0"]["member-2.v10"])
-    assert odds["exploiter-0"] == {"member-0.v10": 1}
+    opponent_probs = league.opponent_probs(config, 10)
+    assert sum(share for name, share in opponent_probs["member-0"].items() if ".v10" in name) == pytest.approx(0.3)
+    assert opponent_probs["member-0"]["exploiter-0.v10"] == pytest.approx(
+        10 * opponent_probs["member-0"]["member-2.v10"]
+    )
+    assert opponent_probs["exploiter-0"] == {"member-0.v10": 1}
     assert league.lead == "member-1"
 
 
@@ -63,10 +67,10 @@ def test_stage_two_meets_early_middle_and_best_snapshots_but_none_held_out():
     config, league = load_config(settings), League()
     for update, rating in zip(range(10, 60, 10), [1, 2, 3, 9, 5], strict=True):
         evaluated(league, config, update, [rating, -rating])
-    assert list(league.odds(config, 59)) == ["member-0", "member-1"]
+    assert list(league.opponent_probs(config, 59)) == ["member-0", "member-1"]
     league.record([GameResult("member-0.v10", 0.9, True), GameResult("member-0.v30", 0.2, False)])
     expected = {"member-0.v10": 1 / 36, "member-0.v30": 8 / 36, "member-0.v40": 27 / 36}
-    assert league.odds(config, 60) == {"response": pytest.approx(expected)}
+    assert league.opponent_probs(config, 60) == {"response": pytest.approx(expected)}
     assert [one.name for one in league.held_out(config)] == ["member-1.v10"]
 
 
@@ -93,7 +97,7 @@ def test_an_evaluation_promotes_only_a_stronger_candidate(candidate, promoted):
 
 def test_stage_two_can_begin_before_any_snapshot_is_rated_and_stage_one_has_no_plateau():
     config, league = load_config(["experiment=mep", "league.plateau=1"]), League()
-    assert list(league.odds(config, 200)["response"]) == ["member-0", "member-1", "member-2"]
+    assert list(league.opponent_probs(config, 200)["response"]) == ["member-0", "member-1", "member-2"]
     evaluated(league, config, 25, [0] * 4)
     assert league.reason_to_stop(config) is None
     evaluated(league, config, 225, [0])
@@ -103,4 +107,4 @@ def test_stage_two_can_begin_before_any_snapshot_is_rated_and_stage_one_has_no_p
 @pytest.mark.parametrize("policy", ["net", "lm"])
 def test_the_mep_experiment_is_self_play_with_either_policy(policy):
     config = load_config(["experiment=mep", f"policy={policy}"])
-    assert League().odds(config, 0) == {f"member-{number}": {"self": 1} for number in range(4)}
+    assert League().opponent_probs(config, 0) == {f"member-{number}": {"self": 1} for number in range(4)}

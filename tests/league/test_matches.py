@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from detente.envs.bots import BOTS
-from detente.envs.chance import game_seeds
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.reference import ReferenceEngine
+from detente.envs.rng import game_seeds
 from detente.league.matches import OUTCOMES, MatchResult, evaluation_seeds, mean_interval, play_match, share_interval
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detente.conf.schema import GrpoConfig, PpoConfig
-from detente.learner.advantages import gae, relative
+from detente.learner.advantages import gae, group_normalize
 from detente.learner.losses import Choices, grpo_loss, ppo_loss
 from detente.learner.mep import measure_population, mep_bonus
 from detente.policies.base import Scores
@@ -40,7 +40,9 @@ def test_gae_with_lambda_one_is_the_discounted_return_less_the_value(steps):
 
 def test_rewards_are_relative_to_their_own_peers():
     # Means 2 and 5, deviations 1 and 0.
-    assert relative(np.array([1.0, 5.0, 3.0, 5.0]), np.array([7, 2, 7, 2])) == pytest.approx([-1, 0, 1, 0], abs=1e-5)
+    assert group_normalize(np.array([1.0, 5.0, 3.0, 5.0]), np.array([7, 2, 7, 2])) == pytest.approx(
+        [-1, 0, 1, 0], abs=1e-5
+    )
 
 
 def four_choices():

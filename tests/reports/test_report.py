@@ -13,8 +13,8 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.saved.games import read_game
+from detente.league.behaviour import openings
 from detente.league.matches import MatchResult, play_match
-from detente.league.portrait import openings
 from detente.reports.exports import Exports
 from detente.reports.pages.replay import replay_page
 from detente.reports.runs import charts, figures

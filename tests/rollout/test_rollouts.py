@@ -9,15 +9,15 @@ from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text
 from detente.envs.orders import HOLD, make_order, piece_of
 from detente.envs.positions import state_board
-from detente.envs.rewards import standing
+from detente.envs.rewards import potential
 from detente.envs.submission import submit
 from detente.policies.base import Decisions, Sampler
 from detente.rollout.corruption import drop_corrupt
 from detente.rollout.credit import order_credit
+from detente.rollout.game_batch import GameBatch
 from detente.rollout.groups import play_groups
 from detente.rollout.replay import Replay, prioritise, td_errors
 from detente.rollout.samples import Samples
-from detente.rollout.table import Table
 from tests.loop import Loop, small_config
 
 
@@ -25,10 +25,10 @@ from tests.loop import Loop, small_config
 def test_a_trajectorys_rewards_add_up_to_its_change_in_standing(opponent):
     loop = Loop(small_config("env.max_year=1904", "rollout.years=2"), opponent)
     engine, reward = Engine(), loop.config.reward
-    before = standing(reward, engine.map, engine.reset(range(7)))
+    before = potential(reward, engine.map, engine.reset(range(7)))
     for broke_off in (True, False):
         samples, table = loop.samples(), loop.tables["member-0"]
-        after = standing(reward, engine.map, table.boards)
+        after = potential(reward, engine.map, table.boards)
         first = np.flatnonzero(samples.starts)
         game = [list(table.boards["seed"]).index(seed) for seed in samples.views["seed"][samples.turn["view"][first]]]
         expected = (after - before)[game, samples.turn["power"][first]]
@@ -70,17 +70,17 @@ def test_groups_share_a_position_and_hold_each_power_equally():
 
 
 def test_few_games_still_rotate_through_every_power():
-    table, engine, seats = Table.empty(2, 0), Engine(), []
+    table, engine, seats = GameBatch.empty(2, 0), Engine(), []
     for _ in range(7):
         table.boards["done"] = True
-        table.deal(engine, {"random": 1})
+        table.auto_reset(engine, {"random": 1})
         seats += table.seat.tolist()
     assert np.bincount(seats).tolist() == [2] * 7
 
 
 def test_opponents_are_drawn_by_their_odds():
-    table = Table.empty(2000, 0)
-    table.deal(Engine("pure"), {"random": 0.8, "greedy": 0.2})
+    table = GameBatch.empty(2000, 0)
+    table.auto_reset(Engine("pure"), {"random": 0.8, "greedy": 0.2})
     assert table.opponent.count("greedy") / 2000 == pytest.approx(0.2, abs=0.03)
 
 
@@ -92,7 +92,7 @@ class Holds(Sampler):
 
 def test_forks_with_the_same_orders_meet_the_same_luck():
     config = small_config("algo=grpo", "algo.continuation=random", "algo.horizon=4")
-    samples, _ = play_groups(config, Engine(), Table.empty(7, 0), Holds(), BOTS, {"dumbbot": 1}, 0)
+    samples, _ = play_groups(config, Engine(), GameBatch.empty(7, 0), Holds(), BOTS, {"dumbbot": 1}, 0)
     rewards = samples.turn["reward"].reshape(7, 8)
     assert (rewards == rewards[:, :1]).all()
     assert len(set(rewards[:, 0])) > 1
@@ -101,7 +101,11 @@ def test_forks_with_the_same_orders_meet_the_same_luck():
 def test_a_forks_reward_depends_on_who_continues_it():
     def reward(continuation):
         config = small_config("algo=grpo", f"algo.continuation={continuation}", "algo.group_size=2")
-        return play_groups(config, Engine(), Table.empty(7, 0), Holds(), BOTS, {"first": 1}, 0)[0].turn["reward"].mean()
+        return (
+            play_groups(config, Engine(), GameBatch.empty(7, 0), Holds(), BOTS, {"first": 1}, 0)[0]
+            .turn["reward"]
+            .mean()
+        )
 
     assert reward("policy") <= 0  # it goes on holding
     assert min(reward("greedy"), reward("pretrained")) > 1 / 18
@@ -178,8 +182,8 @@ def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
 
 def test_a_fragment_in_which_the_member_never_plays_gives_an_empty_update():
     loop = Loop(small_config("rollout.games=1", "rollout.years=1", "env.max_year=1901"))
-    table = loop.tables["member-0"] = Table.empty(1, 0)
-    table.deal(Engine(), {"random": 1})
+    table = loop.tables["member-0"] = GameBatch.empty(1, 0)
+    table.auto_reset(Engine(), {"random": 1})
     table.boards["owner"][table.boards["owner"] == table.seat[0]] = -1
     row = loop.update()
     assert (row["turns"], row["reward"], row["ratio_error"], loop.learner.version) == (0, None, None, 1)

@@ -20,7 +20,6 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.orders import ILLEGAL
-from detente.learner.pieces import piece_of
 from detente.policies.base import set_weights
 from detente.policies.lm.policy import LmPolicy
 from detente.rollout.trainee import Trainee
@@ -108,7 +107,7 @@ def test_sampler_and_learner_agree_on_message_tokens(served):
     game.phase.adjudicate()
     samples = trainee.samples(np.arange(2), version=1)
     with torch.no_grad():
-        scores = piece_of(samples, np.arange(2)).score(served.policy, "member-0.v1.pp")
+        scores = micro_batch_of(samples, np.arange(2)).score(served.policy, "member-0.v1.pp")
     gap = np.abs(scores.log_prob.numpy() - samples.log_prob).max()
     print(f"largest gap over {len(samples.log_prob)} choices with press: {gap:.1e}")
     assert gap < TOLERANCE

@@ -15,16 +15,15 @@ from detente.envs.engine.batch import Engine
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
-from detente.learner.pieces import piece_of
 from detente.learner.run.state import RunState, pack, unpack
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler
 from detente.policies.text.press_prompt import press_text
 from detente.policies.text.replies import read_speech
+from detente.rollout.game_batch import GameBatch
 from detente.rollout.groups import play_groups
 from detente.rollout.samples import PRESS_COUNTS
-from detente.rollout.table import Table
 from detente.rollout.trajectories import play_trajectories
 from detente.store.run import RunFolder
 from tests.loop import Loop, small_config
@@ -147,7 +146,7 @@ def test_sampler_and_learner_agree_on_message_tokens_and_the_update_moves_them(m
     set_weights(policy, "member-0", weights := random_weights(policy, 1))
     loop.learner.weights["member-0"] = weights
     samples = loop.samples()
-    piece = piece_of(samples, np.arange(len(samples)))
+    piece = micro_batch_of(samples, np.arange(len(samples)))
     rounds = [len(briefing.earlier) for briefing in samples.briefings]
     assert rounds[0] == 2
     with torch.no_grad():
@@ -183,7 +182,7 @@ class Scripted(Talker):
 def test_the_other_powers_answer_inside_each_fork(model):
     config = press_config(model, "algo=grpo", "algo.group_size=4")
     player, engine = Scripted(), Engine(max_year=1901, press_rounds=2)
-    samples, _ = play_groups(config, engine, Table.empty(1, 0), player, BOTS, {"negotiator": 1}, 0)
+    samples, _ = play_groups(config, engine, GameBatch.empty(1, 0), player, BOTS, {"negotiator": 1}, 0)
     inboxes = [briefing.messages for briefing in player.ordered[0].briefings]
     assert inboxes[0] == inboxes[2] != inboxes[1] == inboxes[3]
     assert [any("I accept" in one.text or "I refuse" in one.text for one in own) for own in inboxes] == [
@@ -197,7 +196,7 @@ def test_each_level_of_reward_varies_with_play_and_the_reward_is_their_weighted_
     config, engine = press_config(model, "rollout.years=2"), Engine(max_year=1902, press_rounds=2)
 
     def play(player):
-        return play_trajectories(config, engine, Table.empty(7, 0), player, BOTS, {"negotiator": 1}, 0)[0].turn
+        return play_trajectories(config, engine, GameBatch.empty(7, 0), player, BOTS, {"negotiator": 1}, 0)[0].turn
 
     still, active = play(Scripted(invalid=True)), play(Scripted("greedy"))
     totals = [dict(zip(LEVELS, turn["levels"].sum(axis=0), strict=True)) for turn in (still, active)]

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..conf.schema import RewardConfig
 from ..envs.board import Array, empty_boards
-from ..envs.chance import derive, game_seeds, uniform
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
 from ..envs.rewards import outcome
+from ..envs.rng import fold_in, game_seeds, uniform
 from ..envs.saved.recorder import Recorder
 from ..envs.turns import Player
 
@@ -31,7 +31,7 @@ class GameResult(NamedTuple):
 
 
 @dataclass
-class Table:
+class GameBatch:
     map_name: str
     boards: Array  # [games]
     seeds: Array  # [games] each slot's stream of games
@@ -42,15 +42,15 @@ class Table:
     recorders: dict[int, Recorder] = field(default_factory=dict)  # by slot; a checkpoint leaves them out
 
     @classmethod
-    def empty(cls, games: int, *stream: int) -> "Table":
+    def empty(cls, games: int, *stream: int) -> "GameBatch":
         boards = empty_boards(games)
         boards["done"] = True
         zeros = np.zeros(games, np.int64)
         seeds = game_seeds(games, TRAINING_STREAM, *stream)
         return cls("", boards, seeds, zeros, zeros.copy(), [""] * games, new_parleys(games))
 
-    def deal(self, engine: Engine, odds: Mapping[str, float], recorded: float = 0) -> None:
-        """Start a game in each free slot, and find an opponent for each game that has none among `odds`.
+    def auto_reset(self, engine: Engine, opponent_probs: Mapping[str, float], recorded: float = 0) -> None:
+        """Start a game in each free slot, and find an opponent for each game that has none among `opponent_probs`.
 
         The `recorded` share of new games is spread evenly, from the first.
         """
@@ -58,7 +58,7 @@ class Table:
         over = self.boards["done"] | (self.boards["year"] > engine.max_year) | (self.map_name != engine.map.name)
         free = np.flatnonzero(over)
         self.map_name = engine.map.name
-        self.boards[free] = engine.reset(derive(self.seeds[free], self.started[free]))
+        self.boards[free] = engine.reset(fold_in(self.seeds[free], self.started[free]))
         # With a multiple of the powers as `games`, each slot keeps its power, so every batch holds each equally.
         number = free + games * self.started[free]
         self.seat[free], self.parleys[free] = number % powers, new_parleys(len(free))
@@ -66,12 +66,12 @@ class Table:
         for slot in free[np.ceil((number + 1) * recorded) > np.ceil(number * recorded)].tolist():
             self.recorders[slot] = Recorder(engine.map, self.boards[slot], str(self.boards["seed"][slot]))
         self.started[free] += 1
-        names, shares = list(odds), np.cumsum(list(odds.values()))
+        names, shares = list(opponent_probs), np.cumsum(list(opponent_probs.values()))
         draws = np.searchsorted(
             shares, uniform(self.boards["seed"], np.full(games, _OPPONENT_DRAW)) * shares[-1], side="right"
         )
         for game in range(games):
-            if over[game] or self.opponent[game] not in odds:
+            if over[game] or self.opponent[game] not in opponent_probs:
                 self.opponent[game] = names[draws[game]]
 
     def own_seat(self, powers: int) -> Array:
@@ -92,7 +92,7 @@ class Table:
         return Phase(engine, self.boards.take(slots), self.parleys[slots])
 
     def finish(self, engine: Engine, reward: RewardConfig) -> list[GameResult]:
-        """End each game in which the member's power is gone, and report all that are over. `deal` replaces them."""
+        """End each game in which the member's power is gone, and report all that are over. `auto_reset` replaces them."""
         powers, games = len(engine.map.powers), np.arange(len(self.boards))
         shared = np.array(self.opponent) == SELF
         self.boards["done"] |= ~shared & ~is_alive(self.boards, powers)[games, self.seat]

@@ -1,4 +1,4 @@
-"""Samples in the pieces that a policy scores at once."""
+"""Samples in the parts that a policy scores at once."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ..policies.base import Policy, Scores
 from ..rollout.samples import Samples
 
 
-class Piece(NamedTuple):
+class MicroBatch(NamedTuple):
     among: Array  # where its turns are among all the samples
     samples: Samples
     turns: Turns
@@ -20,17 +20,17 @@ class Piece(NamedTuple):
         return policy.score(member, self.turns, self.samples.orders, self.samples.answers)
 
 
-def piece_of(samples: Samples, index: Array) -> Piece:
+def micro_batch_of(samples: Samples, index: Array) -> MicroBatch:
     taken = samples.take(index)
-    return Piece(index, taken, taken.turns())
+    return MicroBatch(index, taken, taken.turns())
 
 
-def in_pieces(policy: Policy, samples: Samples, index: Array, most: int) -> Iterator[Piece]:
+def micro_batches(policy: Policy, samples: Samples, index: Array, most: int) -> Iterator[MicroBatch]:
     """The turns in `index`, at most `most` at a time, and fewer where the policy packs them to a budget."""
     for start in range(0, len(index), most):
-        whole = piece_of(samples, index[start : start + most])
+        whole = micro_batch_of(samples, index[start : start + most])
         packs = policy.packs(whole.turns)
-        yield from [whole] if len(packs) == 1 else (piece_of(samples, whole.among[pack]) for pack in packs)
+        yield from [whole] if len(packs) == 1 else (micro_batch_of(samples, whole.among[pack]) for pack in packs)
 
 
 def minibatches(samples: Samples, size: int, rng: np.random.Generator) -> list[Array]:

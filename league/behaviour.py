@@ -15,18 +15,20 @@ from .puzzles import set_puzzles
 from .puzzles_book import PUZZLES
 from .state import Snapshot, trainees
 
-PORTRAIT = "evals/portrait.json"
+BEHAVIOUR = "evals/portrait.json"
 _ATTEMPTS = {"net": 100, "lm": 8}
 _OPENINGS_KEPT = 3
 
 
-def portrayed(config: Config, update: int) -> list[Snapshot]:
+def trained_members(config: Config, update: int) -> list[Snapshot]:
     """Everyone who has trained by then."""
     members = dict.fromkeys([*trainees(config, 0), *trainees(config, update - 1)])
     return [Snapshot(member=member, update=update) for member in members]
 
 
-def portrait(config: Config, agent: str, members: Sequence[str], player_for: Callable[[str], Player]) -> dict[str, Any]:
+def behaviour_stats(
+    config: Config, agent: str, members: Sequence[str], player_for: Callable[[str], Player]
+) -> dict[str, Any]:
     """`agent` and `members` are snapshots' names, which `player_for` takes."""
     engine, attempts = evaluation_engine(config), _ATTEMPTS[config.policy.name]
     return {

@@ -11,7 +11,7 @@ _ONE = np.uint64(1)
 
 
 @inlined
-def derive(seed: Ints, counter: Ints) -> Ints:
+def fold_in(seed: Ints, counter: Ints) -> Ints:
     """A new 64-bit seed for each counter."""
     bits = seed + (np.uint64(counter) + _ONE) * _STEP
     bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
@@ -22,7 +22,7 @@ def derive(seed: Ints, counter: Ints) -> Ints:
 @inlined
 def uniform(seed: Ints, counter: Ints) -> Ints:
     """A number in [0, 1)."""
-    return np.int64(derive(seed, counter) >> np.uint64(11)) * 2.0**-53
+    return np.int64(fold_in(seed, counter) >> np.uint64(11)) * 2.0**-53
 
 
 @inlined

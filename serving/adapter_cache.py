@@ -10,7 +10,7 @@ from ..policies.base import Weights
 from .backend import Backend, Loaded
 
 
-class Shelf(Generic[Loaded]):
+class AdapterCache(Generic[Loaded]):
     """Use it from one event loop."""
 
     def __init__(self, backend: Backend[Loaded], fetch: Callable[[str], Awaitable[Weights]]) -> None:

@@ -21,7 +21,7 @@ _PATIENCE = timedelta(hours=1)  # for the slowest one's share, or for its node t
 
 
 @dataclass(frozen=True)
-class Peers:
+class DataParallel:
     rank: int = 0
     size: int = 1
 
@@ -55,10 +55,10 @@ class Peers:
                 one.grad = gradient.view_as(one)
 
 
-ALONE = Peers()
+ALONE = DataParallel()
 
 
-def open_meeting(host: str) -> tuple[Any, tuple[str, int]]:
+def open_rendezvous(host: str) -> tuple[Any, tuple[str, int]]:
     """The store through which learners find each other, and its address. Left to itself it would listen everywhere."""
     listener = socket.create_server((host, 0))
     port = listener.getsockname()[1]
@@ -66,9 +66,9 @@ def open_meeting(host: str) -> tuple[Any, tuple[str, int]]:
     return distributed.TCPStore(host, port, timeout=_PATIENCE, **settings), (host, port)
 
 
-def join_meeting(address: tuple[str, int], rank: int, size: int) -> Peers:
+def rendezvous(address: tuple[str, int], rank: int, size: int) -> DataParallel:
     """Returns once all have joined."""
     store = distributed.TCPStore(*address, timeout=_PATIENCE)
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
-    return Peers(rank, size)
+    return DataParallel(rank, size)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from detente.actors.model_store import ModelStore
-from detente.serving.shelf import Shelf
+from detente.serving.adapter_cache import AdapterCache
 
 
 class Ledger:
@@ -25,34 +25,34 @@ def run(scenario):
     async def main():
         store, backend = ModelStore(), Ledger()
         await store.publish({"v1": {}, "v2": {}})
-        await scenario(Shelf(backend, store.fetch), store, backend.events)
+        await scenario(AdapterCache(backend, store.fetch), store, backend.events)
 
     asyncio.run(main())
 
 
 def test_an_adapter_in_use_is_dropped_only_when_its_last_request_ends():
-    async def scenario(shelf, store, events):
-        await shelf.stock({"v1"})
-        async with shelf.using("v1"):
-            async with shelf.using("v1"):
-                await shelf.stock({"v2"})
-            assert shelf.ready() == {"v1", "v2"}
+    async def scenario(cache, store, events):
+        await cache.stock({"v1"})
+        async with cache.using("v1"):
+            async with cache.using("v1"):
+                await cache.stock({"v2"})
+            assert cache.ready() == {"v1", "v2"}
         assert events == ["load v1", "load v2", "unload v1"]
-        assert shelf.ready() == {"v2"}
+        assert cache.ready() == {"v2"}
 
     run(scenario)
 
 
 def test_requests_that_outrun_the_notice_share_one_load_even_if_one_is_cancelled():
-    async def scenario(shelf, store, events):
+    async def scenario(cache, store, events):
         async def request():
-            async with shelf.using("v1") as adapter:
+            async with cache.using("v1") as adapter:
                 return adapter
 
         cancelled, patient = asyncio.create_task(request()), asyncio.create_task(request())
         await asyncio.sleep(0)
         cancelled.cancel()
-        await shelf.stock({"v1"})
+        await cache.stock({"v1"})
         assert await patient == "v1"
         assert events == ["load v1"]
 
@@ -60,14 +60,14 @@ def test_requests_that_outrun_the_notice_share_one_load_even_if_one_is_cancelled
 
 
 def test_weights_that_could_not_be_fetched_harm_no_others_and_are_tried_again():
-    async def scenario(shelf, store, events):
-        await shelf.stock({"v1", "v3"})
-        assert shelf.ready() == {"v1"}
+    async def scenario(cache, store, events):
+        await cache.stock({"v1", "v3"})
+        assert cache.ready() == {"v1"}
         with pytest.raises(LookupError, match="no weights 'v3'"):
-            async with shelf.using("v3"):
+            async with cache.using("v3"):
                 pass
         await store.publish({"v3": {}})
-        async with shelf.using("v3") as adapter:
+        async with cache.using("v3") as adapter:
             assert adapter == "v3"
 
     run(scenario)
