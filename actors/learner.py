@@ -1,26 +1,18 @@
 """The learner actor. It hands its whole state back with each update, so losing it loses only the update under way."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import psutil
 import ray
 
 from ..conf.schema import Config
-from ..envs.board import Array
 from ..learner.data_parallel import ALONE, open_rendezvous, rendezvous
-from ..learner.update import Learner
+from ..learner.update import Learner, LearnerState
 from ..policies.base import Weights
 from ..policies.process import tune_process
 from ..rollout.replay import Batch
 from ..rollout.samples import Samples
 from ..serving.tracing import Trace, span
-
-
-class LearnerState(NamedTuple):
-    version: int
-    weights: dict[str, Weights]  # by member
-    optimiser: dict[str, Array]
 
 
 class LearnerActor:
@@ -56,9 +48,7 @@ class LearnerActor:
         """`traces` are those of the batch's fragments."""
         with span("learner", traces[0], traces[1:], version=self._learner.version, rank=self._rank):
             metrics = self._learner.update(batch.samples, progress)
-        memory = {"learner_megabytes": psutil.Process().memory_info().rss >> 20}
-        return None if self._rank else (batch.metrics | metrics | memory, self.state())
+        return None if self._rank else (batch.metrics | metrics, self.state())
 
     def state(self) -> LearnerState | None:
-        learner = self._learner
-        return None if self._rank else LearnerState(learner.version, learner.weights, learner.optimiser_state())
+        return None if self._rank else self._learner.state

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from ..conf.language_model import LmConfig
 from ..policies.base import Sampler
 from ..policies.kinds import PolicyConfig, at_temperature, make_sampler
 
@@ -37,8 +38,9 @@ class Samplers:
 
     def _make(self, weights_id: str) -> Sampler:
         policy = self._source.policy
-        if policy.name == "net":
+        if not policy.is_served:
             return make_sampler(policy, ray.get(self._source.store.fetch.remote(weights_id)), self._temperature)
         from ..serving.client import ServedSampler  # Serve is slow to import, and the net does without it
 
+        assert isinstance(policy, LmConfig)
         return ServedSampler(self._source.replicas, at_temperature(policy, self._temperature), weights_id)

@@ -45,10 +45,10 @@ MODULES = {
 PROGRAMS = {"cluster.aws": "cli.aws", "cluster.aws.job": "cli.job", "cluster.local": "cli.local_cluster"}
 # By today's module: its old names, and what they now are. A name with a dot is a member of a class.
 NAMES: dict[str, dict[str, str]] = {
-    "actors.league": {"evaluation_temperature": "league.evaluation:evaluation_temperature"},
     "actors.supervision.placement": {"threads": "learner.run.start:torch_threads"},
     "actors.supervision.publisher": {"Stock": "WeightPublisher"},
     "benchmarks.grpo": {"YEAR": "benchmarks.grpo_work:YEAR"},
+    "cli.playing": {name: f"conf.evaluation:{name}" for name in ("DEFAULT_GAMES", "DEFAULT_MAX_YEAR")},
     "cluster.local": {"main": "cli.local_cluster:main"},
     "cluster.monitoring.monitor": {"LOG": "learner.run.log:LOG"},
     "cluster.pipeline": {"Results": "rollout.game_batch:Results"},
@@ -67,7 +67,7 @@ NAMES: dict[str, dict[str, str]] = {
     "learner.micro_batches": {"Piece": "MicroBatch", "in_pieces": "micro_batches", "piece_of": "micro_batch_of"},
     "learner.ppo": {"relative": "learner.grpo:group_normalize"},
     "learner.step": {"descend": "optimizer_step"},
-    "learner.targets": {"NO_ADVANTAGE": "learner.grpo:NO_ADVANTAGE"},
+    "learner.targets": {"NO_ADVANTAGE": "learner.grpo:NO_ADVANTAGE", "make_targets": "learner.algorithms:make_targets"},
     "rollout.fragments": {"Plan.odds": "opponent_probs", "play_fragment": "learner.algorithms:play_fragment"},
     "rollout.game_batch": {"GameBatch.deal": "auto_reset", "Table": "GameBatch"},
     "serving.adapter_cache": {"Shelf": "AdapterCache"},

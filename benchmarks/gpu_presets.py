@@ -16,11 +16,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 
 from ..conf.language_model import LmConfig
 from ..conf.load import load_config
+from ..learner.algorithms import play_fragment
 from ..learner.update import Learner
 from ..policies.lm.packing import ROOT, TokenTree
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
-from ..rollout.fragments import Plan, play_fragment
+from ..rollout.fragments import Plan
 from ..rollout.game_batch import GameBatch
 from .grpo import clock
 

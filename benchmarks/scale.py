@@ -14,10 +14,11 @@ from ..actors.model_store import ModelStore
 from ..actors.replay import ReplayActor
 from ..cluster.local import join, local_cluster
 from ..conf.load import load_config
+from ..learner.algorithms import play_fragment
 from ..learner.update import Learner
 from ..policies.kinds import make_sampler
 from ..policies.process import tune_process
-from ..rollout.fragments import Fragment, Plan, play_fragment
+from ..rollout.fragments import Fragment, Plan
 
 NODES = (10, 100, 1000)
 ACTORS_PER_NODE = 8  # as in cluster/aws/cluster.yaml

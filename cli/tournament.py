@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
+from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR
 from . import playing
 
 
 def tournament(
     agents: Annotated[list[str], typer.Argument(help=playing.AGENT_HELP)],
-    games: Annotated[int, typer.Option(min=1, help="Games for each ordered pair.")] = playing.DEFAULT_GAMES,
+    games: Annotated[int, typer.Option(min=1, help="Games for each ordered pair.")] = DEFAULT_GAMES,
     seed: playing.Seed = 0,
-    max_year: playing.MaxYear = playing.DEFAULT_MAX_YEAR,
+    max_year: playing.MaxYear = DEFAULT_MAX_YEAR,
     map_name: playing.MapName = "standard",
     fog: playing.Fog = False,
     press_rounds: playing.PressRounds = 0,

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from . import api
+
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(help="Such as policy=lm, algo=grpo, experiment=strong, run.dir=runs/mine or run.max_minutes=10."),
@@ -12,10 +14,4 @@ Overrides = Annotated[
 
 def train(overrides: Overrides = None) -> None:
     """Train on the Ray cluster in RAY_ADDRESS, or else on a local one. The same run.dir resumes."""
-    from ..conf.load import load_config
-
-    config = load_config(overrides or [])  # before the slow imports, so that a mistake is reported at once
-
-    from ..cluster import driver
-
-    driver.train(config)
+    api.train(overrides or [])

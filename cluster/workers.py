@@ -9,8 +9,8 @@ from typing import Any
 
 import ray
 
-from ..actors.league import EVALUATION_THREAD, LeagueActor
-from ..actors.learner import LearnerActor, LearnerState
+from ..actors.league import LeagueActor
+from ..actors.learner import LearnerActor
 from ..actors.replay import ReplayActor
 from ..actors.rollout import RolloutActor
 from ..actors.samplers import WeightsSource
@@ -21,9 +21,12 @@ from ..actors.supervision.nodes import Nodes
 from ..actors.supervision.publisher import WeightPublisher
 from ..actors.supervision.rollouts import Rollouts
 from ..actors.supervision.supervised import Supervised, SupervisedLeague
+from ..conf.language_model import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot
+from ..learner.run.start import torch_threads
 from ..learner.run.state import RunState
+from ..learner.update import LearnerState
 from ..policies.base import Weights
 from ..serving.tracing import Trace
 from .monitoring.monitor import Monitor
@@ -40,7 +43,7 @@ class WorkerGroup:
     faults: Faults
 
     def publish(self) -> None:
-        """The learners' latest weights."""
+        """Put the learners' latest weights in the model store."""
         version, weights, _ = self.learners.state
         self.publisher.publish({Snapshot(member=member, update=version).name: one for member, one in weights.items()})
 
@@ -50,12 +53,12 @@ def start_workers(
     config: Config, state: RunState, first_weights: Weights | None, monitor: Monitor
 ) -> Iterator[WorkerGroup]:
     placement.check_cluster(config)
-    faults, threads = Faults(config.cluster.max_faults, monitor.fault), placement.threads(config)
+    faults, threads = Faults(config.cluster.max_faults, monitor.fault), torch_threads(config)
     trace = Trace(config.monitor.traces_url, monitor.run_id) if config.monitor.traces_url else None
     origin = LearnerState(state.update, state.members, state.optimiser) if state.members else first_weights
 
-    def starter(actor: type, role: str, *arguments: object, **options: object) -> Any:
-        return functools.partial(ray.remote(**placement.options(config, role), **options)(actor).remote, *arguments)
+    def starter(actor: type, role: str, *arguments: object) -> Any:
+        return functools.partial(ray.remote(**placement.options(config, role))(actor).remote, *arguments)
 
     with ExitStack() as stack:
 
@@ -70,7 +73,7 @@ def start_workers(
             Learners(config.cluster.learners, starter(LearnerActor, "learner", config), threads, origin, faults)
         )
         source = publisher.source
-        if config.policy.name == "lm":
+        if isinstance(config.policy, LmConfig):
             from ..serving.replicas import running_replicas, start_replicas, stop_replicas
 
             name, options = f"detente-{source.launch}", placement.options(config, "replica")
@@ -82,8 +85,7 @@ def start_workers(
             Rollouts(config.rollout.actors, starter(RolloutActor, "rollout", config, source, trace), faults)
         )
         replay = kept(Supervised("replay", starter(ReplayActor, "head", config), faults))
-        start_league = starter(LeagueActor, "head", config, source, concurrency_groups={EVALUATION_THREAD: 1})
-        league = kept(SupervisedLeague(start_league, state.league, faults))
+        league = kept(SupervisedLeague(starter(LeagueActor, "head", config, source), publisher, faults))
         try:
             yield WorkerGroup(publisher, learners, rollouts, replay, league, nodes, faults)
         except LOST:

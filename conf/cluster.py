@@ -26,6 +26,8 @@ class Prices(Section):
 
 
 class ClusterConfig(Section):
+    ray: bool = True
+    """Without Ray, one process plays and learns in turn, as with `run.max_staleness=0`. `cluster=none` sets this."""
     groups: bool = False
     """Place each actor by a custom resource: `detente_` and then `head`, `rollout`, `replica` or `learner`."""
     gpus: bool = False

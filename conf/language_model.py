@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from .base import Section
+from .base import PolicySection, Section
 
 
-class LmConfig(Section):
+class LmConfig(PolicySection):
+    is_served, sampler_has_values, has_base_model = True, False, True
+
     name: Literal["lm"] = "lm"
     model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """A Hugging Face causal model, by name or folder."""
@@ -43,6 +45,10 @@ class LmConfig(Section):
     """The most tokens in a pass, unless one turn has more. It bounds memory, and changes results only by rounding."""
     gradient_checkpointing: bool = False
     """Keep only each layer's input for the backward pass, at the price of one more forward pass."""
+
+    @property
+    def writes_freely(self) -> bool:
+        return not self.constrained
 
 
 class ServingConfig(Section):

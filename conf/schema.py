@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from .api import AgentName
-from .base import Section
+from .base import PolicySection, Section
 from .cluster import ClusterConfig, MonitorConfig
 from .export import ExportConfig
 from .language_model import LmConfig, ServingConfig
@@ -117,7 +117,9 @@ class RewardConfig(Section):
         return self
 
 
-class NetConfig(Section):
+class NetConfig(PolicySection):
+    is_served, sampler_has_values, has_base_model = False, True, False
+
     name: Literal["net"] = "net"
     width: int = Field(40, ge=4, le=2048)
     """Features per province."""
@@ -235,15 +237,16 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.replay.priority and (self.policy.name, self.algo.name) != ("net", "ppo"):
+        if self.replay.priority and not (self.policy.sampler_has_values and self.algo.name == "ppo"):
             raise ValueError("replay.priority needs TD errors from the sampler, so policy=net and algo=ppo")
-        if self.algo.name == "grpo" and self.algo.kl and self.policy.name == "net":
+        if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
             raise ValueError("algo.kl needs a base model, so policy=lm")
-        is_free = self.policy.name == "lm" and not self.policy.constrained
-        if is_free and self.algo.name == "grpo" and self.algo.credit == "order":
+        if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":
             raise ValueError("algo.credit=order needs to know each order's tokens, so policy.constrained=true")
         if self.env.press_rounds and self.algo.name == "grpo" and self.algo.credit == "order":
             raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
+        if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
+            raise ValueError("cluster=none is one process, so it takes no groups, no more learners and no serving=vllm")
         if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
             raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
         return self

@@ -1,4 +1,4 @@
-"""Rewards, at four levels. Validity aside, the reward for any stretch of play is the change in a power's `potential`."""
+"""Rewards, at four levels. Validity aside, the reward for a stretch of play is the change in a power's `potential`."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from .engine.batch import Engine
 from .maps import GameMap
 from .rng import uniform
+from .scores import sum_of_squares
 from .turns import Turns
 
 LEVELS = ("year", "game", "validity", "diplomacy")
@@ -26,7 +27,7 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
         "centres": np.minimum(centres / to_win, 1),
         "survival": centres > 0,
         "margin": np.clip(0.5 + (centres - rivals) / (2 * to_win), 0, 1) * (centres > 0),
-        "sum_of_squares": centres**2 / np.maximum((centres**2).sum(axis=1, keepdims=True), 1),
+        "sum_of_squares": sum_of_squares(centres, boards["winner"]),
     }
     draws = uniform(boards["seed"][:, None], _JITTER + np.arange(len(_TERMS)))
     weights = np.array([getattr(config, term) for term in _TERMS]) * (1 + config.jitter * (2 * draws - 1))
@@ -71,11 +72,3 @@ def validity(engine: Engine, turns: Turns, invalid: Array) -> Array:
 
 def _years(engine: Engine) -> int:
     return engine.max_year - FIRST_YEAR + 1
-
-
-def prospects(game_map: GameMap, boards: Array, power: Array) -> Array:
-    """[games] the centres that each game's `power` would own if they changed hands now."""
-    centres = np.flatnonzero(game_map.tables["is_centre"])
-    occupier, owner = boards["owner"][:, centres], boards["centre"][:, centres]
-    count: Array = (np.where(occupier == NOBODY, owner, occupier) == power[:, None]).sum(axis=1)
-    return count

@@ -16,12 +16,12 @@ from .puzzles_book import PUZZLES
 from .state import Snapshot, trainees
 
 BEHAVIOUR = "evals/portrait.json"
-_ATTEMPTS = {"net": 100, "lm": 8}
+_ATTEMPTS, _SERVED_ATTEMPTS = 100, 8
 _OPENINGS_KEPT = 3
 
 
 def trained_members(config: Config, update: int) -> list[Snapshot]:
-    """Everyone who has trained by then."""
+    """Every member that has trained by this update, as a snapshot of that update."""
     members = dict.fromkeys([*trainees(config, 0), *trainees(config, update - 1)])
     return [Snapshot(member=member, update=update) for member in members]
 
@@ -29,8 +29,8 @@ def trained_members(config: Config, update: int) -> list[Snapshot]:
 def behaviour_stats(
     config: Config, agent: str, members: Sequence[str], player_for: Callable[[str], Player]
 ) -> dict[str, Any]:
-    """`agent` and `members` are snapshots' names, which `player_for` takes."""
-    engine, attempts = evaluation_engine(config), _ATTEMPTS[config.policy.name]
+    """The members' openings and the agent's puzzle results. `player_for` turns a snapshot's name into a player."""
+    engine, attempts = evaluation_engine(config), _SERVED_ATTEMPTS if config.policy.is_served else _ATTEMPTS
     return {
         "agent": agent,
         "attempts": attempts,

@@ -2,21 +2,50 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Protocol
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.turns import Player
+from ..policies.agents import DEFAULT_TEMPERATURE
+from ..policies.base import Weights
 from .matches import MatchResult, play_match
 from .promotion import head_to_head, judge
 from .ratings import rate
 from .state import Conclusion, League, Snapshot, best_candidate
 
 
+class Evaluator(Protocol):
+    """Plays a run's evaluations, in this process or in the league actor. Players are known by snapshot name."""
+
+    def begin(self, league: League) -> None:
+        """Start to evaluate the league's nominees."""
+
+    def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
+        """Wait for the result of `evaluate`."""
+
+    def offer(self, snapshot: str, weights: Weights) -> None:
+        """Make weights that the league no longer keeps available to `play` and `behaviour`."""
+
+    def play(self, snapshot: str, anchor: str) -> MatchResult:
+        """Play `closing_match`."""
+
+    def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
+        """Measure `behaviour_stats`."""
+
+
+def evaluation_temperature(config: Config) -> float:
+    return DEFAULT_TEMPERATURE if config.league.eval_temperature is None else config.league.eval_temperature
+
+
+def closing_match(config: Config, player: Player, anchor: str) -> MatchResult:
+    return play_match(evaluation_engine(config), player, BOTS[anchor], config.run.final_games, seed=0)
+
+
 def evaluation_engine(config: Config) -> Engine:
-    """Always the final game of a curriculum, so that all of a run's ratings compare."""
+    """Evaluations always play the final game of a curriculum, so that all of a run's ratings compare."""
     env = config.env
     return Engine(env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds)
 

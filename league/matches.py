@@ -14,6 +14,7 @@ from ..envs.maps import load_map
 from ..envs.press.phase import Phase, new_parleys
 from ..envs.rng import game_seeds
 from ..envs.saved.recorder import Recorder
+from ..envs.scores import sum_of_squares
 from ..envs.turns import Player
 
 EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
@@ -70,8 +71,7 @@ class MatchResult:
     @property
     def scores(self) -> Array:
         """[games] sum-of-squares scores: the player's share of the squared centres, or all or nothing after a solo."""
-        shares = self.own_centres**2 / np.maximum((self.centres**2).sum(axis=1), 1)
-        return np.where(self.winner >= 0, self.winner == self.seat, shares)
+        return sum_of_squares(self.centres, self.winner)[np.arange(self.games), self.seat]
 
     def share(self, outcome: str) -> float:
         """The share of games that ended in one of OUTCOMES."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..envs.engine.batch import Engine
+from ..envs.scores import sum_of_squares
 from ..envs.turns import Player
 from .matches import Interval, evaluation_seeds, play_games, share_interval
 
@@ -57,9 +58,8 @@ def head_to_head(engine: Engine, candidate: Player, champion: Player, games: int
     seats = np.concatenate([splits, ~splits])
     centres, winner = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
 
-    solo = winner[:, None] == np.arange(powers)
-    squares = np.where(solo.any(axis=1, keepdims=True), solo, centres**2)
-    lead = (squares * seats).sum(axis=1) * (~seats).sum(axis=1) - (squares * ~seats).sum(axis=1) * seats.sum(axis=1)
+    scores = sum_of_squares(centres, winner)
+    lead = (scores.mean(axis=1, where=seats) - scores.mean(axis=1, where=~seats)).round(12)  # so that a tie is exact
     return HeadToHead(int((lead > 0).sum()), int((lead == 0).sum()), int((lead < 0).sum()))
 
 

@@ -1,13 +1,17 @@
-"""The losses, as pure functions. Each is a sum over its inputs divided by counts over the whole minibatch, so the
+"""The loss that PPO and GRPO share. Every loss is a sum divided by a count over the whole minibatch, so the
 losses of micro-batches add up to the minibatch's, and so do their gradients and metrics.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..conf.schema import AlgoConfig, GrpoConfig, PpoConfig
+from ..conf.schema import AlgoConfig
+from ..policies.base import Scores
+from .micro_batches import MicroBatch
+from .targets import Targets
 
 Metrics = dict[str, Tensor]
 
@@ -15,7 +19,7 @@ _MAX_LOG_RATIO = 20.0  # exp() of more would make an unclipped negative advantag
 
 
 class Choices(NamedTuple):
-    """Each is [choices]."""
+    """What a loss is given: tensors with one element for each choice. Only `log_prob` and `entropy` have gradients."""
 
     log_prob: Tensor
     sampler_log_prob: Tensor
@@ -24,14 +28,14 @@ class Choices(NamedTuple):
     weight: Tensor
 
 
-def _log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
-    """Always finite. One that had to be made so carries no gradient."""
+def safe_log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
+    """The difference, clamped so that it is finite. A clamped element carries no gradient."""
     return (log_prob - other).nan_to_num(0).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
 
 
 def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tuple[Tensor, Metrics]:
     """The clipped objective per choice, with an entropy bonus. The ratio to the sampler corrects for staleness."""
-    log_ratio = _log_ratio(choices.log_prob, choices.sampler_log_prob)
+    log_ratio = safe_log_ratio(choices.log_prob, choices.sampler_log_prob)
     ratio = log_ratio.exp()
     clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
     objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
@@ -44,29 +48,10 @@ def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tupl
     }
 
 
-def ppo_loss(
-    choices: Choices,
-    value: Tensor,  # [turns]
-    value_target: Tensor,  # [turns]
-    turn_weight: Tensor,  # [turns]
-    choice_count: int,
-    turn_count: int,
-    config: PpoConfig,
-) -> tuple[Tensor, Metrics]:
-    loss, metrics = policy_loss(choices, choice_count, config)
-    value_loss = 0.5 * (turn_weight * (value - value_target) ** 2).sum() / turn_count
-    return loss + config.value_weight * value_loss, {**metrics, "value_loss": value_loss}
-
-
-def grpo_loss(
-    choices: Choices,
-    base_log_prob: Tensor | None,  # [choices]
-    choice_count: int,
-    config: GrpoConfig,
-) -> tuple[Tensor, Metrics]:
-    loss, metrics = policy_loss(choices, choice_count, config)
-    if base_log_prob is None:
-        return loss, metrics
-    log_ratio = _log_ratio(base_log_prob, choices.log_prob)
-    base_kl = (choices.weight * (log_ratio.exp() - 1 - log_ratio)).sum() / choice_count
-    return loss + config.kl * base_kl, {**metrics, "base_kl": base_kl}
+def choices_of(micro: MicroBatch, scores: Scores, minibatch: Targets) -> Choices:
+    turn, like = micro.samples.turn, scores.log_prob
+    advantage = minibatch.advantage[minibatch.samples.rows_of(micro.among)][scores.choice_row]
+    weight = np.repeat(turn["weight"], turn["choices"])
+    return Choices(
+        like, like.new_tensor(micro.samples.log_prob), scores.entropy, *map(like.new_tensor, (advantage, weight))
+    )

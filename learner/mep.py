@@ -1,13 +1,20 @@
 """Maximum-entropy population training (Zhao et al., 2023): the bonus, and the measures of a population."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..conf.schema import Config
 from ..envs.board import Array
+from ..policies.base import Policy
+from ..rollout.samples import Samples
+from .data_parallel import DataParallel
+from .micro_batches import micro_batches
 
 
 def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:
@@ -20,6 +27,29 @@ def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:
     bonus: Array = -alpha * np.bincount(turn_of_row, log_mean) / np.bincount(turn_of_row)
     centred: Array = bonus - bonus.mean()
     return centred
+
+
+@torch.no_grad()
+def bonus_for(
+    config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, parallel: DataParallel
+) -> Array:
+    """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass."""
+    turn, others = samples.turn, [other for other in population if other != member]
+    log_probs = np.tile(samples.log_prob, (len(population), 1))  # [members, choices]
+    # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
+    row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
+    scored, index = [], parallel.share(np.arange(len(samples) if others else 0))
+    for micro in micro_batches(policy, samples, index, config.algo.micro_batch):
+        scores = [micro.score(policy, other) for other in others]
+        scored.append((micro.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
+    for among, choice_row, theirs in itertools.chain(*parallel.gather(scored)):
+        log_probs[1:, samples.choices_of(among)] = theirs
+        row_of_choice[samples.choices_of(among)] = samples.rows_of(among)[choice_row]
+    # With free answers or press, tokens stand in for orders, or the bonus would pay for length.
+    if len(samples.written):
+        return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), config.population.alpha)
+    by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
+    return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), config.population.alpha)
 
 
 class PopulationMeasures(NamedTuple):

@@ -4,9 +4,10 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import torch
 
 from ..conf.schema import Config
@@ -15,12 +16,19 @@ from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
 from ..policies.kinds import make_policy
 from ..rollout.samples import PRESS_COUNTS, TURN, Samples
+from .algorithms import make_targets
 from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
 from .mep import measure_population
 from .micro_batches import MicroBatch, micro_batch_of, minibatches, shuffle_by_view
 from .step import backward, optimizer_step
-from .targets import Targets, make_targets
+from .targets import Targets
+
+
+class LearnerState(NamedTuple):
+    version: int
+    weights: dict[str, Weights]  # by member
+    optimiser: dict[str, Array]
 
 
 class Learner:
@@ -49,6 +57,10 @@ class Learner:
     def weights(self) -> dict[str, Weights]:
         return self._history[self.version]
 
+    @property
+    def state(self) -> LearnerState:
+        return LearnerState(self.version, self.weights, self.optimiser_state())
+
     def update(self, batch: Mapping[str, Samples], progress: float) -> dict[str, Any]:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
         config, algo, started = self.config, self.config.algo, time.perf_counter()
@@ -74,7 +86,8 @@ class Learner:
         self._history[self.version + 1] = self.weights | self._snapshot(list(batch))
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
-        return row | {"learner_seconds": time.perf_counter() - started}
+        memory = psutil.Process().memory_info().rss >> 20
+        return row | {"learner_seconds": time.perf_counter() - started, "learner_megabytes": memory}
 
     def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}

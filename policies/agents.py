@@ -73,6 +73,11 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
 
 
+def check_agent(name: str) -> None:
+    """Raise what `load_player` would, without loading a language model."""
+    load_player(name) if name in BOTS or is_api_model(name) else load_weights(name)
+
+
 shared_player = functools.cache(load_player)  # one for the whole process
 
 
@@ -98,7 +103,9 @@ def turn_in(engine: Engine, state: Mapping[str, Any], power: str, seed: int) -> 
     return engine.turns(boards, seats[None])[1]
 
 
-def load_agent(agent: str | Path | S3Path, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE) -> Agent:
+def load_agent(
+    agent: str | Path | S3Path | RunFolder, seed: int = 0, *, temperature: float = DEFAULT_TEMPERATURE
+) -> Agent:
     """`agent` is a bot's name, `pretrained`, a run folder, a checkpoint, a member's folder in one, `hf:MODEL`, or an
     API model. A folder may be on S3.
 

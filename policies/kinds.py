@@ -1,6 +1,7 @@
 """The one place that tells the two policies apart. Transformers takes seconds to import, so a net run never does."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeAlias
 
 from safetensors.numpy import load, save
@@ -23,6 +24,16 @@ def make_policy(config: PolicyConfig) -> Policy:
     from .lm.policy import LmPolicy
 
     return LmPolicy(config)
+
+
+def with_model_at_hand(config: PolicyConfig) -> PolicyConfig:
+    """Download a language model once, before any actor starts, and make a folder's name absolute for all of them."""
+    if config.name == "net":
+        return config
+    from .lm.hub import model_folder
+
+    folder = model_folder(config)
+    return config.model_copy(update={"model": str(folder)}) if Path(config.model).expanduser().is_dir() else config
 
 
 def at_temperature(config: LmConfig, temperature: float) -> LmConfig:

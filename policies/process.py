@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -15,3 +17,14 @@ def tune_process(threads: int) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    """Tune the process for a block, and then give the caller's program its thread count back."""
+    before = torch.get_num_threads()
+    tune_process(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -5,7 +5,7 @@ import numpy as np
 from ..envs.board import Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.orders import HOLD, make_order, piece_of
-from ..envs.rewards import prospects
+from ..envs.scores import prospects
 from ..envs.turns import Turns
 
 

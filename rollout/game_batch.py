@@ -30,6 +30,9 @@ class GameResult(NamedTuple):
     saved: dict[str, Any] | None = None  # the whole game, if it was one of those recorded
 
 
+Results = dict[str, list[GameResult]]  # by member
+
+
 @dataclass
 class GameBatch:
     map_name: str
@@ -92,7 +95,7 @@ class GameBatch:
         return Phase(engine, self.boards.take(slots), self.parleys[slots])
 
     def finish(self, engine: Engine, reward: RewardConfig) -> list[GameResult]:
-        """End each game in which the member's power is gone, and report all that are over. `auto_reset` replaces them."""
+        """End each game in which the member's power is gone, and report all that are over."""
         powers, games = len(engine.map.powers), np.arange(len(self.boards))
         shared = np.array(self.opponent) == SELF
         self.boards["done"] |= ~shared & ~is_alive(self.boards, powers)[games, self.seat]

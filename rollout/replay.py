@@ -1,7 +1,9 @@
 """The buffer between rollouts and the learner. Each fragment is handed out once."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -21,6 +23,27 @@ class Batch:
     metrics: dict[str, float]
 
 
+class Versioned(Protocol):
+    @property
+    def version(self) -> int: ...
+
+    @property
+    def actor(self) -> int: ...
+
+
+F = TypeVar("F", bound=Versioned)
+
+
+def split_stale(fragments: Iterable[F], version: int, config: Config) -> tuple[list[F], list[F]]:
+    """The fragments that are too old for a learner at this version, and the rest in the order that it takes them.
+
+    That order does not depend on which actor finished first.
+    """
+    in_order = sorted(fragments, key=lambda fragment: (fragment.version, fragment.actor))
+    stale = sum(fragment.version < version - config.run.max_staleness for fragment in in_order)
+    return in_order[:stale], in_order[stale:]
+
+
 class Replay:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -28,23 +51,20 @@ class Replay:
         self._dropped = Counter[str]()  # turns, since the last batch
 
     def add(self, fragment: Fragment) -> None:
-        has_values = self._config.policy.name == "net"
+        has_values = self._config.policy.sampler_has_values
         sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
         self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
         self._fragments.append(replace(fragment, samples=sound))
 
     def count_fresh(self, version: int) -> int:
         """Drop the fragments that are too old for a learner at this version, and count the rest."""
-        oldest = version - self._config.run.max_staleness
-        self._dropped["dropped_stale"] += sum(_turn_count(old) for old in self._fragments if old.version < oldest)
-        self._fragments = [fragment for fragment in self._fragments if fragment.version >= oldest]
+        stale, self._fragments = split_stale(self._fragments, version, self._config)
+        self._dropped["dropped_stale"] += sum(map(_turn_count, stale))
         return len(self._fragments)
 
     def take(self, version: int) -> Batch:
-        """The oldest fresh fragments, as many as there are rollout actors."""
+        """The next batch is the oldest fresh fragments, as many as there are rollout actors."""
         self.count_fresh(version)
-        # Sorted, so that a batch does not depend on which actor finished first.
-        self._fragments.sort(key=lambda fragment: (fragment.version, fragment.actor))
         size = self._config.rollout.actors
         taken, self._fragments = self._fragments[:size], self._fragments[size:]
         parts: dict[str, list[Samples]] = {}

@@ -24,7 +24,7 @@ class Trainee:
         self, config: Config, phase: Phase, sampler: Sampler, seats: Array, origin: Array | None = None
     ) -> None:
         self._phase, self._sampler, self._seats, self._origin = phase, sampler, seats, origin
-        self._knows_orders = config.policy.name == "net" or config.policy.constrained
+        self._knows_orders = not config.policy.writes_freely
         self._rounds: list[tuple[Turns, Decisions]] = []
 
     def decide(self, others: Seating) -> None:

@@ -32,6 +32,9 @@ class RunFolder:
         self.path = self._folder.path
         self._verified: set[int] = set()
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     @contextmanager
     def open(self, config: Config) -> Iterator[Self]:
         """Start a run here, or resume the one that is here."""

@@ -7,7 +7,7 @@ from detente.league.evaluation import evaluate
 from detente.league.state import League
 from detente.learner.run.state import RunState, pack
 from detente.store.run import RunFolder
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 
 MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'
 

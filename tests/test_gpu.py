@@ -8,7 +8,7 @@ from detente.envs.engine.batch import Engine
 from detente.league.matches import play_match
 from detente.learner.update import Learner
 from detente.rollout.demonstrations import demonstrations
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 from tests.tiny_model import build_tiny_model
 
 pytestmark = pytest.mark.gpu

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from detente.cluster.driver import train
-from detente.cluster.monitoring.monitor import LOG, Monitor
+from detente.cluster.monitoring.monitor import Monitor
+from detente.learner.run.log import LOG
 from detente.store.run import RunFolder
 
 UNREPEATABLE = ("seconds", "megabytes", "_per_second", "dollars", "restarts")

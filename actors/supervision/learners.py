@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import ray
 from ray.exceptions import RayError
 
+from ...learner.update import LearnerState
 from ...policies.base import Weights
-from ..learner import LearnerState
 from .faults import LOST, Faults
 
 T = TypeVar("T")

@@ -1,7 +1,6 @@
 """Where each kind of actor runs. None reserves a CPU, or a laptop would not have enough to start them all."""
 
 import math
-import os
 from typing import Any
 
 import ray
@@ -10,8 +9,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ...conf.cluster import GROUPS
 from ...conf.schema import Config
 from ...envs.errors import InputError
-
-_GROUP_THREADS = 2  # beside a GPU
 
 
 def check_cluster(config: Config) -> None:
@@ -44,17 +41,6 @@ def gpu_share(config: Config) -> float:
     """Of a GPU, for each replica and each learner: 1 where there are enough, and 0 where there are none."""
     if config.cluster.groups:
         return float(config.cluster.gpus)
-    users = config.cluster.learners + (config.serving.replicas if config.policy.name == "lm" else 0)
+    users = config.cluster.learners + (config.serving.replicas if config.policy.is_served else 0)
     gpus = ray.cluster_resources().get("GPU", 0)
     return math.floor(100 / math.ceil(users / gpus)) / 100 if gpus else 0
-
-
-def threads(config: Config) -> int:
-    """For each learner and replica. More threads than cores make PyTorch many times slower."""
-    if config.run.threads or config.cluster.groups:  # their nodes are not this one
-        return config.run.threads or _GROUP_THREADS
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if config.policy.name == "net":
-        return max((cores - config.rollout.actors) // config.cluster.learners, 1)
-    replicas, learners = config.serving.replicas, config.cluster.learners
-    return max(cores // (replicas + learners if config.run.max_staleness else max(replicas, learners)), 1)

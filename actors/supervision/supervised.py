@@ -5,8 +5,11 @@ from typing import Any
 
 import ray
 
+from ...league.matches import MatchResult
 from ...league.state import Conclusion, League
+from ...policies.base import Weights
 from .faults import LOST, Faults
+from .publisher import WeightPublisher
 
 
 class Supervised:
@@ -31,23 +34,14 @@ class Supervised:
 
 
 class SupervisedLeague(Supervised):
-    """It keeps the state that each change returns. A new actor starts from that, so no change is made twice."""
+    """The league actor as an `Evaluator`. An evaluation whose actor is lost is played again by the next."""
 
-    def __init__(self, start: Callable[[League], Any], state: League, faults: Faults) -> None:
-        self.state = state
-        self._evaluation: Any = None
-        super().__init__("league", lambda: start(self.state), faults)
+    def __init__(self, start: Callable[[], Any], publisher: WeightPublisher, faults: Faults) -> None:
+        super().__init__("league", start, faults)
+        self._publisher = publisher
 
-    def replace(self, error: BaseException) -> None:
-        super().replace(error)
-        self.evaluate()
-
-    def change(self, method: str, argument: object) -> None:
-        self.state = self.call(method, argument)
-
-    def evaluate(self) -> None:
-        """Begin the evaluation of the nominees, if there are any."""
-        self._evaluation = self.actor.evaluate.remote(self.state) if self.state.pending else None
+    def begin(self, league: League) -> None:
+        self._league, self._evaluation = league, self.actor.evaluate.remote(league)
 
     def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
         while True:
@@ -55,3 +49,13 @@ class SupervisedLeague(Supervised):
                 return ray.get(self._evaluation)
             except LOST as error:
                 self.replace(error)
+                self.begin(self._league)
+
+    def offer(self, snapshot: str, weights: Weights) -> None:
+        self._publisher.publish({snapshot: weights})
+
+    def play(self, snapshot: str, anchor: str) -> MatchResult:
+        return self.call("play_bot", snapshot, anchor)
+
+    def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
+        return self.call("portray", agent, members)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..board import NOBODY, Array, Record, count_by_power
+from ..board import Array, Record
 from ..maps import GameMap
+from ..scores import centres_in_hand
 from .review import Review
 
 SUPPORT, AGREEMENT, BETRAYAL = 0.5, 0.5, -1.0
@@ -11,8 +12,7 @@ SUPPORT, AGREEMENT, BETRAYAL = 0.5, 0.5, -1.0
 
 def in_hand(game_map: GameMap, board: Record) -> Array:
     """[powers, powers] the centres that each pair would own together if they changed hands now."""
-    holder = np.where(board["owner"] == NOBODY, board["centre"], board["owner"])[game_map.tables["is_centre"] != 0]
-    centres = count_by_power(holder[None], len(game_map.powers))[0]
+    centres = centres_in_hand(game_map, np.array([board]))[0]
     pairs: Array = centres[:, None] + centres
     return pairs
 

@@ -1,16 +1,15 @@
 """What a new run starts from: another agent's weights, a warm start, or both."""
 
 import time
+from collections.abc import Iterator
 
-from ...cluster.monitoring.monitor import Monitor
-from ...cluster.workers import WorkerGroup
 from ...conf.schema import Config
 from ...envs.bots import BOTS
 from ...envs.errors import InputError
 from ...policies.agents import load_weights
 from ...policies.base import Weights
-from ...rollout.samples import Samples
 from ...store.run import RunFolder
+from .log import RunLog
 from .progress import SECONDS_BETWEEN_LINES
 
 _ARCHITECTURE = ("name", "width", "board_layers", "seat_layers", "order_width", "model", "lora_rank", "lora_alpha")
@@ -35,16 +34,14 @@ def inherited_weights(config: Config) -> Weights | None:
     return weights
 
 
-def warm_start(run: RunFolder, workers: WorkerGroup, demonstrations: Samples, monitor: Monitor) -> None:
-    monitor.wait_for("")
-    monitor.say(f"Warm start on {len(demonstrations):,} turns")
-    workers.learners.call("begin_warm_start", demonstrations)
+def warm_start(run: RunFolder, steps: Iterator[dict[str, float]], turns: int, log: RunLog) -> None:
+    """Follow the learner's steps of imitation to their end, and keep their losses."""
+    log.say(f"Warm start on {turns:,} turns")
     started = said = time.monotonic()
     losses = []
-    while step := workers.learners.call("warm_start_step"):
+    for step in steps:
         losses.append(step["loss"])
         if step["done"] == 1 or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
-            monitor.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
+            log.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
             said = time.monotonic()
-    report = {"turns": len(demonstrations), "seconds": time.monotonic() - started, "losses": losses}
-    run.write_json("evals/warm-start.json", report)
+    run.write_json("evals/warm-start.json", {"turns": turns, "seconds": time.monotonic() - started, "losses": losses})

@@ -35,7 +35,7 @@ ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
     _HELPS,  # the unit that this one supports or convoys was ordered to match
     _HELPS_IN_VAIN,
     _JOINS_HELP,  # an earlier order helps the same unit in the same way
-    _CROSSES_HELP,  # the help is at opponent_probs with another friend's order
+    _CROSSES_HELP,  # the help is at odds with another friend's order
     _SAME_ADJUSTMENT,  # a unit of this kind was already built or disbanded
     _HELPS_RIVAL,
     _NEEDS_CONVOY,

@@ -80,12 +80,12 @@ def _read(folder: RunFolder, name: str) -> Document | None:
 
 
 def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
-    """A net is quick enough to play here. A language model's portrait is drawn by its replicas, when its run ends."""
+    """A net is quick enough to play here. A language model's behaviour is measured only when its run ends."""
     try:
         config = Config.model_validate(manifest["config"])
     except ValidationError:
         return None
-    if config.policy.name != "net" or not (checkpoint := folder.latest_checkpoint()):
+    if config.policy.is_served or not (checkpoint := folder.latest_checkpoint()):
         return None
     members = trained_members(config, checkpoint.update)
     agent = Snapshot.model_validate(

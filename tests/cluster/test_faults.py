@@ -15,8 +15,8 @@ from detente.cluster.driver import train
 from detente.cluster.local import join, local_cluster
 from detente.policies.agents import load_weights
 from detente.store.run import RunFolder
-from tests.loop import small_config
 from tests.s3_server import s3_server
+from tests.small_runs import small_config
 from tests.tiny_model import build_tiny_model
 from tests.watched_runs import events, kill, metadata_service, stand_in, train_with, untimed
 

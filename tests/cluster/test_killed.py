@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from detente.store.run import RunFolder
-from tests.loop import SMALL_NET
+from tests.small_runs import SMALL_NET
 from tests.watched_runs import kill, untimed
 
 pytestmark = pytest.mark.cluster

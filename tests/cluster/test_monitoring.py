@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from detente.cluster.aws.launch import MONITORING
-from tests.loop import small_config
 from tests.s3_server import free_ports
+from tests.small_runs import small_config
 from tests.watched_runs import events, train_with
 
 pytestmark = pytest.mark.cluster

@@ -20,7 +20,7 @@ from detente.policies import load_agent
 from detente.policies.agents import load_weights
 from detente.store.errors import StoreError
 from detente.store.run import RunFolder
-from tests.loop import SMALL_NET, small_config
+from tests.small_runs import SMALL_NET, small_config
 from tests.tiny_model import build_tiny_model
 from tests.watched_runs import untimed
 

@@ -6,12 +6,12 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from detente.learner.algorithms import make_targets
 from detente.learner.step import backward
-from detente.learner.targets import make_targets
 from detente.policies.base import get_weights, set_weights
 from detente.policies.lm.files import to_files
 from detente.policies.lm.trie import walk_orders
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 
 GRPO = ["policy=lm", "algo=grpo", "rollout.games=3", "algo.group_size=4", "population.alpha=0"]

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detente.conf.schema import GrpoConfig, PpoConfig
-from detente.learner.advantages import gae, group_normalize
-from detente.learner.losses import Choices, grpo_loss, ppo_loss
+from detente.learner.grpo import group_normalize, grpo_loss
+from detente.learner.losses import Choices
 from detente.learner.mep import measure_population, mep_bonus
+from detente.learner.ppo import gae, ppo_loss
 from detente.policies.base import Scores
 
 

@@ -8,9 +8,9 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.league.matches import play_match
+from detente.learner.algorithms import make_targets
 from detente.learner.step import backward
-from detente.learner.targets import make_targets
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 from tests.tiny_model import build_tiny_model
 
 

@@ -12,7 +12,7 @@ from detente.envs.notation import order_text
 from detente.learner.update import Learner
 from detente.policies.kinds import make_sampler
 from detente.rollout.demonstrations import demonstrations
-from tests.loop import small_config
+from tests.small_runs import small_config
 from tests.tiny_model import build_tiny_model
 
 

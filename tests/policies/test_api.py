@@ -17,7 +17,7 @@ from detente.policies.api import client
 from detente.policies.api.player import take_usage
 from detente.store.manifest import new_manifest
 from tests.api_server import api_server
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 
 KEY = "sk-test-0123456789"
 GOOD = "Here goes.\n<orders>\na par - bur\nF BRE-MAO\nA MAR - SPA\n</orders>"

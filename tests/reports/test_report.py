@@ -21,8 +21,8 @@ from detente.reports.runs import charts, figures
 from detente.reports.runs.page import report_files, write_report
 from detente.reports.runs.reading import read_run
 from detente.store.run import RunFolder
-from tests.loop import small_config
 from tests.reported_runs import MARKUP, make_run
+from tests.small_runs import small_config
 
 
 @pytest.fixture(scope="module")

@@ -11,14 +11,14 @@ from detente.envs.orders import HOLD, make_order, piece_of
 from detente.envs.positions import state_board
 from detente.envs.rewards import potential
 from detente.envs.submission import submit
+from detente.learner.grpo import play_groups
 from detente.policies.base import Decisions, Sampler
 from detente.rollout.corruption import drop_corrupt
 from detente.rollout.credit import order_credit
 from detente.rollout.game_batch import GameBatch
-from detente.rollout.groups import play_groups
 from detente.rollout.replay import Replay, prioritise, td_errors
 from detente.rollout.samples import Samples
-from tests.loop import Loop, small_config
+from tests.small_runs import Loop, small_config
 
 
 @pytest.mark.parametrize("opponent", ["random", "self"])

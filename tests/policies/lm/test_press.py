@@ -15,6 +15,9 @@ from detente.envs.engine.batch import Engine
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
+from detente.learner.grpo import play_groups
+from detente.learner.micro_batches import micro_batch_of
+from detente.learner.ppo import play_trajectories
 from detente.learner.run.state import RunState, pack, unpack
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
@@ -22,12 +25,10 @@ from detente.policies.lm.sampler import local_sampler
 from detente.policies.text.press_prompt import press_text
 from detente.policies.text.replies import read_speech
 from detente.rollout.game_batch import GameBatch
-from detente.rollout.groups import play_groups
 from detente.rollout.samples import PRESS_COUNTS
-from detente.rollout.trajectories import play_trajectories
 from detente.store.run import RunFolder
-from tests.loop import Loop, small_config
 from tests.press_games import Game
+from tests.small_runs import Loop, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 
 

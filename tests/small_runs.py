@@ -1,9 +1,10 @@
-"""The training loop without Ray, small enough for a test."""
+"""Settings that make a run small, and a learner whose fragments and updates a test can take one at a time."""
 
 from detente.conf.load import load_config
+from detente.learner.algorithms import play_fragment
 from detente.learner.update import Learner
 from detente.policies.kinds import make_sampler
-from detente.rollout.fragments import Plan, play_fragment
+from detente.rollout.fragments import Plan
 from detente.rollout.replay import Replay
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]

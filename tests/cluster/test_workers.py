@@ -1,4 +1,4 @@
-"""The parts of a workers that need no cluster."""
+"""The parts of a worker group that need no cluster."""
 
 import httpx
 import pytest

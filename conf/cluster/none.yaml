@@ -1,0 +1,2 @@
+# One process and no Ray, for a debugger or a notebook.
+ray: false

@@ -1,0 +1,24 @@
+"""How a position is counted: the sum-of-squares score, and the centres that each power has in hand."""
+
+import numpy as np
+
+from .board import NOBODY, Array, count_by_power
+from .maps import GameMap
+
+
+def sum_of_squares(centres: Array, winner: Array) -> Array:
+    """[games, powers] each power's share of the squared [games, powers] `centres`. An outright winner takes all."""
+    shares = centres**2 / np.maximum((centres**2).sum(axis=1, keepdims=True), 1)
+    return np.where(winner[:, None] == NOBODY, shares, winner[:, None] == np.arange(centres.shape[1]))
+
+
+def centres_in_hand(game_map: GameMap, boards: Array) -> Array:
+    """[games, powers] the centres that each power would own if they changed hands now."""
+    centres = np.flatnonzero(game_map.tables["is_centre"])
+    occupier, owner = boards["owner"][:, centres], boards["centre"][:, centres]
+    return count_by_power(np.where(occupier == NOBODY, owner, occupier), len(game_map.powers))
+
+
+def prospects(game_map: GameMap, boards: Array, power: Array) -> Array:
+    """[games] the centres in hand of one power in each game."""
+    return centres_in_hand(game_map, boards)[np.arange(len(boards)), power]

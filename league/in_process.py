@@ -1,0 +1,49 @@
+"""Snapshots played and evaluated in this process, for a run without Ray."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..conf.schema import Config
+from ..policies.base import Sampler, Weights
+from ..policies.kinds import PolicyConfig, make_sampler
+from .behaviour import behaviour_stats
+from .evaluation import closing_match, evaluate, evaluation_temperature
+from .matches import MatchResult
+from .state import Conclusion, League
+
+
+class LocalSamplers:
+    """Called with a snapshot's name, it gives that snapshot's sampler."""
+
+    def __init__(self, policy: PolicyConfig, weights: Mapping[str, Weights], temperature: float) -> None:
+        self._policy, self._weights, self._temperature = policy, weights, temperature
+
+    def __call__(self, snapshot: str) -> Sampler:
+        return make_sampler(self._policy, self._weights[snapshot], self._temperature)
+
+
+class LocalEvaluator:
+    """An `Evaluator` that plays an evaluation's games only when its verdict is asked for."""
+
+    def __init__(self, config: Config, weights: Callable[[], Mapping[str, Weights]]) -> None:
+        self._config, self._weights = config, weights
+        self._offered: dict[str, Weights] = {}
+
+    def begin(self, league: League) -> None:
+        self._league = league
+
+    def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
+        return evaluate(self._config, self._league, self._samplers())
+
+    def offer(self, snapshot: str, weights: Weights) -> None:
+        self._offered[snapshot] = weights
+
+    def play(self, snapshot: str, anchor: str) -> MatchResult:
+        return closing_match(self._config, self._samplers()(snapshot), anchor)
+
+    def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
+        return behaviour_stats(self._config, agent, members, self._samplers())
+
+    def _samplers(self) -> LocalSamplers:
+        weights = {**self._weights(), **self._offered}
+        return LocalSamplers(self._config.policy, weights, evaluation_temperature(self._config))

@@ -1,0 +1,73 @@
+"""One agent's matches against several opponents, as `detente eval` and `detente.evaluate` report them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR
+from ..envs.board import FIRST_YEAR, LAST_YEAR
+from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
+from ..policies.agents import DEFAULT_TEMPERATURE, load_player
+from ..policies.api.player import take_usage
+from ..policies.seats import with_seats
+from .matches import MatchResult, Save, play_match
+from .ratings import ANCHORS, Rating, rate
+
+
+class Trial:
+    """Every agent is loaded at once, so that a wrong name is refused before any game is played."""
+
+    def __init__(
+        self,
+        agent: str,
+        opponents: Iterable[str],
+        *,
+        games: int = DEFAULT_GAMES,
+        seed: int = 0,
+        max_year: int = DEFAULT_MAX_YEAR,
+        map_name: str = "standard",
+        fog: bool = False,
+        press_rounds: int = 0,
+        seats: Mapping[str, str] | None = None,
+        temperature: float | None = None,
+    ) -> None:
+        if not FIRST_YEAR <= max_year <= LAST_YEAR:
+            raise InputError(f"max_year must be from {FIRST_YEAR} to {LAST_YEAR}, not {max_year}.")
+        self.agent, self.opponents, self._games, self._seed = agent, list(dict.fromkeys(opponents)), games, seed
+        self.temperature = DEFAULT_TEMPERATURE if temperature is None else temperature
+        self._engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
+        game_map = self._engine.map
+        self._seats = {game_map.powers[game_map.power_index(power)]: str(one) for power, one in (seats or {}).items()}
+        names = dict.fromkeys([agent, *self.opponents, *self._seats.values()])
+        self._players = {name: load_player(name, self.temperature) for name in names}
+        self._results: dict[str, MatchResult] = {}
+        self.usage: dict[str, dict[str, Mapping[str, int]]] = {}  # by opponent, then by API model
+
+    def play(self, opponent: str, save: Save | None = None) -> MatchResult:
+        players = self._players
+        table = with_seats(players[opponent], {power: players[name] for power, name in self._seats.items()})
+        self._results[opponent] = play_match(self._engine, players[self.agent], table, self._games, self._seed, save)
+        self.usage[opponent] = {name: counts for name, player in players.items() if (counts := take_usage([player]))}
+        return self._results[opponent]
+
+    def rating(self) -> Rating | None:
+        """The bots' own ratings hold only at a table of one bot, without press."""
+        against_bots = {name: result for name, result in self._results.items() if name in ANCHORS}
+        return rate(against_bots) if against_bots and not (self._seats or self._engine.press_rounds) else None
+
+    def report(self) -> dict[str, Any]:
+        engine, rating = self._engine, self.rating()
+        return {
+            "agent": self.agent,
+            "games": self._games,
+            "map": engine.map.name,
+            "fog": engine.fog,
+            "max_year": engine.max_year,
+            "seed": self._seed,
+            "press_rounds": engine.press_rounds,
+            "seats": self._seats,
+            "temperature": self.temperature,
+            "results": {name: one.summary() | {"api": self.usage[name]} for name, one in self._results.items()},
+            "rating": asdict(rating) if rating else None,
+        }

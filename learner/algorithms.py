@@ -1,0 +1,81 @@
+"""The algorithms by name, and the two things that a run asks of one: to play a fragment, and to make its targets."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ..conf.schema import Config
+from ..envs.board import Array
+from ..envs.bots import BOTS
+from ..envs.turns import Player
+from ..policies.agents import shared_player
+from ..policies.api.player import take_usage
+from ..policies.base import Policy, Sampler
+from ..policies.seats import with_seats
+from ..rollout.fragments import Fragment, Plan, engine_for
+from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
+from ..rollout.samples import Samples
+from . import grpo, ppo
+from .data_parallel import ALONE, DataParallel
+from .losses import Metrics
+from .mep import bonus_for
+from .targets import Targets
+
+
+class Algorithm(NamedTuple):
+    """The functions of one algorithm's file. `ppo.py` shows their arguments."""
+
+    rollouts: Callable[..., tuple[Samples, list[GameResult]]]
+    advantages: Callable[..., tuple[Targets, dict[str, float]]]
+    loss: Callable[..., tuple[Tensor, Metrics]]
+    has_gradient: Callable[[Any, Targets], Array | None] = lambda algo, minibatch: None
+
+
+ALGORITHMS = {
+    "ppo": Algorithm(ppo.play_trajectories, ppo.advantages, ppo.loss),
+    "grpo": Algorithm(grpo.play_groups, grpo.advantages, grpo.loss, grpo.has_gradient),
+}
+
+
+def play_fragment(
+    config: Config, plan: Plan, tables: Mapping[str, GameBatch], sampler_for: Callable[[str], Sampler]
+) -> tuple[Fragment, dict[str, GameBatch], Results]:
+    """Play each member's games on. Returns the samples, the games as they then stand, and those that ended."""
+    engine, rollouts = engine_for(plan.env), ALGORITHMS[config.algo.name].rollouts
+    samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
+    fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
+    samples, results, after = {}, {}, {}
+    for member, opponent_probs in plan.opponent_probs.items():
+        # A copy, because arrays that come through Ray's object store are read-only.
+        batch = copy.deepcopy(tables.get(member))
+        after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
+        players: dict[str, Player] = {**BOTS, **samplers, SELF: samplers[member]}
+        players = {name: with_seats(player, fixed) for name, player in players.items()}
+        samples[member], results[member] = rollouts(
+            config, engine, after[member], samplers[member], players, opponent_probs, plan.version
+        )
+    return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results
+
+
+def make_targets(
+    config: Config,
+    policy: Policy,
+    member: str,
+    population: Sequence[str],
+    samples: Samples,
+    parallel: DataParallel = ALONE,
+) -> tuple[Targets, dict[str, float]]:
+    """Add the MEP bonus to a member's rewards, and let the algorithm turn them into advantages."""
+    turn, bonus = samples.turn, np.zeros(len(samples), np.float32)
+    played = np.flatnonzero(turn["rows"] > 0)
+    metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
+    if config.population.alpha and member in population:
+        started = time.perf_counter()
+        bonus[played] = bonus_for(config, policy, member, population, samples.take(played), parallel)
+        metrics["mep_seconds"] = time.perf_counter() - started
+    targets, more = ALGORITHMS[config.algo.name].advantages(config, policy, member, samples, bonus, parallel)
+    return targets, metrics | more

@@ -1,0 +1,91 @@
+"""Opening a run: its settings are checked, its folder is locked, and its last checkpoint is read."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import torch
+
+from ...conf.schema import Config
+from ...envs.errors import InputError
+from ...envs.maps import load_map
+from ...policies.agents import check_agent
+from ...policies.kinds import with_model_at_hand
+from ...reports.exports import Exports
+from ...reports.exports.wandb import require_wandb
+from ...reports.runs.page import REPORT, write_report
+from ...rollout.demonstrations import demonstrations
+from ...store.run import RunFolder
+from .first_weights import inherited_weights
+from .log import RunLog
+from .progress import Progress
+from .state import RunState, unpack
+from .training import Training
+
+_GROUP_THREADS = 2  # beside a GPU
+
+
+@contextmanager
+def open_run(config: Config, log_class: type[RunLog] = RunLog) -> Iterator[Training]:
+    """Start a run or resume it. If the block ends without an error, the run's report is written."""
+    config = config.model_copy(update={"policy": with_model_at_hand(config.policy)})
+    run = RunFolder(_run_dir(config))
+    _check_agents(config)
+    require_wandb(config)
+    is_new = not run.checkpoint_updates()
+    first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
+    gc.collect()
+    torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the learner
+    with run.open(config), Progress() as progress:
+        checkpoint = run.latest_checkpoint()
+        state = unpack(config, checkpoint) if checkpoint else RunState()
+        run.rewind(state.update)
+        with Exports(config, run) as exports:
+            progress.say(f"Run folder: {run.path}")
+            yield Training(
+                config, run, state, log_class(config, run, state, progress, exports.add), first_weights, shown
+            )
+            exports.add_pages(write_report(run))
+            progress.say(f"Report: {run.path / REPORT}")
+
+
+def torch_threads(config: Config) -> int:
+    """The threads of each learner and each replica. More threads than cores make PyTorch many times slower."""
+    if config.run.threads or config.cluster.groups:  # with groups, their nodes are not this one
+        return config.run.threads or _GROUP_THREADS
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not config.policy.is_served:
+        return max((cores - config.rollout.actors) // config.cluster.learners, 1)
+    replicas, learners = config.serving.replicas, config.cluster.learners
+    overlaps = config.run.max_staleness and config.cluster.ray
+    return max(cores // (replicas + learners if overlaps else max(replicas, learners)), 1)
+
+
+def _run_dir(config: Config) -> str:
+    is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    if config.run.dir is None:
+        parent = Path.home() / "detente-runs" if is_job else Path("runs")
+        return str(parent / f"{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}")
+    if is_job and "://" not in config.run.dir and not Path(config.run.dir).expanduser().is_absolute():
+        raise InputError(
+            f"run.dir={config.run.dir} is relative, and a submitted job runs in a temporary copy that Ray deletes. "
+            "Give an absolute path."
+        )
+    return config.run.dir
+
+
+def _check_agents(config: Config) -> None:
+    """Refuse a wrong agent now, and not when an actor first loads it."""
+    agents = {f"league.seats.{power} must be an agent": agent for power, agent in config.league.seats.items()}
+    for power in config.league.seats:
+        load_map(config.env.map).power_index(power)
+    if config.algo.name == "grpo" and config.algo.continuation != "policy":
+        agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
+    for demand, agent in agents.items():
+        try:
+            check_agent(agent)
+        except InputError as error:
+            raise InputError(f"{demand}. {error}") from None
