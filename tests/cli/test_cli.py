@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from detente.cluster import cli
+from detente.cli import main as cli
 from detente.learner.run.progress import Progress
 
 ROOT = Path(__file__).parents[2]

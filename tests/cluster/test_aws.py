@@ -22,7 +22,7 @@ from ray.autoscaler.v2.utils import ResourceRequestUtil
 from typer.testing import CliRunner
 
 from detente.actors.supervision import placement
-from detente.cluster.aws import __main__ as commands
+from detente.cli import aws as commands
 from detente.cluster.aws import job, launch, stack
 from detente.cluster.driver import train
 from detente.conf.errors import ConfigError
