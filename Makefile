@@ -5,7 +5,7 @@ READY := .venv/ready
 TWO_AT_ONCE := --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 
-.PHONY: setup train test check test-browser test-cluster test-vllm test-gpu bench cluster-local
+.PHONY: setup train test check docs test-browser test-cluster test-vllm test-gpu bench cluster-local
 
 setup: $(READY)
 
@@ -25,13 +25,16 @@ train: setup
 test: setup
 	$(BIN)/pytest $(TWO_AT_ONCE) $(value ARGS)
 
-check: setup
+check: setup docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# These two tools take a package's name from its folder.
 	@mkdir -p .lint && ln -sfn .. .lint/detente
 	cd .lint && $(abspath $(BIN))/mypy --config-file ../pyproject.toml
 	cd .lint && $(abspath $(BIN))/lint-imports --config ../pyproject.toml
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 test-browser: setup
 	$(BIN)/pytest -m browser $(value ARGS)
