@@ -8,7 +8,10 @@ import typer
 if TYPE_CHECKING:
     from ..envs.turns import Player
 
-AGENT_HELP = "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL or anthropic:MODEL."
+AGENT_HELP = (
+    "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL, anthropic:MODEL,"
+    " search:AGENT or py:MODULE:NAME."
+)
 
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results.")]
 MaxYear = Annotated[int, typer.Option(min=1901, max=2000, help="The last year, as though every map began in 1901.")]

@@ -23,8 +23,9 @@ class LmConfig(PolicySection):
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, ge=0.01, le=2)
     """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
-    prompt: Literal["board", "own"] = "board"
-    """`own` leaves the other powers' units and centres out of the prompt, which about halves it."""
+    prompt: str = Field("board", pattern=r"^(board|own|py:[\w.]+:\w+)$")
+    """`own` leaves the other powers' units and centres out of the prompt, which about halves it. `py:MODULE:NAME` is
+    your own function from a turn to its text."""
     constrained: bool = True
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     answer_tokens: int = Field(128, ge=1, le=16384)

@@ -1,14 +1,20 @@
 """Settings of the population and the league."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from .api import AgentName
 from .base import Section
+from .errors import suggest
+from .evaluation import DEFAULT_OPPONENTS
 
 BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "negotiator"]
 RESPONSE = "response"  # the member that stage two of MEP trains
+PRETRAINED_NAMES = ("pretrained",)
+ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
+_OWN_KINDS = ("current", "population", "snapshots")
+_BUILT_IN = (*get_args(BotName), *PRETRAINED_NAMES)
 
 
 class PopulationConfig(Section):
@@ -35,6 +41,11 @@ class PopulationConfig(Section):
 
 
 class Opponents(Section):
+    """Any other bot, `pretrained` or name in `league.agents` may have a weight too."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[float, Field(ge=0)]] = Field(init=False)
+
     current: float = Field(0, ge=0)
     """Weight of games in which a member plays every power, and learns from all of them."""
     population: float = Field(0, ge=0)
@@ -56,8 +67,15 @@ class Opponents(Section):
     negotiator: float = Field(0, ge=0)
     """Weight of games against this bot."""
 
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The weights of the opponents that do not learn, by name."""
+        return {name: weight for name, weight in self if weight and name not in _OWN_KINDS}
+
 
 class LeagueConfig(Section):
+    agents: dict[ShortName, AgentName] = Field(default_factory=dict)
+    """Short names for any agents, to use in `league.opponents` and `league.anchors`."""
     opponents: Opponents = Opponents()
     """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
     seats: dict[str, AgentName] = Field(default_factory=dict)
@@ -68,8 +86,8 @@ class LeagueConfig(Section):
     """A snapshot rated this much higher is met ten times as often."""
     exploiters: int = Field(0, ge=0, le=8)
     """Extra members that train only against the frozen champion, and whose snapshots join the pool."""
-    anchors: tuple[BotName, ...] = Field(("random", "greedy", "dumbbot"), min_length=1)
-    """The bots that every evaluation plays."""
+    anchors: tuple[str, ...] = DEFAULT_OPPONENTS
+    """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
     eval_every: int = Field(100, ge=0)
     """Updates between evaluations. With 0 there are no snapshots and no champion."""
     eval_games: int = Field(70, ge=1)
@@ -92,6 +110,23 @@ class LeagueConfig(Section):
     @property
     def exploiter_members(self) -> list[str]:
         return [f"exploiter-{number}" for number in range(self.exploiters)]
+
+    def agent(self, name: str) -> str:
+        """The agent that an opponent's or an anchor's name stands for."""
+        return self.agents.get(name, name)
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        for name in self.agents.keys() & {*_BUILT_IN, *_OWN_KINDS, RESPONSE, "self", "champion"}:
+            raise ValueError(f"league.agents.{name} takes a name that is in use, so choose another")
+        known = [*_BUILT_IN, *self.agents]
+        for key, names in (("opponents", self.opponents.model_extra or ()), ("anchors", self.anchors)):
+            for name in (name for name in names if name not in known):
+                hint = suggest(name, [*known, *_OWN_KINDS])
+                raise ValueError(
+                    f"league.{key} has the unknown name {name!r}.{hint} To add it, set league.agents.{name}=AGENT"
+                )
+        return self
 
     @model_validator(mode="after")
     def _can_promote(self) -> Self:

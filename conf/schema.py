@@ -10,43 +10,12 @@ from .cluster import ClusterConfig, MonitorConfig
 from .export import ExportConfig
 from .language_model import LmConfig, ServingConfig
 from .league import RESPONSE, LeagueConfig, PopulationConfig
+from .plugins import PluginName
+from .run import RunConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]
 MAX_PRESS_ROUNDS = 8
-
-
-class RunConfig(Section):
-    dir: str | None = None
-    """Where the run is kept. Starting again with the same folder resumes. Default: a new folder under `runs/`."""
-    seed: int = Field(0, ge=0, lt=2**32)
-    """Fixes the first weights, the games and the batches."""
-    max_updates: int | None = Field(None, ge=1)
-    """Stop at this update."""
-    max_minutes: float | None = Field(None, gt=0)
-    """Stop after this much training, counted across resumes. A run with neither budget gets five minutes."""
-    max_staleness: int = Field(1, ge=0, le=16)
-    """How many updates old a sample may be. 0 makes the loop synchronous and reproducible."""
-    checkpoint_every: int = Field(100, ge=1)
-    """Updates between checkpoints."""
-    keep_checkpoints: int = Field(3, ge=1)
-    """The newest checkpoints to keep, beside the champion's."""
-    threads: int | None = Field(None, ge=1)
-    """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
-    init_from: AgentName | None = None
-    """An agent whose weights every member starts from."""
-    probe_turns: int = Field(64, ge=1)
-    """Turns of each member's batch on which `ratio_error` and the population's entropy are measured."""
-    save_games: float = Field(0.002, ge=0, le=1)
-    """The share of training games that are kept in `games/`."""
-    final_games: int = Field(140, ge=0)
-    """Games against each of `league.anchors` when the run ends."""
-    notes: str = ""
-    """Free text for the manifest."""
-
-    @property
-    def minutes(self) -> float | None:
-        return self.max_minutes or (None if self.max_updates else 5)
 
 
 class Stage(Section):
@@ -109,6 +78,8 @@ class RewardConfig(Section):
     """Weight of the diplomacy level: supports that were asked for and given, agreements that held, and betrayals."""
     jitter: float = Field(0, ge=0, le=1)
     """Each game scales each term of its outcome by a factor in 1 +/- jitter, drawn from its seed."""
+    function: PluginName | None = None
+    """`py:MODULE:NAME`, from boards to a [games, powers] potential. It replaces the year and game levels."""
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:
@@ -131,6 +102,8 @@ class NetConfig(PolicySection):
     """Hidden features per legal order."""
     temperature: float = Field(1.0, gt=0, le=10)
     """Sampler and learner both divide the logits by this."""
+    encoder: PluginName | None = None
+    """`py:MODULE:NAME`, a module that replaces the board layers."""
 
 
 class AlgoConfig(Section):
@@ -150,6 +123,8 @@ class AlgoConfig(Section):
     """Turns per optimiser step."""
     micro_batch: int = Field(144, ge=1)
     """The most turns in a forward pass. It changes memory and speed, but not the gradient."""
+    loss: PluginName | None = None
+    """`py:MODULE:NAME`, from choices to a loss and its metrics. It replaces the clipped objective and entropy."""
 
 
 class PpoConfig(AlgoConfig):
@@ -185,6 +160,9 @@ class RolloutConfig(Section):
     """Games that each actor keeps for each member. GRPO takes one group from each per fragment."""
     years: int = Field(3, ge=1, le=100)
     """Years that PPO plays of each game per fragment."""
+    stagger: bool | None = None
+    """Whether a run's first games are played ahead by different numbers of years, so that batches mix all years.
+    Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
 
 
 class ReplayConfig(Section):
@@ -234,6 +212,10 @@ class Config(Section):
         """Everyone whom the learner trains at some time."""
         response = [RESPONSE] if self.population.response_after else []
         return [*self.population.members, *self.league.exploiter_members, *response]
+
+    @property
+    def staggers(self) -> bool:
+        return not self.policy.is_served if self.rollout.stagger is None else self.rollout.stagger
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

@@ -23,7 +23,7 @@ PHASES_PER_YEAR = 5
 
 BOARD = np.dtype(
     [
-        ("seed", np.uint64),  # with the year, phase and power, it fixes every random choice
+        ("seed", np.uint64),  # with the year, phase and power, it fixes every random choice; 0 in a view
         ("year", np.int16),
         ("phase", np.int8),
         ("done", np.bool_),
@@ -35,6 +35,8 @@ BOARD = np.dtype(
         ("dislodged_piece", np.int16, MAX_LOCATIONS),
         ("retreats", np.uint16, MAX_LOCATIONS),  # bit i: the dislodged piece may go to its i-th neighbour
         ("hidden", FLAG, MAX_LOCATIONS),  # under fog, in a power's view of the board
+        ("last_owner", np.int8, MAX_LOCATIONS),  # by province: who gave an order from here in the last movement phase
+        ("last_order", np.int32, MAX_LOCATIONS),
     ],
     align=True,
 )
@@ -48,7 +50,7 @@ def empty_boards(count: int) -> Array:
     """Boards in the first spring, with no unit and no owned centre."""
     boards = np.zeros(count, BOARD)
     boards["year"] = FIRST_YEAR
-    for field in ("winner", "owner", "centre", "dislodged_owner"):
+    for field in ("winner", "owner", "centre", "dislodged_owner", "last_owner"):
         boards[field] = NOBODY
     return boards
 

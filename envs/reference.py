@@ -63,7 +63,13 @@ class ReferenceEngine(Engine):
             if phase != WINTER or not flags[text[:-2]] & VOID:
                 refused[self.map.index[text[2:5]]] = False
         results[refused] |= ILLEGAL
-        return self._read(board), results
+        after = self._read(board)
+        after["last_owner"], after["last_order"] = board["last_owner"], board["last_order"]
+        if is_movement(phase):
+            after["last_owner"], provinces = board["owner"], self.map.provinces
+            counts = (board["owner"][:provinces] != NOBODY) & (results & ILLEGAL == 0)
+            after["last_order"][0, :provinces] = orders * counts
+        return after, results
 
     def _read(self, before: Record) -> Array:
         game = self.game

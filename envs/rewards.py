@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..conf.plugins import PluginError, blamed_on, load_plugin
 from ..conf.schema import RewardConfig
 from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from .engine.batch import Engine
@@ -37,17 +38,32 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
 
 def level_weights(config: RewardConfig) -> Array:
     """[levels]"""
-    return np.array([config.shaping, config.game, config.validity, config.diplomacy])
+    return np.array([1 if config.function else config.shaping, config.game, config.validity, config.diplomacy])
 
 
 def potential_by_level(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     """[games, powers, levels], unweighted: the centres held, and the outcome of a finished game."""
     levels = np.zeros((len(boards), len(game_map.powers), len(LEVELS)))
+    if config.function:
+        levels[..., YEAR] = _users_potential(config.function, boards, len(game_map.powers))
+        return levels
     centres = count_by_power(boards["centre"], len(game_map.powers))
     levels[..., YEAR] = np.minimum(centres / game_map.tables["centres_to_win"], 1)
     if len(done := np.flatnonzero(boards["done"])):
         levels[done, :, GAME] = outcome(config, game_map, boards.take(done))
     return levels
+
+
+def _users_potential(name: str, boards: Array, powers: int) -> Array:
+    if not len(boards):
+        return np.zeros((0, powers))
+    with blamed_on(name):
+        values = np.asarray(load_plugin(name)(boards.copy()), float)
+    if values.shape != (len(boards), powers) or not np.isfinite(values).all():
+        raise PluginError(
+            f"{name} must give {len(boards)} x {powers} finite numbers, but gave {values.shape}: {values!r:.80}"
+        )
+    return values
 
 
 def potential(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:

@@ -8,6 +8,8 @@ from .compiled import inlined
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _ONE = np.uint64(1)
+_SIP = tuple(np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64))  # SipHash's constants
+_FOUR_BYTES = np.uint64(4 << 56)
 
 
 @inlined
@@ -17,6 +19,33 @@ def fold_in(seed: Ints, counter: Ints) -> Ints:
     bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
     bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
     return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _rotate(bits: Ints, by: int) -> Ints:
+    return (bits << np.uint64(by)) | (bits >> np.uint64(64 - by))
+
+
+@inlined
+def _sip_round(a: Ints, b: Ints, c: Ints, d: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    a, c = a + b, c + d
+    b, d = _rotate(b, 13) ^ a, _rotate(d, 16) ^ c
+    c, a = c + b, _rotate(a, 32) + d
+    return a, _rotate(b, 17) ^ c, _rotate(c, 32), _rotate(d, 21) ^ a
+
+
+@inlined
+def one_way(seed: Ints, counter: Ints) -> Ints:
+    """A seed that is safe to hand to a player: unlike `fold_in`, it cannot be turned back into the seed it came from.
+
+    It is SipHash-1-3 of the counter's four bytes, with the seed as both halves of the key.
+    """
+    block = np.uint64(counter) | _FOUR_BYTES
+    a, b, c, d = _sip_round(seed ^ _SIP[0], seed ^ _SIP[1], seed ^ _SIP[2], seed ^ _SIP[3] ^ block)
+    a, c = a ^ block, c ^ np.uint64(0xFF)
+    for _ in range(3):
+        a, b, c, d = _sip_round(a, b, c, d)
+    return a ^ b ^ c ^ d
 
 
 @inlined

@@ -12,6 +12,7 @@ from .maps import GameMap
 from .orders import BUILD, DISBAND, HOLD, kind_of
 
 if TYPE_CHECKING:
+    from .history import History
     from .press.parley import Briefing
 
 
@@ -48,6 +49,7 @@ class Turns:
     first_option: Array  # [rows + 1]
     options: Array  # [options] orders
     briefings: tuple["Briefing", ...] = ()  # [turns] in a game with press
+    histories: tuple["History", ...] = ()  # [turns] for a player whose `needs_history` is true
 
     def __len__(self) -> int:
         return len(self.power)
@@ -77,6 +79,7 @@ class Turns:
             first_option=np.append(0, np.cumsum(option_counts[rows])),
             options=self.options[spans(option_counts, rows)],
             briefings=self.briefings and tuple(self.briefings[turn] for turn in index),
+            histories=self.histories and tuple(self.histories[turn] for turn in index),
         )
 
 

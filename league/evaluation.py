@@ -6,15 +6,16 @@ from typing import Any, Protocol
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
-from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.turns import Player
-from ..policies.agents import DEFAULT_TEMPERATURE
+from ..policies.agents import DEFAULT_TEMPERATURE, shared_player
 from ..policies.base import Weights
 from .matches import MatchResult, play_match
 from .promotion import head_to_head, judge
-from .ratings import rate
+from .ratings import rate_against
 from .state import Conclusion, League, Snapshot, best_candidate
+
+CHAMPION = "champion"  # the opponent in an evaluation that has no anchors
 
 
 class Evaluator(Protocol):
@@ -41,7 +42,8 @@ def evaluation_temperature(config: Config) -> float:
 
 
 def closing_match(config: Config, player: Player, anchor: str) -> MatchResult:
-    return play_match(evaluation_engine(config), player, BOTS[anchor], config.run.final_games, seed=0)
+    opponent = shared_player(config.league.agent(anchor))
+    return play_match(evaluation_engine(config), player, opponent, config.run.final_games, seed=0)
 
 
 def evaluation_engine(config: Config) -> Engine:
@@ -56,19 +58,21 @@ def evaluate(config: Config, league: League, player_for: Callable[[str], Player]
     seed = (config.run.seed + 1) << 32 | update  # far from any seed that a user gives `detente eval`
     report: dict[str, Any] = {"update": update, "snapshots": {}}
 
+    champion = league.champion
+    anchors = {name: shared_player(settings.agent(name)) for name in settings.anchors}
+
     def rated(snapshot: Snapshot) -> Snapshot:
-        player = player_for(snapshot.name)
-        results: dict[str, MatchResult] = {
-            bot: play_match(engine, player, BOTS[bot], settings.eval_games, seed) for bot in settings.anchors
-        }
-        rating = rate(results)
-        summaries = {bot: result.summary() for bot, result in results.items()}
+        player, opponents = player_for(snapshot.name), anchors or {CHAMPION: player_for(champion.name)}
+        results = {name: play_match(engine, player, one, settings.eval_games, seed) for name, one in opponents.items()}
+        rating = rate_against(results, others=0 if anchors else champion.rating or 0)
+        summaries = {name: result.summary() for name, result in results.items()}
         report["snapshots"][snapshot.name] = {"rating": asdict(rating), "results": summaries}
         return snapshot.model_copy(update={"rating": rating.elo})
 
     nominees = [rated(snapshot) for snapshot in league.pending]
     candidate = best_candidate(config, nominees)
-    champion = rated(league.champion) if league.champion.rating is None else league.champion
+    # The champion plays the same games again, because the rating that won it the title was partly luck.
+    champion = rated(champion) if anchors else champion.model_copy(update={"rating": champion.rating or 0})
     assert candidate.rating is not None
     assert champion.rating is not None
     player = player_for(candidate.name)

@@ -99,3 +99,12 @@ def rate(results: Mapping[str, MatchResult]) -> Rating:
             raise unknown("anchor", name, ANCHORS)
     matches = {(_CANDIDATE, name): match for name, match in results.items()}
     return fit(matches, {name: ANCHORS[name] for name in results})[_CANDIDATE]
+
+
+def rate_against(results: Mapping[str, MatchResult], others: float = 0) -> Rating:
+    """A rating from the matches against bots. If there are none, each opponent is taken to be rated `others`."""
+    if against_bots := {name: match for name, match in results.items() if name in ANCHORS}:
+        return rate(against_bots)
+    return fit({(_CANDIDATE, name): match for name, match in results.items()}, dict.fromkeys(results, others))[
+        _CANDIDATE
+    ]

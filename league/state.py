@@ -7,7 +7,6 @@ from pydantic import BaseModel
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
-from ..envs.bots import BOTS
 from ..rollout.game_batch import SELF, GameResult
 from .matchmaking import by_rank, by_rating, reservoir_slot, shares
 
@@ -77,7 +76,7 @@ class League(BaseModel):
         pool = by_rating({one.name: one.rating or 0 for one in self.pool}, config.league.pool_spread)
         weights = {
             SELF: mix.current,
-            **{bot: getattr(mix, bot, 0) for bot in BOTS},
+            **mix.fixed,
             **{name: mix.population * share for name, share in others.items()},
             **{name: mix.snapshots * share for name, share in pool.items()},
         }

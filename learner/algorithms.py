@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..conf.schema import Config
 from ..envs.board import Array
-from ..envs.bots import BOTS
 from ..envs.turns import Player
 from ..policies.agents import shared_player
 from ..policies.api.player import take_usage
@@ -48,13 +47,17 @@ def play_fragment(
     engine, rollouts = engine_for(plan.env), ALGORITHMS[config.algo.name].rollouts
     samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
     fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
+    met = set().union(*plan.opponent_probs.values()) - {SELF, *samplers}
+    named = {name: shared_player(config.league.agent(name)) for name in met}
     samples, results, after = {}, {}, {}
     for member, opponent_probs in plan.opponent_probs.items():
         # A copy, because arrays that come through Ray's object store are read-only.
         batch = copy.deepcopy(tables.get(member))
         after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
-        players: dict[str, Player] = {**BOTS, **samplers, SELF: samplers[member]}
+        players: dict[str, Player] = {**named, **samplers, SELF: samplers[member]}
         players = {name: with_seats(player, fixed) for name, player in players.items()}
+        if batch is None and config.staggers:
+            after[member].stagger(engine, samplers[member], config.run.save_games)
         samples[member], results[member] = rollouts(
             config, engine, after[member], samplers[member], players, opponent_probs, plan.version
         )

@@ -55,7 +55,8 @@ def play_groups(
     else:  # they hear nothing, so one answer serves all the forks
         shared = batch.phase(engine, np.arange(games))
         shared.ask(opponents(players, opponent, ~seats))
-        first.orders[:] = shared.orders[origin]
+        first.orders[:], first.keeps_history = shared.orders[origin], shared.keeps_history[origin]
+        parleys[:] = shared.parleys[origin]
         trainee.decide([])
     credit = order_credit(engine, forks, first.orders, fork, trainee.turns) if algo.credit == "order" else np.nan
     batch.advance(np.arange(games), first, first.adjudicate(), trainee.chances(), step=algo.group_size)
@@ -137,7 +138,7 @@ def advantages(
 
 def has_gradient(algo: GrpoConfig, minibatch: Targets) -> Array | None:
     """[turns] where the advantage is the loss's only term, a turn without one needs no pass. Otherwise None."""
-    if algo.entropy or algo.kl:
+    if algo.entropy or algo.kl or algo.loss:
         return None
     rows = minibatch.samples.turn["rows"]
     found: Array = np.logical_or.reduceat(~(abs(minibatch.advantage) < NO_ADVANTAGE), np.cumsum(rows) - rows)

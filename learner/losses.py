@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..conf.plugins import PluginError, blamed_on, load_plugin
 from ..conf.schema import AlgoConfig
 from ..policies.base import Scores
 from .micro_batches import MicroBatch
@@ -40,12 +41,26 @@ def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tupl
     clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
     objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
     loss = -(choices.weight * (objective + config.entropy * choices.entropy)).sum() / choice_count
-    return loss, {
+    metrics = {
         "policy_loss": -objective.sum() / choice_count,
         "entropy": choices.entropy.sum() / choice_count,
         "kl": (ratio - 1 - log_ratio).sum() / choice_count,
         "clip_fraction": (clipped != ratio).sum() / choice_count,
     }
+    if not config.loss:
+        return loss, metrics
+    loss, own = _users_loss(config.loss, choices)
+    return loss / choice_count, metrics | {name: total / choice_count for name, total in own.items()}
+
+
+def _users_loss(name: str, choices: Choices) -> tuple[Tensor, Metrics]:
+    """It gives a value for each choice and we add them up, so that a mean cannot depend on the micro-batch's size."""
+    with blamed_on(name):
+        loss, metrics = load_plugin(name)(choices)
+        shapes = {tuple(one.shape) for one in (loss, *metrics.values())}
+    if shapes != {tuple(choices.log_prob.shape)}:
+        raise PluginError(f"{name} must give a loss and metrics with one element for each choice, not shapes {shapes}.")
+    return (choices.weight * loss).sum(), {key: one.sum() for key, one in metrics.items()}
 
 
 def choices_of(micro: MicroBatch, scores: Scores, minibatch: Targets) -> Choices:

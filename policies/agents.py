@@ -11,9 +11,11 @@ from pydantic import TypeAdapter
 
 from ..conf.api import is_api_model, parse_api_model
 from ..conf.language_model import LmConfig
+from ..conf.plugins import PREFIX, plugins_in, require_allowed
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError, unknown
+from ..envs.history import remember
 from ..envs.notation import orders_text
 from ..envs.positions import state_board
 from ..envs.turns import Player, Turns
@@ -24,6 +26,7 @@ from ..store.run import MANIFEST, RunFolder
 from .api.player import ApiPlayer
 from .base import Weights
 from .kinds import PolicyConfig, from_files, make_sampler
+from .plugins import GamePlugin, plugin_player
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"
@@ -36,8 +39,11 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         raise InputError(f"{name.partition('?')[0]} is an API model, whose weights we do not have.")
     if name.startswith("hf:") and name != "hf:":
         return LmConfig(model=name.removeprefix("hf:")), None
+    if name.startswith(PREFIX):
+        raise InputError(f"{name} is your own code, which has no weights of ours.")
     checkpoint, member = _find(name)
     config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
+    require_allowed(plugins_in(config), name)
     return config, from_files(config, checkpoint.files(f"{MEMBERS}/{member or checkpoint.state['lead']}/"))
 
 
@@ -46,7 +52,8 @@ def _find(name: str) -> tuple[Checkpoint, str | None]:
     if not name.startswith("s3:/") and not (name and local.is_dir()):
         error = unknown("agent", name, [*BOTS, "pretrained"])
         raise InputError(
-            f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL or anthropic:MODEL."
+            f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL, anthropic:MODEL, "
+            "search:AGENT or py:MODULE:NAME."
         )
     folder = folder_at(name if name.startswith("s3:/") else local.resolve())
     path, names = folder.path, folder.names()
@@ -70,12 +77,14 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
         raise InputError(f"The temperature must be 0 or more, not {temperature}.")
     if is_api_model(name):
         return ApiPlayer(parse_api_model(name))
+    if name.startswith(PREFIX):
+        return plugin_player(name)
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
 
 
 def check_agent(name: str) -> None:
     """Raise what `load_player` would, without loading a language model."""
-    load_player(name) if name in BOTS or is_api_model(name) else load_weights(name)
+    load_player(name) if name in BOTS or is_api_model(name) or name.startswith(PREFIX) else load_weights(name)
 
 
 shared_player = functools.cache(load_player)  # one for the whole process
@@ -85,14 +94,21 @@ class Agent:
     """Plays in the `diplomacy` package's games, and in batches of our own."""
 
     def __init__(self, player: Player, seed: int) -> None:
-        self.choose = player.choose
+        self._player, self.choose = player, player.choose
         self._rng = np.random.default_rng(seed)
 
     def orders(self, game: Any, power: str) -> list[str]:
         """The power's orders for the game's current phase. The game is left as it is."""
-        engine = Engine(game.map_name)
-        turns = turn_in(engine, game.get_state(), power, int(self._rng.integers(2**63)))
-        return orders_text(engine.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
+        if isinstance(self._player, GamePlugin):
+            return self._player.orders(game, power.upper(), game.game_id)
+        turns = self._turn(game, power)
+        return orders_text(turns.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
+
+    def _turn(self, game: Any, power: str) -> Turns:
+        turns = turn_in(Engine(game.map_name), game.get_state(), power, int(self._rng.integers(2**63)))
+        for phase in [phase for phase in game.state_history if str(phase).endswith("M")][-1:]:
+            remember(turns.map, turns.views, game.state_history[phase], game.order_history.get(phase, {}))
+        return turns
 
 
 def turn_in(engine: Engine, state: Mapping[str, Any], power: str, seed: int) -> Turns:

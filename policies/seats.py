@@ -21,6 +21,10 @@ class _Seats:
     player: Player
     fixed: Mapping[str, Player]
 
+    @property
+    def needs_history(self) -> bool:
+        return any(getattr(player, "needs_history", False) for player in (self.player, *self.fixed.values()))
+
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
         for player, is_own in self._shares(turns):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..conf.schema import RewardConfig
-from ..envs.board import Array, empty_boards
+from ..envs.board import FIRST_YEAR, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
 from ..envs.rewards import outcome
@@ -76,6 +76,16 @@ class GameBatch:
         for game in range(games):
             if over[game] or self.opponent[game] not in opponent_probs:
                 self.opponent[game] = names[draws[game]]
+
+    def stagger(self, engine: Engine, player: Player, recorded: float) -> None:
+        """Start every game, and let a player take each a different number of years ahead, in every seat."""
+        self.auto_reset(engine, {"": 1}, recorded)  # no opponent has this name, so the next call draws real ones
+        games, years = len(self.boards), engine.max_year - FIRST_YEAR + 1
+        until = FIRST_YEAR + np.arange(games) * years // games
+        everyone = np.ones((games, len(engine.map.powers)), bool)
+        while (due := np.flatnonzero((self.boards["year"] < until) & ~self.boards["done"])).size:
+            phase = self.phase(engine, due)
+            self.advance(due, phase, phase.play([(player, everyone[due])]))
 
     def own_seat(self, powers: int) -> Array:
         """[games, powers]"""

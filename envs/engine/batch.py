@@ -59,7 +59,7 @@ class Engine:
         outside = (view < 0) | (view >= len(views)), (power < 0) | (power >= len(self.map.powers))
         if views.dtype != BOARD or view.shape != power.shape or np.any(outside):
             raise InputError(f"Each turn needs one of the {len(views)} views and a power of the {self.map.name} map.")
-        return self._turns(views, view, power, *list_rows(self.map.tables, views, view, power))
+        return self._turns(views.copy(), view, power, *list_rows(self.map.tables, views, view, power))
 
     def step(self, boards: Array, orders: Array) -> Array:
         """Play one phase in place from [games, provinces] orders. Returns their result flags in the same shape."""
@@ -92,6 +92,7 @@ class Engine:
 
     def _turns(self, views: Array, view: Array, power: Array, quota: Array, first_row: Array, province: Array) -> Turns:
         seed = turn_seeds(views, view, power)
+        views["seed"] = 0  # with the game's seed, a player could foresee every bot's orders
         options = self._list_options(views, view, first_row, province)
         return Turns(self.map, views, view, power, seed, quota, first_row, province, *options)
 

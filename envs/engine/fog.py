@@ -22,3 +22,5 @@ def hide(tables: Record, views: Array, power: Array) -> None:
                 view.piece[province] = view.dislodged_piece[province] = 0
             if view.dislodged_owner[province] != me:  # another's retreats tell of provinces out of sight
                 view.retreats[province] = 0
+            if view.last_owner[province] != me:  # and so do another's orders
+                view.last_owner[province], view.last_order[province] = NOBODY, 0

@@ -174,6 +174,14 @@ def _advance(tables: Record, board: Record, battle: Record, max_year: int) -> No
     board.year += 1
 
 
+@inlined
+def remember_orders(tables: Record, board: Record, orders: Array, results: Array) -> None:
+    """Keep the legal orders of the units in `last_owner`. A unit that had none gets NO_ORDER."""
+    for province in range(tables.provinces):
+        counts = (board.last_owner[province] != NOBODY) & (results[province] & ILLEGAL == 0)
+        board.last_order[province] = orders[province] * counts
+
+
 @kernel
 def play_phase(tables: Record, boards: Array, orders: Array, max_year: int, results: Array) -> None:
     """Adjudicate one phase of each unfinished game, in place."""
@@ -183,7 +191,10 @@ def play_phase(tables: Record, boards: Array, orders: Array, max_year: int, resu
         if board.done:
             continue
         if is_movement(board.phase):
+            for province in range(MAX_LOCATIONS):
+                board.last_owner[province] = board.owner[province]
             resolve_movement(tables, board, orders[game], battle, results[game])
+            remember_orders(tables, board, orders[game], results[game])
         elif board.phase == WINTER:
             _resolve_adjustments(tables, board, orders[game], battle, results[game])
         else:

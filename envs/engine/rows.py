@@ -4,7 +4,7 @@ import numpy as np
 
 from ..board import MAX_LOCATIONS, MAX_POWERS, PHASES_PER_YEAR, WINTER, Array, Record, is_movement
 from ..compiled import inlined, kernel
-from ..rng import fold_in
+from ..rng import one_way
 from .rules import can_build_in, list_occupied, surplus_centres, unsigned
 
 
@@ -68,7 +68,7 @@ def turn_seeds(views: Array, view: Array, power: Array) -> Array:
     seeds = np.empty(len(view), np.uint64)
     for turn in range(len(view)):
         board = views[view[turn]]
-        seeds[turn] = fold_in(board.seed, (board.year * PHASES_PER_YEAR + board.phase) * MAX_POWERS + power[turn])
+        seeds[turn] = one_way(board.seed, (board.year * PHASES_PER_YEAR + board.phase) * MAX_POWERS + power[turn])
     return seeds
 
 

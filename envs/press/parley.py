@@ -1,6 +1,9 @@
 """One game's press, and the part of it that one power knows. Neither is changed in place, so forks share them."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from ..maps import GameMap
 from .commitments import Agreement
@@ -18,6 +21,7 @@ class Briefing:
     messages: tuple[Message, ...] = ()  # of this phase's earlier rounds
     round: int = 0  # from 0; equal to `rounds` once it is time to order
     rounds: int = 0  # in this phase
+    seed: int = 0  # for the power's choices that must last the whole game
     earlier: tuple["Briefing", ...] = ()  # in a training sample: the power's briefing in each round
 
     @property
@@ -35,6 +39,7 @@ class Parley:
     dropped: tuple[str, ...] = ()  # the sender of each of its messages that could not be delivered
     credit: tuple[float, ...] = ()  # by power: its diplomacy reward so far, or none before the first phase
     peaks: tuple[tuple[int, ...], ...] = ()  # [powers, powers]: the most centres that each pair has had in hand
+    history: Annotated[Any, Field(exclude=True)] = None  # a `History`, where an agent needs one; it is never stored
 
     def all_memories(self, game_map: GameMap) -> tuple[Memory, ...]:
         return self.memories or (Memory.first(game_map),) * len(game_map.powers)

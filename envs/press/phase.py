@@ -8,7 +8,9 @@ import numpy as np
 
 from ..board import Array, Record, count_by_power, is_movement
 from ..engine.batch import Engine
+from ..history import History
 from ..positions import phase_name
+from ..rng import one_way
 from ..turns import Player, Turns
 from .credit import in_hand, phase_credit
 from .deeds import Deeds
@@ -54,6 +56,7 @@ class Phase:
         self.engine, self.boards, self.parleys, self.rounds = engine, boards, parleys, engine.press_rounds
         self.orders = engine.blank_orders(len(boards))
         self.minutes: dict[int, Minutes] = {}  # by game, once the phase is adjudicated
+        self.keeps_history = np.zeros(len(boards), bool)
         self._has_press = is_movement(boards["phase"]) & ~boards["done"] & (self.rounds > 0)
 
     def play(self, seating: Seating) -> Array:
@@ -87,7 +90,20 @@ class Phase:
     def ask(self, seating: Seating) -> None:
         """Fill in `orders`."""
         for player, seats in seating:
-            self.engine.place(player, *self.turns(seats, self.rounds), self.orders)
+            game, turns = self.turns(seats, self.rounds)
+            if getattr(player, "needs_history", False):
+                turns = self._with_histories(seats, game, turns)
+            self.engine.place(player, game, turns, self.orders)
+
+    def _with_histories(self, seats: Array, game: Array, turns: Turns) -> Turns:
+        """From now on, these seats' games keep their history."""
+        for one in np.flatnonzero(seats.any(axis=1)):
+            self.parleys[one] = replace(self.parleys[one], history=self.parleys[one].history or History())
+        self.keeps_history |= seats.any(axis=1)
+        seen = (
+            self.parleys[one].history.seen_by(self.engine, power) for one, power in zip(game, turns.power, strict=True)
+        )
+        return replace(turns, histories=tuple(seen))
 
     def turns(self, seats: Array, round_number: int) -> tuple[Array, Turns]:
         """As `Engine.turns`, each with what its power knows at the start of a round."""
@@ -104,12 +120,19 @@ class Phase:
             )
             for one, power in zip(game, turns.power, strict=True)
         ]
-        return replace(turns, briefings=tuple(briefings))
+        seeds = one_way(self.boards["seed"][game], turns.power).tolist()  # no turn's counter is this low
+        return replace(
+            turns, briefings=tuple(replace(one, seed=seed) for one, seed in zip(briefings, seeds, strict=True))
+        )
 
     def adjudicate(self) -> Array:
         talked = np.flatnonzero(self._has_press)
-        before = self.boards.take(talked)
+        remembered = np.flatnonzero(self.keeps_history)
+        before, earlier = self.boards.take(talked), self.boards.take(remembered)
         results = self.engine.step(self.boards, self.orders)
+        for game, board in zip(remembered.tolist(), earlier, strict=True):
+            history = self.parleys[game].history.after(board, self.orders[game], results[game])
+            self.parleys[game] = replace(self.parleys[game], history=history)
         for game, board in zip(talked.tolist(), before, strict=True):
             parley = self.parleys[game]
             deeds = Deeds(self.engine.map, board, self.orders[game], results[game])
@@ -147,4 +170,5 @@ class Phase:
             alliances=tuple(one for one in verdicts.agreements if one.terms == ALLIANCE and one not in ended),
             credit=tuple((np.array(parley.credit or 0) + phase_credit(verdicts, now > peaks)).tolist()),
             peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),
+            history=parley.history,
         )

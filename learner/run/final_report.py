@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 
+from ...conf.evaluation import DEFAULT_OPPONENTS
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
 from ...league.behaviour import BEHAVIOUR, trained_members
 from ...league.evaluation import Evaluator, evaluation_temperature
 from ...league.matches import MatchResult
-from ...league.ratings import rate
+from ...league.ratings import rate_against
 from ...league.state import Snapshot
 from ...policies.agents import MEMBERS, load_weights
 from ...store.run import RunFolder
@@ -34,10 +35,10 @@ def final_report(config: Config, run: RunFolder, evaluator: Evaluator, log: RunL
     evaluator.offer(agent.name, weights)
     temperature, results = evaluation_temperature(config), dict[str, MatchResult]()
     log.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
-    for bot in config.league.anchors:
+    for bot in config.league.anchors or DEFAULT_OPPONENTS:
         results[bot] = evaluator.play(agent.name, bot)
         log.say(f"  {bot}: {results[bot]}")
-    rating = rate(results)
+    rating = rate_against(results)
     log.say(f"Rating: {rating}")
     summaries = {name: result.summary() for name, result in results.items()}
     when = {"update": checkpoint.update, "temperature": temperature}

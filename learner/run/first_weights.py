@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from ...conf.plugins import plugins_in, require_allowed
 from ...conf.schema import Config
 from ...envs.bots import BOTS
 from ...envs.errors import InputError
@@ -12,7 +13,30 @@ from ...store.run import RunFolder
 from .log import RunLog
 from .progress import SECONDS_BETWEEN_LINES
 
-_ARCHITECTURE = ("name", "width", "board_layers", "seat_layers", "order_width", "model", "lora_rank", "lora_alpha")
+_NET_KEYS = ("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder")
+_ARCHITECTURE = ("name", *_NET_KEYS, "model", "lora_rank", "lora_alpha")
+
+
+def with_inherited_architecture(config: Config) -> Config:
+    """Take the architecture of `run.init_from`, wherever the run's own settings leave it unsaid."""
+    agent = config.run.init_from
+    if agent is None or agent in BOTS:
+        return config
+    if config.run.dir and (manifest := RunFolder(config.run.dir).manifest()):  # the agent may have changed or gone
+        theirs = manifest["config"]["policy"]
+    else:
+        policy, weights = load_weights(agent)
+        theirs = policy.model_dump(include=None if weights else {"name", "model"})
+    if theirs["name"] != config.policy.name:
+        return config
+    defaults = type(config.policy)().model_dump()
+    taken = {
+        key: theirs.get(key, defaults[key])
+        for key in _ARCHITECTURE
+        if key in defaults and key not in config.policy.model_fields_set
+    }
+    require_allowed(plugins_in(taken), agent)
+    return config.model_copy(update={"policy": config.policy.model_copy(update=taken)})
 
 
 def inherited_weights(config: Config) -> Weights | None:

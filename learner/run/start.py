@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from ...conf.plugins import load_plugin, plugins_in
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.maps import load_map
@@ -19,7 +20,7 @@ from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
 from ...rollout.demonstrations import demonstrations
 from ...store.run import RunFolder
-from .first_weights import inherited_weights
+from .first_weights import inherited_weights, with_inherited_architecture
 from .log import RunLog
 from .progress import Progress
 from .state import RunState, unpack
@@ -31,8 +32,11 @@ _GROUP_THREADS = 2  # beside a GPU
 @contextmanager
 def open_run(config: Config, log_class: type[RunLog] = RunLog) -> Iterator[Training]:
     """Start a run or resume it. If the block ends without an error, the run's report is written."""
-    config = config.model_copy(update={"policy": with_model_at_hand(config.policy)})
     run = RunFolder(_run_dir(config))
+    for name in plugins_in(config):
+        load_plugin(name)
+    config = with_inherited_architecture(config)
+    config = config.model_copy(update={"policy": with_model_at_hand(config.policy)})
     _check_agents(config)
     require_wandb(config)
     is_new = not run.checkpoint_updates()
@@ -80,6 +84,7 @@ def _run_dir(config: Config) -> str:
 def _check_agents(config: Config) -> None:
     """Refuse a wrong agent now, and not when an actor first loads it."""
     agents = {f"league.seats.{power} must be an agent": agent for power, agent in config.league.seats.items()}
+    agents |= {f"league.agents.{name} must be an agent": agent for name, agent in config.league.agents.items()}
     for power in config.league.seats:
         load_map(config.env.map).power_index(power)
     if config.algo.name == "grpo" and config.algo.continuation != "policy":

@@ -1,7 +1,7 @@
 """A run's whole state, and its place in a checkpoint's files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -95,14 +95,15 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
 
 
 def _table_document(table: GameBatch) -> dict[str, Any]:
-    press = {slot: parley for slot, parley in enumerate(table.parleys) if parley != Parley()}
+    without_history = (replace(parley, history=None) for parley in table.parleys)
+    press = {slot: parley for slot, parley in enumerate(without_history) if parley != Parley()}
     return {"map": table.map_name, "opponent": table.opponent, "press": _PARLEYS.dump_python(press, mode="json")}
 
 
 def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> GameBatch:
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
-        boards[name] = games[f"{key}/boards/{name}"]
+        boards[name] = games.get(f"{key}/boards/{name}", boards[name])  # the first release kept no last orders
     seeds, started, seat = (games[f"{key}/{name}"] for name in _TABLE_ARRAYS)
     parleys = new_parleys(len(boards))
     for slot, parley in _PARLEYS.validate_python(document["press"]).items():

@@ -14,7 +14,6 @@ import numpy as np
 
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
-from ...envs.bots import BOTS
 from ...league.evaluation import Evaluator
 from ...league.state import Snapshot
 from ...policies.base import Weights
@@ -80,7 +79,7 @@ class Training:
     def plan(self, slot: int, update: int) -> Plan:
         """What a slot of games should play with the latest weights, for an update that may lie ahead."""
         config, probs = self.config, self.state.league.opponent_probs(self.config, update)
-        names = set(probs).union(*probs.values()) - {SELF, *BOTS}
+        names = set(probs).union(*probs.values()) - {SELF, *config.league.opponents.fixed}
         snapshots = {name: self._latest(name) if name in config.members else name for name in names}
         return Plan(slot, self.state.update, config.env.at(update), probs, snapshots)
 

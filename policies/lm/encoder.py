@@ -17,8 +17,9 @@ from ...envs.notation import order_text, orders_text
 from ...envs.press.parley import Briefing
 from ...envs.press.repertoire import repertoire
 from ...envs.turns import Turns
+from ..prompts import prompt_text
 from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from ..text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS, turn_text
+from ..text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
 from ..text.replies import write_block
 from .answers import AnyWalk, Task
 from .free_text import Question
@@ -89,7 +90,7 @@ class Encoder:
 
     def _task(self, turns: Turns, turn: int, briefing: Briefing | None) -> Task:
         config, rows, view = self._config, turns.rows(turn), turns.views[turns.view_index[turn]]
-        text = turn_text(turns, turn, own_only=config.prompt == "own")
+        text = prompt_text(config.prompt, turns, turn)
         if briefing:
             budgets = config.diary_tokens, config.press_tokens
             press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...conf.plugins import PluginError, blamed_on, load_plugin
 from ...conf.schema import NetConfig
 from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
@@ -45,13 +46,43 @@ class GraphLayer(nn.Module):
         return out.view(x.shape)
 
 
+class UsersEncoder(nn.Module):
+    """A user's module, made from the width, in place of the board layers. It takes boards first, as most modules do."""
+
+    def __init__(self, name: str, width: int) -> None:
+        super().__init__()
+        self._name = name
+        with blamed_on(name, "could not be made from a width"):
+            self.module = load_plugin(name)(width)
+        if not isinstance(self.module, nn.Module) or self.module.state_dict().keys() - dict(
+            self.module.named_parameters()
+        ):
+            raise PluginError(
+                f"{name} must be a torch.nn.Module without stored buffers, since only parameters are saved."
+            )
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        given = x.transpose(0, 1)
+        with blamed_on(self._name):
+            out: Tensor = self.module(given, adjacency)
+        if getattr(out, "shape", None) != given.shape:
+            raise PluginError(
+                f"{self._name} must return a tensor of the shape that it was given, {tuple(given.shape)}."
+            )
+        return out.transpose(0, 1).contiguous()
+
+
 class BoardNet(nn.Module):
     def __init__(self, config: NetConfig) -> None:
         super().__init__()
         width = config.width
         self.places = nn.Parameter(torch.zeros(len(_BOARDS), MAX_LOCATIONS, 1, width))
         self.read_board = nn.Linear(BOARD_FEATURES, width)
-        self.board_layers = nn.ModuleList(GraphLayer(width) for _ in range(config.board_layers))
+        self.board_layers = nn.ModuleList(
+            [UsersEncoder(config.encoder, width)]
+            if config.encoder
+            else (GraphLayer(width) for _ in range(config.board_layers))
+        )
         self.read_seat = nn.Linear(SEAT_FEATURES, width, bias=False)
         self.read_summary = nn.Linear(YEARS_PLAYED, width, bias=False)
         self.seat_layers = nn.ModuleList(GraphLayer(width) for _ in range(config.seat_layers))

@@ -1,0 +1,39 @@
+"""Settings of a run's folder, seed, budgets and checkpoints."""
+
+from pydantic import Field
+
+from .api import AgentName
+from .base import Section
+
+
+class RunConfig(Section):
+    dir: str | None = None
+    """Where the run is kept. Starting again with the same folder resumes. Default: a new folder under `runs/`."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the first weights, the games and the batches."""
+    max_updates: int | None = Field(None, ge=1)
+    """Stop at this update."""
+    max_minutes: float | None = Field(None, gt=0)
+    """Stop after this much training, counted across resumes. A run with neither budget gets five minutes."""
+    max_staleness: int = Field(1, ge=0, le=16)
+    """How many updates old a sample may be. 0 makes the loop synchronous and reproducible."""
+    checkpoint_every: int = Field(100, ge=1)
+    """Updates between checkpoints."""
+    keep_checkpoints: int = Field(3, ge=1)
+    """The newest checkpoints to keep, beside the champion's."""
+    threads: int | None = Field(None, ge=1)
+    """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
+    init_from: AgentName | None = None
+    """An agent whose weights every member starts from."""
+    probe_turns: int = Field(64, ge=1)
+    """Turns of each member's batch on which `ratio_error` and the population's entropy are measured."""
+    save_games: float = Field(0.002, ge=0, le=1)
+    """The share of training games that are kept in `games/`."""
+    final_games: int = Field(140, ge=0)
+    """Games against each of `league.anchors` when the run ends."""
+    notes: str = ""
+    """Free text for the manifest."""
+
+    @property
+    def minutes(self) -> float | None:
+        return self.max_minutes or (None if self.max_updates else 5)

@@ -1,0 +1,71 @@
+"""A game's past, for agents that read a `diplomacy.Game`. It is kept only in games where such an agent plays."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from diplomacy import Game
+from diplomacy.utils.game_phase_data import GamePhaseData
+
+from .board import Array, Record, is_movement
+from .engine.batch import Engine
+from .errors import InputError
+from .maps import GameMap
+from .positions import order_givers, state_board
+from .saved.recorder import Recorder
+from .submission import submit
+
+
+class PlayedPhase(NamedTuple):
+    board: Array  # an array of the one board that it began with
+    orders: Array  # [provinces]
+    results: Array  # [provinces]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """It is never changed in place, so forks share it."""
+
+    game: str = field(default_factory=lambda: uuid.uuid4().hex)  # it tells nothing of the game's seed
+    phases: tuple[PlayedPhase, ...] = ()
+
+    def after(self, board: Record, orders: Array, results: Array) -> "History":
+        boards = np.array([board])
+        boards["seed"] = 0
+        return replace(self, phases=(*self.phases, PlayedPhase(boards, orders.copy(), results.copy())))
+
+    def seen_by(self, engine: Engine, power: int) -> "History":
+        """Under fog a power remembers what it saw of each board, and only its own orders."""
+        if not engine.fog:
+            return self
+        phases = []
+        for boards, orders, results in self.phases:
+            views, _ = engine.views(boards, np.zeros(1, np.int64), np.array([power]))
+            is_own = order_givers(boards[0])[: len(orders)] == power
+            phases.append(PlayedPhase(views, orders * is_own, results * is_own))
+        return replace(self, phases=tuple(phases))
+
+
+def package_game(game_map: GameMap, view: Record, history: History) -> Game:
+    """A new `diplomacy.Game` at this board, with the earlier phases' states, orders and results."""
+    boards = [*(phase.board[0] for phase in history.phases), view]
+    recorder = Recorder(game_map, boards[0], history.game)
+    for phase, following in zip(history.phases, boards[1:], strict=True):
+        recorder.add(phase.orders, phase.results, following)
+    game = Game(history.game, map_name=game_map.name, rules=["NO_PRESS", "POWER_CHOICE"])
+    game.set_phase_data([GamePhaseData.from_dict(phase) for phase in recorder.saved_game()["phases"]])
+    return game
+
+
+def remember(game_map: GameMap, boards: Array, state: Mapping[str, Any], texts: Mapping[str, Any]) -> None:
+    """If `state` is a movement phase, make the orders given in it the last orders of an array of one board."""
+    try:
+        before = state_board(game_map, state)
+    except InputError:  # a position that cannot be has nothing to tell
+        return
+    if is_movement(before["phase"][0]) and not before["done"][0]:
+        orders, _ = submit(game_map, before[0], {power: own or () for power, own in texts.items()})
+        Engine(game_map.name).step(before, orders[None])
+        boards["last_owner"], boards["last_order"] = before["last_owner"], before["last_order"]

@@ -1,0 +1,221 @@
+"""Users' code by import path, through the files in `examples/plugins`."""
+
+import gzip
+import json
+from pathlib import Path
+
+import diplomacy
+import numpy as np
+import pytest
+
+import detente
+from detente.conf import plugins
+from detente.conf.language_model import LmConfig
+from detente.conf.load import load_config
+from detente.conf.plugins import PluginError, plugins_in
+from detente.envs.engine.batch import Engine
+from detente.learner.loop import train
+from detente.policies.agents import load_weights
+from detente.policies.lm.encoder import Encoder
+from detente.store.run import RunFolder
+from tests.small_runs import small_config
+from tests.tiny_model import build_tiny_model
+
+EXAMPLES = "py:examples.plugins"
+QUICK = ["cluster=none", "run.max_updates=2", "run.final_games=0", "league.eval_every=0", "env.max_year=1902"]
+LAB = """
+import numpy as np
+CALLS = []
+
+class Watcher:
+    def orders(self, game, power):
+        CALLS.append((self, game.game_id, power, game))
+        return []
+
+class Raises:
+    def orders(self, game, power):
+        return 1 / 0
+
+class Illegal:
+    def orders(self, game, power):
+        return ["A PAR - MOS"]
+
+class Silent:
+    def orders(self, game, power):
+        pass
+
+class IllegalBatch:
+    def choose(self, turns):
+        return np.full(len(turns.province), 12345)
+
+class OverQuota:
+    def choose(self, turns):
+        return turns.options[turns.first_option[:-1]]
+
+class Nothing:
+    pass
+
+def one_number(boards):
+    return 1.0
+
+def mean_loss(choices):
+    return -choices.log_prob.mean(), {}
+
+NUMBER = 3
+"""
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    (tmp_path / "a_lab.py").write_text(LAB)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = __import__("a_lab")
+    module.CALLS.clear()
+    return module
+
+
+def run_with(folder, *settings):
+    return RunFolder(train(small_config(*QUICK, *settings, f"run.dir={folder}")))
+
+
+def test_the_example_agents_play():
+    report = detente.evaluate(f"{EXAMPLES}.agent:Wanderer", f"{EXAMPLES}.agent:Holder", games=7, max_year=1902)
+    assert report["results"][f"{EXAMPLES}.agent:Holder"]["mean_centers"] > 22 / 7
+    held = detente.evaluate(f"{EXAMPLES}.agent:Holder", f"{EXAMPLES}.agent:Holder", games=7, max_year=1902)
+    assert held["results"][f"{EXAMPLES}.agent:Holder"]["mean_centers"] == pytest.approx(22 / 7)
+    orders = detente.load_agent(f"{EXAMPLES}.agent:Wanderer").orders(diplomacy.Game(), "FRANCE")
+    assert orders == ["F BRE - ENG", "A MAR - BUR", "A PAR - GAS"]
+
+
+def test_each_game_and_seat_gets_an_instance_and_the_whole_history(lab):
+    detente.evaluate("greedy", "py:a_lab:Watcher", games=2, max_year=1902)
+    seats = {(game_id, power) for _, game_id, power, _ in lab.CALLS}
+    assert len(seats) == len({call[0] for call in lab.CALLS}) == len({call[:3] for call in lab.CALLS}) == 12
+    game = next(game for *_, game in lab.CALLS if game.get_current_phase() == "S1902M")
+    phases = [str(phase) for phase in game.order_history]
+    assert (phases[0], phases[-1]) == ("S1901M", "W1901A")  # a winter in which only `greedy` had a turn
+    replayed = diplomacy.Game()
+    for phase in game.get_phase_history():
+        for power, orders in phase.orders.items():
+            replayed.set_orders(power, orders)
+        replayed.process()
+    assert {power: set(units) for power, units in replayed.get_units().items()} == {
+        power: set(units) for power, units in game.get_units().items()
+    }
+
+
+def test_a_history_under_fog_hides_what_the_power_never_saw(lab):
+    detente.evaluate("py:a_lab:Watcher", "greedy", games=2, max_year=1902, fog=True)
+    game = [game for _, _, power, game in lab.CALLS if power == "ENGLAND"][-1]
+    first = game.get_phase_history()[0]
+    assert (len(first.state["units"]["ENGLAND"]), first.state["units"]["TURKEY"]) == (3, [])
+    assert [power for power, orders in first.orders.items() if orders] == ["ENGLAND"]
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("a_lab:Raises", r"failed as AUSTRIA in S1901M at line \d+ of .*a_lab.py: ZeroDivisionError"),
+        ("a_lab:Illegal", r"gave illegal orders as AUSTRIA in S1901M: \['A PAR - MOS'\]"),
+        ("a_lab:Silent", "must return a list of orders"),
+        ("a_lab:IllegalBatch", "chose 12345 for BUD"),
+        ("a_lab:Nothing", "is no agent"),
+        ("a_lab:NUMBER", "is a int"),
+        ("a_lab:Missing", "could not be imported: AttributeError"),
+        ("no_lab:Bot", "could not be imported: ModuleNotFoundError"),
+        ("a_lab", "is not of the form"),
+    ],
+)
+def test_an_agent_that_misbehaves_is_named(lab, name, complaint):
+    with pytest.raises(PluginError, match=f"py:{name}'? {complaint}"):
+        detente.evaluate(f"py:{name}", "greedy", games=1, max_year=1901)
+
+
+def test_a_batch_player_is_held_to_the_winters_quota(lab):
+    game = diplomacy.Game()
+    game.set_current_phase("W1901A")
+    game.set_centers("ITALY", ["ROM", "NAP"], reset=True)
+    with pytest.raises(PluginError, match="OverQuota chose A ROM D, which breaks the winter's quota of -1"):
+        detente.load_agent("py:a_lab:OverQuota").orders(game, "ITALY")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "grpo"])
+def test_a_run_trains_and_is_rated_against_named_agents(tmp_path, algo):
+    named = [f"league.agents.mine={EXAMPLES}.agent:Wanderer", "league.opponents.mine=100", "league.anchors=[mine]"]
+    gate = ["league.eval_every=2", "league.eval_games=2", "league.gate_games=2", "league.min_games=2"]
+    run = run_with(tmp_path, *named, *gate, "league.opponents.pretrained=1", f"algo={algo}", "rollout.games=2")
+    met = run.metrics()[-1]["opponent_probabilities"]["member-0"]
+    assert met["mine"] == pytest.approx(100 * met["pretrained"])
+    assert list(run.read_json("evals/00000002.json")["snapshots"]["member-0.v2"]["results"]) == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ("league.opponents.gredy=1", "Did you mean 'greedy'"),
+        ("league.anchors=[mine]", r"set league\.agents\.mine=AGENT"),
+        ("league.agents.greedy=random", "a name that is in use"),
+        ("reward.function=lab.units", "not of the form py:MODULE:NAME"),
+    ],
+)
+def test_a_wrong_name_is_refused_with_the_settings(setting, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        load_config([setting])
+
+
+def test_a_users_reward_is_the_change_in_their_potential(tmp_path):
+    settings = [f"reward.function={EXAMPLES}.reward:units", "rollout.stagger=false", "run.save_games=1"]
+    run = run_with(tmp_path, *settings, "run.max_updates=1", "league.opponents.current=0")
+    games = [json.loads(gzip.decompress(path.read_bytes())) for path in (tmp_path / "games").iterdir()]
+    units = [[len(game["phases"][at]["state"]["units"][game["seat"]]) for at in (0, -1)] for game in games]
+    (row,) = run.metrics()
+    assert len(games) == 7
+    assert row["reward"] * row["turns"] == pytest.approx(np.diff(units).sum() / 18, abs=1e-5)
+    assert np.diff(units).any()
+
+
+def test_a_users_loss_trains_and_reports_its_metrics(tmp_path):
+    settings = ["algo.epochs=2", "algo.learning_rate=0.03"]
+    ours = run_with(tmp_path / "ours", *settings)
+    theirs = run_with(tmp_path / "theirs", *settings, f"algo.loss={EXAMPLES}.loss:kl_penalty")
+    assert all(row["approx_kl"] == pytest.approx(row["kl"], rel=1e-3) and row["kl"] > 0 for row in theirs.metrics())
+    assert ours.latest_checkpoint().files("members") != theirs.latest_checkpoint().files("members")
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [("reward.function=py:a_lab:one_number", "must give"), ("algo.loss=py:a_lab:mean_loss", "one element for each")],
+)
+def test_a_reward_or_a_loss_of_the_wrong_shape_is_named(lab, tmp_path, setting, complaint):
+    with pytest.raises(PluginError, match=f"{setting.partition('=')[2]} .*{complaint}"):
+        run_with(tmp_path / "run", setting)
+
+
+def test_a_users_encoder_trains_and_its_checkpoint_imports_nothing_unasked(tmp_path, monkeypatch):
+    name = f"{EXAMPLES}.encoder:Attention"
+    run = run_with(tmp_path, f"policy.encoder={name}")
+    assert all(row["ratio_error"] < 1e-4 for row in run.metrics())
+    assert any("self_attn" in key for key in load_weights(str(run))[1])
+
+    monkeypatch.setattr(plugins, "_named", set())  # as in another process
+    with pytest.raises(PluginError, match=f"set DETENTE_ALLOW_CODE={name}"):
+        detente.load_agent(run)
+    with pytest.raises(PluginError, match="would import"):
+        run_with(tmp_path / "heir", f"run.init_from={run}")
+    monkeypatch.setenv("DETENTE_ALLOW_CODE", name)
+    assert len(detente.load_agent(run).orders(diplomacy.Game(), "RUSSIA")) == 4
+
+
+def test_a_users_prompt_is_what_the_model_reads(tmp_path):
+    encoder = Encoder(LmConfig(model=str(build_tiny_model(tmp_path)), prompt=f"{EXAMPLES}.prompt:terse"))
+    engine = Engine()
+    task = encoder.tasks(engine.turns(engine.reset([0]))[1])[0]
+    assert "S1901M. You are AUSTRIA, with A BUD, F TRI, A VIE." in encoder.decode(task.prompt)
+
+
+def test_only_keys_that_name_code_are_searched_for_it():
+    settings = ["run.notes=py:no:Code", "league.seats.FRANCE=py:lab:Bot", "algo.loss=py:lab:loss"]
+    assert plugins_in(load_config(settings)) == ["py:lab:loss", "py:lab:Bot"]
+    assert {path.stem for path in (Path(__file__).parents[2] / "examples" / "plugins").glob("*.py")} == {
+        *("agent", "reward", "prompt", "encoder", "loss")
+    }
