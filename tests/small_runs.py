@@ -1,38 +1,47 @@
-"""Settings that make a run small, and a learner whose fragments and updates a test can take one at a time."""
+"""Settings that make a run small, a whole small run, and one fragment for tests that look inside an update."""
 
+import detente
 from detente.conf.load import load_config
 from detente.learner.algorithms import play_fragment
-from detente.learner.update import Learner
 from detente.policies.kinds import make_sampler
 from detente.rollout.fragments import Plan
-from detente.rollout.replay import Replay
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]
 
 
-def small_config(*overrides):
+def _small(overrides):
     net = [] if "policy=lm" in overrides else SMALL_NET
-    return load_config([*net, "rollout.games=7", "rollout.years=2", "population.size=1", *overrides])
+    return [*net, "rollout.games=7", "rollout.years=2", "rollout.stagger=false", "population.size=1", *overrides]
 
 
-class Loop:
-    def __init__(self, config, opponent="random"):
-        self.config, self.opponent = config, opponent
-        self.learner, self.replay, self.tables, self.results = Learner(config), Replay(config), {}, {}
+def small_config(*overrides):
+    return load_config(_small(overrides))
 
-    def sampler(self, member):
-        return make_sampler(self.config.policy, self.learner.weights[member], self.config.policy.temperature)
 
-    def fragment(self):
-        members, version = self.config.population.members, self.learner.version
-        opponent_probs = {member: {self.opponent: 1.0} for member in members}
-        plan = Plan(0, version, self.config.env.at(version), opponent_probs, {member: member for member in members})
-        fragment, self.tables, self.results = play_fragment(self.config, plan, self.tables, self.sampler)
-        return fragment
+def small_run(folder, *overrides):
+    """Train against `random` without Ray, and with no evaluation or closing games unless the overrides ask."""
+    plain = ["cluster=none", "league.eval_every=0", "run.final_games=0", f"run.dir={folder}"]
+    others = [f"league.opponents.{name}=0" for name in ("current", "population", "snapshots", "greedy", "dumbbot")]
+    return detente.train(_small([*plain, *others, *overrides]))
 
-    def samples(self):
-        return self.fragment().samples["member-0"]
 
-    def update(self):
-        self.replay.add(self.fragment())
-        return self.learner.update(self.replay.take(self.learner.version).samples, progress=0)
+def sampler_of(learner, member="member-0"):
+    return make_sampler(learner.config.policy, learner.weights[member], learner.config.policy.temperature)
+
+
+def play(learner, opponent="random", games=None):
+    """One fragment with the learner's weights. Returns it, and by member the games that go on and those that ended."""
+    config, members, version = learner.config, learner.config.population.members, learner.version
+    opponent_probs = {member: {opponent: 1.0} for member in members}
+    plan = Plan(0, version, config.env.at(version), opponent_probs, {member: member for member in members})
+    return play_fragment(config, plan, games or {}, lambda member: sampler_of(learner, member))
+
+
+def samples_of(learner, opponent="random"):
+    """The first member's samples from the start of its games."""
+    return play(learner, opponent)[0].samples["member-0"]
+
+
+def one_update(learner):
+    """Train on one fragment, and return the update's metrics."""
+    return learner.update(play(learner)[0].samples, progress=0)

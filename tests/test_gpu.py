@@ -7,8 +7,9 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.league.matches import play_match
 from detente.learner.update import Learner
+from detente.policies.agents import load_player
 from detente.rollout.demonstrations import demonstrations
-from tests.small_runs import Loop, small_config
+from tests.small_runs import one_update, sampler_of, samples_of, small_config, small_run
 from tests.tiny_model import build_tiny_model
 
 pytestmark = pytest.mark.gpu
@@ -27,18 +28,18 @@ def lm(tmp_path_factory):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
-def test_the_net_learns_in_bfloat16_from_a_sampler_on_the_cpu(algo):
+def test_the_net_learns_in_bfloat16_from_a_sampler_on_the_cpu(tmp_path, algo):
     settings = ["env.max_year=1902", "rollout.games=35", "algo.learning_rate=0.02", "algo.minibatch=64"]
-    loop = Loop(small_config(f"algo={algo}", *settings, "policy.width=16", "population.size=2"))
-    assert loop.learner.policy.device.type == "cuda"
+    settings += [f"algo={algo}", "policy.width=16", "population.size=2", "run.max_updates=20"]
+    learner, run = Learner(small_config(*settings)), small_run(tmp_path, *settings)
+    assert learner.policy.device.type == "cuda"
 
-    def centres():
-        return play_match(Engine(max_year=1902), loop.sampler("member-0"), BOTS["random"], 70, 0).own_centres.mean()
+    def centres(player):
+        return play_match(Engine(max_year=1902), player, BOTS["random"], 70, 0).own_centres.mean()
 
-    before = centres()
-    gap = max(loop.update()["ratio_error"] for _ in range(20))
+    gap = max(row["ratio_error"] for row in run.metrics())
     print(f"largest gap {gap:.1e}")
-    assert centres() > before + 0.8
+    assert centres(load_player(str(run), 1)) > centres(sampler_of(learner)) + 0.8
     assert gap < 0.3
 
 
@@ -47,28 +48,26 @@ def test_the_net_learns_in_bfloat16_from_a_sampler_on_the_cpu(algo):
 @pytest.mark.parametrize("mode", ["constrained=true", "constrained=false", "gradient_checkpointing=true"])
 def test_the_language_model_trains_and_agrees_with_its_sampler(lm, algo, dtype, tolerance, mode):
     settings = [f"algo={algo}", f"policy.dtype={dtype}", f"policy.{mode}", "policy.answer_tokens=12"]
-    loop = Loop(small_config(*lm, *settings, "population.size=2"))
-    assert loop.learner.policy.device.type == "cuda"
-    before = loop.learner.weights["member-0"]
-    gap = max(loop.update()["ratio_error"] for _ in range(2))
+    learner = Learner(small_config(*lm, *settings, "population.size=2"))
+    assert learner.policy.device.type == "cuda"
+    before = learner.weights["member-0"]
+    gap = max(one_update(learner)["ratio_error"] for _ in range(2))
     print(f"largest gap {gap:.1e}")
     assert gap < tolerance
-    assert any((array != before[name]).any() for name, array in loop.learner.weights["member-0"].items())
+    assert any((array != before[name]).any() for name, array in learner.weights["member-0"].items())
 
 
 @pytest.mark.parametrize("policy", ["net", "lm"])
 def test_a_restored_learner_takes_the_same_step(lm, policy):
-    loop = Loop(small_config(*(lm if policy == "lm" else [])))
-    loop.update()
-    batch, restored = {"member-0": loop.samples()}, Learner(loop.config)
-    restored.restore(1, loop.learner.weights, loop.learner.optimiser_state())
-    before = loop.learner.weights["member-0"]
+    learner = Learner(small_config(*(lm if policy == "lm" else [])))
+    one_update(learner)
+    batch, restored = {"member-0": samples_of(learner)}, Learner(learner.config)
+    restored.restore(1, learner.weights, learner.optimiser_state())
+    before = learner.weights["member-0"]
     steps = []
-    for learner in (loop.learner, restored):
-        learner.update(batch, 0)
-        steps.append(
-            np.concatenate([(learner.weights["member-0"][name] - old).ravel() for name, old in before.items()])
-        )
+    for one in (learner, restored):
+        one.update(batch, 0)
+        steps.append(np.concatenate([(one.weights["member-0"][name] - old).ravel() for name, old in before.items()]))
     assert np.linalg.norm(steps[0] - steps[1]) < 0.1 * np.linalg.norm(steps[0])
 
 

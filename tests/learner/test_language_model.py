@@ -8,10 +8,11 @@ from transformers import AutoModelForCausalLM
 
 from detente.learner.algorithms import make_targets
 from detente.learner.step import backward
+from detente.learner.update import Learner
 from detente.policies.base import get_weights, set_weights
 from detente.policies.lm.files import to_files
 from detente.policies.lm.trie import walk_orders
-from tests.small_runs import Loop, small_config
+from tests.small_runs import one_update, samples_of, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 
 GRPO = ["policy=lm", "algo=grpo", "rollout.games=3", "algo.group_size=4", "population.alpha=0"]
@@ -26,13 +27,13 @@ def model(tmp_path_factory):
 @pytest.mark.parametrize("kl", [0, 0.3])
 def test_the_grpo_loss_and_gradient_equal_a_plain_per_sample_version(tmp_path, architecture, kl):
     folder = build_tiny_model(tmp_path / "model", architecture)
-    loop = Loop(small_config(*GRPO, f"policy.model={folder}", f"algo.kl={kl}", "policy.pack_tokens=700"))
-    samples, policy = loop.samples(), loop.learner.policy
+    learner = Learner(small_config(*GRPO, f"policy.model={folder}", f"algo.kl={kl}", "policy.pack_tokens=700"))
+    samples, policy = samples_of(learner), learner.policy
     set_weights(policy, "member-0", random_weights(policy, 1))  # so the samples are stale, and the base differs
     samples.turn["reward"] = [0, 2, 0, 2, 1, 1, 1, 1, 5, 5, 3, 3]
     advantages = [-1, 1, -1, 1, 0, 0, 0, 0, 1, 1, -1, -1]
-    targets, _ = make_targets(loop.config, policy, "member-0", [], samples)
-    metrics = backward(loop.config.algo, policy, "member-0", targets)
+    targets, _ = make_targets(learner.config, policy, "member-0", [], samples)
+    metrics = backward(learner.config.algo, policy, "member-0", targets)
 
     for name, content in to_files(policy.config, get_weights(policy, "member-0")).items():
         (tmp_path / name).write_bytes(content)
@@ -61,26 +62,26 @@ def test_the_grpo_loss_and_gradient_equal_a_plain_per_sample_version(tmp_path, a
 
 
 def test_a_batch_with_no_advantage_takes_no_pass_and_no_step(model):
-    loop = Loop(small_config(*GRPO, model))
-    samples = loop.samples()
+    learner = Learner(small_config(*GRPO, model))
+    samples = samples_of(learner)
     samples.turn["reward"] = np.arange(len(samples))
-    loop.learner.update({"member-0": samples}, 0)  # gives Adam momentum
-    before, samples = loop.learner.weights["member-0"], loop.samples()
+    learner.update({"member-0": samples}, 0)  # gives Adam momentum
+    before, samples = learner.weights["member-0"], samples_of(learner)
     samples.turn["reward"] = 0.1
-    row = loop.learner.update({"member-0": samples}, 0)
+    row = learner.update({"member-0": samples}, 0)
     assert (row["flat_groups"], row["skipped_turns"], row["kl"], row["grad_norm"]) == (1, 1, None, 0)
     assert row["entropy"] == pytest.approx(-samples.log_prob.mean())
-    np.testing.assert_equal(loop.learner.weights["member-0"], before)
+    np.testing.assert_equal(learner.weights["member-0"], before)
 
 
 def test_the_mep_bonus_reaches_the_right_turns_through_the_packs(model):
     settings = ["population.size=3", "population.alpha=1", "policy.pack_tokens=500"]
-    loop = Loop(small_config(*GRPO, model, *settings))
-    samples, policy, members = loop.samples(), loop.learner.policy, loop.config.members
+    learner = Learner(small_config(*GRPO, model, *settings))
+    samples, policy, members = samples_of(learner), learner.policy, learner.config.members
     for seed, member in enumerate(members[1:]):
         set_weights(policy, member, random_weights(policy, seed))
     samples.turn["reward"], turns = 0, samples.turns()
-    targets, metrics = make_targets(loop.config, policy, "member-0", members, samples)
+    targets, metrics = make_targets(learner.config, policy, "member-0", members, samples)
 
     scores = [policy.score(member, turns, samples.orders) for member in members]
     chance = np.mean([np.exp(np.bincount(one.choice_row, one.log_prob.detach())) for one in scores], axis=0)
@@ -94,22 +95,24 @@ def test_the_mep_bonus_reaches_the_right_turns_through_the_packs(model):
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
 def test_an_unconstrained_model_trains_and_its_invalid_orders_are_counted(model, algo):
     settings = ["policy=lm", f"algo={algo}", model, "rollout.games=2", "rollout.years=1", "population.size=2"]
-    loop = Loop(small_config(*settings, "policy.constrained=false", "policy.answer_tokens=6", "policy.temperature=0.7"))
-    before, row = loop.learner.weights["member-0"], loop.update()
+    learner = Learner(
+        small_config(*settings, "policy.constrained=false", "policy.answer_tokens=6", "policy.temperature=0.7")
+    )
+    before, row = learner.weights["member-0"], one_update(learner)
     assert row["invalid_rate"] == 1
     assert row["turns"] < row["tokens"] <= 6 * row["turns"]
     assert row["ratio_error"] < 1e-3
     assert 0 < row["population_entropy"] <= row["population_diversity"] + 1e-6
-    assert any((array != before[name]).any() for name, array in loop.learner.weights["member-0"].items())
-    assert Loop(small_config(*settings)).update()["invalid_rate"] == 0
+    assert any((array != before[name]).any() for name, array in learner.weights["member-0"].items())
+    assert one_update(Learner(small_config(*settings)))["invalid_rate"] == 0
 
 
 def test_the_mep_bonus_of_a_free_answer_does_not_pay_for_its_length(model):
-    loop = Loop(
+    learner = Learner(
         small_config(*GRPO, model, "population.alpha=1", "policy.constrained=false", "policy.answer_tokens=400")
     )
-    samples = loop.samples()
+    samples = samples_of(learner)
     samples.turn["reward"], samples.log_prob[:] = 0, -2
-    targets, _ = make_targets(loop.config, loop.learner.policy, "member-0", ["member-0"], samples)
+    targets, _ = make_targets(learner.config, learner.policy, "member-0", ["member-0"], samples)
     assert len(set(samples.turn["tokens"])) > 1
     assert targets.advantage == pytest.approx(0, abs=1e-5)

@@ -12,12 +12,13 @@ from detente.cli.main import app
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
+from detente.learner.update import Learner
 from detente.policies.agents import Agent, load_player
 from detente.policies.api import client
 from detente.policies.api.player import take_usage
 from detente.store.manifest import new_manifest
 from tests.api_server import api_server
-from tests.small_runs import Loop, small_config
+from tests.small_runs import play, small_config
 
 KEY = "sk-test-0123456789"
 GOOD = "Here goes.\n<orders>\na par - bur\nF BRE-MAO\nA MAR - SPA\n</orders>"
@@ -116,10 +117,10 @@ def test_an_api_model_plays_one_power_in_training():
     with api_server(talker) as server:
         seat = f"league.seats.france={server.name('openai', 'key_env=TEST_KEY')}"
         config = small_config(seat, "rollout.games=1", "env.max_year=1901", "rollout.years=1", "env.press_rounds=1")
-        fragment = (loop := Loop(config)).fragment()
+        fragment, _, results = play(Learner(config))
     assert all("You are France." in request.body["messages"][-1]["content"] for request in server.requests)
     assert fragment.counts["api_requests"] == len(server.requests) == 4
-    spring = loop.results["member-0"][0].saved["phases"][0]
+    spring = results["member-0"][0].saved["phases"][0]
     assert [(one["sender"], one["recipient"], one["message"]) for one in spring["messages"]] == [
         ("FRANCE", "GLOBAL", "Hello")
     ]

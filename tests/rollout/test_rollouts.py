@@ -12,22 +12,25 @@ from detente.envs.positions import state_board
 from detente.envs.rewards import potential
 from detente.envs.submission import submit
 from detente.learner.grpo import play_groups
+from detente.learner.update import Learner
 from detente.policies.base import Decisions, Sampler
 from detente.rollout.corruption import drop_corrupt
 from detente.rollout.credit import order_credit
 from detente.rollout.game_batch import GameBatch
 from detente.rollout.replay import Replay, prioritise, td_errors
 from detente.rollout.samples import Samples
-from tests.small_runs import Loop, small_config
+from tests.small_runs import one_update, play, samples_of, small_config
 
 
 @pytest.mark.parametrize("opponent", ["random", "self"])
-def test_a_trajectorys_rewards_add_up_to_its_change_in_standing(opponent):
-    loop = Loop(small_config("env.max_year=1904", "rollout.years=2"), opponent)
-    engine, reward = Engine(), loop.config.reward
+def test_a_trajectorys_rewards_add_up_to_its_change_in_potential(opponent):
+    learner = Learner(small_config("env.max_year=1904", "rollout.years=2"))
+    engine, reward = Engine(), learner.config.reward
     before = potential(reward, engine.map, engine.reset(range(7)))
+    games = None
     for broke_off in (True, False):
-        samples, table = loop.samples(), loop.tables["member-0"]
+        fragment, games, results = play(learner, opponent, games)
+        samples, table = fragment.samples["member-0"], games["member-0"]
         after = potential(reward, engine.map, table.boards)
         first = np.flatnonzero(samples.starts)
         game = [list(table.boards["seed"]).index(seed) for seed in samples.views["seed"][samples.turn["view"][first]]]
@@ -36,34 +39,37 @@ def test_a_trajectorys_rewards_add_up_to_its_change_in_standing(opponent):
         assert np.add.reduceat(samples.turn["reward"], first) == pytest.approx(expected, abs=1e-6)
         assert (samples.turn["rows"] == 0).any() == broke_off
         before = after
-    assert len(loop.results["member-0"]) == 7
+    assert len(results["member-0"]) == 7
 
 
 def test_self_play_stores_one_view_for_all_powers_unless_there_is_fog():
-    clear, foggy = (Loop(small_config(f"env.fog={fog}"), "self").samples() for fog in (False, True))
+    clear, foggy = (samples_of(Learner(small_config(f"env.fog={fog}")), "self") for fog in (False, True))
     assert len(clear.views) < len(clear) / 3
     assert len(foggy.views) == len(foggy)
 
 
 def test_the_reference_engine_gives_samples_that_the_learner_agrees_with():
-    assert Loop(small_config("env.engine=reference", "rollout.games=2")).update()["ratio_error"] < 1e-4
+    assert one_update(Learner(small_config("env.engine=reference", "rollout.games=2")))["ratio_error"] < 1e-4
 
 
 def test_a_curriculum_changes_map_horizon_and_fog():
     stages = "[{until_update: 1, map: pure, max_year: 1901}, {until_update: 2, fog: true}]"
-    loop = Loop(small_config(f"env.curriculum={stages}"))
-    seen = []
+    learner = Learner(small_config(f"env.curriculum={stages}"))
+    seen, games = [], None
     for _ in range(3):
-        samples = loop.samples()
+        fragment, games, _ = play(learner, games=games)
+        samples = fragment.samples["member-0"]
         seen.append((samples.map_name, samples.views["hidden"].any(), samples.views["year"].max() == 1901))
-        loop.learner.update({"member-0": samples}, 0)
+        learner.update({"member-0": samples}, 0)
     assert seen == [("pure", False, True), ("standard", True, False), ("standard", False, False)]
 
 
 def test_groups_share_a_position_and_hold_each_power_equally():
-    loop = Loop(small_config("algo=grpo", "rollout.games=14", "env.max_year=1902"))
+    learner = Learner(small_config("algo=grpo", "rollout.games=14", "env.max_year=1902"))
+    games = None
     for _ in range(8):
-        samples = loop.samples()
+        fragment, games, _ = play(learner, games=games)
+        samples = fragment.samples["member-0"]
         assert np.bincount(samples.turn["power"]).tolist() == [16] * 7
         assert (samples.turn["view"].reshape(14, 8) == np.arange(14)[:, None]).all()
         assert (samples.turn["rows"] > 0).all()
@@ -124,8 +130,8 @@ def test_order_credit_goes_to_the_orders_that_win_the_centre():
 
 
 def test_replay_drops_and_counts_stale_fragments():
-    loop = Loop(small_config("run.max_staleness=1"))
-    fragment, replay = loop.fragment(), Replay(loop.config)
+    learner = Learner(small_config("run.max_staleness=1"))
+    fragment, replay = play(learner)[0], Replay(learner.config)
     for version in (3, 4, 5):
         replay.add(replace(fragment, version=version))
     batch = replay.take(5)
@@ -149,27 +155,28 @@ def test_replay_drops_and_counts_stale_fragments():
     ],
 )
 def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, value):
-    loop = Loop(small_config())
-    fragment = loop.fragment()
+    learner = Learner(small_config())
+    fragment = play(learner)[0]
     samples = fragment.samples["member-0"]
     columns = {"log_prob": samples.log_prob, "order": samples.row["order"]}
     (columns[column] if column in columns else samples.turn[column])[0] = value
     spoilt = int(np.flatnonzero(samples.starts)[1])
-    loop.replay.add(fragment)
-    batch = loop.replay.take(0)
+    replay = Replay(learner.config)
+    replay.add(fragment)
+    batch = replay.take(0)
     assert batch.metrics["dropped_corrupt"] == spoilt
     assert batch.samples["member-0"].turn["reward"].tolist() == samples.turn["reward"][spoilt:].tolist()
-    assert np.isfinite(loop.learner.update(batch.samples, 0)["policy_loss"])
+    assert np.isfinite(learner.update(batch.samples, 0)["policy_loss"])
 
 
 def test_samples_whose_columns_do_not_line_up_are_dropped_whole():
-    samples = Loop(small_config()).samples()
+    samples = samples_of(Learner(small_config()))
     assert len(drop_corrupt(replace(samples, log_prob=samples.log_prob[1:]), True)) == 0
 
 
 def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
     config = small_config("replay.priority=1", "algo.gamma=0.5")
-    one = Loop(config).samples().take(np.array([0]))
+    one = samples_of(Learner(config)).take(np.array([0]))
     samples = Samples.join([one] * 4000, renumber=True)
     samples.turn["value"], samples.turn["reward"] = 1, np.tile([2, 4], 2000)  # TD errors of 1 and 3
     assert td_errors(samples, 0.5)[:2].tolist() == [1, 3]
@@ -181,9 +188,10 @@ def test_prioritised_trajectories_are_drawn_by_td_error_and_weighted_back():
 
 
 def test_a_fragment_in_which_the_member_never_plays_gives_an_empty_update():
-    loop = Loop(small_config("rollout.games=1", "rollout.years=1", "env.max_year=1901"))
-    table = loop.tables["member-0"] = GameBatch.empty(1, 0)
+    learner = Learner(small_config("rollout.games=1", "rollout.years=1", "env.max_year=1901"))
+    table, replay = GameBatch.empty(1, 0), Replay(learner.config)
     table.auto_reset(Engine(), {"random": 1})
     table.boards["owner"][table.boards["owner"] == table.seat[0]] = -1
-    row = loop.update()
-    assert (row["turns"], row["reward"], row["ratio_error"], loop.learner.version) == (0, None, None, 1)
+    replay.add(play(learner, games={"member-0": table})[0])
+    row = learner.update(replay.take(0).samples, 0)
+    assert (row["turns"], row["reward"], row["ratio_error"], learner.version) == (0, None, None, 1)

@@ -19,6 +19,7 @@ from detente.learner.grpo import play_groups
 from detente.learner.micro_batches import micro_batch_of
 from detente.learner.ppo import play_trajectories
 from detente.learner.run.state import RunState, pack, unpack
+from detente.learner.update import Learner
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler
@@ -28,7 +29,7 @@ from detente.rollout.game_batch import GameBatch
 from detente.rollout.samples import PRESS_COUNTS
 from detente.store.run import RunFolder
 from tests.press_games import Game
-from tests.small_runs import Loop, small_config
+from tests.small_runs import play, samples_of, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 
 
@@ -142,11 +143,11 @@ def test_structured_messages_always_make_sense(model):
     ids=" ".join,
 )
 def test_sampler_and_learner_agree_on_message_tokens_and_the_update_moves_them(model, overrides):
-    loop = Loop(press_config(model, "policy.temperature=0.8", "algo.entropy=0.1", *overrides), opponent="negotiator")
-    policy = loop.learner.policy
+    learner = Learner(press_config(model, "policy.temperature=0.8", "algo.entropy=0.1", *overrides))
+    policy = learner.policy
     set_weights(policy, "member-0", weights := random_weights(policy, 1))
-    loop.learner.weights["member-0"] = weights
-    samples = loop.samples()
+    learner.weights["member-0"] = weights
+    samples = samples_of(learner, "negotiator")
     piece = micro_batch_of(samples, np.arange(len(samples)))
     rounds = [len(briefing.earlier) for briefing in samples.briefings]
     assert rounds[0] == 2
@@ -155,7 +156,7 @@ def test_sampler_and_learner_agree_on_message_tokens_and_the_update_moves_them(m
     np.testing.assert_allclose(before.log_prob, samples.log_prob, atol=1e-4)
     np.testing.assert_allclose(before.value, samples.turn["value"], atol=1e-4)
 
-    row = loop.learner.update({"member-0": samples}, 0)
+    row = learner.update({"member-0": samples}, 0)
     assert row["ratio_error"] < 1e-4
     assert row["messages"] + row["dropped_messages"] > 0
     with torch.no_grad():
@@ -210,15 +211,15 @@ def test_each_level_of_reward_varies_with_play_and_the_reward_is_their_weighted_
 
 def test_a_checkpoint_holds_the_memory_of_games_in_progress(tmp_path):
     config = small_config("env.press_rounds=2", "rollout.games=2", "rollout.years=1", "run.save_games=1")
-    loop = Loop(config, opponent="negotiator")
-    loop.update()
-    state = RunState(1, tables={0: loop.tables}, members=loop.learner.weights)
-    state.snapshots = {state.league.champion.name: loop.learner.weights["member-0"]}
+    learner = Learner(config)
+    _, games, _ = play(learner, "negotiator")
+    state = RunState(1, tables={0: games}, members=learner.weights)
+    state.snapshots = {state.league.champion.name: learner.weights["member-0"]}
     with RunFolder(tmp_path).open(config) as run:
         run.write_checkpoint(1, *pack(config, state))
         restored = unpack(config, run.latest_checkpoint()).tables[0]["member-0"]
     assert any(memory.diary for memory in restored.parleys[0].memories)
-    assert restored.parleys.tolist() == loop.tables["member-0"].parleys.tolist()
+    assert restored.parleys.tolist() == games["member-0"].parleys.tolist()
 
 
 def test_credit_for_single_orders_is_refused_with_press(model):
