@@ -36,6 +36,7 @@ ONE_NET_ALONE = [
     "league.plateau=null",
     "league.target_rating=null",
     "env.curriculum=[]",
+    "rollout.stagger=false",
     "run.final_games=0",
     "run.max_updates=null",
 ]
