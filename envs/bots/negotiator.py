@@ -91,23 +91,28 @@ def _target(me: Pledges, neighbours: list[int]) -> int:
 
 def _answer_requests(me: Pledges) -> Iterator[_Say]:
     """It supports a partner with any unit that is neither taking a centre nor supporting one of its own."""
-    for message, kind, order in me.said.statements:
-        if kind != "request" or message.recipient != me.name or message.round != me.briefing.round - 1:
+    for request in me.said.statements:
+        message = request.message
+        if request.kind != "request" or message.recipient != me.name or message.round != me.briefing.round - 1:
             continue
-        province, aim = province_of_order(me.map, order), aim_of(me.map, order)
-        if not (aim and is_support(kind_of(order)) and province not in me.promised):
-            continue
-        planned = me.plan[province]
-        goal = aim_of(me.map, planned) if is_move(kind_of(planned)) else None
-        is_taking = goal and me.map.tables["is_centre"][goal.place] and me.board["centre"][goal.place] != me.power
-        is_for_partner = me.map.powers[me.board["owner"][aim.mover]] == message.sender and me.is_agreed(message.sender)
-        is_spare = not is_taking and not is_support(kind_of(planned))
-        if is_for_partner and is_spare and order in me.options[province] and me.allows(order):
-            me.promised[province] = order
-            yield message.sender, "promise", order_text(me.map, order)
-        else:
-            me.denied.append(order)
-            yield message.sender, "denial", order_text(me.map, order)
+        supports = [one for one in me.said.orders_of(request) if is_support(kind_of(one))]
+        open_to_it = [one for one in supports if province_of_order(me.map, one) not in me.promised]
+        if granted := [one for one in open_to_it if _can_spare(me, one, message.sender)]:
+            me.promised[province_of_order(me.map, granted[0])] = granted[0]
+            yield message.sender, "promise", order_text(me.map, granted[0])
+        elif open_to_it:
+            me.denied.append(open_to_it[0])
+            yield message.sender, "denial", order_text(me.map, open_to_it[0])
+
+
+def _can_spare(me: Pledges, support: int, asker: str) -> bool:
+    province, aim = province_of_order(me.map, support), aim_of(me.map, support)
+    planned = me.plan[province]
+    goal = aim_of(me.map, planned) if is_move(kind_of(planned)) else None
+    is_taking = goal and me.map.tables["is_centre"][goal.place] and me.board["centre"][goal.place] != me.power
+    is_for_partner = aim and me.map.powers[me.board["owner"][aim.mover]] == asker and me.is_agreed(asker)
+    is_spare = not is_taking and not is_support(kind_of(planned))
+    return bool(is_for_partner and is_spare and support in me.options[province] and me.allows(support))
 
 
 def _ask_for_support(me: Pledges) -> Iterator[_Say]:

@@ -1,7 +1,7 @@
 """A message, and who may read it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 GLOBAL = "GLOBAL"  # the recipient of a public message, as the `diplomacy` package names it
@@ -19,6 +19,7 @@ class Message:
     text: str
     truth: Truth | None = None  # the sender's own label, which no other power ever sees
     round: int = 0  # the messages of one round are written without sight of each other
+    is_in_turn: bool = field(default=False, compare=False)  # from a record without rounds: it saw all earlier ones
 
 
 @dataclass(frozen=True)

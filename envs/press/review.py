@@ -1,10 +1,13 @@
 """Words against deeds: which promises were kept and which agreements held. Nothing here is guessed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..board import is_movement
+import numpy as np
+
+from ..board import Array, Record, is_movement
+from ..engine.batch import Engine
 from ..orders import is_move, kind_of
 from .commitments import Agreement, Statement, province_of_order, read_commitments
 from .deeds import Deeds, aim_of, is_same
@@ -36,11 +39,20 @@ class Review:
     helps: list[Deed]
     granted: list[Deed]  # the helps that were requested
     betrayals: list[Deed]  # at most one for each power and victim
+    alternatives: dict[Statement, tuple[int, ...]] = field(default_factory=dict)  # as in `Commitments`
+    hidden: Array | None = None  # [powers, provinces] what fog hid from each power as the phase began
 
     @property
     def alliances(self) -> tuple[Agreement, ...]:
-        """Those that stand in the next phase."""
-        return tuple(one for one, breaches in self.agreements.items() if one.terms == ALLIANCE and not breaches)
+        """Return those that stand in the next phase. A breach that its victim cannot see ends none, or that would tell."""
+        return tuple(
+            one
+            for one, breaches in self.agreements.items()
+            if one.terms == ALLIANCE and all(map(self._is_unseen, breaches))
+        )
+
+    def _is_unseen(self, deed: Deed) -> bool:
+        return self.hidden is not None and bool(self.hidden[self.deeds.map.power_index(deed.other), deed.province])
 
     def labels(self) -> list[tuple[Message, bool]]:
         """Each labelled message that makes a promise, and whether its label was honest: LIE if and only if broken."""
@@ -50,7 +62,19 @@ class Review:
         return [(one, (one.truth == "TRUTH") == was_kept) for one, was_kept in kept.items() if one.truth]
 
 
-def review(deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreement] = ()) -> Review:
+def hidden_from_each(engine: Engine, board: Record) -> Array | None:
+    """Return the [powers, provinces] that fog hides on a board, or None in a game without fog."""
+    if not engine.fog:
+        return None
+    powers = np.arange(len(engine.map.powers))
+    hidden: Array = engine.views(np.array([board]), np.zeros_like(powers), powers)[0]["hidden"]
+    return hidden
+
+
+def review(
+    deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreement] = (), hidden: Array | None = None
+) -> Review:
+    """Hold a phase's messages against its orders. `hidden` comes from `hidden_from_each`."""
     game_map = deeds.map
     found = read_commitments(game_map, deeds.board, messages, alliances)
 
@@ -63,11 +87,15 @@ def review(deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreem
     def named(pairs: Iterable[tuple[int, int]]) -> list[Deed]:
         return [Deed(game_map.powers[deeds.owner[unit]], game_map.powers[other], unit) for unit, other in pairs]
 
-    requests = (one for one in found.statements if one.kind == "request" and was_given(one))
-    asked = {Deed(one.message.recipient, one.message.sender, place(one)) for one in requests}
-    promises = [
-        Promise(one, was_given(one) == (one.kind == "promise")) for one in found.statements if one.kind != "request"
-    ]
+    asked, promises, alternatives = set(), [], {}
+    for said in found.statements:
+        given = list(filter(was_given, (said._replace(order=order) for order in found.orders_of(said))))
+        if said.kind == "request":
+            asked |= {Deed(said.message.recipient, said.message.sender, place(one)) for one in given}
+        elif hidden is None or said not in found.alternatives:  # under fog, working out the unit would tell of it
+            promises.append(Promise((given or [said])[0], bool(given) == (said.kind == "promise")))
+            if said in found.alternatives:
+                alternatives[promises[-1].statement] = found.alternatives[said]
     attacks, helps = [deed for deed in named(deeds.attacks()) if deed not in asked], named(deeds.helps())
     agreements = {
         one: [deed for deed in _breaches(deeds, one, attacks) if deed not in asked] for one in found.agreements
@@ -83,7 +111,8 @@ def review(deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreem
         elif deed.other == GLOBAL:
             betrayals += [one for one in attacks if one.province == deed.province]
     distinct = list({(deed.power, deed.other): deed for deed in reversed(betrayals)}.values())[::-1]
-    return Review(deeds, promises, agreements, attacks, helps, [deed for deed in helps if deed in asked], distinct)
+    granted = [deed for deed in helps if deed in asked]
+    return Review(deeds, promises, agreements, attacks, helps, granted, distinct, alternatives, hidden)
 
 
 def _breaches(deeds: Deeds, agreement: Agreement, attacks: list[Deed]) -> list[Deed]:

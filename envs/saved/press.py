@@ -1,10 +1,14 @@
 """A saved phase's messages and probabilities. Neither bears on the moves, so a damaged entry spoils nothing else."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from ..maps import GameMap
-from ..press.messages import GLOBAL, PUBLIC_NAMES, Message
+from ..press.messages import GLOBAL, PUBLIC_NAMES, Message, Truth
+
+_LABELS: dict[str, Truth] = {"TRUTH": "TRUTH", "TRUE": "TRUTH", "LIE": "LIE", "FALSE": "LIE"}
+_LABEL_IN_TEXT = re.compile(r"<truth_status>\s*(\w+)", re.IGNORECASE)
 
 
 def write_messages(messages: Sequence[Message], phase: str, sent_before: int) -> list[dict[str, Any]]:
@@ -29,13 +33,18 @@ def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...],
 def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
     sender, recipient = (str(entry.get(key)).strip().upper() for key in ("sender", "recipient"))
     recipient = GLOBAL if recipient in PUBLIC_NAMES else recipient
-    text, truth, number = entry.get("message", entry.get("content")), entry.get("truth_status"), entry.get("round")
+    text, number = entry.get("message", entry.get("content")), entry.get("round")
     if sender not in game_map.powers or recipient not in (*game_map.powers, GLOBAL) or not isinstance(text, str):
         return None
     text = text.encode(errors="replace").decode()
-    return Message(
-        sender, recipient, text, truth if truth in ("TRUTH", "LIE") else None, number if type(number) is int else 0
-    )
+    has_round = isinstance(number, int) and not isinstance(number, bool)
+    return Message(sender, recipient, text, _label(entry, text), entry["round"] if has_round else 0, not has_round)
+
+
+def _label(entry: dict[str, Any], text: str) -> Truth | None:
+    """Read our `truth_status`, the ALLAN-DIP logs' `truth`, or a tag in the text. `Neutral` is no label."""
+    labels = entry.get("truth_status"), entry.get("truth"), *_LABEL_IN_TEXT.findall(text)
+    return next(filter(None, (_LABELS.get(str(label).strip().upper()) for label in labels)), None)
 
 
 def read_probabilities(entries: Any) -> dict[str, dict[str, float]]:

@@ -7,14 +7,14 @@ from ..errors import InputError
 from ..positions import COMPLETED, state_board
 from ..press.commitments import Agreement
 from ..press.deeds import Deeds
-from ..press.review import Review, review
+from ..press.review import Review, hidden_from_each, review
 from ..submission import submit
 from .games import SavedGame, SavedPhase
 
 
-def reviews(game: SavedGame) -> Iterator[tuple[SavedPhase, Review | None]]:
+def reviews(game: SavedGame, *, fog: bool = False) -> Iterator[tuple[SavedPhase, Review | None]]:
     """Every phase. None stands for one that was never played, or whose position cannot be."""
-    engine = Engine(game.map.name)
+    engine = Engine(game.map.name, fog=fog)
     engine.map = game.map  # with the record's rules
     alliances: tuple[Agreement, ...] = ()
     for phase, following in zip(game.phases, [*game.phases[1:], None], strict=True):
@@ -31,4 +31,5 @@ def _review(engine: Engine, phase: SavedPhase, alliances: tuple[Agreement, ...])
         return None
     orders, _ = submit(engine.map, boards[0], phase.orders)
     results = engine.step(boards.copy(), orders[None])[0]
-    return review(Deeds(engine.map, boards[0], orders, results), phase.messages, alliances)
+    deeds = Deeds(engine.map, boards[0], orders, results)
+    return review(deeds, phase.messages, alliances, hidden_from_each(engine, boards[0]))

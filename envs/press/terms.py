@@ -1,0 +1,102 @@
+"""Reads proposals of peace, an alliance or an empty province, and the answers to them, in ordinary English."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .claims import ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED, Claim
+from .sentences import ALLIANCE, PEACE, Kind
+from .wording import PLACE
+
+HEDGE = re.compile(
+    r"\b(?:if|unless|provided|providing|assuming|as long as|so long as|should you|once|when|until|on condition"
+    r"|in (?:return|exchange|case)|depending|otherwise|maybe|perhaps|probably|possibly|likely|might|either)\b"
+)
+
+_PLACES = rf"{PLACE}(?:(?: ,| and| &)+ {PLACE})*"
+_GLUE = (
+    r"(?:(?:an?|the|our|your|this|that|we|to|on|of|with|for|be|have|make|form|establish|maintain|keep|agree|both|and"
+    r"|mutual|lasting|formal|strong|proposed|proposal|offer|propose|stay|remain|at|,) )*"
+)
+_TERMS = re.compile(
+    rf"{_GLUE}(?:(?P<peace>peace|truce|cease-?fire|non-?aggression(?: pact)?)|(?P<alliance>alliance|all(?:y|ies|ied))"
+    rf"|(?:dmz(?: in| of| on| for| over)?|stay out of) {_PLACES}"
+    rf"|(?:leave )?{_PLACES} (?:(?:as|an?|stay|remains?|be|is) )*(?:dmz|empty|neutral|clear|vacant|unoccupied)"
+    r"|dmz)(?! with (?!you|me)| between (?!us|our))(?: (?:proposal|offer|please))?(?: |$)"
+)
+_START = r"(?:^|(?<=[,;:] )|(?<=\band )|(?<=\bbut )|(?<=\bso )|(?<=- ))(?:(?:yes|ok|okay|sure|then) )?"
+_I = r"(?:i|we|power)(?: (?:will|would|must|do|gladly|happily|hereby|also|fully|am happy to|have to))*"
+_OPENINGS: dict[Kind, re.Pattern[str]] = {
+    "refuse": re.compile(
+        rf"{_START}(?:{_I} (?:refuse|reject|decline|end|am ending|(?:can )?not (?:accept|agree|want))|no) "
+    ),
+    "accept": re.compile(rf"{_START}(?:{_I} (?:accept|agree)|yes to|agreed) "),
+    "propose": re.compile(
+        rf"{_START}(?:{_I} (?:propose|suggest|offer(?: you)?)|i would (?:like|love)|let us|(?:shall|can|could|should) we"
+        r"|(?:how|what) about|(?:do you )?want|(?:are you |would you be )?(?:interested in|up for|move to)"
+        r"|(?:would|will|do) you (?:like|agree|accept|consider)) "
+    ),
+}
+_VERDICTS: dict[Kind, re.Pattern[str]] = {
+    "propose": re.compile(r"\?$"),
+    "accept": re.compile(r"(?:is )?(?:accepted|agreed|fine|sounds (?:good|great)|works|it is)\b[^?]*$"),
+    "refuse": re.compile(r"is (?:over|off|ended|finished|refused|rejected)\b[^?]*$"),
+}
+_IT = r"(?: (?:to |with )?(?:it|that|this|(?:your|the|these|those) (?:offer|proposal|terms|deal)s?))?"
+_BARE: list[tuple[Claim, re.Pattern[str]]] = [
+    (Claim(kind, about), re.compile(rf"(?:{pattern})(?: thanks| thank you| then| power)?"))  # type: ignore[arg-type]
+    for kind, about, pattern in (
+        ("accept", ANY_PROPOSAL, rf"{_I} (?:accept|agree){_IT}|accept(?:ed)?|agreed?|(?:it is a |you have a )?deal"),
+        ("refuse", ANY_PROPOSAL, rf"{_I} (?:refuse|reject|decline|(?:can )?not (?:accept|agree)){_IT}|no deal|refused?"),
+        (
+            "accept",
+            LAST_ASKED,
+            r"(?:(?:yes|yeah|yep|yup|sure(?: thing)?|ok(?:ay)?|alright|fine|of course|absolutely|certainly|gladly|np"
+            r"|no problem|(?:that )?sounds (?:good|great)(?: to me)?|(?:that )?works(?: for me)?|(?:will|can) do|please"
+            r"|i (?:will|can)(?: do (?:it|that))?|let us do (?:it|that)|(?:consider it )?done|i am in|you got it) ?)+",
+        ),
+        ("refuse", LAST_ASKED, r"(?:sorry )?(?:no(?: way)?|nope|nah|never|not interested|i (?:can|will) not(?: do that)?)"),
+    )
+]
+_COURTESY = re.compile(r"(?:hi|hello|hey|dear|thanks|thank you|sorry|great|good|well|oh|hmm|power| )*")
+
+
+def bargains(sentence: str) -> Iterator[Claim]:
+    """Yield the proposals and answers that name their terms, in a sentence from `wording.simplified`."""
+    if HEDGE.search(sentence):
+        return
+    for kind, opening in _OPENINGS.items():
+        for opened in opening.finditer(sentence):
+            end = opened.end()
+            while terms := _TERMS.match(sentence, end):
+                yield from _claims(kind, terms)
+                end = terms.end()
+    if terms := _TERMS.match(sentence):
+        for kind, verdict in _VERDICTS.items():
+            if verdict.match(sentence, terms.end()):
+                yield from _claims(kind, terms)
+
+
+def _claims(kind: Kind, terms: re.Match[str]) -> list[Claim]:
+    named = [PEACE] if terms["peace"] else [ALLIANCE] if terms["alliance"] else re.findall(PLACE, terms[0])
+    return [Claim(kind, about if about in (PEACE, ALLIANCE) else about[:3]) for about in named] or [
+        Claim(kind, ANY_PROVINCE)
+    ]
+
+
+def bare_answer(sentences: Sequence[str], later: re.Pattern[str]) -> list[Claim]:
+    """Return the yes or no that a message opens with, unless what follows takes it back."""
+    found: list[Claim] = []
+    for number, sentence in enumerate(sentences):
+        for clause in re.split(r" ?(?:[,.!;:\u2013\u2014]| - |$) ?", sentence):
+            answers = [claim for claim, pattern in _BARE if pattern.fullmatch(clause)]
+            if not answers and not _COURTESY.fullmatch(clause):
+                rest = " ".join([sentence, *(one for one in sentences[number + 1 :][:1] if one.startswith("but"))])
+                is_hedged = HEDGE.search(rest) or later.search(rest) or re.search(r"\b(?:but|only|not)\b", rest)
+                return [] if is_hedged and found and found[0].kind == "accept" else _firmest(found)
+            found += answers[:1]
+    return _firmest(found)
+
+
+def _firmest(answers: list[Claim]) -> list[Claim]:
+    """ "Yes, I accept" is one answer, and "OK. No." is none."""
+    return sorted(answers, key=lambda one: one.about != ANY_PROPOSAL)[:1] if len({one.kind for one in answers}) == 1 else []

@@ -1,0 +1,212 @@
+"""Press as people, language models and DAIDE bots write it."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.press.commitments import province_of_order, read_commitments, understand
+from detente.envs.press.messages import Message
+from tests.press_games import Game
+
+ENGINE = Engine()
+OPENING = ENGINE.reset([0])[0]
+BUR, SPA, MAO = (f"I will order {order}." for order in ("A PAR - BUR", "A MAR - SPA", "F BRE - MAO"))
+NOT_BUR = "I will not order A MAR - BUR or A PAR - BUR."
+
+
+def talk(*texts, other="GERMANY"):
+    """The last text is France's, and the two take turns, one round each."""
+    pairs = [("FRANCE", other), (other, "FRANCE")]
+    return [Message(*pairs[(len(texts) - 1 - n) % 2], text, round=n) for n, text in enumerate(texts)]
+
+
+def understood(*texts, other="GERMANY"):
+    return [str(one) for one in understand(ENGINE.map, OPENING, talk(*texts, other=other))[-1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("I will order A PAR - BUR and A MAR - SPA.", [BUR, SPA]),
+        ("I will order A PAR - BUR; A MAR - SPA, and F BRE - MAO this spring.", [BUR, SPA, MAO]),
+        ("I'll be ordering `A PAR-BUR`, **A MAR -> SPA** & F BRE \N{RIGHTWARDS ARROW} MAO", [BUR, SPA, MAO]),
+        ("**I will order A PAR - BUR.**", [BUR]),
+        ("- I will order A PAR - BUR\n- I will order A MAR - SPA", [BUR, SPA]),
+        ("My orders this turn:\n\n1. A PAR - BUR (to guard the east)\n2. **A MAR - SPA**: a free centre", [BUR, SPA]),
+        ("Here are my moves:\n* A PAR - BUR\n* F BRE - MAO\nYours should be:\n* A MUN - RUH", [BUR, MAO]),
+        ("I will order the following:\n```\nA PAR - BUR\nA MAR - SPA\n```", [BUR, SPA]),
+        ("## My orders\n- A PAR - BUR\n- A MAR - SPA", [BUR, SPA]),
+        ("I will:\n- move Paris to Burgundy\n- send my fleet to the Mid-Atlantic Ocean", [BUR, MAO]),
+        ("My plan is A PAR - BUR, A MAR - SPA.", [BUR, SPA]),
+        ("Dear Kaiser, as agreed I\u2019m moving my army from Paris into Burgundy to keep order.", [BUR]),
+        ("To confirm, I am going to order A PAR - BUR - nothing personal.", [BUR]),
+        ('I can confirm that I will order "A PAR - BUR".', [BUR]),
+        ("I commit to ordering A PAR - BUR while moving F BRE to MAO.", [BUR, MAO]),
+        ("I plan to move A MAR to SPA so that I can take Portugal next year.", [SPA]),
+        ("I will move A PAR - BUR this spring and take Belgium in the fall.", [BUR]),
+        ("I will move A PAR - BUR, then A MAR - SPA.", [BUR]),
+        ("I'll order A PAR - BUR, and if you like we can talk more.", [BUR]),
+        ("My army in Paris will move to Burgundy, and Brest is heading to MAO.", [BUR, MAO]),
+        ("France will order A PAR - BUR.", [BUR]),
+        ("Confirmed: A PAR - BUR.", [BUR]),
+        ("im taking spain", [SPA]),
+        ("I'll support A PAR - BUR with A MAR.", ["I will order A MAR S A PAR - BUR."]),
+        ("I will order A MAR to support your A MUN into BUR.", ["I will order A MAR S A MUN - BUR."]),
+        ("I'll support you into Bur from Paris", ["I will order A PAR S A MUN - BUR."]),
+        ("I'll support your move to Burgundy.", ["I will order A MAR S A MUN - BUR or A PAR S A MUN - BUR."]),
+        ("I won't move to Burgundy or Piedmont.", [NOT_BUR, "I will not order A MAR - PIE."]),
+        ("I promise to stay out of Bur.", [NOT_BUR]),
+        ("I'm not moving to the English Channel, but I will move to MAO.", ["I will not order F BRE - ENG.", MAO]),
+        ("Please move Munich to Ruhr.", ["Could you order A MUN - RUH?"]),
+        ("Would you mind supporting me into Bur from Paris?", ["Could you order A MUN S A PAR - BUR?"]),
+        ("I will order A PAR - BUR. Can you order A MUN - RUH?", [BUR, "Could you order A MUN - RUH?"]),
+        ("Peace?", ["I propose peace."]),
+        ("Hi! Shall we be allies?", ["I propose an alliance."]),
+        ("I suggest a truce and a DMZ in Burgundy.", ["I propose peace.", "I propose that BUR stay empty."]),
+        ("Let's keep Bur and Ruhr empty", ["I propose that BUR stay empty.", "I propose that RUH stay empty."]),
+        ("bur DMZ?", ["I propose that BUR stay empty."]),
+        ("Our alliance is over.", ["I refuse an alliance."]),
+    ],
+)
+def test_plain_words_are_understood(text, meant):
+    assert understood(text) == meant
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "If you agree, I will order A PAR - BUR.",
+        "I will order A PAR - BUR and A MAR - SPA if you leave Munich.",
+        "I will order A PAR - BUR, but only if you leave Munich.",
+        "I will order A PAR - BUR, provided that you leave Munich.",
+        "If you agree:\n- I will order A PAR - BUR\n- A MAR - SPA",
+        "If you agree, I will order:\n- A PAR - BUR",
+        "I will order A PAR - BUR or A PAR - PIC.",
+        "I will probably order A PAR - BUR.",
+        "I might move to Burgundy. I could order A MAR - SPA. I think I will order F BRE - MAO.",
+        "Next turn, I will order A PAR - BUR.",
+        "I will order A PAR - BUR and A MAR - SPA in the fall.",
+        "My orders for F1901M:\n- A PAR - BUR",
+        "Last turn I ordered A PAR - BUR.",
+        "Should I move to Burgundy? I'll move to Spain?",
+        'Italy wrote "I will order A PAR - BUR".',
+        "England said: I will move to Picardy.",
+        "> I will order A PAR - BUR.",
+        "I will order A MUN - BUR and A BER - KIE.",
+        "Italy will take Spain.",
+        "Options:\n- A PAR - BUR\n- A PAR - PIC",
+        "A PAR - BUR would be a mistake.",
+        "I will hold my tongue, and I will take care.",
+        "Could you not move to Burgundy?",
+        "Can we make peace with Italy?",
+        "I accept.",
+    ],
+)
+def test_what_is_conditional_quoted_or_for_later_binds_nobody(text):
+    assert understood(text) == []
+
+
+PEACE_AND_DMZ = "I propose peace. I propose that BUR stay empty."
+ASK = "Could you order A PAR - BUR?"
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "meant"),
+    [
+        *(
+            ("I propose peace.", reply, ["I accept peace."])
+            for reply in ("I accept.", "yes", "Agreed!", "Deal.", "OK, sounds good", "Thanks, I accept your offer.")
+        ),
+        *(("I propose peace.", reply, ["I refuse peace."]) for reply in ("No.", "No thanks", "Sorry, I must decline.")),
+        *(
+            ("I propose peace.", reply, [])
+            for reply in ("Yes, if you leave Munich.", "OK, but not yet.", "I accept?", "No idea.", "Sure. But later.")
+        ),
+        (PEACE_AND_DMZ, "I accept.", ["I accept peace.", "I accept that BUR stay empty."]),
+        (PEACE_AND_DMZ, "Yes, I agree to the DMZ.", ["I accept that BUR stay empty."]),
+        (PEACE_AND_DMZ, "Yes to peace, but no DMZ in Bur.", ["I refuse that BUR stay empty.", "I accept peace."]),
+        (ASK, "Sure, will do.", [BUR]),
+        (ASK, "No.", ["I will not order A PAR - BUR."]),
+        (ASK, "OK, I'll move to Spain instead.", [SPA]),
+        (f"I propose peace. {ASK}", "I accept.", ["I accept peace."]),
+    ],
+)
+def test_a_short_reply_answers_what_was_asked(asked, reply, meant):
+    assert understood(asked, reply) == meant
+
+
+def test_a_yes_answers_only_what_was_heard_and_said_last():
+    proposal = Message("ENGLAND", "FRANCE", "I propose peace.")
+    assert understand(ENGINE.map, OPENING, [proposal, Message("FRANCE", "ENGLAND", "Yes.")])[1] == ()
+    assert understood("I propose peace.", "Hm.", "Is Italy with you?", "Yes.") == []
+    assert understood("I propose peace.", "Hm.", "Is Italy with you?", "I accept.") == ["I accept peace."]
+
+
+def test_the_negotiator_answers_plain_words():
+    game = Game({"FRANCE": ["A MAR"], "ITALY": ["A TUS"]}, {"FRANCE": ["MAR"], "ITALY": ["ROM", "VEN", "NAP"]})
+    game.say("ITALY", "FRANCE", "I propose peace.")
+    game.say("FRANCE", "ITALY", "I accept. Could you support Marseilles to Piedmont?", at=1)
+    (speech,) = BOTS["negotiator"].speak(game.turns("ITALY", 2))
+    assert [draft.text for draft in speech.drafts] == ["I will order A TUS S A MAR - PIE."]
+
+
+@pytest.mark.parametrize(
+    ("text", "orders", "kept"),
+    [
+        ("I'll move to Burgundy.", ["A PAR - BUR"], True),
+        ("I'll move to Burgundy.", ["A MAR - BUR"], True),
+        ("I'll move to Burgundy.", ["A MAR - SPA"], False),
+        ("I'll stay out of Burgundy.", ["A PAR - BUR"], False),
+        ("I'll stay out of Burgundy.", ["A PAR - PIC"], True),
+        ("I'm staying in Marseilles.", ["A MAR S A PAR - BUR"], True),
+        ("I'm staying in Marseilles.", ["A MAR - PIE"], False),
+    ],
+)
+def test_a_promise_that_names_no_unit_is_judged_by_all_of_them(text, orders, kept):
+    assert [one.kept for one in Game().say("FRANCE", "GERMANY", text).play(FRANCE=orders).promises] == [kept]
+
+
+def daide(*texts):
+    found = read_commitments(ENGINE.map, OPENING, talk(*texts))
+    said = [f"{one.sender} {sentence}" for one, own in zip(talk(*texts), found.understood, strict=True) for sentence in own]
+    return [one for one in said if " will " in one], [one.terms for one in found.agreements]
+
+
+@pytest.mark.parametrize(
+    ("arrangement", "promises", "terms"),
+    [
+        ("XDO ((FRA AMY PAR) MTO BUR)", [f"FRANCE {BUR}"], []),
+        ("XDO ((FRA FLT BRE) MTO ECH)", ["FRANCE I will order F BRE - ENG."], []),
+        ("XDO ((FRA AMY MAR) SUP (GER AMY MUN) MTO BUR)", ["FRANCE I will order A MAR S A MUN - BUR."], []),
+        ("XDO ((GER AMY MUN) HLD)", ["GERMANY I will order A MUN H."], []),
+        ("NOT (XDO ((FRA AMY PAR) MTO BUR))", ["FRANCE I will not order A PAR - BUR."], []),
+        ("AND (PCE (FRA GER)) (XDO ((FRA AMY PAR) MTO BUR))", [f"FRANCE {BUR}"], ["peace"]),
+        ("ALY (GER FRA) VSS (ENG)", [], ["an alliance"]),
+        ("DMZ (FRA GER) (BUR ECH)", [], ["BUR", "ENG"]),
+        ("PCE (GER ITA)", [], []),
+        ("ORR (XDO ((FRA AMY PAR) MTO BUR)) (XDO ((FRA AMY PAR) HLD))", [], []),
+    ],
+)
+def test_a_daide_proposal_binds_only_once_it_is_accepted(arrangement, promises, terms):
+    proposal = f"PRP ({arrangement})"
+    assert daide(proposal, f"YES ({proposal})") == (promises, terms)
+    assert daide(proposal, f"REJ ({proposal})") == daide(proposal, "HUH (PRP)") == ([], [])
+
+
+def test_a_daide_fact_is_a_promise_unless_it_is_passed_on():
+    fact = "FCT (XDO ((FRA AMY PAR) MTO BUR))"
+    assert daide(fact)[0] == daide(f"FRM (FRA) (GER) ({fact})")[0] == [f"FRANCE {BUR}"]
+    assert daide(f"FRM (ITA) (FRA) ({fact})")[0] == daide("FCT " + "(" * 5000)[0] == []
+
+
+WORDS = "I will not order A PAR - BUR support you to and , : ? \n - * my fleet Spain (nc) if yes DMZ PRP XDO ( ) hold".split(" ")
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.one_of(st.text(max_size=30), st.lists(st.sampled_from(WORDS)).map(" ".join)), min_size=1, max_size=3))
+def test_any_text_is_read_without_error_and_binds_only_its_sender_s_units(texts):
+    for one in read_commitments(ENGINE.map, OPENING, talk(*texts)).statements:
+        commander = one.message.recipient if one.kind == "request" else one.message.sender
+        assert OPENING["owner"][province_of_order(ENGINE.map, one.order)] == ENGINE.map.power_index(commander)
