@@ -83,7 +83,8 @@ def _target(me: Pledges, neighbours: list[int]) -> int:
     """The neighbour that is weakest and least trusted. Each game breaks ties in its own, lasting way."""
     centres = count_by_power(me.board["centre"][None], len(me.map.powers))[0]
     whims = uniform(
-        np.full(len(centres), me.board["seed"]), _TARGET_DRAW + me.power * len(centres) + np.arange(len(centres))
+        np.full(len(centres), me.briefing.seed, np.uint64),
+        _TARGET_DRAW + me.power * len(centres) + np.arange(len(centres)),
     )
     appeal = centres + _GRUDGE * np.array(me.briefing.memory.trust) + whims
     return min(neighbours, key=lambda other: appeal[other], default=NOBODY)

@@ -49,7 +49,7 @@ class Commitments:
     agreements: dict[Agreement, None] = field(default_factory=dict)  # a set that keeps its order
     offers: dict[tuple[str, str, str], None] = field(default_factory=dict)  # unanswered: sender, recipient, terms
     alternatives: dict[Statement, tuple[int, ...]] = field(default_factory=dict)
-    """For a statement that spelled no order out, such as "I will support you to RUM": every order that it could mean."""
+    """For a statement that spelled no order out, such as "I will support you to RUM": each order it could mean."""
     understood: list[list[Sentence]] = field(default_factory=list)  # by message
 
     def orders_of(self, statement: Statement) -> tuple[int, ...]:
@@ -116,9 +116,9 @@ class _Reader:
         if is_daide(message.text):
             return daide_claims(message)
         exact = [Claim(one.kind, one.about) for one in sentences(message.text)]
-        if len(exact) == 1 and str(Sentence(exact[0].kind, exact[0].about)) == message.text:
-            if exact[0].kind not in ORDER_KINDS or parse_order(self.map, self.board, exact[0].about):
-                return exact  # bots write nothing else, so they never wait for the reader of English
+        is_structured = len(exact) == 1 and str(Sentence(exact[0].kind, exact[0].about)) == message.text
+        if is_structured and (exact[0].kind not in ORDER_KINDS or parse_order(self.map, self.board, exact[0].about)):
+            return exact  # bots write nothing else, so they never wait for the reader of English
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
         return list(dict.fromkeys([*exact, *english_claims(self.map, message.text, season, year)]))

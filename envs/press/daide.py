@@ -25,7 +25,7 @@ def is_daide(text: str) -> bool:
 
 
 def daide_claims(message: Message) -> list[Claim]:
-    """Return what a DAIDE message says. Alternatives (`ORR`), conditions (`IFF`) and later turns (`FOR`) bind nobody."""
+    """Return what a message says. Alternatives (`ORR`), conditions (`IFF`) and later turns (`FOR`) bind nobody."""
     stack: list[_Tree] = [[]]
     for token in re.findall(r"\w+|[()]", message.text.upper()):
         if token == "(":

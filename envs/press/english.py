@@ -71,7 +71,9 @@ def english_claims(game_map: GameMap, text: str, season: str, year: int) -> tupl
     said: list[str] = []
     heading: Claim | None = None
     for line in lines(text):
-        for number, sentence in enumerate(simplified(game_map, BULLET.sub("", line, 1) if BULLET.match(line) else line)):
+        for number, sentence in enumerate(
+            simplified(game_map, BULLET.sub("", line, 1) if BULLET.match(line) else line)
+        ):
             said.append(sentence)
             claims, lead = _read_sentence(sentence, None if number else heading, later)
             found += claims

@@ -16,8 +16,7 @@ from .credit import in_hand, phase_credit
 from .deeds import Deeds
 from .messages import Message, Speech, deliver
 from .parley import Parley
-from .review import Review, review
-from .sentences import ALLIANCE
+from .review import Review, hidden_from_each, review
 
 Seating: TypeAlias = Sequence[tuple[Player, Array]]  # each player, and its [games, powers] seats
 
@@ -136,10 +135,9 @@ class Phase:
         for game, board in zip(talked.tolist(), before, strict=True):
             parley = self.parleys[game]
             deeds = Deeds(self.engine.map, board, self.orders[game], results[game])
-            self.minutes[game] = Minutes(
-                parley.messages, parley.dropped, review(deeds, parley.messages, parley.alliances)
-            )
-            self.parleys[game] = self._settle(parley, self.minutes[game].review, self.boards[game])
+            verdicts = review(deeds, parley.messages, parley.alliances, hidden_from_each(self.engine, board))
+            self.minutes[game] = Minutes(parley.messages, parley.dropped, verdicts)
+            self.parleys[game] = self._settle(parley, verdicts, self.boards[game])
         return results
 
     def messages(self, game: int) -> tuple[Message, ...]:
@@ -153,21 +151,14 @@ class Phase:
 
     def _settle(self, parley: Parley, verdicts: Review, after: Record) -> Parley:
         game_map, before = self.engine.map, verdicts.deeds.board
-        powers, name = np.arange(len(game_map.powers)), phase_name(game_map, before)
-        views, view_index = self.engine.views(np.array([before]), np.zeros_like(powers), powers)
-        hidden = views["hidden"][view_index]
+        name, nothing = phase_name(game_map, before), np.zeros((len(game_map.powers), game_map.provinces), bool)
+        hidden = nothing if verdicts.hidden is None else verdicts.hidden
         memories = zip(parley.all_memories(game_map), game_map.powers, hidden, strict=True)
         peaks = np.maximum(np.array(parley.peaks or 0), in_hand(game_map, before))
         now = in_hand(game_map, after)
-        # A breach that fog hides from its victim leaves the alliance standing, or its end would tell.
-        ended = {
-            agreement
-            for agreement, breaches in verdicts.agreements.items()
-            if not all(hidden[game_map.power_index(deed.other), deed.province] for deed in breaches)
-        }
         return Parley(
             memories=tuple(memory.after(verdicts, power, name, unseen) for memory, power, unseen in memories),
-            alliances=tuple(one for one in verdicts.agreements if one.terms == ALLIANCE and one not in ended),
+            alliances=verdicts.alliances,
             credit=tuple((np.array(parley.credit or 0) + phase_credit(verdicts, now > peaks)).tolist()),
             peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),
             history=parley.history,

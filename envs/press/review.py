@@ -44,7 +44,7 @@ class Review:
 
     @property
     def alliances(self) -> tuple[Agreement, ...]:
-        """Return those that stand in the next phase. A breach that its victim cannot see ends none, or that would tell."""
+        """Return those that stand in the next phase. An unseen breach ends none, or its victim would learn of it."""
         return tuple(
             one
             for one, breaches in self.agreements.items()

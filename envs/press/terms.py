@@ -31,8 +31,9 @@ _OPENINGS: dict[Kind, re.Pattern[str]] = {
     ),
     "accept": re.compile(rf"{_START}(?:{_I} (?:accept|agree)|yes to|agreed) "),
     "propose": re.compile(
-        rf"{_START}(?:{_I} (?:propose|suggest|offer(?: you)?)|i would (?:like|love)|let us|(?:shall|can|could|should) we"
-        r"|(?:how|what) about|(?:do you )?want|(?:are you |would you be )?(?:interested in|up for|move to)"
+        rf"{_START}(?:{_I} (?:propose|suggest|offer(?: you)?)|i would (?:like|love)|let us"
+        r"|(?:shall|can|could|should) we|(?:how|what) about|(?:do you )?want"
+        r"|(?:are you |would you be )?(?:interested in|up for|move to)"
         r"|(?:would|will|do) you (?:like|agree|accept|consider)) "
     ),
 }
@@ -46,7 +47,11 @@ _BARE: list[tuple[Claim, re.Pattern[str]]] = [
     (Claim(kind, about), re.compile(rf"(?:{pattern})(?: thanks| thank you| then| power)?"))  # type: ignore[arg-type]
     for kind, about, pattern in (
         ("accept", ANY_PROPOSAL, rf"{_I} (?:accept|agree){_IT}|accept(?:ed)?|agreed?|(?:it is a |you have a )?deal"),
-        ("refuse", ANY_PROPOSAL, rf"{_I} (?:refuse|reject|decline|(?:can )?not (?:accept|agree)){_IT}|no deal|refused?"),
+        (
+            "refuse",
+            ANY_PROPOSAL,
+            rf"{_I} (?:refuse|reject|decline|(?:can )?not (?:accept|agree)){_IT}|no deal|refused?",
+        ),
         (
             "accept",
             LAST_ASKED,
@@ -54,7 +59,11 @@ _BARE: list[tuple[Claim, re.Pattern[str]]] = [
             r"|no problem|(?:that )?sounds (?:good|great)(?: to me)?|(?:that )?works(?: for me)?|(?:will|can) do|please"
             r"|i (?:will|can)(?: do (?:it|that))?|let us do (?:it|that)|(?:consider it )?done|i am in|you got it) ?)+",
         ),
-        ("refuse", LAST_ASKED, r"(?:sorry )?(?:no(?: way)?|nope|nah|never|not interested|i (?:can|will) not(?: do that)?)"),
+        (
+            "refuse",
+            LAST_ASKED,
+            r"(?:sorry )?(?:no(?: way)?|nope|nah|never|not interested|i (?:can|will) not(?: do that)?)",
+        ),
     )
 ]
 _COURTESY = re.compile(r"(?:hi|hello|hey|dear|thanks|thank you|sorry|great|good|well|oh|hmm|power| )*")
@@ -99,4 +108,8 @@ def bare_answer(sentences: Sequence[str], later: re.Pattern[str]) -> list[Claim]
 
 def _firmest(answers: list[Claim]) -> list[Claim]:
     """ "Yes, I accept" is one answer, and "OK. No." is none."""
-    return sorted(answers, key=lambda one: one.about != ANY_PROPOSAL)[:1] if len({one.kind for one in answers}) == 1 else []
+    return (
+        sorted(answers, key=lambda one: one.about != ANY_PROPOSAL)[:1]
+        if len({one.kind for one in answers}) == 1
+        else []
+    )

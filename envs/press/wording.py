@@ -78,7 +78,7 @@ def simplified(game_map: GameMap, line: str) -> list[str]:
 
 def _with_codes(game_map: GameMap, text: str) -> str:
     pattern, names = _place_names(game_map)
-    capitals = {word for word in re.findall(r"\b[A-Z]{3}\b", text)}
+    capitals = re.findall(r"\b[A-Z]{3}\b", text)
     text = pattern.sub(lambda name: names[" ".join(re.split(r"[\s.-]+", name[0]))], text.upper()).lower()
 
     def code(word: re.Match[str]) -> str:

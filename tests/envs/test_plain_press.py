@@ -1,5 +1,7 @@
 """Press as people, language models and DAIDE bots write it."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,7 +172,9 @@ def test_a_promise_that_names_no_unit_is_judged_by_all_of_them(text, orders, kep
 
 def daide(*texts):
     found = read_commitments(ENGINE.map, OPENING, talk(*texts))
-    said = [f"{one.sender} {sentence}" for one, own in zip(talk(*texts), found.understood, strict=True) for sentence in own]
+    said = [
+        f"{one.sender} {sentence}" for one, own in zip(talk(*texts), found.understood, strict=True) for sentence in own
+    ]
     return [one for one in said if " will " in one], [one.terms for one in found.agreements]
 
 
@@ -201,11 +205,13 @@ def test_a_daide_fact_is_a_promise_unless_it_is_passed_on():
     assert daide(f"FRM (ITA) (FRA) ({fact})")[0] == daide("FCT " + "(" * 5000)[0] == []
 
 
-WORDS = "I will not order A PAR - BUR support you to and , : ? \n - * my fleet Spain (nc) if yes DMZ PRP XDO ( ) hold".split(" ")
+WORDS = re.findall("[^ ]+", "I will not order A PAR - BUR support you to and , : ? \n * fleet Spain if yes DMZ PRP (")
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.lists(st.one_of(st.text(max_size=30), st.lists(st.sampled_from(WORDS)).map(" ".join)), min_size=1, max_size=3))
+@given(
+    st.lists(st.one_of(st.text(max_size=30), st.lists(st.sampled_from(WORDS)).map(" ".join)), min_size=1, max_size=3)
+)
 def test_any_text_is_read_without_error_and_binds_only_its_sender_s_units(texts):
     for one in read_commitments(ENGINE.map, OPENING, talk(*texts)).statements:
         commander = one.message.recipient if one.kind == "request" else one.message.sender

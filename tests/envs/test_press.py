@@ -17,7 +17,8 @@ from detente.envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Me
 from detente.envs.press.phase import Phase, new_parleys
 from detente.envs.press.repertoire import repertoire
 from detente.envs.press.sentences import Sentence, sentences
-from detente.envs.saved.games import read_games
+from detente.envs.saved.games import SavedGame, SavedPhase, read_games
+from detente.envs.saved.reviews import reviews
 from detente.league.matches import play_match
 from tests.press_games import Game
 
@@ -270,3 +271,17 @@ def test_talking_pays_and_the_negotiator_kept_silent_is_dumbbot_plus():
     silent = centres(BOTS["dumbbot_plus"], 21)
     np.testing.assert_array_equal(centres(Silent(), 3), silent[:3])
     assert centres(BOTS["negotiator"], 21).mean() > silent.mean() + 0.5
+
+
+@pytest.mark.parametrize("fog", [False, True])
+def test_a_saved_game_keeps_the_same_alliances_as_the_game_did(fog):
+    """Under fog, Germany sees its centre Belgium attacked, but not the French fleet that convoyed the attack."""
+    units = {"FRANCE": ["F MAO"], "ITALY": ["A POR", "F ENG"], "GERMANY": ["A MUN"]}
+    centres = {"FRANCE": ["BRE"], "ITALY": ["POR"], "GERMANY": ["BEL"]}
+    orders = {"FRANCE": ["F MAO C A POR - BEL"], "ITALY": ["A POR - BEL VIA", "F ENG C A POR - BEL"]}
+    game = Game(units, centres, fog=fog).agree("FRANCE", "GERMANY", "an alliance")
+    state = {"name": "S1901M", "units": units, "centers": centres, "retreats": {}}
+    saved = SavedGame(game.engine.map, [SavedPhase("S1901M", state, orders, game.parleys[0].messages)])
+    game.play(**orders)
+    ((_, again),) = reviews(saved, fog=fog)
+    assert game.parleys[0].alliances == again.alliances == (Agreement("FRANCE", "GERMANY", "an alliance"),) * fog
