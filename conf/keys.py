@@ -50,11 +50,19 @@ def unknown_key(key: str) -> ConfigError:
     return ConfigError(f"Unknown key {key!r}.{hint}{listing}")
 
 
+def check_key(key: str) -> None:
+    """Refuse a key that the schema lacks, unless its section takes names of the user's own."""
+    if key.startswith(("hydra.", "hydra/")):
+        raise ConfigError(f"{key} has no effect here. run.dir is the folder of a run or a sweep, and Ray launches it.")
+    parent = KINDS.get(key.rpartition(".")[0], [])
+    is_open = (get_origin(k) is dict or (_is_section(k) and k.model_config["extra"] == "allow") for k in parent)
+    if key not in KINDS and not any(is_open):
+        raise unknown_key(key)
+
+
 def parse_value(key: str, text: str) -> Any:
     """Text stays text, for Pydantic to convert. Only lists and mappings go through Hydra's grammar."""
-    parent = KINDS.get(key.rpartition(".")[0], [])
-    if key not in KINDS and not any(get_origin(kind) is dict for kind in parent):
-        raise unknown_key(key)
+    check_key(key)
     kinds = KINDS.get(key, [])
     if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]:
         return text[1:-1]
@@ -99,4 +107,7 @@ def _explain_one(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"{key} needs a value."
     valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"]) if problem["type"] == "literal_error" else []
-    return f"Bad value {problem['input']!r} for {key}. {problem['msg']}.{suggest(str(problem['input']), valid)}"
+    text = str(problem["input"])
+    is_sweep = isinstance(problem["input"], str) and ("," in text or text.startswith("range("))
+    hint = " To sweep over several values, add --multirun." if is_sweep else suggest(text, valid)
+    return f"Bad value {problem['input']!r} for {key}. {problem['msg']}.{hint}"

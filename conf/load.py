@@ -1,116 +1,100 @@
 """From command-line overrides to a validated `Config`.
 
 Later layers win: the schema's defaults, the default groups, the experiment, groups chosen on the command line, keys
-set on the command line.
+set on the command line. A resumed run starts from its latest settings instead, and takes only what the command changes.
 """
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
-from yaml import YAMLError
 
-from .errors import ConfigError, suggest
-from .keys import explain, parse_value
+from .errors import ConfigError
+from .files import GROUPS, Composition, Files
+from .keys import explain
+from .origin import PRESET, Choice, Origin
+from .overrides import parse
 from .schema import Config
+from .trees import ABSENT, Tree, assign, differences, flatten
 
-__all__ = ["ConfigError", "load_config"]
+__all__ = ["GROUPS", "ConfigError", "flatten", "load_config"]
 
 FOLDER = Path(__file__).resolve().parent
-GROUPS = ("policy", "algo", "serving", "reward", "cluster", "experiment")
-Tree = dict[str, Any]
+
+
+class Settings(NamedTuple):
+    """A run's settings as plain data, and where they came from."""
+
+    tree: Tree
+    origin: Origin
+
+    def config(self) -> Config:
+        try:
+            return Config.model_validate(self.tree)
+        except ValidationError as error:
+            raise explain(error) from error
 
 
 def load_config(overrides: list[str]) -> Config:
-    """Each override is `GROUP=OPTION` or `section.key=VALUE`. Of two for the same thing, the last wins."""
-    choices, values = _split(overrides)
-    try:
-        with initialize_config_dir(str(FOLDER), version_base="1.3"):
-            tree = _compose_with_choices_on_top(choices)
-        # The files' interpolations see the user's values, but the user's own text is never interpolated.
-        _assign(tree, {key: value for key, value in values.items() if "${" not in str(value)})
-        tree = _plain(OmegaConf.create(tree), resolve=True)
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise ConfigError(f"Cannot compose the files in {FOLDER}: {error}") from error
-    _assign(tree, values)
-    try:
-        return Config.model_validate(tree)
-    except ValidationError as error:
-        raise explain(error) from error
+    """The settings of a new run. Each override is `GROUP=OPTION`, `section.key=VALUE` or `~section.key`."""
+    return load_settings(overrides, config_files()).config()
+
+
+def config_files(config_dirs: Sequence[str | Path] = ()) -> Files:
+    return Files(FOLDER, config_dirs)
 
 
 def options(group: str) -> list[str]:
-    return sorted(path.stem for path in (FOLDER / group).glob("*.yaml"))
+    return config_files().options(group)
 
 
-def flatten(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def load_settings(overrides: Sequence[str], files: Files, latest: Settings | None = None) -> Settings:
+    """The settings of a new run, or of one that goes on from its `latest`."""
+    choices, values = parse(overrides, files)
+    composed = files.compose(choices)
+    tree = _interpolated(composed.tree, values)
+    groups = composed.groups
+    if latest:
+        fresh, tree, groups = dict(flatten(tree)), copy.deepcopy(latest.tree), dict(latest.origin.groups)
+        for group in _named(choices, composed, latest.origin):
+            groups[group] = composed.groups[group]
+            changed = differences(_taken_in(latest, group, groups[group]), groups[group].values)
+            assign(tree, {key: fresh.get(key, ABSENT) for key in changed})
+    return Settings(assign(tree, values), Origin(command=list(overrides), groups=groups))
 
 
-def _split(overrides: list[str]) -> tuple[dict[str, str], Tree]:
-    choices, values = {}, {}
-    for override in overrides:
-        key, equals, text = override.lstrip("+").partition("=")
-        if not equals:
-            whole = [f"{group}={option}" for group in GROUPS for option in options(group)]
-            hint = suggest(key, [choice for choice in whole if choice.endswith(f"={key}")] or whole)
-            raise ConfigError(f"{override!r} is not of the form KEY=VALUE.{hint} Quote a value that has spaces.")
-        if (group := key.removesuffix(".name")) not in GROUPS:
-            values[key] = parse_value(key, text)
-        elif text in (valid := options(group)):
-            choices[group] = text
-        else:
-            raise ConfigError(f"Unknown {group} {text!r}.{suggest(text, valid)} Choose from: {', '.join(valid)}.")
-    return choices, values
-
-
-def _compose_with_choices_on_top(choices: dict[str, str]) -> Tree:
-    """Hydra lets an experiment's keys beat a group chosen on the command line, so those groups are laid on again."""
-    tree, final = _compose(choices)
-    if "experiment" not in choices or len(choices) == 1:
+def _interpolated(tree: Tree, values: Tree) -> Tree:
+    """The files' interpolations see the user's values and the defaults, but the user's text is never interpolated."""
+    leaves = dict(flatten(assign(tree, {key: value for key, value in values.items() if "${" not in str(value)})))
+    if not (keys := [key for key, value in leaves.items() if "${" in str(value)]):
         return tree
-    _, own = _compose({"experiment": choices["experiment"]})
-    chosen, _ = _compose({**final, "experiment": "null"})
-    replaced, _ = _compose({**own, "experiment": "null"})
-    for group in choices.keys() - {"experiment"}:
-        section = chosen.get(group, {})
-        # An experiment's tuning of PPO survives `algo=ppo`, but means nothing under `algo=grpo`.
-        if "name" not in section or final[group] != own[group]:
-            tree[group] = section
-    before = dict(flatten(replaced))
-    changed = {key: value for key, value in flatten(chosen) if key not in before or before[key] != value}
-    # A group resizes the other sections to suit itself, but whom to play is for the experiment to say.
-    _assign(tree, {key: value for key, value in changed.items() if not key.startswith("league.opponents.")})
-    return tree
+    try:
+        whole = OmegaConf.create(assign(Config().model_dump(mode="json"), leaves))
+        resolved = dict(flatten(OmegaConf.to_container(whole, resolve=True)))  # type: ignore[arg-type]
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"Cannot interpolate {error.full_key}: {str(error).splitlines()[0]}") from error
+    return assign(tree, {name: value for name, value in resolved.items() if _is_under(name, keys)})
 
 
-def _compose(choices: dict[str, str]) -> tuple[Tree, dict[str, str]]:
-    """The composed files, and the option that each group ended with."""
-    overrides = [f"{group}={option}" for group, option in choices.items() if option != "null"]
-    composed = compose("config", overrides, return_hydra_config=True)
-    final = {group: composed.hydra.runtime.choices[group] for group in GROUPS}
-    return {key: value for key, value in _plain(composed, resolve=False).items() if key != "hydra"}, final
+def _is_under(name: str, keys: Sequence[str]) -> bool:
+    return any(f"{name}.".startswith(f"{key}.") for key in keys)
 
 
-def _plain(config: Any, resolve: bool) -> Any:
-    return OmegaConf.to_container(config, resolve=resolve)
+def _named(choices: dict[str, str], composed: Composition, origin: Origin) -> Iterator[str]:
+    """The groups that a resume chooses, by itself or through a preset that is new to the run."""
+    by_preset = composed.chosen_by_preset if choices.get(PRESET) != origin.preset else ()
+    return (group for group in composed.groups if group in choices or group in by_preset)
 
 
-def _assign(tree: Tree, values: Tree) -> None:
-    for key, value in values.items():
-        *sections, last = key.split(".")
-        node = tree
-        for section in sections:
-            if not isinstance(node.get(section), dict):
-                node[section] = {}
-            node = node[section]
-        node[last] = value
+def _taken_in(latest: Settings, group: str, choice: Choice) -> Tree:
+    """The values that a run already has from a group. Without a record of them, its whole section stands in."""
+    section = dict(flatten({group: latest.tree.get(group, {})}))
+    name, recorded = f"{group}.name", latest.origin.groups.get(group)
+    if section.get(name) == choice.values.get(name):
+        return recorded.values if recorded else choice.values if name in section else section
+    # Each policy and each algorithm has keys of its own, while both back ends of `serving` share theirs.
+    return {name: section.get(name)} if group == "serving" else section
