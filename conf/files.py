@@ -67,7 +67,9 @@ class Files:
             groups, unasked, chosen_by_preset = self._read(choices)
         except (HydraException, OmegaConfBaseException, YAMLError, OSError, ValueError, RecursionError) as error:
             what = f"{PRESET}={choices[PRESET]}" if PRESET in choices else "the config files"
-            raise ConfigError(f"Cannot compose {what}: {str(error).partition('Config search path')[0].strip()}") from error
+            raise ConfigError(
+                f"Cannot compose {what}: {str(error).partition('Config search path')[0].strip()}"
+            ) from error
         tree: Tree = {}
         for group, choice in groups.items():
             assign(tree, _kept_of_preset(groups, choices, unasked) if group == PRESET else choice.values)
@@ -87,7 +89,10 @@ class Files:
         overrides = [f"{'+' * (group not in GROUPS)}{group}='{option}'" for group, option in named.items()]
         parsed = OverridesParser.create().parse_overrides(overrides)
         found = create_defaults_list(repository, _PRIMARY, parsed, prepend_hydra=False, skip_missing=False)
-        options, parents = {**found.overrides.known_choices, **choices}, {one.config_path: one.parent for one in found.defaults}
+        options, parents = (
+            {**found.overrides.known_choices, **choices},
+            {one.config_path: one.parent for one in found.defaults},
+        )
         groups, unasked, chosen_by_preset = dict[str, Choice](), dict[str, str](), set[str]()
         for default in found.defaults:
             path = default.config_path

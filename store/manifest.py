@@ -9,8 +9,9 @@ from fnmatch import fnmatchcase
 from importlib import metadata
 from pathlib import Path
 
-from ..conf.load import flatten
+from ..conf.plugins import source_hashes
 from ..conf.schema import Config
+from ..conf.trees import flatten
 from .documents import Document
 
 PACKAGES = ("detente", "diplomacy", "numba", "numpy", "peft", "ray", "torch", "transformers", "vllm")
@@ -36,18 +37,27 @@ FREE = ("policy.pack_tokens", "policy.gradient_checkpointing")  # so that a run 
 
 
 def new_manifest(config: Config) -> Document:
+    return {
+        "created": now(),
+        "seed": config.run.seed,
+        "notes": config.run.notes,
+        **code_in_use(config),
+        "config": config.model_dump(mode="json"),
+        "resumes": [],
+    }
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def code_in_use(config: Config) -> Document:
+    """The commit, the libraries' versions, and a hash of each plug-in's source."""
     versions = {"python": platform.python_version()}
     for package in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seed": config.run.seed,
-        "notes": config.run.notes,
-        "commit": _commit(),
-        "versions": versions,
-        "config": config.model_dump(mode="json"),
-    }
+    return {"commit": _commit(), "versions": versions, "plugins": source_hashes(config)}
 
 
 def forbidden_changes(recorded: Document, config: Config) -> list[str]:
