@@ -1,13 +1,13 @@
-"""Orders as the text of the `diplomacy` package, such as `A PAR - BUR`, and back."""
+"""Orders as the text of the `diplomacy` package, such as `A PAR - BUR`, and back from any text that `grammar` reads."""
 
 import functools
-import re
 from collections.abc import Iterable
 
-import diplomacy
 import numpy as np
 
-from .board import NOBODY, WINTER, Array, Record, is_fleet, is_retreats, location_of, make_piece
+from .board import NOBODY, WINTER, Record, is_fleet, is_movement, is_retreats, location_of, make_piece
+from .errors import InputError
+from .grammar import Named, Wording, read_wording
 from .maps import GameMap
 from .orders import (
     BOUNCED,
@@ -35,6 +35,7 @@ from .orders import (
     piece_of,
     target_of,
 )
+from .vocabulary import place_names
 
 RESULT_FLAGS = {
     "no convoy": NO_CONVOY,
@@ -58,31 +59,6 @@ _TEMPLATES = {
     BUILD: "{unit} B",
     WAIVE: "WAIVE",
 }
-_SYNONYMS = {
-    word: short
-    for short, words in {
-        "A": "ARMY",
-        "F": "FLEET",
-        "H": "HOLD HOLDS",
-        "S": "SUPPORT SUPPORTS",
-        "C": "CONVOY CONVOYS",
-        "R": "RETREAT RETREATS",
-        "D": "DISBAND DISBANDS REMOVE",
-        "B": "BUILD BUILDS",
-        "-": "-> TO \N{EN DASH} \N{EM DASH} \N{RIGHTWARDS ARROW}",
-    }.items()
-    for word in words.split()
-}
-_COAST = re.compile(r"\s*(?:/\s*([NSEW]C)\b|\(\s*([NSEW]C)\s*\))")
-_WORD = re.compile(r"->|\w+(?:/\w+)?|\S")
-_PLACE = r"\w{3}(?:/\w\w)?"
-_ORDER = re.compile(
-    rf"(?:(?P<letter>[AF]) )?(?P<place>{_PLACE}) (?:(?P<verb>[HDB])"
-    rf"|(?P<go>[-R]|R -) (?P<route>(?:{_PLACE} - )*)(?P<end>{_PLACE})(?P<via> VIA(?: C)?)?"
-    rf"|(?P<aid>[SC]) (?:(?P<other_letter>[AF]) )?(?P<other>{_PLACE})(?: H| - (?P<other_end>{_PLACE})(?: VIA)?)?)"
-)
-_PLACE_KEYS = ("place", "end", "other", "other_end")
-_MAX_ORDER_LENGTH = 200
 
 
 def piece_text(game_map: GameMap, piece: int) -> str:
@@ -105,45 +81,74 @@ def orders_text(game_map: GameMap, phase: int, orders: Iterable[int]) -> list[st
     return [order_text(game_map, int(order)) for order in orders if kind_of(order) not in unsaid]
 
 
-@functools.cache
-def _place_names(game_map: GameMap) -> tuple[re.Pattern[str], dict[str, str]]:
-    """The package's other names for provinces, such as NORTH SEA, and a pattern that finds the longest."""
-    places = diplomacy.Map(game_map.name).aliases.items()
-    names = {
-        name: place for name, place in places if place in game_map.index and name[0].isalpha() and "/" not in place
-    }
-    names = {name: place for name, place in names.items() if name not in _SYNONYMS and len(name) > 2}
-    patterns = (r"[\s.-]+".join(map(re.escape, name.split())) for name in sorted(names, key=len, reverse=True))
-    return re.compile(rf"\b(?:{'|'.join(patterns)})\b"), names
+def parse_order(game_map: GameMap, board: Record, text: str, *, remarks: bool = True) -> int:
+    """The order that a text gives on this board, legal or not, or NO_ORDER where `read_order` would raise.
+
+    Without `remarks`, a text that says anything besides its order gives none.
+    """
+    wording = read_wording(game_map, text)
+    if isinstance(wording, str) or not (remarks or wording.is_exact):
+        return NO_ORDER
+    try:
+        return read_order(game_map, board, text)
+    except InputError:
+        return NO_ORDER
 
 
-def _match(game_map: GameMap, text: str) -> dict[str, str] | None:
-    words = [_SYNONYMS.get(word, word) for word in _WORD.findall(text)]
-    if words and words[0] in ("B", "D"):
-        words = [*words[1:], words[0]]
-    match = _ORDER.fullmatch(" ".join(words))
-    if not match or any(match[key] and match[key] not in game_map.index for key in _PLACE_KEYS):
-        return None
-    return match.groupdict()
+def is_waiver(game_map: GameMap, text: str) -> bool:
+    return read_wording(game_map, text) == Wording("WAIVE")
 
 
-@functools.lru_cache(maxsize=1 << 17)
-def _parts(game_map: GameMap, text: str) -> dict[str, str] | None:
-    spelled = _COAST.sub(lambda coast: f"/{coast[1] or coast[2]}", text.upper().strip().rstrip(".").lstrip("*"))
-    if parts := _match(game_map, spelled):
-        return parts
-    pattern, names = _place_names(game_map)
-    return _match(game_map, pattern.sub(lambda name: names[" ".join(re.split(r"[\s.-]+", name[0]))], spelled))
+def read_order(game_map: GameMap, board: Record, text: str) -> int:
+    """The order that a text gives on this board, legal or not. A waiver names no site, so it is NO_ORDER.
+
+    Raises InputError, with the cause, if the text is no order or names a unit or a place that is not there.
+    """
+    wording = read_wording(game_map, text)
+    if isinstance(wording, str):
+        raise InputError(wording)
+    verb, unit, other, end, _ = wording
+    if verb == "WAIVE":
+        return NO_ORDER
+    if verb == "B":
+        if not unit.letter:
+            raise InputError(
+                f"Say what to build, as in A {unit.place[:3]} B for an army or F {unit.place} B for a fleet."
+            )
+        return make_order(BUILD, make_piece(game_map.index[unit.place], unit.letter == "F"))
+    retreating = is_retreats(board["phase"])
+    if is_movement(board["phase"]):  # the package then corrects the coast of the unit that is ordered
+        unit = unit._replace(place=unit.place[:3])
+    piece = _standing_piece(game_map, board, unit, is_dislodged=retreating)
+    if not (other or end):
+        return make_order(HOLD if verb == "H" else DISBAND, piece)
+    target = _standing_piece(game_map, board, other, is_dislodged=False) if other else 0
+    if not end:
+        return make_order(SUPPORT_HOLD, piece, target)
+    if other:
+        goal = _destination(game_map, target, end, drop_coast=verb == "S", find_coast=False)
+        return make_order(CONVOY if verb == "C" else SUPPORT_MOVE, piece, target, goal)
+    kind = RETREAT if retreating or verb == "R" else MOVE_VIA if verb == "VIA" else MOVE
+    return make_order(
+        kind, piece, 0, _destination(game_map, piece, end, drop_coast=kind == MOVE, find_coast=verb != "R")
+    )
 
 
-def _standing_piece(game_map: GameMap, owners: Array, pieces: Array, letter: str | None, place: str) -> int | None:
+def _standing_piece(game_map: GameMap, board: Record, unit: Named, *, is_dislodged: bool) -> int:
     """The piece that a text means. It may leave out the letter and the coast, but not get them wrong."""
-    province = game_map.index[place[:3]]
-    if owners.item(province) == NOBODY:
-        return None
-    piece: int = pieces.item(province)
-    is_there = game_map.index[place] in (province, location_of(piece))
-    return piece if is_there and letter in (None, "AF"[is_fleet(piece)]) else None
+    province, prefix = game_map.index[unit.place[:3]], "dislodged_" if is_dislodged else ""
+    name = place_names(game_map)[unit.place[:3]]
+    if board[f"{prefix}owner"].item(province) == NOBODY:
+        lack = "You see no" if board["hidden"][province] else "There is no"
+        raise InputError(f"{lack} {'dislodged ' if is_dislodged else ''}unit in {name}.")
+    piece: int = board[f"{prefix}piece"].item(province)
+    if unit.letter not in (None, "AF"[is_fleet(piece)]):
+        raise InputError(
+            f"The unit in {name} is {'a fleet, not an army' if is_fleet(piece) else 'an army, not a fleet'}."
+        )
+    if game_map.index[unit.place] not in (province, location_of(piece)):
+        raise InputError(f"The unit in {name} is {piece_text(game_map, piece)}, which is not on that coast.")
+    return piece
 
 
 def _destination(game_map: GameMap, piece: int, place: str, *, drop_coast: bool, find_coast: bool) -> int:
@@ -156,36 +161,3 @@ def _destination(game_map: GameMap, piece: int, place: str, *, drop_coast: bool,
         if len(coasts) == 1:
             return int(coasts[0])
     return location
-
-
-def parse_order(game_map: GameMap, board: Record, text: str) -> int:
-    """The order that a text gives on this board, in any case and spacing, legal or not.
-
-    NO_ORDER if the text is no order, or names a unit or place that is not there.
-    """
-    parts = _parts(game_map, text) if len(text) <= _MAX_ORDER_LENGTH else None
-    if not parts:
-        return NO_ORDER
-    if parts["verb"] == "B":
-        site = make_piece(game_map.index[parts["place"]], parts["letter"] == "F")
-        return make_order(BUILD, site) if parts["letter"] else NO_ORDER
-    phase = int(board["phase"])
-    retreating = is_retreats(phase)
-    prefix = "dislodged_" if retreating else ""
-    place = parts["place"] if retreating or phase == WINTER else parts["place"][:3]
-    piece = _standing_piece(game_map, board[f"{prefix}owner"], board[f"{prefix}piece"], parts["letter"], place)
-    if piece is None:
-        return NO_ORDER
-    if parts["verb"]:
-        return make_order(HOLD if parts["verb"] == "H" else DISBAND, piece)
-    if parts["go"]:
-        kind = RETREAT if retreating or parts["go"] != "-" else MOVE_VIA if parts["via"] or parts["route"] else MOVE
-        end = _destination(game_map, piece, parts["end"], drop_coast=kind == MOVE, find_coast=parts["go"] == "-")
-        return make_order(kind, piece, 0, end)
-    target = _standing_piece(game_map, board["owner"], board["piece"], parts["other_letter"], parts["other"])
-    if target is None or (parts["aid"] == "C" and not parts["other_end"]):
-        return NO_ORDER
-    if not parts["other_end"]:
-        return make_order(SUPPORT_HOLD, piece, target)
-    end = _destination(game_map, target, parts["other_end"], drop_coast=parts["aid"] == "S", find_coast=False)
-    return make_order(CONVOY if parts["aid"] == "C" else SUPPORT_MOVE, piece, target, end)

@@ -10,7 +10,7 @@ from .engine.battle import is_legal
 from .engine.phases import retreat_goal
 from .engine.rules import can_build_in, manned_seas, province_of, surplus_centres
 from .maps import GameMap
-from .notation import parse_order
+from .notation import is_waiver, parse_order
 from .orders import (
     BUILD,
     DISBAND,
@@ -69,7 +69,7 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
     power_of = {name: game_map.power_index(name) for name in texts}
     lines = [(name, text) for name, own in texts.items() for text in own if text.strip()]
     if board["phase"] == WINTER:
-        lines = [(name, text) for name, text in lines if text.strip().upper() != "WAIVE"]
+        lines = [(name, text) for name, text in lines if not is_waiver(game_map, text)]
     powers = np.array([power_of[name] for name, _ in lines], np.int64)
     codes = np.array([parse_order(game_map, board, text) for _, text in lines], np.int32)
     orders = np.zeros(game_map.provinces, np.int32)

@@ -1,10 +1,12 @@
 from random import Random
 
+import diplomacy
 import pytest
 
 from detente.benchmarks.scenarios import crowded_position
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
+from detente.envs.grammar import split_orders
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.notation import order_text, parse_order
 from detente.envs.orders import NO_ORDER, WAIVE, kind_of
@@ -49,6 +51,40 @@ def test_every_offered_order_survives_its_text(name):
         ("A PAR supports bre holds", "A PAR S A BRE"),
         ("F GAS S A MAR - SPA/SC", "F GAS S A MAR - SPA"),
         ("build f stp(nc)", "F STP/NC B"),
+        ("Build A Paris", "A PAR B"),
+        ("Build a fleet in St. Petersburg (North Coast).", "F STP/NC B"),
+        ("Paris builds an army", "A PAR B"),
+        ("Destroy the unit at Paris.", "A PAR D"),
+        ("mar supports par - bur", "A MAR S A PAR - BUR"),
+        ("F MAO - Spain (north coast)", "F MAO - SPA/NC"),
+        ("mao to the south coast of Spain", "F MAO - SPA/SC"),
+        ("F MAO - SPA-NC", "F MAO - SPA/NC"),
+        ("F Mao -> SpaSC", "F MAO - SPA/SC"),
+        ("F MAO - SPA (n)", "F MAO - SPA/NC"),
+        ("Fleet Saint Petersburg - Gulf of Bothnia", "F STP/SC - BOT"),
+        ("The army at Paris move to Burgundy. (fail) (dislodged)", "A PAR - BUR"),
+        ("The army at Marseilles support move to Burgundy from Paris.", "A MAR S A PAR - BUR"),
+        ("The army at Paris support hold to Brest.", "A PAR S A BRE"),
+        ("The fleet at North Sea convoy to Norway from London.", "F NTH C A LON - NWY"),
+        ("The army at London move to Norway via convoy.", "A LON - NWY VIA"),
+        ("A Lon - Nwy (by convoy)", "A LON - NWY VIA"),
+        ("A LON - NWY via North Sea", "A LON - NWY VIA"),
+        ("A Par \N{RIGHTWARDS ARROW} Bur\tFAILS Attack strength is not greater than that of Mun", "A PAR - BUR"),
+        ("France: A PAR --> BUR (*bounce*)", "A PAR - BUR"),
+        ("A PAR S French A BRE", "A PAR S A BRE"),
+        ("Move the Paris army to Burgundy", "A PAR - BUR"),
+        ("A PAR moves from Paris to Burgundy", "A PAR - BUR"),
+        ("Support Paris to Burgundy with Marseilles", "A MAR S A PAR - BUR"),
+        ("Support Paris to Burgundy from Marseilles", "A MAR S A PAR - BUR"),
+        ("A MAR S (A PAR - BUR)", "A MAR S A PAR - BUR"),
+        ("A MAR S A PAR marching to BUR", "A MAR S A PAR - BUR"),
+        ("A PAR S A BRE (in case of Picardy)", "A PAR S A BRE"),
+        ("A PAR S A BRE (Picardy)", "A PAR S A BRE"),
+        ("2. **A MAR (Marseilles) - SPA (Spain)**", "A MAR - SPA"),
+        ("A MAR - SPA  # a free centre", "A MAR - SPA"),
+        ("F GAS - MAO: then Portugal", "F GAS - MAO"),
+        ("F GAS - MAO to reach Portugal", "F GAS - MAO"),
+        ("A PAR - BUR \N{EM DASH} guards the east", "A PAR - BUR"),
     ],
 )
 def test_orders_as_people_type_them(typed, meant):
@@ -68,11 +104,74 @@ def test_orders_as_people_type_them(typed, meant):
         "F NTH C A LON",
         "PAR B",
         "A PAR H; A BRE H",
+        "A PAR - BUR, A MAR - SPA",
+        "A PAR - BUR and A MAR - SPA",
+        "A PAR does not move to BUR",
+        "A PAR - BUR if Germany agrees",
+        "A PAR - BUR or PIC",
+        "A MAR S A PAR - Burgundi",
+        "A MAR S A PAR - Atlantis",
+        "A MAR S Atlantis - GAS",
+        "Support Marseilles to Gascony",
         "A PAR H" + " " * 500,
     ],
 )
 def test_text_that_is_no_order(text):
     assert parse_order(MAP, board(), text) == NO_ORDER
+
+
+def test_a_remark_can_be_ruled_out():
+    assert parse_order(MAP, board(), "A PAR - BUR (perhaps)", remarks=False) == NO_ORDER
+    assert parse_order(MAP, board(), "my army in Paris to Burgundy", remarks=False) != NO_ORDER
+
+
+def test_a_paste_is_split_into_its_orders():
+    paste = """Spring 1901
+    France:
+    The fleet at St. Petersburg (South Coast) hold. (dislodged)
+    A Par - Bur\tSUCCEEDS
+    FAILS Attack strength is too low
+    mar - spa (free, and near), bre h; gas - spa and mao - por.  Build Paris
+    A LON - BEL, via convoy  # slow, but safe
+    """
+    assert split_orders(MAP, paste) == [
+        "The fleet at St. Petersburg (South Coast) hold",
+        "A Par - Bur\tSUCCEEDS",
+        *("mar - spa (free, and near)", "bre h", "gas - spa", "mao - por", "Build Paris"),
+        "A LON - BEL, via convoy  # slow, but safe",
+    ]
+
+
+def worded(names, order, rng):
+    """An order in the package's long words, with any of its names for each place."""
+    long = {
+        "A": ["Army", "the army in", ""],
+        "F": ["Fleet", "fleet at", ""],
+        "-": ["->", "to", "moves to", "attacks", ""],
+        "S": ["supports", "SUPPORT", "is supporting"],
+        "C": ["convoys", "will convoy"],
+        "H": ["holds", "holding"],
+        "VIA": ["via convoy"],
+    }
+    return " ".join(rng.choice([word, *long.get(word, names.get(word, []))]) for word in order.split())
+
+
+@pytest.mark.parametrize("name", MAP_NAMES)
+def test_what_the_package_takes_is_read_the_same(name):
+    engine, game, rng, taken = Engine(name), diplomacy.Game(map_name=name), Random(0), 0
+    names = {place: [full.title()] for full, place in game.map.loc_name.items()}
+    for alias, place in game.map.aliases.items():
+        names.get(place, []).append(alias.replace("\\", "of").lower())
+    boards = crowded_position(engine.map, Random(0))
+    game.set_state(board_state(engine.map, boards[0]))
+    for order in rng.choices(engine.turns(boards)[1].options.tolist(), k=300):
+        power = engine.map.powers[boards["owner"][0, engine.map.index[order_text(engine.map, order)[2:5]]]]
+        game.clear_orders()
+        game.set_orders(power, [text := worded(names, order_text(engine.map, order), rng)])
+        if game.get_orders(power) == [order_text(engine.map, order)]:
+            assert parse_order(engine.map, boards[0], text) == order, text
+            taken += 1
+    assert taken > 100
 
 
 def test_any_text_is_accepted_or_refused():
@@ -81,7 +180,7 @@ def test_any_text_is_accepted_or_refused():
     texts = [rng.choice(["", " "]).join(rng.choices(words, k=rng.randint(1, 6))) for _ in range(5000)]
     orders, refused = submit(MAP, board(), {"FRANCE": texts})
     assert orders.any()
-    assert len(refused["FRANCE"]) > 4900
+    assert len(refused["FRANCE"]) > 4800
 
 
 def given(position, texts):
