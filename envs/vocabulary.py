@@ -91,6 +91,14 @@ def place_codes(game_map: GameMap) -> dict[str, str]:
     return {name: word.text for name, word in _names(game_map).items() if word.role == "place"}
 
 
+@functools.cache
+def name_pattern(game_map: GameMap) -> tuple[re.Pattern[str], dict[str, str]]:
+    """A pattern that finds the longest name of a province in running text in capitals, and each name's code."""
+    names = {name: place for name, place in place_codes(game_map).items() if len(name) > 2 and "/" not in place}
+    patterns = (r"[\s.-]+".join(map(re.escape, name.split())) for name in sorted(names, key=len, reverse=True))
+    return re.compile(rf"\b(?:{'|'.join(patterns)})\b"), names
+
+
 def words(game_map: GameMap, text: str) -> list[Word]:
     """The words of a text, without its fillers. A name of several words is one, and so is a place with its coast."""
     text = unicodedata.normalize("NFKC", text).upper()

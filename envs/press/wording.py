@@ -3,7 +3,7 @@
 import re
 
 from ..maps import GameMap
-from ..notation import _place_names
+from ..vocabulary import name_pattern
 
 PLACE = r"[A-Z][A-Z0-9]{2}(?:/[NSEW]C)?"
 BULLET = re.compile(r"\s*(?:[-+*\N{BULLET}\N{EN DASH}]|\d{1,2}[.)])\s+")
@@ -77,7 +77,7 @@ def simplified(game_map: GameMap, line: str) -> list[str]:
 
 
 def _with_codes(game_map: GameMap, text: str) -> str:
-    pattern, names = _place_names(game_map)
+    pattern, names = name_pattern(game_map)
     capitals = re.findall(r"\b[A-Z]{3}\b", text)
     text = pattern.sub(lambda name: names[" ".join(re.split(r"[\s.-]+", name[0]))], text.upper()).lower()
 
