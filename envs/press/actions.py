@@ -80,7 +80,7 @@ def _spelled_order(game_map: GameMap, board: Record, words: str) -> tuple[int, i
     parts = bare.split()[:_LONGEST_ORDER]
     for count in range(len(parts), 1, -1):
         text = " ".join(parts[:count])
-        if (order := parse_order(game_map, board, text)) != NO_ORDER:
+        if (order := parse_order(game_map, board, text, remarks=False)) != NO_ORDER:
             return order, len(words) - len(bare) + len(text)
     return NO_ORDER, 0
 

@@ -117,7 +117,9 @@ class _Reader:
             return daide_claims(message)
         exact = [Claim(one.kind, one.about) for one in sentences(message.text)]
         is_structured = len(exact) == 1 and str(Sentence(exact[0].kind, exact[0].about)) == message.text
-        if is_structured and (exact[0].kind not in ORDER_KINDS or parse_order(self.map, self.board, exact[0].about)):
+        if is_structured and (
+            exact[0].kind not in ORDER_KINDS or parse_order(self.map, self.board, exact[0].about, remarks=False)
+        ):
             return exact  # bots write nothing else, so they never wait for the reader of English
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
@@ -195,7 +197,7 @@ class _Reader:
 
 def _order_of(game_map: GameMap, board: Record, power: str, text: str) -> int:
     """NO_ORDER unless it is the power's to give in this phase: winter's talk of spring moves binds nobody."""
-    order = parse_order(game_map, board, text)
+    order = parse_order(game_map, board, text, remarks=False)
     if order == NO_ORDER or power == GLOBAL:
         return NO_ORDER
     kind, phase = kind_of(order), board["phase"]
