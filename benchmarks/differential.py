@@ -57,6 +57,8 @@ def differences(engine: Engine, answers: dict[str, Array]) -> Iterator[dict[str,
         "results": results != answers["results"],
         **{field: (after[field] != answers["after"][field]).reshape(len(after), -1) for field in BOARD.names or ()},
     }
+    # The referee has no codes for orders that went in as text, so it cannot say which ones the board should remember.
+    wrong["last_order"][[given is not None for given in texts]] = False
     for row in np.flatnonzero(np.any([cells.any(axis=1) for cells in wrong.values()], axis=0)):
         yield {
             "map": game_map.name,
@@ -92,7 +94,7 @@ def coverage(map_name: str, answers: dict[str, Array]) -> Counter[str]:
 def _answers(map_name: str, seed: str, cache: Path | None) -> dict[str, Array]:
     if cache is None:
         return Referee(map_name).answers(seed, CHUNK)
-    path = cache / f"{map_name}-{seed}.npz"
+    path = cache / f"{map_name}-{seed}-{checksum(str(BOARD))}.npz"  # boards of another layout would not compare
     if not path.exists():
         cache.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".part").open("wb") as file:

@@ -1,11 +1,13 @@
 import collections
 import functools
+from random import Random
 
 import diplomacy
 import numba
 import numpy as np
 import pytest
 
+from detente.benchmarks.scenarios import crowded_position
 from detente.envs.board import FALL_MOVES, NOBODY, SPRING_MOVES, WINTER, is_retreats
 from detente.envs.bots import BOTS
 from detente.envs.bots.appraisal import APPRAISAL, appraise, influence
@@ -36,7 +38,12 @@ def positions(map_name):
         engine.ask(BOTS["dumbbot_plus"], boards, orders, strong)
         engine.ask(BOTS["random"], boards, orders, ~strong)
         engine.step(boards, orders)
-    played = np.concatenate(seen, dtype=boards.dtype)
+    # Two powers on a large map seldom meet, so retreats come from crowded positions too.
+    crowded = np.concatenate([crowded_position(engine.map, Random(seed)) for seed in range(40)], dtype=boards.dtype)
+    orders = engine.blank_orders(len(crowded))
+    engine.ask(BOTS["dumbbot_plus"], crowded, orders)
+    engine.step(crowded, orders)
+    played = np.concatenate([*seen, crowded[is_retreats(crowded["phase"])]], dtype=boards.dtype)
     poorer = played[played["phase"] == WINTER]
     poorer["centre"][:, ::2] = NOBODY
     return np.concatenate([played, poorer], dtype=boards.dtype)

@@ -22,12 +22,12 @@ from detente.envs.positions import board_state, state_board
 ROOT = Path(__file__).parents[2]
 # These change only if the rules, the order of options or the random numbers do. Stored seeds then mean other games.
 GOLDEN = {
-    "standard": "8f0671fac3a6",
-    "standard_france_austria": "a0d4588d8040",
-    "standard_germany_italy": "186e6ff7b835",
-    "pure": "32c97a4ed936",
-    "ancmed": "52a613eeb42b",
-    "modern": "fb1aca583d81",
+    "standard": "046e945d5fca",
+    "standard_france_austria": "5c36c12f5749",
+    "standard_germany_italy": "2dbfeac26d19",
+    "pure": "89b6b9b0c2a6",
+    "ancmed": "f2b2b98e20a7",
+    "modern": "ff7f201bbeb7",
 }
 
 
@@ -108,13 +108,19 @@ def play_garbage(name):
         assert (played == cleaned).all()
         for board in played[~played["done"]][::40]:
             rebuilt = state_board(engine.map, board_state(engine.map, board))[0]
-            assert all((rebuilt[field] == board[field]).all() for field in BOARD.names if field != "seed")
+            position = set(BOARD.names) - {"seed", "last_owner", "last_order"}
+            assert all((rebuilt[field] == board[field]).all() for field in position)
         orders = engine.blank_orders(len(positions))
         engine.ask(BOTS["random"], positions, orders)
         engine.step(positions, orders)
     return "".join(sorted(kinds))
 
 
+def test_garbage_codes_count_as_no_order():
+    assert play_garbage("standard") == "AMR"
+
+
+@pytest.mark.cluster  # it compiles every kernel again, with bounds checks
 def test_garbage_codes_never_index_out_of_bounds(tmp_path_factory, pytestconfig):
     cache = getattr(pytestconfig, "cache", None)  # checked kernels are compiled apart from the others
     folder = cache.mkdir("checked-kernels") if cache else tmp_path_factory.mktemp("checked-kernels")

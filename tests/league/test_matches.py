@@ -32,16 +32,18 @@ def test_intervals_equal_worked_values():
 
 @pytest.mark.parametrize("map_name", MAP_NAMES)
 def test_the_player_takes_each_seat_in_turn(map_name):
-    engine, seen = Engine(map_name, fog=True, max_year=1901), set()
+    engine, seen = Engine(map_name, fog=True, max_year=1901), []
 
     class Spy:
         def choose(self, turns):
-            seen.update(zip(turns.views["seed"][turns.view_index].tolist(), turns.power.tolist(), strict=True))
+            seen.append(set(zip(turns.seed.tolist(), turns.power.tolist(), strict=True)))
             return BOTS["greedy"].choose(turns)
 
     seats = list(range(len(engine.map.powers))) * 2
     assert play_match(engine, Spy(), BOTS["random"], len(seats), seed=3).seat.tolist() == seats
-    assert seen == set(zip(evaluation_seeds(len(seats), 3).tolist(), seats, strict=True))
+    own = np.array(seats)[:, None] == np.arange(len(engine.map.powers))
+    first = engine.turns(engine.reset(evaluation_seeds(len(seats), 3)), own)[1]  # a turn's seed tells its game
+    assert seen[0] == set(zip(first.seed.tolist(), seats, strict=True))
 
 
 def test_a_longer_match_extends_a_shorter_one_across_batches():
