@@ -27,6 +27,8 @@ from .submission import as_offered
 from .turns import Turns
 from .vocabulary import place_names
 
+MAX_ENTRIES = 200
+
 
 class Checked(NamedTuple):
     """One entry of what a player typed. With neither an order nor a problem, it waives a build or keeps a unit."""
@@ -38,8 +40,10 @@ class Checked(NamedTuple):
 
 def check_orders(turn: Turns, texts: Iterable[str]) -> list[Checked]:
     """Judge each order alone, for a `Turns` of one turn. A text may hold several orders."""
-    checked = []
+    checked: list[Checked] = []
     for text in (entry for lines in texts for entry in _entries(turn.map, lines)):
+        if len(checked) == MAX_ENTRIES:
+            raise InputError(f"At most {MAX_ENTRIES} orders can be read at once.")
         try:
             order = _legal_order(turn, text)
             is_idle = order == NO_ORDER or (turn.views["phase"][0] == WINTER and kind_of(order) == HOLD)

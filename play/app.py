@@ -16,6 +16,7 @@ from ..envs.maps import load_map
 from ..envs.saved.games import read_game
 from ..policies.agents import turn_in
 from ..reports.pages.drawing import Drawing, drawing
+from ..reports.pages.records import Frame
 from ..reports.pages.replay import replay_page
 from ..reports.pages.templates import render
 from . import moves, views
@@ -23,7 +24,8 @@ from .errors import RefusalError
 from .game import Game
 from .guards import Problem, guard
 from .lobby import Lobby
-from .requests import Join, NewGame, Orders, Position, Round
+from .readings import Reading, position_state, reading
+from .requests import Join, NewGame, Orders, Position, Round, Trial
 from .roster import Advice, AgentInfo, Roster
 from .stream import Streams
 
@@ -136,6 +138,17 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
         game = lobby.change(seat.game.id, lambda game: moves.speak(game, seat.power, request, roster))
         return views.view(game, seat.power)
 
+    @app.post("/api/games/{game_id}/check")
+    def check_texts(seat: Seated, request: Trial) -> Reading:
+        """How orders and messages would be read, and what is wrong with each order. It hands nothing in."""
+        moves.check_turn(seat.game, seat.power, request.phase)
+        return reading(seat.game, seat.power, request)
+
+    @app.get("/api/games/{game_id}/conversation")
+    def read_conversation(seat: Seated) -> list[Frame]:
+        """The press and the deals of every past phase, as your seat saw them."""
+        return views.conversation(*seat)
+
     @app.get("/api/games/{game_id}/sentences")
     def list_sentences(seat: Seated) -> dict[str, list[str]]:
         """By recipient, the sentences that the negotiating bot understands and whose promises are checked."""
@@ -164,8 +177,7 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
     def ask_agent(request: Position) -> Advice:
         """An agent's orders in any position."""
         name, engine = roster.checked(request.agent), Engine(request.map)
-        state = {"name": request.phase, **request.model_dump(include={"units", "centers", "retreats"})}
-        found = roster.advise(name, turn_in(engine, state, request.power, request.seed))
+        found = roster.advise(name, turn_in(engine, position_state(request), request.power, request.seed))
         return found[0] if found else Advice(agent=name, orders=[], probabilities={})
 
     return app

@@ -6,15 +6,24 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from ..conf.schema import Year
 from ..envs.board import Array, is_movement
 from ..envs.engine.batch import Engine
+from ..envs.history import remember
 from ..envs.positions import COMPLETED, state_board
-from ..envs.press.messages import Draft
+from ..envs.press.messages import GLOBAL, Draft
 from ..envs.press.parley import Parley
 from ..envs.press.phase import Phase, is_alive, new_parleys
 from ..envs.saved.games import SavedPhase
 from ..envs.turns import Turns
-from .requests import HUMAN
+from .requests import HUMAN, Seed
+
+
+class _Position(BaseModel):
+    name: str
+    units: dict[str, list[str]]
+    centers: dict[str, list[str]]
+    retreats: dict[str, dict[str, list[str]]]
 
 
 class Game(BaseModel, frozen=True):
@@ -22,8 +31,8 @@ class Game(BaseModel, frozen=True):
     map: str
     fog: bool
     press_rounds: int
-    max_year: int
-    seed: int
+    max_year: Year
+    seed: Seed
     seeded: bool  # by its creator
     creator: str  # a power
     seats: dict[str, str]  # by power: an agent's name, or HUMAN
@@ -35,6 +44,20 @@ class Game(BaseModel, frozen=True):
     round: int = 0  # of press, in this phase
     drafts: dict[str, tuple[Draft, ...]] = {}  # by human seat, in this round
     orders: dict[str, list[str]] = {}  # by human seat, in this phase
+
+    def check(self) -> None:
+        """Raise ValueError unless this game, read from a file, can be played on."""
+        powers = set(self.engine.map.powers)
+        for state in (self.position, *(phase.state for phase in self.history)):
+            state_board(self.engine.map, _Position.model_validate(state).model_dump())
+        named = {self.creator, *self.tokens, *self.drafts, *self.orders}
+        if set(self.seats) != powers or not named <= set(self.humans):
+            raise ValueError("Its seats are not those of its map and its players.")
+        messages = [*self.parley.messages, *(message for phase in self.history for message in phase.messages)]
+        named = {power for phase in self.history for power in phase.orders} | {one.sender for one in messages}
+        named |= {one.recipient for one in messages} - {GLOBAL}
+        if not named <= powers or len(self.parley.memories) not in (0, len(powers)):
+            raise ValueError("Its orders or its press are not of its map's powers.")
 
     def changed(self, **changes: Any) -> "Game":
         """Unlike `model_copy`, it leaves the cached properties behind."""
@@ -48,6 +71,8 @@ class Game(BaseModel, frozen=True):
     def boards(self) -> Array:
         boards = state_board(self.engine.map, self.position)
         boards["seed"] = self.seed
+        for moves in [phase for phase in self.history if phase.name.endswith("M")][-1:]:
+            remember(self.engine.map, boards, moves.state, moves.orders)
         return boards
 
     @property

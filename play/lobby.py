@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 
-from pydantic import ValidationError
-
 from ..envs.errors import InputError
 from ..store import documents
 from ..store.disk import Disk
@@ -34,8 +32,11 @@ class Lobby:
         self._counting = threading.Lock()
         for name in filter(_FILE.fullmatch, folder.names()):
             try:
-                self._games[name.removesuffix(".json")] = Game.model_validate(documents.read(folder, name))
-            except (StoreError, ValidationError) as error:
+                # The file's name is the game's id, so that a copy is a game of its own and never touches the original.
+                game = Game.model_validate(documents.read(folder, name)).changed(id=name.removesuffix(".json"))
+                game.check()
+                self._games[game.id] = game
+            except (StoreError, ValueError) as error:
                 logger.warning("%s is left alone, because it cannot be read: %s", folder.path / name, error)
 
     def get(self, game_id: str) -> Game:

@@ -40,13 +40,13 @@ def start(request: NewGame, game_id: str, seed: int, roster: Roster) -> Game:
 
 
 def order(game: Game, power: str, request: Orders, roster: Roster) -> Game:
-    _check_turn(game, power, request.phase)
+    check_turn(game, power, request.phase)
     orders = checked_orders(game.turn(power), request.orders)
     return _play_on(game.changed(orders=game.orders | {power: orders}), roster)
 
 
 def speak(game: Game, power: str, request: Round, roster: Roster) -> Game:
-    _check_turn(game, power, request.phase)
+    check_turn(game, power, request.phase)
     if not game.is_talking or power in game.orders:
         raise _conflict("You can send no more press in this phase." if game.press_rounds else "This game has no press.")
     if request.round != game.round:
@@ -66,7 +66,7 @@ def speak(game: Game, power: str, request: Round, roster: Roster) -> Game:
     return _play_on(game.changed(drafts=game.drafts | {power: drafts}), roster)
 
 
-def _check_turn(game: Game, power: str, phase: str) -> None:
+def check_turn(game: Game, power: str, phase: str) -> None:
     if game.is_over:
         raise _conflict("The game is over.")
     if phase.upper() != game.phase:

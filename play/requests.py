@@ -10,9 +10,11 @@ from ..envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Truth
 
 HUMAN = "human"
 MAX_BODY_BYTES = 256 << 10
+MAX_PASTE = 8000  # characters in one text of orders
 
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Names = Annotated[list[Name], Field(max_length=MAX_LOCATIONS)]
+OrderTexts = Annotated[list[Annotated[str, Field(max_length=MAX_PASTE)]], Field(max_length=MAX_LOCATIONS)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -50,8 +52,8 @@ class Orders(Request):
 
     phase: Name
     """The phase that they are for, so that a late or repeated request cannot order the next."""
-    orders: Names
-    """A unit without an order holds. One that must retreat or go is disbanded by the rules."""
+    orders: OrderTexts
+    """A text may hold several. A unit without an order holds. One that must retreat or go is disbanded by the rules."""
 
 
 class Letter(Request, str_strip_whitespace=True):
@@ -70,6 +72,15 @@ class Round(Request):
     phase: Name
     round: int = Field(ge=0, lt=MAX_PRESS_ROUNDS)
     messages: list[Letter] = Field(max_length=MAX_PER_ROUND)
+
+
+class Trial(Request):
+    """Orders and messages to be read, and not handed in."""
+
+    phase: Name
+    orders: OrderTexts = Field(default_factory=list)
+    """As they were typed or pasted."""
+    messages: list[Letter] = Field(default_factory=list, max_length=MAX_PER_ROUND)
 
 
 class Position(Request):

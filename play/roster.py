@@ -18,6 +18,7 @@ from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
 from ..store.errors import StoreError
+from ..store.finding import default_folders, find_runs
 from ..store.run import CHAMPION
 from .errors import RefusalError
 from .requests import HUMAN
@@ -102,8 +103,8 @@ class Roster:
 
 
 def newest_champion() -> Path | None:
-    """Its run, among those in the two folders where runs go by default."""
-    files = [file for parent in (Path("runs"), Path.home() / "detente-runs") for file in parent.glob(f"*/{CHAMPION}")]
+    """Its run, at any depth in the two folders where runs go by default."""
+    files = [file for run in find_runs(*default_folders()) if (file := Path(str(run.path), CHAMPION)).is_file()]
     return max(files, key=lambda file: file.stat().st_mtime).parent if files else None
 
 

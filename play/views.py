@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..envs.board import Record, is_movement
-from ..envs.positions import board_state, state_board
+from ..envs.positions import state_board
 from ..envs.press.messages import Message, seen_by
 from ..envs.press.repertoire import repertoire
 from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.saved.recorder import Recorder
-from ..envs.saved.reviews import reviews
 from ..envs.submission import submit
-from ..reports.pages.frames import Frame, frame
+from ..reports.pages.frames import frames
+from ..reports.pages.records import Frame
 from .errors import RefusalError
 from .game import Game
 from .legal import legal_orders
@@ -76,7 +76,8 @@ def view(game: Game, power: str) -> View:
     unsent = [Message(power, one.recipient, one.text, one.truth, game.round) for one in game.drafts.get(power, ())]
     now = SavedPhase(game.phase, game.position, {}, (*game.parley.messages, *unsent))
     since = max((number for number, phase in enumerate(game.history) if phase.name.endswith("M")), default=0)
-    *previous, position = _frames(game, power, [*game.history[since:], now])
+    talks = [phase for phase in game.history[:since] if game.press_rounds and phase.name.endswith("M")]  # for alliances
+    *previous, position = _frames(game, power, [*talks, *game.history[since:], now], len(talks))
     is_public = not game.fog or is_movement(game.boards["phase"][0])
     return View(
         **dict(summary(game)),
@@ -90,6 +91,13 @@ def view(game: Game, power: str) -> View:
         quota=int(turn.quota.sum()),
         orders=game.orders.get(power),
     )
+
+
+def conversation(game: Game, power: str) -> list[Frame]:
+    """Every past phase in which the seat had press or a deal, without its orders."""
+    talks = [phase for phase in game.history if game.press_rounds and phase.name.endswith("M")]
+    found = _frames(game, power, [*talks, SavedPhase(game.phase, game.position, {})])
+    return [one.model_copy(update={"orders": []}) for one in found if one.is_played and (one.messages or one.deals)]
 
 
 def sentences(game: Game, power: str) -> dict[str, list[str]]:
@@ -114,25 +122,17 @@ def saved_game(game: Game, power: str) -> dict[str, Any]:
     saved = recorder.saved_game()
     for entry, phase in zip(saved["phases"], game.history, strict=False):
         entry["probabilities"] = {name: own for name, own in phase.probabilities.items() if own}
-    return {"seat": power, "seats": game.seats, **saved}
+    return {"seat": power, "seats": game.seats, "fog": game.fog, **saved}
 
 
-def _frames(game: Game, power: str, phases: list[SavedPhase]) -> Iterator[Frame]:
-    game_map = game.engine.map
+def _frames(game: Game, power: str, phases: list[SavedPhase], first: int = 0) -> Iterator[Frame]:
+    engine, seat = game.engine, (np.array([0]), np.array([game.engine.map.power_index(power)]))
     heard = [replace(phase, messages=seen_by(phase.messages, power), probabilities={}) for phase in phases]
-    for phase, review in reviews(SavedGame(game_map, heard)):
-        if not game.fog or game.is_over:
-            yield frame(phase, review)
-            continue
-        seen = _seen(game, phase, power)
-        hidden = np.flatnonzero(seen["hidden"]).tolist()
-        fogged = frame(replace(phase, state=board_state(game_map, seen)), review, hidden)
-        own = [order for order in fogged.orders if order.power == power]
-        yield fogged.model_copy(update={"hidden": [game_map.locations[place] for place in hidden], "orders": own})
+    is_fogged = game.fog and not game.is_over
 
+    def seen(phase: SavedPhase) -> Record:
+        return engine.views(state_board(engine.map, phase.state), *seat)[0][0]
 
-def _seen(game: Game, phase: SavedPhase, power: str) -> Record:
-    engine = game.engine
-    return engine.views(state_board(engine.map, phase.state), np.array([0]), np.array([engine.map.power_index(power)]))[
-        0
-    ][0]
+    for frame in frames(SavedGame(engine.map, heard, game.fog), seen if is_fogged else None, first):
+        frame.orders = [order for order in frame.orders if order.power == power or not is_fogged]
+        yield frame

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,10 +13,11 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ..errors import InputError
 from ..maps import GameMap, load_map
-from ..positions import COMPLETED, phase_moment, state_board, unit_text
+from ..positions import phase_moment, state_board
 from ..press.messages import Message
 from .files import documents, parse_json
 from .press import read_messages, read_probabilities
+from .states import by_power, read_state
 
 FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
 MAX_PHASES = 5000
@@ -53,6 +54,7 @@ class _Phase(BaseModel):
 class _Game(BaseModel):
     map: str | None = None
     rules: _Texts = Field(default_factory=list)
+    fog: Any = None
     phases: list[Any] = Field(min_length=1, max_length=MAX_PHASES)
 
 
@@ -74,6 +76,7 @@ class SavedGame:
 
     map: GameMap
     phases: list[SavedPhase]
+    fog: bool = False
 
 
 @functools.cache
@@ -86,49 +89,11 @@ def _map_with_rules(name: str, build_anywhere: bool) -> GameMap:
     return dataclasses.replace(game_map, tables=tables)
 
 
-def _by_power(game_map: GameMap, entries: Mapping[str, T]) -> dict[str, T]:
-    """Writers list powers that are out of the game, or not in this variant, with nothing, or leave them out."""
-    named = {game_map.powers[game_map.power_index(name.strip())]: entry for name, entry in entries.items() if entry}
-    if len(named) < sum(map(bool, entries.values())):
-        raise InputError(f"A power is listed twice among {', '.join(entries)}.")
-    return named
-
-
-def _centre(game_map: GameMap, text: str) -> str:
-    place = text.strip().upper()
-    if place not in game_map.index:
-        raise InputError(f"{text[:40]!r} is not a place on the {game_map.name} map.")
-    return place[:3]
-
-
 def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
     phase = _Phase.model_validate(entry)
-    name = (phase.name or phase.state.name or "").strip().upper()
-    phase_moment(game_map, name)
-    retreats = {
-        power: {
-            unit_text(game_map, unit).lstrip("*"): [end.strip().upper() for end in ends] for unit, ends in own.items()
-        }
-        for power, own in _by_power(game_map, phase.state.retreats if name.endswith(("R", "RETREATS")) else {}).items()
-    }
-    units = {
-        power: {unit_text(game_map, unit) for unit in own}
-        for power, own in _by_power(game_map, phase.state.units).items()
-    }
-    for power, own in retreats.items():  # some writers put no star on a dislodged unit, or list it only here
-        unstarred = {unit for unit in own if f"*{unit}" not in units.get(power, ())}
-        units[power] = units.get(power, set()) - unstarred | {f"*{unit}" for unit in own}
-    state = {
-        "name": name,
-        "units": {power: sorted(u for u in own if name != COMPLETED or u[0] != "*") for power, own in units.items()},
-        "centers": {
-            power: sorted({_centre(game_map, centre) for centre in own})
-            for power, own in _by_power(game_map, phase.state.centers).items()
-        },
-        "retreats": retreats,
-    }
+    state = read_state(game_map, phase.name or phase.state.name or "", **phase.state.model_dump(exclude={"name"}))
     press, probabilities = read_messages(game_map, phase.messages), read_probabilities(phase.probabilities)
-    return SavedPhase(name, state, _by_power(game_map, phase.orders), *press, probabilities)
+    return SavedPhase(state["name"], state, by_power(game_map, phase.orders), *press, probabilities)
 
 
 def _explain(error: ValueError) -> str:
@@ -160,7 +125,7 @@ def read_game(document: Any, where: str) -> SavedGame:
             phases.append(phase)
     except (InputError, ValidationError) as error:
         raise InputError(f"{place}: {_explain(error)}") from None
-    return SavedGame(game_map, phases)
+    return SavedGame(game_map, phases, game.fog is True)
 
 
 def _entries(path: Path) -> Iterator[Any]:

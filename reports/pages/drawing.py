@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from ...envs.maps import load_map
 from ...envs.positions import board_state
-from .frames import Frame
+from ...envs.vocabulary import place_names
+from .records import Frame
 
 _JDIP = "{svg.dtd}"
 _RED, _PURPLE, _BLUE, _SLATE, _GREEN = "#c8423b", "#7b4fb0", "#2b7bc4", "#4d4f57", "#2f8f55"
@@ -30,6 +31,7 @@ class Drawing(BaseModel):
     places: dict[str, tuple[float, float]]
     names: dict[str, str]
     colours: dict[str, str]
+    centres: list[str]
     centres_to_win: int
     opening: Frame
 
@@ -44,14 +46,14 @@ def drawing(map_name: str) -> Drawing:
         for province in root.iter(f"{_JDIP}PROVINCE")
         for unit in province.iter(f"{_JDIP}UNIT")
     }
-    names = {place: name.title() for name, place in source.loc_name.items()}
     return Drawing(
         name=map_name,
         svg=ElementTree.tostring(_picture(root, source.aliases, map_name), "unicode"),
         unit_size=size,
         places={place: places[place] for place in game_map.locations},
-        names={place: names[place] for place in game_map.locations[: game_map.provinces]},
+        names={place: place_names(game_map)[place] for place in game_map.locations[: game_map.provinces]},
         colours={power: COLOURS[power] for power in game_map.powers},
+        centres=[place for place, number in game_map.index.items() if game_map.tables["is_centre"][number]],
         centres_to_win=int(game_map.tables["centres_to_win"]),
         opening=Frame(**board_state(game_map, game_map.opening[0])),
     )
@@ -68,6 +70,7 @@ def _picture(root: Element, aliases: dict[str, str], map_name: str) -> Element:
     for strip in root:  # for the package's captions, below the map
         if strip.get("class") == "currentnoterect" and strip.get("width") == width:
             height = strip.attrib["y"]
+    layers["BriefLabelLayer"].set("data-labels", "")  # the pages hide these, and place their own around the units
     picture = Element("svg", {"viewBox": f"0 0 {width} {height}", "class": f"map {map_name}"})
     picture.extend([layers["MapLayer"], *map(_centre, layers["SupplyCenterLayer"]), layers["BriefLabelLayer"]])
     for element in picture.iter():

@@ -1,68 +1,65 @@
 """A game's phases as a page shows them: the position, what became of each order, and the press."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
-from pydantic import BaseModel
+import numpy as np
 
-from ...envs.board import NOBODY, WINTER, is_retreats
+from ...envs.board import NOBODY, WINTER, Record, is_movement, is_retreats
+from ...envs.engine.batch import Engine
+from ...envs.errors import InputError
+from ...envs.grammar import MAX_ORDER_LENGTH
+from ...envs.maps import GameMap
 from ...envs.notation import RESULT_FLAGS, order_text
+from ...envs.objections import check_orders
 from ...envs.orders import DISBAND, DISBANDED, IN_DOUBT, NO_ORDER, kind_of, make_order
-from ...envs.positions import order_givers
-from ...envs.press.commitments import units_named
+from ...envs.positions import board_state, order_givers, state_board
+from ...envs.press.commitments import Agreement, read_commitments, units_named
 from ...envs.press.deeds import Deeds
-from ...envs.press.messages import Message, Truth
+from ...envs.press.messages import Message
 from ...envs.press.review import Review
 from ...envs.press.sentences import Sentence
-from ...envs.saved.games import SavedPhase
+from ...envs.saved.games import SavedGame, SavedPhase
+from ...envs.saved.reviews import reviews
 from ...envs.submission import submit
+from .causes import causes
+from .deals import deals
+from .records import Frame, Order, Press, Promise
 
 _LONGEST_SHOWN = 80  # characters of an illegal order
 
 
-class Order(BaseModel, use_attribute_docstrings=True):
-    """An order, and what became of it."""
-
-    power: str
-    text: str
-    results: list[str] = []
-    """Empty on success. Else `bounce`, `cut`, `void`, `no convoy`, `disrupted`, `dislodged`, `disband` or `illegal`."""
-    is_default: bool = False
-    """The unit had no legal order, and the rules gave it this one."""
-    probability: float | None = None
-    """The policy's, given its earlier orders in the turn."""
+def frames(game: SavedGame, seen: Callable[[SavedPhase], Record] | None = None, first: int = 0) -> Iterator[Frame]:
+    """The game's phases from number `first` on. Under fog, `seen` gives the board as the viewer saw it."""
+    alliances: tuple[Agreement, ...] = ()
+    for number, (phase, review) in enumerate(reviews(game, fog=game.fog)):
+        if number >= first:
+            yield _full_frame(game.map, phase, review, alliances, seen(phase) if seen else None)
+        alliances = review.alliances if review else alliances
 
 
-class Promise(BaseModel):
-    """A sentence that bound its sender."""
-
-    text: str
-    kept: bool
-
-
-class Press(BaseModel, use_attribute_docstrings=True):
-    """A message."""
-
-    sender: str
-    recipient: str
-    """A power, or `GLOBAL`."""
-    text: str
-    round: int = 0
-    truth: Truth | None = None
-    """The sender's own label."""
-    promises: list[Promise] = []
-
-
-class Frame(BaseModel, use_attribute_docstrings=True):
-    """A phase: its position, and what was said and ordered in it."""
-
-    name: str
-    units: dict[str, list[str]]
-    """By power. A dislodged unit begins with `*`."""
-    centers: dict[str, list[str]]
-    hidden: list[str] = []
-    """The provinces that fog hides."""
-    orders: list[Order] = []
-    messages: list[Press] = []
+def _full_frame(
+    game_map: GameMap, phase: SavedPhase, review: Review | None, alliances: tuple[Agreement, ...], view: Record | None
+) -> Frame:
+    is_fogged = view is not None
+    unseen = [] if view is None else np.flatnonzero(view["hidden"]).tolist()
+    found = frame(phase if view is None else replace(phase, state=board_state(game_map, view)), review, unseen)
+    found.hidden = [game_map.locations[place] for place in unseen]
+    reasons = causes(review.deeds, fog=is_fogged) if review else {}
+    for order in (one for one in found.orders if "illegal" not in one.results):
+        order.cause = reasons.get(game_map.index[order.text[2:5]], "")
+    try:
+        board = state_board(game_map, phase.state)[0] if view is None else view
+    except InputError:
+        return found
+    said = read_commitments(game_map, board, phase.messages, alliances)
+    for message, sentences in zip(found.messages, said.understood, strict=True):
+        message.understood = list(map(str, sentences))
+    standing = alliances if is_movement(board["phase"]) and not board["done"] else ()
+    found.deals = deals(game_map, phase.messages, said, standing, review, unseen)
+    for deal in found.deals if is_fogged else ():
+        deal.breaches = []
+    return found
 
 
 def frame(phase: SavedPhase, review: Review | None, unseen: Collection[int] = ()) -> Frame:
@@ -79,7 +76,12 @@ def frame(phase: SavedPhase, review: Review | None, unseen: Collection[int] = ()
         units=phase.state["units"],
         centers=phase.state["centers"],
         orders=list(_orders(phase, review.deeds)) if review else [],
-        messages=[Press(**vars(one), promises=list(promises.get(one, {}).values())) for one in phase.messages],
+        messages=[
+            # webDiplomacy's records write a line break as ~N~.
+            Press(**vars(one) | {"text": one.text.replace("~N~", "\n")}, promises=list(promises.get(one, {}).values()))
+            for one in phase.messages
+        ],
+        is_played=review is not None,
     )
 
 
@@ -102,5 +104,10 @@ def _orders(phase: SavedPhase, deeds: Deeds) -> Iterator[Order]:
                 probability=phase.probabilities.get(power, {}).get(text),
             )
     for power, texts in refused.items():
+        engine = Engine(game_map.name)
+        engine.map = game_map  # with the record's rules
+        turn = engine.turns_of_views(np.array([board]), np.array([0]), np.array([game_map.power_index(power)]))
         for text in texts:
-            yield Order(power=power, text=text[:_LONGEST_SHOWN].encode(errors="replace").decode(), results=["illegal"])
+            cause = " ".join(one.problem for one in check_orders(turn, [text[:MAX_ORDER_LENGTH]]) if one.problem)
+            shown = text[:_LONGEST_SHOWN].encode(errors="replace").decode()
+            yield Order(power=power, text=shown, results=["illegal"], cause=cause)

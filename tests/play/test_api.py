@@ -80,6 +80,8 @@ POSITION = {"power": "FRANCE", "phase": "S1901M", "units": {"FRANCE": ["A PAR"]}
         ("orders", b"[]", 422, "JSON object"),
         pytest.param("orders", b"[" * 100_000, 400, "parsing", id="deep"),
         pytest.param("orders", b" " * 300_000, 413, "262,144 bytes", id="large"),
+        ("check", ORDERS | {"phase": "F1901M"}, 409, "The phase is S1901M"),
+        ("check", ORDERS | {"orders": ["par h\n" * 201]}, 422, "At most 200 orders"),
         ("press", PRESS | {"round": 1}, 409, "The round is 0"),
         ("press", PRESS | {"messages": [{"recipient": "Prussia", "text": "Hi"}]}, 422, "Did you mean 'RUSSIA'"),
         ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": " "}]}, 422, "messages.0.text"),
@@ -114,7 +116,7 @@ def test_every_route_of_a_seat_needs_its_own_token(client, tmp_path):
     routes = client.get("/openapi.json").json()["paths"].items()
     of_games = [(method, path) for path, methods in routes for method in methods if "{game_id}" in path]
     public = [("get", "/api/games/{game_id}"), ("post", "/api/games/{game_id}/join")]
-    assert len(of_games) == 11
+    assert len(of_games) == 13
     for method, path in set(of_games) - set(public):
         for headers in ({}, stranger.headers, {"Authorization": "Basic x"}, {"Authorization": b"Bearer \xe9"}):
             assert client.request(method, path.format(game_id=seat.id), headers=headers, json=ORDERS).status_code == 401
@@ -187,6 +189,104 @@ def test_an_agent_orders_in_any_position(client):
     assert advice["orders"] in (["A PAR R GAS"], ["A PAR D"])
     assert 0 < advice["probabilities"][advice["orders"][0]] <= 1
     assert client.post("/api/orders", json=position | {"power": "TURKEY"}).json()["orders"] == []
+
+
+def test_a_position_may_be_in_any_case_and_its_retreats_must_be_places(client):
+    position = POSITION | {
+        "phase": "s1901r",
+        "units": {"france": ["*a par"], "Germany": ["A Paris"]},
+        "agent": "dumbbot",
+    }
+
+    def ask(*ends):
+        return client.post("/api/orders", json=position | {"retreats": {"FRANCE": {"a par": ends}}})
+
+    assert ask("bur").json()["orders"] == ask("Burgundy").json()["orders"] == ask("BUR").json()["orders"]
+    assert ask("bur").json()["orders"] == ["A PAR R BUR"]
+    assert (ask("bur", "narnia").status_code, ask("MOS").status_code) == (422, 422)
+    assert "'NARNIA', a retreat of A PAR, is not a place" in ask("narnia").json()["detail"]
+
+
+def test_orders_and_messages_are_read_without_being_handed_in(client, tmp_path):
+    france = Seat.create(client, press_rounds=2, opponent="first", seats={"ITALY": "human"})
+    france.invite("ITALY").say(("FRANCE", "I propose peace."))
+    france.say()
+    before = stored(tmp_path)
+    letters = [{"recipient": name, "text": "I accept."} for name in ("Italy", "TURKEY")]
+    found = france.post("check", phase="S1901M", orders=["Paris to Burgundy\nmar - mun, bre - mao"], messages=letters)
+    assert [tuple(one.values()) for one in found.json()["orders"]] == [
+        ("Paris to Burgundy", "A PAR - BUR", None),
+        ("mar - mun", None, "Marseilles is not adjacent to Munich."),
+        ("bre - mao", "F BRE - MAO", None),
+    ]
+    assert found.json()["messages"] == [["I accept peace."], []]
+    assert stored(tmp_path) == before
+
+
+def test_the_conversation_keeps_every_phase_and_an_alliance_stands_until_it_is_broken(client):
+    france = Seat.create(client, press_rounds=2, opponent="first", seats={"ITALY": "human", "TURKEY": "human"})
+    italy, turkey = france.invite("ITALY"), france.invite("TURKEY")
+    turkey.order()
+    italy.say(("FRANCE", "I propose an alliance."))
+    assert [deal["state"] for deal in france.say()["position"]["deals"]] == ["open"]
+    france.say(("ITALY", "I accept."))
+    for orders in ((), ("A VEN - PIE",), ("A PIE - MAR",)):
+        italy.order(*orders)
+        assert [(deal["terms"], deal["is_standing"]) for deal in france.get()["position"]["deals"]] == [
+            ("an alliance", True)
+        ]
+        for seat in [one for one in (turkey, france) if one.get()["orders"] is None]:
+            seat.order()
+    talks = france.get("conversation")
+    assert [(one["name"], one["deals"][0]["state"], one["deals"][0]["by"]) for one in talks] == [
+        ("S1901M", "kept", []),
+        ("F1901M", "kept", []),
+        ("S1902M", "broken", ["ITALY"]),
+    ]
+    assert [one["understood"] for one in talks[0]["messages"]] == [
+        ["I propose an alliance."],
+        ["I accept an alliance."],
+    ]
+    assert france.get()["position"]["deals"] == turkey.get("conversation") == []
+
+
+def test_a_copied_game_file_is_a_game_of_its_own(roster, client, tmp_path):
+    seat = Seat.create(client)
+    (folder := tmp_path / "other").mkdir()
+    for name in (seat.id, "1" * 32):
+        (folder / f"{name}.json").write_bytes(original := (tmp_path / f"{seat.id}.json").read_bytes())
+    with open_lobby(str(folder), 3) as lobby:
+        copy = Seat(TestClient(make_app(lobby, roster, None)), {"id": "1" * 32, "power": "FRANCE", "token": seat.token})
+        assert copy.order("A PAR - BUR")["id"] == "1" * 32
+        assert copy.client.delete(copy.path, headers=copy.headers).status_code == 204
+    assert {name: data for name, data in stored(folder).items() if name.endswith(".json")} == {
+        f"{seat.id}.json": original
+    }
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"position": {}},
+        {"position": {"name": "S1901M", "units": {"FRANCE": ["F PAR"]}, "centers": {}, "retreats": {}}},
+        {"history": [{"name": "S1901M", "state": {}, "orders": {}}]},
+        {"map": "atlantis"},
+        {"seats": {}},
+        {"creator": "NARNIA"},
+        {"seed": -1},
+        {"max_year": 10**9},
+    ],
+    ids=str,
+)
+def test_a_game_file_that_cannot_be_played_is_left_alone(roster, client, tmp_path, caplog, damage):
+    seat = Seat.create(client)
+    (folder := tmp_path / "other").mkdir()
+    text = json.dumps(json.loads((tmp_path / f"{seat.id}.json").read_text()) | damage)
+    (file := folder / f"{seat.id}.json").write_text(text)
+    with open_lobby(str(folder), 3) as lobby:
+        reply = TestClient(make_app(lobby, roster, None)).get(f"{seat.path}/view", headers=seat.headers)
+    assert (reply.status_code, file.read_text()) == (404, text)
+    assert f"{file} is left alone" in caplog.text
 
 
 def test_a_restart_in_the_middle_of_a_round_changes_nothing(roster, tmp_path, caplog):
