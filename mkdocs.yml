@@ -17,6 +17,7 @@ nav:
       - guides/language-model.md
       - guides/configuring.md
       - guides/resuming.md
+      - guides/sweeps.md
       - guides/extending.md
       - guides/environments.md
   - Measure and play:

@@ -12,21 +12,22 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import analyze, bench, check, evaluate, play, puzzles, replay, report, tournament, train
+from . import analyze, bench, check, evaluate, play, puzzles, replay, report, runs, tournament, train
 
 
-def _application() -> typer.Typer:
+def _application(*, completes: bool) -> typer.Typer:
     return typer.Typer(
         help="Train agents to play Diplomacy by self-play, and measure them.",
-        add_completion=False,
+        add_completion=completes,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
 
 
-app = _application()
-app.command("train")(train.train)
+app = _application(completes=True)
+app.command("train", epilog=train.GROUPS_HELP)(train.train)
+app.command("runs")(runs.runs)
 app.command("eval")(evaluate.evaluate)
 app.command("tournament")(tournament.tournament)
 app.command("puzzles")(puzzles.puzzles)
@@ -59,7 +60,7 @@ def main() -> None:
 
 def run_alone(command: Callable[..., Any]) -> None:
     """Run one command as a program of its own, as `python -m cluster.train` does."""
-    alone = _application()
+    alone = _application(completes=False)
     alone.command()(command)
     with mistakes_explained():
         alone()

@@ -1,4 +1,4 @@
-"""`detente report`: a run, or several side by side, as one page."""
+"""`detente report`: a run, or a comparison of many, as one page."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,27 +10,38 @@ from .pages import check_page, write_file
 
 
 def report(
-    runs: Annotated[list[str], typer.Argument(help="Run folders, on a disk or at s3://. Several are compared.")],
+    runs: Annotated[
+        list[str],
+        typer.Argument(help="Runs, sweeps or folders of runs, on a disk or at s3://. Several runs are compared."),
+    ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="The page to write.", show_default="RUN/report.html, or ./report.html"),
+        typer.Option("--output", "-o", help="The page to write.", show_default="FOLDER/report.html, or ./report.html"),
     ] = None,
 ) -> None:
-    """Write a run's learning curves, ratings, results, openings, puzzles and replays as a page."""
+    """Write a run's curves, results and replays as a page, or compare the settings of many runs over their seeds."""
     from ..reports.exports.parquet import write_parquet
-    from ..reports.runs.page import MOST_RUNS, REPORT, report_files, write_report
-    from ..store.run import RunFolder
+    from ..reports.runs.page import REPORT, report_files, write_report, write_sweep_report
+    from ..store.finding import find_runs
+    from ..store.run import MANIFEST, RunFolder
+    from ..store.sweep import SweepFolder
 
-    if len(runs) > MOST_RUNS:
-        raise InputError(f"A report compares at most {MOST_RUNS} runs, not {len(runs)}.")
-    folders = list({folder.path: folder for folder in map(RunFolder, runs)}.values())
-    if output is None and len(folders) == 1:
-        write_report(folders[0])
-        write_parquet(folders[0])
-        print(f"Wrote {folders[0].path / REPORT}")
+    given = list({folder.path: folder for folder in map(RunFolder, runs)}.values())
+    found: dict[object, RunFolder] = {}
+    for folder in given:
+        if not (below := find_runs(folder.path)):
+            raise InputError(f"{folder.path} is not a run, and holds none: there is no {MANIFEST} in it or below it.")
+        found |= {run.path: run for run in below}
+    if output is None and len(given) == 1:
+        if given[0].path in found:
+            write_report(given[0])
+            write_parquet(given[0])
+        else:
+            print(write_sweep_report(SweepFolder(given[0].path)))
+        print(f"Wrote {given[0].path / REPORT}")
         return
     output = output or Path(REPORT)
     check_page(output)
-    for name, data in report_files(folders, output.name).items():
+    for name, data in report_files(list(found.values()), output.name, output.absolute().parent).items():
         write_file(output.parent / name, data)
     print(f"Wrote {output}")

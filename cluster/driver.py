@@ -1,11 +1,13 @@
 """A run on Ray. Rollout actors and the learner work side by side, and any actor that is lost is replaced."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import ray
 
 from ..actors.errors import FaultError
 from ..actors.supervision.faults import LOST
+from ..conf.origin import Origin
 from ..conf.schema import Config
 from ..learner import loop
 from ..learner.run.interrupts import deferred_interrupt
@@ -13,6 +15,7 @@ from ..learner.run.start import open_run
 from ..learner.run.training import Training
 from ..serving.client import plain_input_errors
 from ..serving.replicas import require_backend
+from ..store.documents import Document
 from ..store.folder import S3Path
 from .local import connect
 from .monitoring.monitor import Monitor
@@ -21,13 +24,15 @@ from .pipeline import Pipeline
 from .workers import WorkerGroup, start_workers
 
 
-def train(config: Config) -> Path | S3Path:
+def train(
+    config: Config, origin: Origin | None = None, on_update: Callable[[Document], None] | None = None
+) -> Path | S3Path:
     """Train, or resume, and return the run's path. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
     if not config.cluster.ray:
-        return loop.train(config)
+        return loop.train(config, origin, on_update)
     if config.policy.is_served and not config.cluster.groups:  # with groups, only the replicas' nodes have vLLM
         require_backend(config.serving)
-    with open_run(config, Monitor) as training:
+    with open_run(config, Monitor, origin, on_update) as training:
         config, monitor = training.config, training.log
         assert isinstance(monitor, Monitor)
         with serve(config.monitor, monitor) as url:

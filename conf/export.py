@@ -6,3 +6,5 @@ from .base import Section
 class ExportConfig(Section):
     wandb_project: str | None = None
     """Also log the metrics, the report and its replays to this Weights & Biases project."""
+    wandb_group: str | None = None
+    """The run's group there. Default: in a sweep, the sweep's name and the setting, so that its seeds are averaged."""

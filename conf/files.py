@@ -1,5 +1,6 @@
 """The YAML files. Hydra finds them and works out their defaults list, and each is then read once."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +40,7 @@ class Files:
         for one in self.folders:
             if not one.is_dir():
                 raise ConfigError(f"--config-dir {one} is not a folder.")
+        self._composed: dict[frozenset[tuple[str, str]], Composition] = {}
 
     def groups(self) -> list[str]:
         theirs = (path.parent.name for folder in self.folders[1:] for path in sorted(folder.glob("*/*.yaml")))
@@ -63,6 +65,11 @@ class Files:
 
     def compose(self, choices: Mapping[str, str]) -> Composition:
         """Later files win, except that a preset yields to a group that the command line chooses."""
+        if (key := frozenset(choices.items())) not in self._composed:  # a sweep asks again for each of its runs
+            self._composed[key] = self._compose(choices)
+        return copy.deepcopy(self._composed[key])
+
+    def _compose(self, choices: Mapping[str, str]) -> Composition:
         try:
             groups, unasked, chosen_by_preset = self._read(choices)
         except (HydraException, OmegaConfBaseException, YAMLError, OSError, ValueError, RecursionError) as error:
@@ -82,8 +89,8 @@ class Files:
         for folder in self.folders[1:]:
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
         named = dict(choices)
-        if Path(named.get(PRESET, "")).is_absolute():
-            ConfigStore.instance().store(_OWN_FILE, _mapping(OmegaConf.load(named[PRESET])), PRESET, "_global_")
+        if own := self._own_preset(named.get(PRESET, "")):  # stored like this, it needs no `@package` header
+            ConfigStore.instance().store(_OWN_FILE, _mapping(OmegaConf.load(own)), PRESET, "_global_")
             named[PRESET] = _OWN_FILE
         repository = CachingConfigRepository(ConfigRepository(search_path))
         overrides = [f"{'+' * (group not in GROUPS)}{group}='{option}'" for group, option in named.items()]
@@ -108,6 +115,11 @@ class Files:
                     unasked[name] = str(entry.value)
                     chosen_by_preset |= {name} if group == PRESET else set()
         return groups, unasked, chosen_by_preset
+
+    def _own_preset(self, option: str) -> Path | None:
+        if "/" in option:
+            return Path(option) if Path(option).is_absolute() else None
+        return next(filter(Path.is_file, (folder / PRESET / f"{option}.yaml" for folder in self.folders[1:])), None)
 
 
 def _mapping(config: object) -> DictConfig:

@@ -3,13 +3,16 @@
 With `run.max_staleness=0`, the Ray driver reaches the same weights, because it calls the same functions.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
+from ..conf.origin import Origin
 from ..conf.schema import Config
 from ..league.in_process import LocalEvaluator, LocalSamplers
 from ..policies.process import using_threads
 from ..rollout.fragments import compile_kernels
 from ..rollout.replay import Replay
+from ..store.documents import Document
 from ..store.folder import S3Path
 from .algorithms import play_fragment
 from .run.interrupts import deferred_interrupt
@@ -17,10 +20,15 @@ from .run.start import open_run, torch_threads
 from .update import Learner
 
 
-def train(config: Config) -> Path | S3Path:
+def train(
+    config: Config, origin: Origin | None = None, on_update: Callable[[Document], None] | None = None
+) -> Path | S3Path:
     """Train, or resume, and return the run's path. After Ctrl-C it checkpoints and raises KeyboardInterrupt."""
     threads = torch_threads(config)
-    with open_run(config) as training, using_threads(threads if config.policy.is_served else 1):
+    with (
+        open_run(config, origin=origin, on_update=on_update) as training,
+        using_threads(threads if config.policy.is_served else 1),
+    ):
         config, state = training.config, training.state
         learner, replay, games = Learner(config, training.first_weights), Replay(config), dict(state.tables)
         if state.members:

@@ -12,7 +12,7 @@ from .manifest import now
 from .run import RunFolder
 
 STATUS, FINAL = "status.json", "evals/final.json"
-State = Literal["waiting", "running", "interrupted", "failed", "stopped early", "finished"]
+State = Literal["waiting", "running", "interrupted", "failed", "stopped early", "finished", "damaged"]
 
 
 class Status(NamedTuple):

@@ -18,11 +18,14 @@ def small_config(*overrides):
     return load_config(_small(overrides))
 
 
-def small_run(folder, *overrides):
-    """Train against `random` without Ray, and with no evaluation or closing games unless the overrides ask."""
-    plain = ["cluster=none", "league.eval_every=0", "run.final_games=0", f"run.dir={folder}"]
+def small_overrides(*overrides):
+    """Against `random` without Ray, and with no evaluation or closing games unless the overrides ask."""
     others = [f"league.opponents.{name}=0" for name in ("current", "population", "snapshots", "greedy", "dumbbot")]
-    return detente.train(_small([*plain, *others, *overrides]))
+    return _small(["cluster=none", "league.eval_every=0", "run.final_games=0", *others, *overrides])
+
+
+def small_run(folder, *overrides):
+    return detente.train(small_overrides(f"run.dir={folder}", *overrides))
 
 
 def sampler_of(learner, member="member-0"):

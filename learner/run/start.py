@@ -2,13 +2,14 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 import torch
 
+from ...conf.origin import Origin
 from ...conf.plugins import load_plugin, plugins_in
 from ...conf.schema import Config
 from ...envs.errors import InputError
@@ -19,6 +20,8 @@ from ...reports.exports import Exports
 from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
 from ...rollout.demonstrations import demonstrations
+from ...store.documents import Document
+from ...store.history import recorded
 from ...store.run import RunFolder
 from .first_weights import inherited_weights, with_inherited_architecture
 from .log import RunLog
@@ -30,9 +33,14 @@ _GROUP_THREADS = 2  # beside a GPU
 
 
 @contextmanager
-def open_run(config: Config, log_class: type[RunLog] = RunLog) -> Iterator[Training]:
+def open_run(
+    config: Config,
+    log_class: type[RunLog] = RunLog,
+    origin: Origin | None = None,
+    on_update: Callable[[Document], None] | None = None,
+) -> Iterator[Training]:
     """Start a run or resume it. If the block ends without an error, the run's report is written."""
-    run = RunFolder(_run_dir(config))
+    run = RunFolder(run_dir(config))
     for name in plugins_in(config):
         load_plugin(name)
     config = with_inherited_architecture(config)
@@ -47,11 +55,16 @@ def open_run(config: Config, log_class: type[RunLog] = RunLog) -> Iterator[Train
         checkpoint = run.latest_checkpoint()
         state = unpack(config, checkpoint) if checkpoint else RunState()
         run.rewind(state.update)
-        with Exports(config, run) as exports:
+        with recorded(run, config, origin, state.update, progress.say), Exports(config, run) as exports:
+
+            def export(row: Document) -> None:
+                exports.add(row)
+                if on_update:
+                    on_update(row)
+
             progress.say(f"Run folder: {run.path}")
-            yield Training(
-                config, run, state, log_class(config, run, state, progress, exports.add), first_weights, shown
-            )
+            log = log_class(config, run, state, progress, export)
+            yield Training(config, run, state, log, first_weights, shown)
             exports.add_pages(write_report(run))
             progress.say(f"Report: {run.path / REPORT}")
 
@@ -68,7 +81,7 @@ def torch_threads(config: Config) -> int:
     return max(cores // (replicas + learners if overlaps else max(replicas, learners)), 1)
 
 
-def _run_dir(config: Config) -> str:
+def run_dir(config: Config) -> str:
     is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
     if config.run.dir is None:
         parent = Path.home() / "detente-runs" if is_job else Path("runs")

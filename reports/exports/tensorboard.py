@@ -6,7 +6,7 @@ import time
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
 
-from ...conf.load import flatten
+from ...conf.trees import flatten
 from ...store.documents import Document
 from ...store.run import LOGS, RunFolder
 

@@ -28,9 +28,11 @@ class Wandb:
             self._run = wandb.init(
                 project=config.export.wandb_project,
                 name=run.path.name,
+                group=config.export.wandb_group,
                 id=hashlib.sha256(os.fsencode(f"{run.path} {created}")).hexdigest()[:16],
                 resume="allow",
                 config=config.model_dump(mode="json"),
+                allow_val_change=True,  # a resume may change settings
                 dir=run.path / LOGS if isinstance(run.path, Path) else None,
                 settings=wandb.Settings(console="off", quiet=True),
             )

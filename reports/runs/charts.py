@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -17,14 +17,16 @@ from ...envs.board import Array
 
 Points = Sequence[tuple[float, float, float]]  # an update, a value, and its weight in a mean
 _MOST_POINTS = 300  # of a curve, so that a long run's page stays small
-_COLOURS = ["#24599a", "#d9701e", "#2f8f55", "#c8423b", "#7b4fb0", "#17939b", "#c2930c", "#cb5596", "#4d4f57"]
+LONGEST_LABEL = 48
+GREY = "#b4b0a6"
+COLOURS = ["#24599a", "#d9701e", "#2f8f55", "#c8423b", "#7b4fb0", "#17939b", "#c2930c", "#cb5596", "#4d4f57"]
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "detente",
     "text.parse_math": False,
     "font.size": 9,
     "font.sans-serif": ["Helvetica Neue", "Arial", "DejaVu Sans"],
-    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b9b3a3",
@@ -37,20 +39,70 @@ _STYLE: Any = {
 }
 
 
-def curves(series: Mapping[str, Points]) -> str | None:
-    """By update. None if there is nothing to draw."""
+Limits = tuple[float, float]
+
+
+class Frame(NamedTuple):
+    """What a chart has in common with its neighbours. Without limits, an axis fits the chart's own data."""
+
+    colours: Mapping[str, str] | None = None  # by series
+    x: Limits | None = None
+    y: Limits | None = None
+    x_label: str = "update"
+    has_legend: bool = True
+
+    def colour(self, name: str) -> str | None:
+        return (self.colours or {}).get(name)
+
+
+class Band(NamedTuple):
+    x: Array
+    mean: Array
+    low: Array
+    high: Array
+
+
+_ALONE = Frame()
+
+
+def limits(values: Sequence[Array]) -> Limits | None:
+    """A range that holds all these values, with a margin."""
+    known = np.concatenate([np.zeros(0), *map(np.ravel, values)])
+    if not len(known := known[np.isfinite(known)]):
+        return None
+    margin = 0.05 * (np.ptp(known) or abs(known[0]) or 1)
+    return float(known.min() - margin), float(known.max() + margin)
+
+
+def curves(series: Mapping[str, Points], frame: Frame = _ALONE) -> str | None:
+    """Each series by update, under its running mean. None if there is nothing to draw."""
     series = {name: points for name, points in series.items() if points}
     if not series:
         return None
     with _axes() as axes:
         lines = []
-        for points in series.values():
+        for name, points in series.items():
             update, value, weight = np.array(points, float).T
             shown = np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)
-            means = running_mean(value, weight, reach=len(points) // 20)
-            lines += axes.plot(update[shown], means[shown], linewidth=1.7, marker="." if len(points) < 12 else "")
+            means, marker = running_mean(value, weight, reach=len(points) // 20), "." if len(points) < 12 else ""
+            lines += axes.plot(update[shown], means[shown], linewidth=1.7, marker=marker, color=frame.colour(name))
             axes.plot(update[shown], value[shown], color=lines[-1].get_color(), linewidth=0.8, alpha=0.3 / len(series))
-        return _by_update(axes, lines, list(series))
+        return _framed(axes, lines, list(series), frame)
+
+
+def mean_curves(series: Mapping[str, Band], frame: Frame) -> str | None:
+    """A line and a band for each series. Grey ones lie behind, and have no band."""
+    if not series:
+        return None
+    with _axes() as axes:
+        lines = []
+        for name, (x, mean, low, high) in series.items():
+            colour = frame.colour(name)
+            style: Any = {"linewidth": 0.7, "zorder": 1} if colour == GREY else {"linewidth": 1.7}
+            lines += axes.plot(x, mean, color=colour, marker="." if len(x) < 12 else "", **style)
+            if colour != GREY:
+                axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+        return _framed(axes, lines, list(series), frame)
 
 
 def running_mean(value: Array, weight: Array, reach: int) -> Array:
@@ -59,23 +111,23 @@ def running_mean(value: Array, weight: Array, reach: int) -> Array:
     return np.convolve(value * weight, window, "same") / np.convolve(weight, window, "same")
 
 
-def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]]) -> str | None:
+def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]], frame: Frame = _ALONE) -> str | None:
     """Each point is an update, a value, and the two ends of its interval."""
     if not series:
         return None
     with _axes() as axes:
         lines = []
-        for points in series.values():
+        for name, points in series.items():
             update, value, low, high = np.array(sorted(points)).T
-            lines += axes.plot(update, value, marker="o", markersize=3, linewidth=1.5)
+            lines += axes.plot(update, value, marker="o", markersize=3, linewidth=1.5, color=frame.colour(name))
             axes.fill_between(update, low, high, color=lines[-1].get_color(), alpha=0.12, linewidth=0)
             axes.vlines(update, low, high, color=lines[-1].get_color(), alpha=0.4, linewidth=1)
-        return _by_update(axes, lines, list(series))
+        return _framed(axes, lines, list(series), frame)
 
 
-def heat_map(values: Array, names: Sequence[str]) -> str:
+def heat_map(values: Array, names: Sequence[str], most: float = 0) -> str:
     with _axes() as axes:
-        most = max(np.nanmax(values, initial=0), 1e-9)
+        most = max(np.nanmax(values, initial=0), most, 1e-9)
         axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=most, edgecolors="white")
         for (row, column), value in np.ndenumerate(values) if len(names) <= 8 else ():
             colour = "white" if value > 0.6 * most else "#23262d"
@@ -95,11 +147,11 @@ def _axes() -> Iterator[Axes]:
         yield Figure((4.6, 2.7), layout="constrained").subplots()
 
 
-def _by_update(axes: Axes, lines: Sequence[Any], names: Sequence[str]) -> str:
-    axes.set_xlabel("update")
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    if any(names):
-        labels = [name if len(name) <= 32 else f"…{name[-31:]}" for name in names]
+def _framed(axes: Axes, lines: Sequence[Any], names: Sequence[str], frame: Frame) -> str:
+    axes.set(xlabel=frame.x_label, xlim=frame.x, ylim=frame.y)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=frame.x_label == "update", min_n_ticks=1))
+    if any(names) and frame.has_legend:
+        labels = [name if len(name) <= LONGEST_LABEL else f"…{name[1 - LONGEST_LABEL :]}" for name in names]
         columns = max(1, min(4, 56 // (max(map(len, labels)) + 7)))
         axes.figure.legend(lines, labels, loc="outside upper left", ncols=columns, handlelength=1.2, columnspacing=1)
     return _picture(axes)

@@ -19,43 +19,63 @@ class Chart(NamedTuple):
     picture: str | None
 
 
+# The title, the caption and the column of each chart that has one curve.
+LEARNING = (
+    ("Reward", "Per turn (PPO) or per fork (GRPO), without the MEP bonus", "reward"),
+    ("Outcome", "Of the training games that ended, from 0 to 1", "outcome"),
+    ("Solo rate", "Share of those games won outright", "solo_rate"),
+    ("Entropy", "Nats per choice", "entropy"),
+    ("KL from the sampler", "Nats per choice", "kl"),
+    ("Value loss", "Mean over the update's steps", "value_loss"),
+)
+THROUGHPUT = (
+    ("Decisions per second", "Orders trained on", "decisions_per_second"),
+    ("Tokens per second", "Answer tokens trained on", "tokens_per_second"),
+    ("Learner's time", "Seconds per update", "learner_seconds"),
+)
+_USUAL_OPPONENTS = ("random", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "self", "snapshots", "members")
+
+
 def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
-    def chart(title: str, caption: str, columns: str | Columns) -> Chart:
-        return Chart(title, caption, charts.curves(series(runs, columns)))
+    """The charts of a run's own page. All share the axis of updates, and those of outcomes share their scale."""
+    frame = charts.Frame(x=charts.limits([np.array([0, run.last.get("update", 0)]) for run in runs]))
+    outcomes = [*series(runs, "outcome").values(), *series(runs, by_opponent).values()]
+    scale = frame._replace(y=charts.limits([np.array(points)[:, 1] for points in outcomes]))
 
-    def for_each(shown: Sequence[Run], title: str, caption: str, columns: Columns) -> list[Chart]:
-        """A chart with many curves would be illegible with several runs in it."""
-        return [
-            Chart(f"{title} {_label(runs, run, '')}", caption, charts.curves(series([run], columns))) for run in shown
-        ]
+    def chart(title: str, caption: str, columns: str | Columns, frame: charts.Frame = frame) -> Chart:
+        return Chart(title, caption, charts.curves(series(runs, columns), scale if columns == "outcome" else frame))
 
-    talking = [run for run in runs if run.manifest["config"]["env"]["press_rounds"]]
-    has_tokens = any(run.last.get("tokens") for run in runs)
+    has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
+    by_colour = scale._replace(colours=opponent_colours(runs))
     found = {
         "Learning": [
-            chart("Reward", "Per turn (PPO) or per fork (GRPO), without the MEP bonus", "reward"),
-            chart("Outcome", "Of the training games that ended, from 0 to 1", "outcome"),
-            chart("Solo rate", "Share of those games won outright", "solo_rate"),
-            chart("Entropy", "Nats per choice", "entropy"),
-            chart("KL from the sampler", "Nats per choice", "kl"),
-            chart("Value loss", "Mean over the update's steps", "value_loss"),
-            *for_each(talking, "Reward levels", "Before their weights", _levels),
+            *(chart(*one) for one in LEARNING),
+            *([chart("Reward levels", "Before their weights", _levels)] if has_press else []),
         ],
         "Strength": [
-            Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(runs))),
-            *for_each(runs, "Outcome by opponent", "In training, whose opponents change", _by_opponent),
+            Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(runs), frame)),
+            chart("Outcome by opponent", "In training, whose opponents change", by_opponent, by_colour),
         ],
         "Population": [
             chart("Population entropy", "PE and its upper bound PD, in nats per choice", _population),
-            *(one for run in runs for one in _pairwise_kl(run, _label(runs, run, ""))),
+            *pairwise_kl(runs),
         ],
-        "Throughput": [
-            chart("Decisions per second", "Orders trained on", "decisions_per_second"),
-            *([chart("Tokens per second", "Answer tokens trained on", "tokens_per_second")] if has_tokens else []),
-            chart("Learner's time", "Seconds per update", "learner_seconds"),
-        ],
+        "Throughput": [chart(*one) for one in throughput(runs)],
     }
     return {title: [one for one in own if one.picture] for title, own in found.items()}
+
+
+def throughput(runs: Sequence[Run]) -> list[tuple[str, str, str]]:
+    has_tokens = any(run.last.get("tokens") for run in runs)
+    return [one for one in THROUGHPUT if has_tokens or one[2] != "tokens_per_second"]
+
+
+def opponent_colours(runs: Sequence[Run]) -> dict[str, str]:
+    """The usual opponents have the same colour in every report, and the others take those that are left."""
+    met = dict.fromkeys(name for run in runs for row in (*map(by_opponent, run.rows), run.results[1]) for name in row)
+    usual = {name: colour for name, colour in zip(_USUAL_OPPONENTS, charts.COLOURS, strict=False) if name in met}
+    left = iter([colour for colour in reversed(charts.COLOURS) if colour not in usual.values()])
+    return {name: usual.get(name) or next(left, charts.GREY) for name in met}
 
 
 def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[float, float, float]]]:
@@ -63,7 +83,7 @@ def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[
     for run in runs:
         for row in run.rows:
             # Games end in waves, and those that end between them are defeats, so a plain mean would be too low.
-            weight = row["games"] if columns in ("outcome", "solo_rate", _by_opponent) else 1
+            weight = row["games"] if columns in ("outcome", "solo_rate", by_opponent) else 1
             for name, value in ({"": row.get(columns)} if isinstance(columns, str) else columns(row)).items():
                 if isinstance(value, int | float):
                     found.setdefault(_label(runs, run, name), []).append((row["update"], value, weight))
@@ -71,13 +91,14 @@ def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[
 
 
 def ratings(runs: Sequence[Run]) -> dict[str, list[tuple[float, float, float, float]]]:
+    """Each member's snapshots. A champion is rated again at later evaluations, and its last rating stands."""
     found: dict[str, list[tuple[float, float, float, float]]] = {}
     for run in runs:
-        for report in run.evaluations:
-            for snapshot, entry in report["snapshots"].items():
-                (member, _, update), rating = snapshot.rpartition(".v"), entry["rating"]
-                point = int(update), rating["elo"], rating["low"], rating["high"]
-                found.setdefault(_label(runs, run, member), []).append(point)
+        rated = {name: entry["rating"] for report in run.evaluations for name, entry in report["snapshots"].items()}
+        for snapshot, rating in rated.items():
+            member, _, update = snapshot.rpartition(".v")
+            point = int(update), rating["elo"], rating["low"], rating["high"]
+            found.setdefault(_label(runs, run, member), []).append(point)
     return found
 
 
@@ -93,17 +114,22 @@ def _population(row: Document) -> dict[str, Any]:
     return {"PE": row.get("population_entropy"), "PD": row.get("population_diversity")}
 
 
-def _by_opponent(row: Document) -> dict[str, float]:
+def by_opponent(row: Document) -> dict[str, float]:
     """Snapshots come and go, so they share a curve."""
     kinds: dict[str, list[float]] = {}
     for name, outcome in (row.get("outcome_by_opponent") or {}).items():
         kinds.setdefault("snapshots" if ".v" in name else "members" if "-" in name else name, []).append(outcome)
-    return {kind: float(np.mean(outcomes)) for kind, outcomes in kinds.items()}
+    return {kind: sum(outcomes) / len(outcomes) for kind, outcomes in kinds.items()}
 
 
-def _pairwise_kl(run: Run, label: str) -> Iterator[Chart]:
-    row = next((row for row in reversed(run.rows) if row.get("pairwise_kl")), None)
-    if row and len(row["pairwise_kl"]) > 1:
-        names = [f"member-{number}" for number in range(len(row["pairwise_kl"]))]
-        picture = charts.heat_map(np.array(row["pairwise_kl"], float), names)
-        yield Chart(f"Pairwise KL {label}", f"KL(row, column) at update {row['update']}, in nats per choice", picture)
+def pairwise_kl(runs: Sequence[Run]) -> Iterator[Chart]:
+    """A heat map for each run with a population, all on one scale."""
+    rows = ((run, next((row for row in reversed(run.rows) if row.get("pairwise_kl")), None)) for run in runs)
+    found = [
+        (run, row, np.array(row["pairwise_kl"], float)) for run, row in rows if row and len(row["pairwise_kl"]) > 1
+    ]
+    most = max((np.nanmax(values, initial=0) for *_, values in found), default=0)
+    for run, row, values in found:
+        picture = charts.heat_map(values, [f"member-{number}" for number in range(len(values))], most)
+        caption = f"KL(row, column) at update {row['update']}, in nats per choice"
+        yield Chart("Pairwise KL", f"{run.name}: {caption}" if len(runs) > 1 else caption, picture)

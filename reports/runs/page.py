@@ -1,23 +1,113 @@
 """The report's files: its page, and the replays that it links to."""
 
+import logging
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...conf.load import flatten
+from ...envs.errors import InputError
+from ...envs.maps import load_map
+from ...store.errors import StoreError
+from ...store.finding import find_runs
+from ...store.folder import S3Path
+from ...store.history import changes_made, show
 from ...store.run import RunFolder
+from ...store.sweep import SweepFolder
+from ..exports.parquet import PARQUET, parquet_of
 from ..pages.replay import replay_page
 from ..pages.templates import render
-from .figures import sections
+from .comparison import comparison
+from .figures import opponent_colours, sections
+from .groups import grouped
+from .naming import folder_names, labels_of
 from .reading import Run, read_run, saved_games
+from .statistics import widened
 
 REPORT = "report.html"
-MOST_RUNS = 9  # a colour for each
+MOST_RUNS = 1000
+_MOST_IN_DETAIL = 9  # with more runs, the page leaves their openings and replays to their own pages
+
+logger = logging.getLogger(__name__)
 
 
-def report_files(folders: Sequence[RunFolder], page: str = REPORT) -> dict[str, bytes]:
-    """By their paths from the page's folder, with the page last."""
-    runs = [read_run(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
+def report_files(
+    folders: Sequence[RunFolder], page: str = REPORT, home: Path | S3Path | None = None
+) -> dict[str, bytes]:
+    """The files by their paths from the page's folder, which is `home`, with the page last."""
+    runs = _read(folders)
+    return _run_files(runs[0], page) if len(runs) == 1 else _comparison_files(runs, page, home)[0]
+
+
+def write_report(run: RunFolder) -> dict[str, bytes]:
+    """Write a run's report into its own folder."""
+    files = report_files([run])
+    for name, data in files.items():
+        run.write_bytes(name, data)
+    return files
+
+
+def write_sweep_report(folder: SweepFolder) -> str | None:
+    """Compare all runs below a folder, and write the page and their metrics into it. Returns the verdict, if any."""
+    if not (folders := find_runs(folder.path)):
+        return None
+    runs = _read(folders)
+    files, verdict = _comparison_files(runs, REPORT, folder.path, title=folder.path.name)
+    for name, data in {PARQUET: _parquet(runs), **files}.items():
+        folder.write_bytes(name, data)
+    return verdict
+
+
+def _read(folders: Sequence[RunFolder]) -> list[Run]:
+    """Among several runs, one that is damaged is left out with a warning."""
+    if len(folders) > MOST_RUNS:
+        raise InputError(f"A report compares at most {MOST_RUNS:,} runs, not {len(folders):,}.")
+    runs = []
+    for number, (folder, name) in enumerate(zip(folders, folder_names(folders), strict=True), 1):
+        try:
+            runs.append(read_run(folder, name, plays=len(folders) <= _MOST_IN_DETAIL))
+        except StoreError as error:
+            if number == len(folders) and not runs:
+                raise
+            logger.warning("The report leaves out %s. %s", name, error)
+    return runs
+
+
+def _run_files(run: Run, page: str) -> dict[str, bytes]:
+    files, replays = _replays([run], page)
+    config = run.manifest["config"]
+    values = {
+        "charts": sections([run]),
+        "colours": opponent_colours([run]),
+        "settings": labels_of(run.manifest, run.last.get("update", 0)),
+        "changes": changes_made(run.manifest),
+        "all_centres": int(load_map(config["env"]["map"]).tables["is_centre"].sum()),
+    }
+    return files | {page: _render("report.html", title=run.name, run=run, replays=replays, **values)}
+
+
+def _comparison_files(
+    runs: Sequence[Run], page: str, home: Path | S3Path | None, title: str | None = None
+) -> tuple[dict[str, bytes], str]:
+    values = comparison(runs, home, REPORT)
+    detailed = runs if len(runs) <= _MOST_IN_DETAIL else []
+    files, replays = _replays([run for run in detailed if not (title and values["links"][run.name])], page)
+    title = title or (" · ".join(run.name for run in detailed) or f"{len(runs)} runs")
+    html = _render("comparison.html", title=title, runs=runs, detailed=detailed, replays=replays, **values)
+    return files | {page: html}, str(values["verdict"])
+
+
+def _parquet(runs: Sequence[Run]) -> bytes:
+    """All their metrics, with a column for each run's setting and one for each key that differs."""
+    groups, keys = grouped(runs)
+    settings = {group: {"setting": group.name, **{key: group.labels.get(key) for key in keys}} for group in groups}
+    return parquet_of(
+        ({"run": run.name, "seed": run.manifest["seed"], **settings[group]}, run.rows)
+        for group in groups
+        for run in group.runs
+    )
+
+
+def _replays(runs: Sequence[Run], page: str) -> tuple[dict[str, bytes], list[dict[str, Any]]]:
     files, replays = {}, []
     for number, run in enumerate(runs, 1):
         prefix = f"{PurePosixPath(page).stem}-replays/{f'{number}-' * (len(runs) > 1)}"
@@ -25,29 +115,8 @@ def report_files(folders: Sequence[RunFolder], page: str = REPORT) -> dict[str, 
             files[f"{prefix}{name}.html"] = replay_page(game, f"{run.name}: {name}")
             centres = len(game.phases[-1].state["centers"].get(document.get("seat"), ()))
             replays.append({**document, "run": run.name, "file": f"{prefix}{name}.html", "centres": centres})
-    title = " · ".join(run.name for run in runs)
-    values = {"runs": runs, "charts": sections(runs), "replays": replays, "settings": _settings(runs)}
-    return files | {page: render("detente.reports.runs", "report.html", title=title, **values)}
+    return files, replays
 
 
-def write_report(run: RunFolder) -> dict[str, bytes]:
-    """Into the run's own folder."""
-    files = report_files([run])
-    for name, data in files.items():
-        run.write_bytes(name, data)
-    return files
-
-
-def _names(folders: Sequence[RunFolder]) -> list[str]:
-    """The shortest ends of their paths that tell them apart."""
-    paths = [str(folder.path).split("/") for folder in folders]
-    depths = range(1, max(map(len, paths)) + 1)
-    choices = [["/".join(parts[-depth:]) for parts in paths] for depth in depths]
-    return next((names for names in choices if len(set(names)) == len(names)), choices[-1])
-
-
-def _settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """Of several runs, only those that differ."""
-    configs = [dict(flatten(run.manifest["config"])) for run in runs]
-    values = {key: [config.get(key) for config in configs] for one in configs for key in one if key != "run.dir"}
-    return {key: own for key, own in values.items() if len(runs) == 1 or any(one != own[0] for one in own)}
+def _render(template: str, **values: Any) -> bytes:
+    return render("detente.reports.runs", template, widened=widened, show=show, **values)

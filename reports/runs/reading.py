@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from ...conf.errors import ConfigError
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.saved.games import SavedGame, read_game
@@ -18,8 +19,10 @@ from ...league.behaviour import BEHAVIOUR, behaviour_stats, trained_members
 from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
-from ...store.errors import DamageError, StoreError
+from ...store.errors import StoreError
 from ...store.run import GAMES, MANIFEST, RunFolder
+from ...store.status import FINAL
+from .documents import evaluations_of, read_if_intact
 
 MOST_REPLAYS = 12  # of each run
 
@@ -42,10 +45,15 @@ class Run:
         return self.rows[-1] if self.rows else {}
 
     @property
+    def closing(self) -> dict[str, Any]:
+        """The closing games by opponent, unless the run has gone on since."""
+        return self.final["results"] if self.final and self.final["update"] == self.last.get("update") else {}
+
+    @property
     def results(self) -> tuple[str, dict[str, Any]]:
         """A snapshot and its results by opponent: the closing games, or else the champion's or the last candidate's."""
-        if self.final and self.final["update"] == self.last.get("update"):
-            return self.final["agent"], self.final["results"]
+        if self.final and self.closing:
+            return self.final["agent"], self.closing
         if not self.evaluations:
             return "", {}
         rated = {name: one["results"] for report in self.evaluations for name, one in report["snapshots"].items()}
@@ -54,29 +62,21 @@ class Run:
         return str(name), rated[name]
 
 
-def read_run(folder: RunFolder, name: str) -> Run:
+def read_run(folder: RunFolder, name: str, *, plays: bool = True) -> Run:
+    """With `plays`, a net that has no openings and puzzles for its last update plays them now."""
     if (manifest := folder.manifest()) is None:
         raise InputError(f"{folder.path} is not a run: it has no {MANIFEST}.")
     rows = folder.metrics()
     update = rows[-1]["update"] if rows else 0
-    numbered = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
-    evaluations = [_read(folder, f"evals/{file}") for file in numbered if int(file[:8]) <= update]
-    stored = _read(folder, BEHAVIOUR)
+    drawn = read_if_intact(folder, BEHAVIOUR)
     try:
-        drawn = stored if stored and stored["update"] == update else _portrait(folder, manifest)
-    except (InputError, StoreError) as error:
+        if not drawn or drawn["update"] != update:
+            drawn = _portrait(folder, manifest) if plays else None
+    except (InputError, StoreError, ConfigError) as error:
         logger.warning("The report leaves out the openings and puzzles. %s", error)
         drawn = None
-    final = _read(folder, "evals/final.json")
-    return Run(name, folder, manifest, rows, list(filter(None, evaluations)), folder.champion(), final, drawn)
-
-
-def _read(folder: RunFolder, name: str) -> Document | None:
-    try:
-        return folder.read_json(name)
-    except DamageError as error:
-        logger.warning("%s The report leaves it out.", error)
-        return None
+    final = read_if_intact(folder, FINAL)
+    return Run(name, folder, manifest, rows, evaluations_of(folder, update), folder.champion(), final, drawn)
 
 
 def _portrait(folder: RunFolder, manifest: Document) -> Document | None:

@@ -20,6 +20,7 @@ from detente.reports.pages.replay import replay_page
 from detente.reports.runs import charts, figures
 from detente.reports.runs.page import report_files, write_report
 from detente.reports.runs.reading import read_run
+from detente.reports.runs.statistics import widened
 from detente.store.run import RunFolder
 from tests.reported_runs import MARKUP, make_run
 from tests.small_runs import small_config
@@ -38,7 +39,7 @@ def test_a_report_is_self_contained_and_shows_the_runs_figures(run):
     assert MARKUP not in page
     report = run.read_json("evals/00000002.json")
     result = report["snapshots"][report["gate"]["candidate"]]["results"]["random"]
-    low, high = result["intervals"]["mean_centers"]
+    low, high = widened(result["intervals"]["mean_centers"], result["mean_centers"], result["games"], 34)
     assert f'{result["mean_centers"]:.1f} <span class="soft">({low:.1f}–{high:.1f})' in page  # noqa: RUF001
     for title in ("Pairwise KL", "Population entropy", "Rating", "By power", "Openings", "support-an-attack"):
         assert title in page
@@ -51,8 +52,8 @@ def test_runs_of_one_name_are_told_apart_and_an_empty_or_damaged_one_still_repor
         other.write_bytes("games/00000001-member-0-0.json.gz", b"not gzip")
         other.write_bytes("evals/final.json", b"{")
     page = report_files([run, other])["report.html"].decode()
-    assert f"{tmp_path.name}/run has had no evaluation" in page
-    assert ("run.seed" in page, "algo.clip" in page) == (True, False)
+    assert f"{tmp_path.name}/run" in page
+    assert ("population.size" in page, "algo.clip" in page) == (True, False)
     assert "No update has ended yet" in write_report(other)["report.html"].decode()
     assert caplog.text.count("leaves") == 4
     with pytest.raises(InputError, match="not a run"):
@@ -86,7 +87,7 @@ def test_the_openings_of_a_player_that_never_varies():
 
 def test_a_hundred_phases_with_press_replay_in_under_three_megabytes():
     games = []
-    play_match(Engine(max_year=1935, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 3, 0, games.append)
+    play_match(Engine(max_year=1945, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 3, 0, games.append)
     game = read_game(max(games, key=lambda one: len(one["phases"])), "game")
     assert len(game.phases) >= 100
     assert len(replay_page(game, "game")) < 3_000_000

@@ -1,0 +1,1 @@
+"""Sweeps: a run for each combination of some settings, on one cluster and in one folder."""

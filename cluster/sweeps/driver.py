@@ -1,0 +1,124 @@
+"""Running a sweep: plan it, join one cluster, and train each run that is not finished, as many at once as fit."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ...conf.load import Settings
+from ...conf.schema import Config
+from ...conf.trees import Tree, assign, differences
+from ...learner.run.interrupts import deferred_interrupt
+from ...store.history import complete, latest_settings
+from ...store.status import recorded_status
+from ...store.sweep import Plan, SweepFolder
+from ..local import connect
+from . import halving
+from .capacity import runs_that_fit, this_machine, threads_for
+from .planning import Request, plan_for
+from .processes import Job, run_jobs
+
+
+class Room(NamedTuple):
+    at_once: int
+    cores: float
+    variables: dict[str, str]  # with which a run's process joins the cluster
+
+
+def run_sweep(folder: SweepFolder, request: Request) -> Plan:
+    """Start or resume a sweep. After Ctrl-C each run under way checkpoints, and this raises KeyboardInterrupt."""
+    if folder.plan() is None:
+        plan_for(folder, request)  # a mistake leaves no folder behind
+    with folder.open():
+        plan = plan_for(folder, request)
+        folder.save(plan)
+        sweep = _Sweep(folder, plan, request.command)
+        pending = sweep.pending()
+        print(f"Sweep folder: {folder.path}. Runs: {len(plan.runs)}, of which {len(pending)} to train.", flush=True)
+        configs = [sweep.settings(name).config() for name in pending]
+        with _room(configs, request.at_once) as room, deferred_interrupt() as interrupted:
+            for rung in (*(halving.RUNGS if plan.early_stop else ()), None):
+                sweep.train(rung, room, interrupted)
+                if interrupted():
+                    print(f"Interrupted. To resume the sweep, start again with run.dir={folder.path}", flush=True)
+                    raise KeyboardInterrupt
+                if rung:
+                    sweep.stop_losers(rung)
+    return plan
+
+
+@contextmanager
+def _room(configs: Sequence[Config], at_once: int | None) -> Iterator[Room]:
+    if not any(config.cluster.ray for config in configs):
+        resources = this_machine()
+        yield Room(min(at_once or runs_that_fit(configs, resources), len(configs)), resources["CPU"], {})
+        return
+    import ray
+
+    with connect() as dashboard:
+        resources = ray.cluster_resources()
+        at_once = min(at_once or runs_that_fit(configs, resources), len(configs))
+        print(f"Ray dashboard: {dashboard}. Runs at once: {at_once}.", flush=True)
+        yield Room(at_once, resources.get("CPU", 1), {"RAY_ADDRESS": ray.get_runtime_context().gcs_address})
+
+
+class _Sweep:
+    def __init__(self, folder: SweepFolder, plan: Plan, command: list[str]) -> None:
+        self._folder, self._plan, self._command = folder, plan, command
+
+    def settings(self, name: str) -> Settings:
+        return self._plan.runs[name].latest(self._folder.run(name))
+
+    def pending(self) -> list[str]:
+        return [name for name, run in self._plan.runs.items() if not (run.error or run.stopped or self._is_done(name))]
+
+    def train(self, rung: float | None, room: Room, interrupted: Callable[[], bool]) -> None:
+        """Train each pending run up to a share of its budget, or with None to its end."""
+        jobs = {}
+        for name in self.pending():
+            settings = self.settings(name)
+            if not (rung and halving.has_reached(self._folder.run(name), settings.config(), rung)):
+                tree = assign(copy.deepcopy(settings.tree), self._additions(name, settings.config(), room))
+                origin = settings.origin.model_copy(update={"command": self._command})
+                jobs[name] = Job(settings=tree, origin=origin, pause_at=rung)
+        for number, (name, ending, error) in enumerate(run_jobs(jobs, room.at_once, room.variables, interrupted), 1):
+            if ending == "interrupted" and not (rung or interrupted()):
+                ending, error = "failed", "Its process was told to stop."
+            word = "paused" if ending == "interrupted" else ending
+            print(f"{number} of {len(jobs)}: {name} has {word}.", flush=True)
+            if ending == "failed":
+                self._plan.runs[name].error = error or "Its process ended with no message."
+                self._folder.save(self._plan)
+
+    def stop_losers(self, rung: float) -> None:
+        metric, scores = str(self._plan.early_stop), dict[str, list[float | None]]()
+        for name, run in self._plan.runs.items():
+            if not (run.stopped or run.error):
+                score = halving.score_at(self._folder.run(name), self.settings(name).config(), metric, rung)
+                scores.setdefault(run.setting, []).append(score)
+        losers = halving.losers(scores)
+        print(f"At {rung:.0%} of the budget, {len(losers)} of {len(scores)} settings stop.", flush=True)
+        for setting, mean in losers.items():
+            reason = f"its mean {metric} of {mean:.3g} was in the worse half at {rung:.0%} of the budget"
+            print(f"  {setting}: {reason}", flush=True)
+            for run in self._plan.runs.values():
+                run.stopped = reason if run.setting == setting else run.stopped
+        self._folder.save(self._plan)
+
+    def _is_done(self, name: str) -> bool:
+        run = self._folder.run(name)
+        if not (manifest := run.manifest()) or recorded_status(run).state != "finished":
+            return False
+        used, wanted = complete(latest_settings(manifest, run).tree), complete(self.settings(name).tree)
+        return set(differences(used, wanted)) <= {"run.dir"}
+
+    def _additions(self, name: str, config: Config, room: Room) -> Tree:
+        """The settings that a run needs because it is not alone."""
+        added: Tree = {"run.dir": str(self._folder.run(name).path)}
+        if room.at_once > 1:
+            added["monitor.port"] = 0  # they cannot all listen on one
+            if not (config.run.threads or config.cluster.groups):
+                added["run.threads"] = threads_for(config, room.cores, room.at_once)
+        if config.export.wandb_project and not config.export.wandb_group:
+            added["export.wandb_group"] = f"{self._folder.path.name} {self._plan.runs[name].setting}".strip()[-128:]
+        return added

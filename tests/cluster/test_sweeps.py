@@ -1,0 +1,186 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import detente
+from detente.actors.errors import FaultError
+from detente.cli.training_command import TrainingCommand
+from detente.cluster.sweeps import driver, halving
+from detente.cluster.sweeps.capacity import runs_that_fit
+from detente.cluster.sweeps.planning import folder_name
+from detente.conf.load import ConfigError, Settings, load_config
+from detente.reports.runs.listing import list_runs
+from detente.store.errors import StoreError
+from detente.store.history import recorded
+from detente.store.run import RunFolder
+from detente.store.sweep import SweepFolder
+from tests.small_runs import small_overrides
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """In place of each run's process, this writes rows whose reward is `algo.entropy`. Seed 13 fails."""
+    names = []
+
+    def run_jobs(jobs, *_):
+        for name, job in jobs.items():
+            names.append(name)
+            config = Settings(job.settings, job.origin).config()
+            if config.run.seed == 13:
+                yield name, "failed", "Bad luck."
+                continue
+            done, end = len(RunFolder(config.run.dir).metrics()), int(config.run.max_updates * (job.pause_at or 1))
+            with RunFolder(config.run.dir).open(config) as run:
+                with recorded(run, config, job.origin, done, print):
+                    for update in range(done + 1, end + 1):
+                        run.append_metrics({"update": update, "seconds": 1, "games": 0, "reward": config.algo.entropy})
+                if job.pause_at:
+                    run.write_json("status.json", {"state": "interrupted"})
+            yield name, "interrupted" if job.pause_at else "finished", None
+
+    monkeypatch.setattr(driver, "run_jobs", run_jobs)
+    monkeypatch.setattr("detente.reports.runs.page.write_sweep_report", lambda _: None)
+    return names
+
+
+def sweep(folder, *overrides, **options):
+    return detente.sweep(*overrides, f"run.dir={folder}", **options)
+
+
+def updates(folder):
+    return {Path(run.path).name: (run.state, run.update) for run in list_runs(folder)}
+
+
+def test_a_sweep_grows_by_new_values_and_by_a_larger_budget(tmp_path, started):
+    sweep(tmp_path, "cluster=none", "run.max_updates=2", "algo.entropy=0,1e-2", "run.seed=1")
+    sweep(tmp_path)
+    assert started == ["algo.entropy=0", "algo.entropy=0.01"]
+    sweep(tmp_path, "algo.entropy=0.010,0.5")
+    assert started[2:] == ["algo.entropy=0.5"]
+    runs = sweep(tmp_path, "run.max_updates=3")
+    assert list(updates(tmp_path).values()) == [("finished", 3)] * 3
+    assert [run.metrics()[-1]["reward"] for run in runs.values()] == [0, 0.01, 0.5]
+    assert {run.manifest()["seed"] for run in runs.values()} == {1}
+
+
+def test_one_failure_stops_no_other_run_and_is_tried_again(tmp_path, started):
+    for overrides in (["cluster=none", "run.max_updates=2", "run.seed=13,14"], []):
+        with pytest.raises(FaultError, match=r"1 of 2 runs failed.\n  run.seed=13: Bad luck"):
+            sweep(tmp_path, *overrides)
+    assert started == ["run.seed=13", "run.seed=14", "run.seed=13"]
+    assert updates(tmp_path) == {"run.seed=13": ("failed", 0), "run.seed=14": ("finished", 2)}
+
+
+def test_early_stopping_halves_the_settings_and_can_be_undone(tmp_path, started):
+    sweep(tmp_path, "cluster=none", "run.max_updates=8", "algo.entropy=1,2,3,4", "run.seed=1,2", early_stop="reward")
+    expected = [("stopped early", 2)] * 4 + [("stopped early", 4)] * 2 + [("finished", 8)] * 2
+    assert list(updates(tmp_path).values()) == expected
+    started.clear()
+    sweep(tmp_path)
+    assert (started, list(updates(tmp_path).values())) == ([], expected)
+    sweep(tmp_path, early_stop="none")
+    assert list(updates(tmp_path).values()) == [("finished", 8)] * 8
+
+
+def test_a_setting_is_judged_by_all_its_seeds_and_a_tie_goes_on():
+    assert halving.losers({"lucky": [9, 0, 0], "steady": [4, 4, 4], "unknown": [None]}) == {"lucky": 3}
+    assert halving.losers({"a": [1], "b": [1]}) == {}
+
+
+def test_the_seeds_of_a_setting_share_a_group_in_weights_and_biases(tmp_path, started):
+    runs = sweep(
+        tmp_path / "mep",
+        "cluster=none",
+        "run.max_updates=1",
+        "export.wandb_project=p",
+        "algo.clip=0.1,0.2",
+        "run.seed=1,2",
+    )
+    groups = [run.manifest()["config"]["export"]["wandb_group"] for run in runs.values()]
+    assert groups == ["mep algo.clip=0.1"] * 2 + ["mep algo.clip=0.2"] * 2
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "message"),
+    [
+        (["population.size=1,0"], {}, "With population.size=0: .*greater than or equal to 1"),
+        (["run.sed=1,2"], {}, "Did you mean 'run.seed'"),
+        (["run.seed=range(1000000000)"], {}, "at most 1,000 runs"),
+        (["run.seed=range(3,3)"], {}, "no values"),
+        (["algo.entropy=interval(0,1)"], {}, "no end of values"),
+        (["run.seed=1,2"], {"early_stop": "loss"}, "takes rating"),
+        (["reward=sparse,margin"], {"early_stop": "outcome"}, "Use rating"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(tmp_path, overrides, options, message):
+    with pytest.raises(ConfigError, match=message):
+        sweep(tmp_path / "sweep", *overrides, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sweep_keeps_to_its_own_folder_and_keys(tmp_path, started):
+    sweep(tmp_path, "cluster=none", "run.max_updates=1", "run.seed=1,2")
+    before = SweepFolder(tmp_path).plan()
+    with pytest.raises(ConfigError, match=r"choose a new run\.dir"):
+        sweep(tmp_path, "algo.clip=0.1,0.2")
+    with pytest.raises(ConfigError, match=r"env\.max_year was"):
+        sweep(tmp_path, "env.max_year=1903")
+    with pytest.raises(ConfigError, match="is a sweep"):
+        detente.train(f"run.dir={tmp_path}")
+    with pytest.raises(StoreError, match="holds other files"):
+        sweep(tmp_path / "run.seed=1", "run.seed=1,2")
+    assert SweepFolder(tmp_path).plan() == before
+
+
+def test_each_run_has_a_plain_folder_of_its_own():
+    names = {folder_name({"run.notes": value}) for value in ("../a", ".._a", "a b", "a_b", "x" * 300, "x" * 301)}
+    assert len(names) == 6
+    assert all(re.fullmatch(r"[\w.=-]{1,130}", name) for name in names)
+
+
+def test_as_many_run_at_once_as_fit():
+    overlapping, in_turn = (load_config(["rollout.actors=1", f"run.max_staleness={n}"]) for n in (1, 0))
+    machine = {"CPU": 8, "memory": 2**36}
+    assert [runs_that_fit(configs, machine) for configs in ([in_turn], [in_turn, overlapping])] == [8, 4]
+    assert runs_that_fit([in_turn], machine | {"GPU": 2}) == 2
+    assert runs_that_fit([in_turn], machine | {"memory": 2**30}) == 1
+    assert runs_that_fit([load_config(["cluster=none", "rollout.actors=4"])], machine) == 8
+
+
+def test_a_job_takes_multirun_among_its_overrides(capsys):
+    from detente.cli.train import Shown, train
+
+    train(["--multirun", "run.seed=1,2"], cfg=Shown.JOB)
+    assert re.findall(r"(?m)^  seed: (\d)", capsys.readouterr().out) == ["1", "2"]
+    assert not TrainingCommand(["league.anchors=random,greedy"]).is_sweep
+
+
+@pytest.mark.cluster
+def test_a_sweep_that_is_killed_resumes_by_its_folder_on_one_cluster(ray_cluster, tmp_path):
+    settings = small_overrides("env.max_year=1902", "run.max_updates=12", "run.checkpoint_every=2", "run.threads=1")
+    settings += ["cluster=local", "run.max_staleness=0", "algo.entropy=0,0.02", "--multirun", "--jobs=2"]
+    command, root = [sys.executable, "-m", "detente.cli.main"], Path(__file__).parents[2]
+    folder, first = f"run.dir={tmp_path}/sweep", RunFolder(tmp_path / "sweep" / "algo.entropy=0")
+    with subprocess.Popen([*command, "train", *settings, folder], cwd=root) as process:
+        while not first.checkpoint_updates() and process.poll() is None:
+            time.sleep(0.01)
+        runs = psutil.Process(process.pid).children()
+        os.kill(process.pid, 9)
+    assert psutil.wait_procs(runs, timeout=60)[1] == []
+    assert "interrupted" in {run.state for run in list_runs(tmp_path)}
+    subprocess.run([*command, "train", folder, "--jobs=2"], cwd=root, check=True)
+    listed = json.loads(subprocess.check_output([*command, "runs", str(tmp_path), "--json"], cwd=root))["runs"]
+    assert [(run["state"], run["update"], run["name"]) for run in listed] == [
+        ("finished", 12, "algo.entropy=0"),
+        ("finished", 12, "algo.entropy=0.02"),
+    ]
+    alone = detente.train(settings[:-5], "algo.entropy=0", f"run.dir={tmp_path}/alone")
+    assert first.latest_checkpoint().files() == alone.latest_checkpoint().files()
+    assert "algo.entropy=0.02" in (tmp_path / "sweep" / "report.html").read_text()
