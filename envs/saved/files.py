@@ -1,7 +1,6 @@
 """The JSON documents in a file, one at a time, however it was saved: gzipped, appended to, in UTF-16, with a BOM."""
 
-import codecs
-import contextlib
+import functools
 import gzip
 import io
 import json
@@ -9,8 +8,11 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
+
+import charset_normalizer
 
 from ..errors import InputError
 
@@ -20,19 +22,10 @@ MAX_DOCUMENT_ITEMS = 10_000_000  # commas and opening brackets: each becomes an 
 MAX_DEPTH = 64
 
 _SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl") for packed in ("", ".gz"))
-_BLOCK = 1 << 20
-_LONGEST_TOKEN = 16  # a syntax error this near the end of a block may be no more than the block's end
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 _GZIP_MAGIC = b"\x1f\x8b"
 _BETWEEN = re.compile(r"[\s\ufeff]*")  # `cat` leaves each file's byte-order mark in place
 _TOO_DEEP = f"its JSON is nested more than {MAX_DEPTH} levels deep, which no saved game is."
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("detente-cp1252", _as_windows_text)
 
 
 def game_files(path: Path) -> list[Path]:
@@ -43,18 +36,6 @@ def game_files(path: Path) -> list[Path]:
     if files := sorted(one for one in shown if one.name.lower().endswith(_SUFFIXES) and not one.is_dir()):
         return files
     raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}.")
-
-
-@contextlib.contextmanager
-def _open_text(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open("rb") as raw:
-            data: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "detente-cp1252")
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"its gzip data is damaged ({error}). Fetch or pack it again.") from None
-    except OSError as error:
-        raise InputError(f"it cannot be opened ({error.strerror}).") from None
 
 
 def _check_depth(document: Any) -> None:
@@ -81,36 +62,47 @@ def parse_json(text: str, start: int = 0) -> tuple[Any, int]:
     return document, end
 
 
-def _read_on(stream: TextIO, unfinished: str) -> str:
-    """More text for an unfinished document. Blocks double, so that its parsing starts afresh only a few times."""
-    if len(unfinished) >= MAX_DOCUMENT_CHARACTERS:
-        raise InputError(f"one game is larger than {MAX_DOCUMENT_CHARACTERS >> 20} MiB. Save one game to a line.")
-    more = stream.read(min(max(_BLOCK, len(unfinished)), MAX_DOCUMENT_CHARACTERS - len(unfinished)))
-    if sum(text.count(mark) for text in (unfinished, more) for mark in ",[{") > MAX_DOCUMENT_ITEMS:
-        raise InputError(f"one game has more than {MAX_DOCUMENT_ITEMS:,} JSON items. Save one game to a line.")
-    return more
+def _excess(data: bytes) -> str | None:
+    """Why this is too much to parse at once, if it is."""
+    if len(data) > MAX_DOCUMENT_CHARACTERS:
+        return f"is larger than {MAX_DOCUMENT_CHARACTERS >> 20} MiB"
+    if sum(map(data.count, (b",", b"[", b"{"))) > MAX_DOCUMENT_ITEMS:
+        return f"has more than {MAX_DOCUMENT_ITEMS:,} JSON items"
+    return None
+
+
+def _parse(data: bytes) -> Iterator[Any]:
+    text, end = str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()), 0
+    while (start := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        document, end = parse_json(text, start)
+        yield document
+
+
+def _read(stream: Any) -> Iterator[Any]:
+    """A file within the limits of one game may have any layout. A larger one is read a line at a time."""
+    read_line = functools.partial(stream.readline, MAX_DOCUMENT_CHARACTERS + 1)
+    head, size = stream.read(MAX_DOCUMENT_CHARACTERS) + read_line(), 0
+    large = _excess(head)
+    for lines_before, piece in enumerate(chain(io.BytesIO(head) if large else [head], iter(read_line, b""))):
+        if (size := size + len(piece)) > MAX_FILE_CHARACTERS:
+            raise InputError(f"it is larger than {MAX_FILE_CHARACTERS >> 30} GiB. Split it.")
+        if excess := _excess(piece):
+            raise InputError(f"one line {excess}. Save one game to a line.")
+        try:
+            yield from _parse(piece)
+        except json.JSONDecodeError as error:
+            line = lines_before + 1 if large else error.lineno
+            hint = "It may have been cut short." if error.pos else "Is it a saved game?"
+            hint = f"It {large}, so it must have one game to a line." if large else hint
+            raise InputError(f"it is not valid JSON at line {line} ({error.msg}). {hint}") from None
 
 
 def documents(path: Path) -> Iterator[Any]:
-    """Raises InputError with a cause that follows the file's name."""
-    with _open_text(path) as stream:
-        text, end, lines_before, size = "", 0, 0, 0
-        while True:
-            start = _BETWEEN.match(text, end).end()  # type: ignore[union-attr]
-            try:
-                document, end = parse_json(text, start)
-            except json.JSONDecodeError as error:
-                cut_short = error.pos > len(text) - _LONGEST_TOKEN or error.msg.startswith("Unterminated string")
-                more = _read_on(stream, text[end:]) if cut_short else ""
-                if not more and start == len(text):
-                    return
-                if not more:
-                    hint = "It may have been cut short." if cut_short else "Is it a saved game?"
-                    where = f"line {lines_before + error.lineno}"
-                    raise InputError(f"it is not valid JSON at {where} ({error.msg}). {hint}") from None
-                lines_before, size = lines_before + text.count("\n", 0, end), size + len(more)
-                text, end = text[end:] + more, 0
-                if size > MAX_FILE_CHARACTERS:
-                    raise InputError(f"it is larger than {MAX_FILE_CHARACTERS >> 30} GiB. Split it.") from None
-            else:
-                yield document
+    """Yield each JSON document in a file. The message of an InputError is written to follow the file's name."""
+    try:
+        with path.open("rb") as file:
+            yield from _read(gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"its gzip data is damaged ({error}). Fetch or pack it again.") from None
+    except OSError as error:
+        raise InputError(f"it cannot be opened ({error.strerror or error}).") from None

@@ -123,7 +123,8 @@ TEXT = {
     "pretty, with CRLF": lambda text: json.dumps(json.loads(text), indent=2).replace("\n", "\r\n").encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "Windows-1252": lambda text: text.replace('"note": ""', '"note": "ça va"').encode("cp1252"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "UTF-16 without its mark": lambda text: text.encode("utf-16-le"),
     "gzipped": lambda text: gzip.compress(text.encode("utf-8-sig")),
     "dumped twice": lambda text: json.dumps(text).encode(),
 }
@@ -135,14 +136,30 @@ SEVERAL = {
 }
 
 
-@pytest.mark.parametrize("block", [97, 1 << 20])
 @pytest.mark.parametrize("form", [*TEXT, *SEVERAL])
-def test_files_as_people_save_them(form, block, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_BLOCK", block)
-    text = json.dumps(story())
-    (tmp_path / "plain").write_text(text)
+def test_files_as_people_save_them(form, tmp_path):
+    game = story()
+    game["phases"][0]["messages"] = [{"sender": "FRANCE", "recipient": "ITALY", "message": "“Ça va?”"}]
+    game["phases"][0]["value"] = float("nan")  # Python writes it, though it is not JSON
+    text = json.dumps(game, ensure_ascii=False)
+    (tmp_path / "plain").write_text(json.dumps(game))
+    assert next(read_games(tmp_path / "plain")).phases[0].messages[0].text == "“Ça va?”"
     (tmp_path / "other").write_bytes((TEXT | SEVERAL)[form](text))
     assert list(read_games(tmp_path / "other")) == list(read_games(tmp_path / "plain")) * (3 if form in SEVERAL else 1)
+
+
+@pytest.mark.parametrize("limit", ["MAX_DOCUMENT_CHARACTERS", "MAX_DOCUMENT_ITEMS"])
+def test_a_large_file_is_read_a_line_at_a_time(limit, tmp_path, monkeypatch):
+    lines = [json.dumps({"game": number, "text": "é, " * 20}, ensure_ascii=False) for number in range(50)]
+    monkeypatch.setattr(files, limit, 250)
+    (path := tmp_path / "games").write_bytes(gzip.compress("\r\n".join(lines).encode("utf-8-sig")))
+    assert list(files.documents(path)) == list(map(json.loads, lines))
+    path.write_text("\n".join([*lines, "{", "}"]))
+    with pytest.raises(InputError, match=r"not valid JSON at line 51 .*must have one game to a line"):
+        list(files.documents(path))
+    monkeypatch.setattr(files, "MAX_FILE_CHARACTERS", 1000)
+    with pytest.raises(InputError, match="Split it"):
+        list(files.documents(path))
 
 
 def each_phase(change):
