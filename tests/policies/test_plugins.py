@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import diplomacy
@@ -17,14 +18,16 @@ from detente.envs.engine.batch import Engine
 from detente.learner.loop import train
 from detente.policies.agents import load_weights
 from detente.policies.lm.encoder import Encoder
+from detente.policies.prompts import prompt_text
 from detente.store.run import RunFolder
 from tests.small_runs import small_config
 from tests.tiny_model import build_tiny_model
 
-EXAMPLES = "py:examples.plugins"
+ROOT, EXAMPLES = Path(__file__).parents[2], "py:examples.plugins"
 QUICK = ["cluster=none", "run.max_updates=2", "run.final_games=0", "league.eval_every=0", "env.max_year=1902"]
 LAB = """
 import numpy as np
+import torch
 CALLS = []
 
 class Watcher:
@@ -60,6 +63,25 @@ def one_number(boards):
 
 def mean_loss(choices):
     return -choices.log_prob.mean(), {}
+
+def raises(*given):
+    return {}["key"]
+
+class RaisesBatch:
+    choose = raises
+
+class Narrows(torch.nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, 1)
+
+    def forward(self, x, adjacency):
+        return super().forward(x)
+
+class RaisesEncoder(Narrows):
+    forward = raises
+
+def no_text(turns, turn):
+    pass
 
 NUMBER = 3
 """
@@ -116,6 +138,7 @@ def test_a_history_under_fog_hides_what_the_power_never_saw(lab):
     ("name", "complaint"),
     [
         ("a_lab:Raises", r"failed as AUSTRIA in S1901M at line \d+ of .*a_lab.py: ZeroDivisionError"),
+        ("a_lab:RaisesBatch", r"failed at line \d+ of .*a_lab.py: KeyError"),
         ("a_lab:Illegal", r"gave illegal orders as AUSTRIA in S1901M: \['A PAR - MOS'\]"),
         ("a_lab:Silent", "must return a list of orders"),
         ("a_lab:IllegalBatch", "chose 12345 for BUD"),
@@ -184,9 +207,19 @@ def test_a_users_loss_trains_and_reports_its_metrics(tmp_path):
 
 @pytest.mark.parametrize(
     ("setting", "complaint"),
-    [("reward.function=py:a_lab:one_number", "must give"), ("algo.loss=py:a_lab:mean_loss", "one element for each")],
+    [
+        ("reward.function=py:a_lab:one_number", "must give"),
+        ("reward.function=py:a_lab:raises", "KeyError"),
+        ("algo.loss=py:a_lab:mean_loss", "one element for each"),
+        ("algo.loss=py:a_lab:raises", "KeyError"),
+        ("policy.encoder=py:a_lab:Narrows", "must return a tensor of the shape"),
+        ("policy.encoder=py:a_lab:RaisesEncoder", "KeyError"),
+        ("policy.encoder=py:a_lab:raises", "could not be made"),
+        ("policy.encoder=py:torch.nn:BatchNorm1d", "without stored buffers"),
+        ("league.seats.FRANCE=py:a_lab:Illegal", "gave illegal orders as FRANCE"),
+    ],
 )
-def test_a_reward_or_a_loss_of_the_wrong_shape_is_named(lab, tmp_path, setting, complaint):
+def test_code_that_misbehaves_in_training_is_named(lab, tmp_path, setting, complaint):
     with pytest.raises(PluginError, match=f"{setting.partition('=')[2]} .*{complaint}"):
         run_with(tmp_path / "run", setting)
 
@@ -213,9 +246,29 @@ def test_a_users_prompt_is_what_the_model_reads(tmp_path):
     assert "S1901M. You are AUSTRIA, with A BUD, F TRI, A VIE." in encoder.decode(task.prompt)
 
 
+@pytest.mark.parametrize(("name", "complaint"), [("raises", "failed at line"), ("no_text", "must return text")])
+def test_a_prompt_that_misbehaves_is_named(lab, name, complaint):
+    engine = Engine()
+    with pytest.raises(PluginError, match=f"py:a_lab:{name} {complaint}"):
+        prompt_text(f"py:a_lab:{name}", engine.turns(engine.reset([0]))[1], 0)
+
+
+def test_the_code_in_the_guide_runs(tmp_path, monkeypatch):
+    guide = (ROOT / "docs" / "guides" / "extending.md").read_text()
+    (tmp_path / "guide_lab.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)))
+    monkeypatch.syspath_prepend(tmp_path)
+    named = {key: f"py:guide_lab:{name}" for key, name in re.findall(r"([\w.]+)=py:lab:(\w+)", guide) if "." in key}
+    engine, prompt = Engine(), named.pop("policy.prompt")
+    assert prompt_text(prompt, engine.turns(engine.reset([0]))[1], 0).startswith("S1901M. You are AUSTRIA")
+    assert list(named) == ["league.agents.holder", "reward.function", "algo.loss", "policy.encoder"]
+    row = run_with(tmp_path / "run", *map("=".join, named.items()), "league.opponents.holder=1000").metrics()[-1]
+    assert row["surprise"] > 0
+    assert list(row["outcome_by_opponent"]) == ["holder"]
+
+
 def test_only_keys_that_name_code_are_searched_for_it():
     settings = ["run.notes=py:no:Code", "league.seats.FRANCE=py:lab:Bot", "algo.loss=py:lab:loss"]
     assert plugins_in(load_config(settings)) == ["py:lab:loss", "py:lab:Bot"]
-    assert {path.stem for path in (Path(__file__).parents[2] / "examples" / "plugins").glob("*.py")} == {
+    assert {path.stem for path in (ROOT / "examples" / "plugins").glob("*.py")} == {
         *("agent", "reward", "prompt", "encoder", "loss")
     }
