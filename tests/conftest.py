@@ -15,9 +15,9 @@ def pytest_configure(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ray_cluster():
-    """One local cluster for the session, with this process as a driver. `connect()` joins it, in subprocesses too."""
+    """A local cluster for one file, with this process as a driver. `connect()` joins it, in subprocesses too."""
     from detente.cluster.local import join, local_cluster
 
     with local_cluster() as cluster, pytest.MonkeyPatch.context() as patch:

@@ -61,6 +61,7 @@ def test_the_job_api_needs_the_token(ray_cluster):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{ray_cluster.dashboard_url}/api/jobs/")
 
 
+@pytest.mark.cluster
 def test_a_second_cluster_runs_a_job_and_ends_with_its_killed_owner(ray_cluster, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
     with subprocess.Popen(

@@ -32,6 +32,7 @@ def test_the_module_plays_legally_and_rllibs_distribution_agrees_with_its_sampli
     assert quotas == {-1, 0, 1}
 
 
+@pytest.mark.cluster
 @pytest.mark.usefixtures("ray_cluster")
 def test_rllibs_ppo_raises_the_reward():
     returns = list(train(5, max_year=1901))

@@ -59,7 +59,10 @@ def have_ended(processes):
         return False  # it ended between the two questions, so ask again
 
 
-@pytest.fixture(scope="module", params=["torch", pytest.param("vllm", marks=pytest.mark.vllm)])
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param("torch", marks=pytest.mark.cluster), pytest.param("vllm", marks=pytest.mark.vllm)],
+)
 def served(request, ray_cluster, tmp_path_factory):
     backend = request.param
     model = {"model": build_tiny_model(tmp_path_factory.mktemp("model"))} if backend == "torch" else {}
@@ -198,6 +201,7 @@ def test_replicas_end_with_their_store_and_leave_no_process(served):
     eventually(lambda: have_ended(processes), seconds=20)
 
 
+@pytest.mark.cluster
 def test_a_bad_model_is_a_plain_input_error_and_leaves_no_application(ray_cluster, tmp_path):
     with pytest.raises(InputError, match=r"^The model .* has no config\.json"):
         start_replicas(LmConfig(model=str(tmp_path)), ServingConfig(), new_store(), "bad", threads=1)
