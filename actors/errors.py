@@ -2,4 +2,4 @@
 
 
 class FaultError(RuntimeError):
-    """Its message names the actor and the cause, and the command line shows it without a traceback."""
+    """A fault ended the run. The command line shows the actor and the cause, without a traceback."""

@@ -15,7 +15,7 @@ PACKAGES = "conf envs store policies rollout learner league serving actors clust
 
 
 def _is_checkout(folder: str) -> bool:
-    """Its folders have the old names too, but they work only as parts of `detente`."""
+    """Whether this is a checkout of Détente, whose folders have the old names but import only inside `detente`."""
     return all(os.path.isfile(os.path.join(folder, name)) for name in ("detente.py", "__init__.pyi"))
 
 

@@ -61,7 +61,7 @@ def _rate(play: Callable[[], int], seconds: float, clock: Callable[[], float] = 
 
 
 def run(seconds: float = 3.0, max_year: int = 1910) -> dict[str, Any]:
-    """Each figure takes about `seconds`. One core is timed by its CPU time, and several threads by the wall clock."""
+    """Time each side for about `seconds`: one core by its CPU time, and several threads by the wall clock."""
     engine, seeds, threads = Engine(max_year=max_year), itertools.count(), usable_cores()
     sides: dict[str, Callable[[], int]] = {
         "ours": lambda: play_batch(engine, BOTS["random"], next(seeds)),

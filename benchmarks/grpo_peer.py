@@ -39,7 +39,7 @@ class _Stopwatch(TrainerCallback):
 
 
 def train_with_trl(work: Work, prompts: list[list[Tokens]], completion_tokens: int) -> list[Step]:
-    """`prompts` are by step. Every completion is `completion_tokens` long, so none is padded."""
+    """Time TRL on each step's `prompts`. Every completion is `completion_tokens` long, so none is padded."""
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 

@@ -37,7 +37,7 @@ class QuickGame(diplomacy.Game):
         self.clear_cache()  # each is built on first use
 
     def process(self) -> Any:
-        """As the package's, without the copies for a history."""
+        """Adjudicate as the package does, without the copies that it makes for a history."""
         orders = self.get_orders()
         state = {"retreats": {name: list(power.retreats) for name, power in self.powers.items()}}
         self._process()

@@ -48,7 +48,7 @@ def _add(total: dict[str, Any], found: dict[str, Any], game: int) -> None:
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:
-    """No message's own text is printed, so none can send codes to the terminal."""
+    """The report as lines of text. No message's own text is printed, so none can send codes to the terminal."""
     yield f"Messages: {found['messages']}, and {found['unread_messages']} that could not be read"
     if found["labels"]:
         yield f"Honest truth labels: {found['honest_labels']} of {found['labels']}"

@@ -26,7 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 
 def load_players(names: Iterable[str], temperature: float | None) -> tuple[dict[str, "Player"], float]:
-    """Each named agent, once, and the temperature that they play at."""
+    """Load each named agent once. Returns the players, and the temperature that they play at."""
     from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 
     temperature = DEFAULT_TEMPERATURE if temperature is None else temperature

@@ -130,7 +130,7 @@ class Pipeline:
         self._buffered.append(_Buffered(job.plan.version, job.plan.actor, job, played))
 
     def _replace_replay(self, error: BaseException) -> None:
-        """Its fragments are played again, except where their games have already gone further."""
+        """Replace a lost replay actor. Its fragments are played again, unless their games have gone further."""
         self._workers.replay.replace(error)
         busy = {job.plan.actor for job in self._playing.values()}
         for one in reversed(self._buffered):

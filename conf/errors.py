@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class ConfigError(ValueError):
-    """Its message names the setting and the remedy, and the command line shows it without a traceback."""
+    """A setting is wrong. The command line shows the message, which names it and the remedy, without a traceback."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

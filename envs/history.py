@@ -26,7 +26,7 @@ class PlayedPhase(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """It is never changed in place, so forks share it."""
+    """The phases that one game has played. It is never changed in place, so forks share it."""
 
     game: str = field(default_factory=lambda: uuid.uuid4().hex)  # it tells nothing of the game's seed
     phases: tuple[PlayedPhase, ...] = ()

@@ -116,6 +116,6 @@ class ReferenceEngine(Engine):
 
 
 def make_engine(kind: str, map_name: str, *, fog: bool, max_year: int, press_rounds: int = 0) -> Engine:
-    """`kind` is `env.engine`."""
+    """Build the compiled engine or the reference one, as `env.engine` names them."""
     engine = {"compiled": Engine, "reference": ReferenceEngine}[kind]
     return engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)

@@ -13,7 +13,7 @@ from .state import Conclusion, League
 
 
 class LocalSamplers:
-    """Called with a snapshot's name, it gives that snapshot's sampler."""
+    """Makes a snapshot's sampler when it is called with that snapshot's name."""
 
     def __init__(self, policy: PolicyConfig, weights: Mapping[str, Weights], temperature: float) -> None:
         self._policy, self._weights, self._temperature = policy, weights, temperature

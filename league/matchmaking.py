@@ -19,7 +19,7 @@ def by_rating(ratings: Mapping[str, float], spread: float) -> dict[str, float]:
 
 
 def by_rank(returns: Mapping[str, float], beta: float) -> dict[str, float]:
-    """In proportion to rank ** beta, where the opponent that leaves the lowest return has the highest rank."""
+    """Weigh opponents by rank ** beta, where the one that leaves the lowest return has the highest rank."""
     ranks = rankdata(-np.array(list(returns.values())))
     return shares(dict(zip(returns, ranks**beta, strict=True)))
 

@@ -46,7 +46,7 @@ class League(BaseModel):
     returns: dict[str, float] = {}  # by opponent: the best response's mean outcome
 
     def snapshots(self) -> dict[str, Snapshot]:
-        """All whose weights must be kept."""
+        """The snapshots whose weights must be kept."""
         milestones = [snapshot for stages in self.milestones.values() for snapshot in stages.values()]
         return {snapshot.name: snapshot for snapshot in (self.champion, *self.pending, *self.pool, *milestones)}
 

@@ -67,7 +67,7 @@ def open_rendezvous(host: str) -> tuple[Any, tuple[str, int]]:
 
 
 def rendezvous(address: tuple[str, int], rank: int, size: int) -> DataParallel:
-    """Returns once all have joined."""
+    """Join the other data-parallel learners, and return once all have joined."""
     store = distributed.TCPStore(*address, timeout=_PATIENCE)
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)

@@ -54,7 +54,7 @@ def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tupl
 
 
 def _users_loss(name: str, choices: Choices) -> tuple[Tensor, Metrics]:
-    """It gives a value for each choice and we add them up, so that a mean cannot depend on the micro-batch's size."""
+    """Sum a user's loss over choices. A mean of their own would depend on the micro-batch's size."""
     with blamed_on(name):
         loss, metrics = load_plugin(name)(choices)
         shapes = {tuple(one.shape) for one in (loss, *metrics.values())}

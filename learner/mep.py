@@ -61,7 +61,7 @@ class PopulationMeasures(NamedTuple):
 
 
 def measure_population(option_log_prob: Tensor, choice_count: int) -> PopulationMeasures:
-    """`option_log_prob` is [members, options], over all that the choices allowed."""
+    """Measure a population from its [members, options] log-probabilities of all that the choices allowed."""
     log_probs = option_log_prob.double()
     log_mean = torch.logsumexp(log_probs, dim=0) - math.log(len(log_probs))
     cross_entropy = -(log_probs.exp() @ log_probs.T) / choice_count

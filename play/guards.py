@@ -29,7 +29,7 @@ class Problem(BaseModel):
 
 
 def guard(app: FastAPI, hosts: Collection[str] | None) -> None:
-    """With `hosts`, a page from elsewhere cannot reach a loopback server by pointing its own name at 127.0.0.1."""
+    """Add the checks on requests. `hosts` stops a page from elsewhere that points its own name at 127.0.0.1."""
     app.add_middleware(_Door, hosts=hosts)
     for kind in (RefusalError, InputError, RequestValidationError, StoreError):
         app.add_exception_handler(kind, _explain)

@@ -10,7 +10,7 @@ from ..envs.turns import Turns
 
 
 def legal_orders(turn: Turns) -> dict[str, list[str]]:
-    """By province. `turn` is one turn, or none."""
+    """The legal orders by province, in a batch of one turn or of none."""
     return {
         turn.map.locations[province]: sorted(orders_text(turn.map, turn.views["phase"][0], turn.options_of(row)))
         for row, province in enumerate(turn.province)

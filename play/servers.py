@@ -56,7 +56,7 @@ def run_alone(settings: Settings) -> None:
 
 @contextmanager
 def on_ray_serve(settings: Settings) -> Iterator[None]:
-    """On the cluster that this process has joined. Its one replica is on this node, with the games' files."""
+    """Serve on the cluster that this process has joined. The one replica is on this node, with the games' files."""
     import ray
     from ray import serve
 

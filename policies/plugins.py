@@ -18,7 +18,7 @@ _MOST_INSTANCES = 8192  # seats in play at once; the one that has waited longest
 
 
 def plugin_player(name: str) -> Player:
-    """`name` is a class or a factory, whose instances have `choose(turns)` or `orders(game, power)`."""
+    """Load a user's class or factory, whose instances have `choose(turns)` or `orders(game, power)`."""
     factory = load_plugin(name)
     with blamed_on(name, "could not be called without arguments"):
         instance = factory()

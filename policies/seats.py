@@ -12,7 +12,7 @@ from ..envs.turns import Player, Turns
 
 
 def with_seats(player: Player, fixed: Mapping[str, Player]) -> Player:
-    """`fixed` gives powers, in any case, players of their own. A power that a map lacks is passed over."""
+    """Hand the powers in `fixed`, in any case, to players of their own. One that a map lacks is passed over."""
     return _Seats(player, {power.upper(): own for power, own in fixed.items()}) if fixed else player
 
 

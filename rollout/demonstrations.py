@@ -69,7 +69,7 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
 
 
 def _phases(engine: Engine, names: Sequence[str]) -> Iterator[tuple[Path, SavedPhase]]:
-    """Those with orders, on the engine's map and within its years."""
+    """The saved phases that have orders, and lie on the engine's map and within its years."""
     for file in itertools.chain.from_iterable(game_files(Path(name).expanduser()) for name in names):
         for game in read_games(file):
             for phase in game.phases if game.map is engine.map else ():

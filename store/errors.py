@@ -2,7 +2,7 @@
 
 
 class StoreError(Exception):
-    """Its message names the file, the cause and the remedy, and the command line shows it without a traceback."""
+    """Stored data cannot be used. The command line shows the file, the cause and the remedy, with no traceback."""
 
 
 class DamageError(StoreError):

@@ -15,7 +15,7 @@ LOCK = ".lock"
 
 @dataclass(frozen=True)
 class S3Path:
-    """Not `os.PathLike`, so that it cannot be opened as a local file by mistake."""
+    """A place on S3. It is not `os.PathLike`, so that it cannot be opened as a local file by mistake."""
 
     bucket: str
     key: str = ""  # with no `/` at either end
@@ -42,17 +42,17 @@ class Folder(Protocol):
     def path(self) -> Path | S3Path: ...
 
     def names(self, folder: str = "") -> list[str]:
-        """Of the files and folders directly inside, sorted."""
+        """The sorted names of the files and folders directly inside a folder."""
 
     def read(self, name: str) -> bytes | None:
-        """None only if the store says that there is no such file."""
+        """A file's bytes, or None only if the store says that there is no such file."""
 
     def make_folder(self, name: str) -> None: ...
 
     def write(self, name: str, data: bytes) -> None: ...
 
     def append(self, name: str, data: bytes) -> None:
-        """Any thread may call it. The data is durable once `flush` returns."""
+        """Add to a file, from any thread. The data is durable once `flush` returns."""
 
     def flush(self, name: str) -> None: ...
 

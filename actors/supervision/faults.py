@@ -17,7 +17,7 @@ def is_secondhand(error: BaseException) -> bool:
 
 
 class Faults:
-    """Any thread may call it."""
+    """Counts lost actors, and ends the run when there are too many. Any thread may call it."""
 
     def __init__(self, most: int, report: Callable[[str, str], None]) -> None:
         self._most, self._report = most, report

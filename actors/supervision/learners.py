@@ -101,7 +101,7 @@ class Learners:
             self.begin(*self._job)
 
     def _results(self, references: list[Any], others: Collection[Any] = ()) -> list[Any]:
-        """Raises a peer's loss in place of the error that it caused."""
+        """Wait for the learners. If one was lost, raise that, and not the error that it caused in the others."""
         try:
             return list(ray.get(references))
         except LOST:

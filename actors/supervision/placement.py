@@ -38,7 +38,7 @@ def on_node(node: str) -> dict[str, Any]:
 
 
 def gpu_share(config: Config) -> float:
-    """Of a GPU, for each replica and each learner: 1 where there are enough, and 0 where there are none."""
+    """The share of a GPU for each replica and each learner: 1 if there are enough, and 0 if there are none."""
     if config.cluster.groups:
         return float(config.cluster.gpus)
     users = config.cluster.learners + (config.serving.replicas if config.policy.is_served else 0)

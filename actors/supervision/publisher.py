@@ -46,7 +46,7 @@ class WeightPublisher:
         return {self.source.weights_id(name): one for name, one in weights.items()}
 
     def _keep_stocked(self, faults: Faults) -> None:
-        """In a thread, because the driver may be waiting for an actor that is waiting for weights."""
+        """Refill the model store from a thread, because the driver may be waiting for an actor that needs weights."""
         try:
             while ray.get(self._store.wait_until_bare.remote()):
                 faults.note("model store", RuntimeError("Its process ended."))

@@ -17,7 +17,7 @@ _TIMEOUT_S = 5
 
 
 def targets(alive: Sequence[Mapping[str, Any]], driver: str) -> list[dict[str, Any]]:
-    """For Prometheus's HTTP service discovery. `alive` is as `ray.nodes` gives them."""
+    """List the living nodes, as `ray.nodes` gives them, for Prometheus's HTTP service discovery."""
     return [
         {
             "targets": [driver],

@@ -16,7 +16,7 @@ from .nodes import node_metrics, targets
 
 @contextmanager
 def serve(config: MonitorConfig, monitor: Monitor) -> Iterator[str]:
-    """Yields its URL."""
+    """Serve the run's metrics and health routes during the block, and yield the server's URL."""
 
     class Handler(MetricsHandler):
         registry = monitor.metrics.registry

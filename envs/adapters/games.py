@@ -88,7 +88,7 @@ class Games:
         self._orders[where], self._giver[where] = orders[seat, slot], power[seat]
 
     def check(self, actions: Any, *leading: int) -> Array:
-        """`actions` as an integer array, if they lie in the action space."""
+        """Return `actions` as an integer array, or raise if they lie outside the action space."""
         slots, options = self.layout.shape
         array = np.asarray(actions)
         if array.shape != (*leading, slots) or array.dtype.kind not in "iu":
@@ -127,7 +127,7 @@ class Games:
         return acting
 
     def report(self, game: Array, power: Array) -> Report:
-        """`game` is sorted. Rewards and counts cover the time since each seat's last report."""
+        """Observe these seats, sorted by `game`. Rewards and counts cover the time since each seat's last report."""
         turns = self.engine.turns_of_views(*self.engine.views(self.boards, game, power), power)
         observations, unlisted = self.layout.encode(turns)
         self._offered[game, power] = observations["orders"]

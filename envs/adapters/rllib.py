@@ -19,7 +19,7 @@ class _ActorsOnly(ParallelEnv):
 
 
 class RllibEnv(MultiAgentEnv):
-    """`config` holds the arguments of `ParallelEnv`."""
+    """`ParallelEnv` as a multi-agent environment of RLlib. `config` holds its arguments."""
 
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ Observations: TypeAlias = dict[str, Array]
 
 
 class OrderSpace(spaces.MultiDiscrete):
-    """Also takes its mask as one [slots, options] array, which is how an observation holds it."""
+    """An action space that also samples under one [slots, options] mask, as an observation holds it."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Array:
         return super().sample(tuple(mask) if isinstance(mask, np.ndarray) else mask, probability)

@@ -41,7 +41,7 @@ class Memory:
         return RELATIONSHIPS[round(self.trust[power]) + _MOST_TRUST]
 
     def told(self, game_map: GameMap, phase: str, speech: Speech) -> "Memory":
-        """With what the power has told itself."""
+        """Return this memory with the goals, relationships and note from the power's own speech."""
         stated = {name.upper(): word.lower() for name, word in speech.relationships if word.lower() in RELATIONSHIPS}
         trust = tuple(
             float(RELATIONSHIPS.index(stated[name]) - _MOST_TRUST) if name in stated else before
@@ -51,7 +51,7 @@ class Memory:
         return told._with_entries(phase, [f"You noted: {_short(speech.note)}"] if speech.note else [])
 
     def after(self, review: Review, power: str, phase: str, hidden: Array) -> "Memory":
-        """With what the power saw the others do. Of units in its [provinces] `hidden` it learns nothing."""
+        """Return this memory with what the power saw others do, outside the [provinces] `hidden` from it."""
         events, powers = list(dict.fromkeys(_events(review, power, hidden))), review.deeds.map.powers
         events = [one for one in events if one[1] != "attacked you" or (one[0], "betrayed you") not in events]
         trust = [_FADING * before for before in self.trust]
@@ -77,7 +77,7 @@ class Memory:
         return memory
 
     def _folded(self) -> "Memory":
-        """With the entries of the diary's oldest phase only counted."""
+        """Return this memory with the diary's oldest phase replaced by a count of its entries."""
         oldest = [entry for phase, entry in self.diary if phase == self.diary[0][0]]
         counts = Counter(dict(self.earlier)) + Counter(oldest)
         return replace(self, diary=self.diary[len(oldest) :], earlier=tuple(counts.most_common(_MAX_ENTRIES)))

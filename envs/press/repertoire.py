@@ -14,7 +14,7 @@ from .sentences import ALLIANCE, PEACE, Kind, Sentence
 
 
 def repertoire(game_map: GameMap, view: Record, power: int, briefing: Briefing) -> dict[str, list[Sentence]]:
-    """By recipient. Promises may be public too, and all else is between two powers."""
+    """The sentences that a power could send, by recipient. Only promises may be public."""
     powers, name = np.arange(len(game_map.powers)), game_map.powers[power]
     turns = Engine(game_map.name).turns_of_views(np.array([view]), np.zeros_like(powers), powers)
     bounds = turns.first_option[turns.first_row]

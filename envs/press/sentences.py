@@ -37,7 +37,7 @@ class Sentence:
 
 @functools.lru_cache(maxsize=1 << 14)
 def sentences(text: str) -> tuple[Sentence, ...]:
-    """Only whole sentences count, so that a quoted or conditional promise is none."""
+    """Find the structured sentences in a text. Only whole ones count, so a quoted or conditional promise is none."""
     return tuple(filter(None, (_read(" ".join(part.split())) for part in _BREAK.split(text))))
 
 

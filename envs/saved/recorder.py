@@ -42,7 +42,7 @@ class Recorder:
         messages: Sequence[Message] = (),
         probabilities: Array | None = None,
     ) -> None:
-        """This game's row of the orders and of the results, and the board they led to. A finished game ignores it.
+        """Record a phase from this game's orders, their results and the board they led to, unless the game is over.
 
         `probabilities` is like `orders`: how likely its player was to give each, or NaN.
         """

@@ -117,7 +117,7 @@ class _Replay:
 
 
 def mismatches(game: SavedGame) -> Iterator[Mismatch]:
-    """After a mismatch the replay goes on from the record's position, so one fault does not spoil the rest."""
+    """Yield each difference from the record. The replay goes on from the record, so one fault spoils no more."""
     replay = _Replay(game.map, game.phases[0])
     orders: dict[str, list[str]] = {}
     for phase, following in itertools.pairwise(game.phases):

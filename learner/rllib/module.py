@@ -27,7 +27,7 @@ VALUE_BATCH = 256  # RLlib asks for a whole batch's values at once, and pieces t
 
 
 class BoardNetModule(TorchRLModule, ValueFunctionAPI):
-    """`model_config` has `map`, and under `net` the fields of `NetConfig`.
+    """The board net as an RLlib module. `model_config` has `map`, and under `net` the fields of `NetConfig`.
 
     A unit's logits depend on its power's earlier orders, so the module draws the actions itself. Given those actions
     the slots are independent, which is what RLlib's multi-categorical distribution needs.

@@ -26,7 +26,7 @@ _PARLEYS = TypeAdapter(dict[int, Parley])
 
 @dataclass
 class RunState:
-    """No generator's state is here, because every random draw derives from the run's seed and a counter."""
+    """All that a resume needs. It has no generator, because every draw derives from the seed and a counter."""
 
     update: int = 0
     seconds: float = 0  # of training

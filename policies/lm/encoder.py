@@ -148,7 +148,7 @@ class Encoder:
         return self._part_tokens(f"{text}\n")
 
     def _part_tokens(self, text: str) -> Tokens:
-        """As it is tokenised after a newline: SentencePiece would put a space before a text that stood alone."""
+        """Tokenise a text as after a newline, because SentencePiece puts a space before one that stands alone."""
         tokens = self._encode(f"\n{text}")
         joins = tokens[: len(self._newline)] != self._newline
         tokens = self._encode(text) if joins else tokens[len(self._newline) :]

@@ -24,7 +24,7 @@ class MessageLines:
         )
 
     def row(self, sentences: Mapping[str, Sequence[Sentence]]) -> tuple[Line, ...]:
-        """`sentences` are by recipient."""
+        """The lines among which a message is chosen, from the sentences for each recipient."""
         addressed = (
             Line(NO_ORDER, self._tokenise(address("All" if name == GLOBAL else name)), tuple(map(self._line, own)))
             for name, own in sentences.items()

@@ -29,7 +29,7 @@ Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
 
 
 class LanguageModel:
-    """It is never in training mode, so there is no dropout. Use it from one thread at a time."""
+    """The base model under one LoRA at a time, for one thread. It is never in training mode, so has no dropout."""
 
     def __init__(self, config: LmConfig) -> None:
         self.config = config
@@ -117,7 +117,7 @@ class LanguageModel:
         return {name: parameter(name) for name in self.shapes}
 
     def use(self, adapter: Adapter | None) -> None:
-        """`None` switches the LoRA off."""
+        """Switch to an adapter, or with None to the base model."""
         if adapter is self._plugged:
             return
         self._plugged = adapter

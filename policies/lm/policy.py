@@ -26,7 +26,7 @@ class LmPolicy(Policy):
         self._members: dict[str, Adapter] = {}
 
     def add_member(self, member: str, seed: int) -> None:
-        """It starts as PEFT would start it: A is random and B is zero, so it plays as the base model does."""
+        """Add a LoRA as PEFT would start it: A is random and B is zero, so it plays as the base model does."""
         random = np.random.default_rng(seed)
         weights = {
             name: random.uniform(-1, 1, shape) / np.sqrt(shape[1]) if ".lora_A." in name else np.zeros(shape)

@@ -40,7 +40,7 @@ class Trie:
 
     @cached_property
     def longest_answer(self) -> int:
-        """No answer has more tokens."""
+        """An upper bound on the tokens of an answer."""
         return sum(map(_longest, self.rows))
 
     def open_lines(self, row: int, quota: int) -> Sequence[Line]:

@@ -34,7 +34,7 @@ def quoted(text: str) -> str:
 def press_text(
     game_map: GameMap, power: int, briefing: Briefing, count: CountTokens, diary_tokens: int, press_tokens: int
 ) -> str:
-    """It only grows from round to round, so a turn's prompts share all that they can."""
+    """The press in a prompt. It only grows from round to round, so a turn's prompts share all that they can."""
     memory = briefing.memory
     others = [(name, memory.relationship(game_map.power_index(name))) for name in briefing.living]
     facts = {

@@ -34,7 +34,7 @@ class Bucket:
         return self._appends.read(name)
 
     def make_folder(self, name: str) -> None:
-        """On S3 a folder begins with its first file."""
+        """Do nothing, because on S3 a folder begins with its first file."""
 
     def write(self, name: str, data: bytes) -> None:
         self._appends.write(name, data)
@@ -115,7 +115,7 @@ class Bucket:
 
 @contextmanager
 def _repeated(action: Callable[[], None], seconds: float) -> Iterator[None]:
-    """In a thread of its own. A failure is only logged: if it lasts, the run's next write meets it too."""
+    """Repeat a task in a thread. A failure is only logged: if it lasts, the run's next write meets it too."""
     done = threading.Event()
 
     def repeat() -> None:

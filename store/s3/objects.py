@@ -35,7 +35,7 @@ class Object:
 
 
 class Objects:
-    """Those under one prefix, by the rest of their keys."""
+    """The objects under one prefix, named by the rest of their keys."""
 
     def __init__(self, path: S3Path, timeout: float = 30) -> None:
         self.path = path
