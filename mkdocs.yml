@@ -22,6 +22,7 @@ nav:
       - guides/environments.md
   - Measure and play:
       - guides/evaluation.md
+      - guides/search.md
       - guides/reports.md
       - guides/replays.md
       - guides/play.md
@@ -47,6 +48,7 @@ nav:
   - How it works:
       - explanation/architecture.md
       - explanation/algorithms.md
+      - explanation/board-net.md
       - explanation/language-model.md
       - explanation/ratings.md
   - The project:

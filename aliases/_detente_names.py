@@ -68,8 +68,13 @@ NAMES: dict[str, dict[str, str]] = {
     "learner.ppo": {"relative": "learner.grpo:group_normalize"},
     "learner.step": {"descend": "optimizer_step"},
     "learner.targets": {"NO_ADVANTAGE": "learner.grpo:NO_ADVANTAGE", "make_targets": "learner.algorithms:make_targets"},
+    "policies.net.options": {
+        "FIRST_LOGITS": "policies.net.relations:FIRST_TERMS",
+        "RELATIONS": "policies.net.relations:SEAT_RELATIONS",
+    },
     "rollout.fragments": {"Plan.odds": "opponent_probs", "play_fragment": "learner.algorithms:play_fragment"},
     "rollout.game_batch": {"GameBatch.deal": "auto_reset", "Table": "GameBatch"},
+    "rollout.replay": {name: f"rollout.prioritised:{name}" for name in ("prioritise", "td_errors")},
     "serving.adapter_cache": {"Shelf": "AdapterCache"},
 }
 

@@ -26,7 +26,7 @@ GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 20
 ARMS = {
     "order": [],
     "turn": ["algo.credit=turn", f"run.max_updates={SHORT}"],
-    "warm": ["warm_start.agent=pretrained", "warm_start.turns=448", f"run.max_updates={SHORT}"],
+    "warm": ["warm_start.agent=pretrained_v1", "warm_start.turns=448", f"run.max_updates={SHORT}"],
 }
 
 

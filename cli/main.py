@@ -12,7 +12,22 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import analyze, bench, check, evaluate, play, puzzles, replay, report, runs, tournament, train
+from . import (
+    advise,
+    agreement,
+    analyze,
+    bench,
+    check,
+    evaluate,
+    exploit,
+    play,
+    puzzles,
+    replay,
+    report,
+    runs,
+    tournament,
+    train,
+)
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -31,6 +46,9 @@ app.command("runs")(runs.runs)
 app.command("eval")(evaluate.evaluate)
 app.command("tournament")(tournament.tournament)
 app.command("puzzles")(puzzles.puzzles)
+app.command("advise")(advise.advise)
+app.command("agreement")(agreement.agreement)
+app.command("exploit")(exploit.exploit)
 app.command("check")(check.check)
 app.command("analyze")(analyze.analyze)
 app.command("replay")(replay.replay)

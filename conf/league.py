@@ -11,7 +11,7 @@ from .evaluation import DEFAULT_OPPONENTS
 
 BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "negotiator"]
 RESPONSE = "response"  # the member that stage two of MEP trains
-PRETRAINED_NAMES = ("pretrained",)
+PRETRAINED_NAMES = ("pretrained", "pretrained_v1")
 ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
 _OWN_KINDS = ("current", "population", "snapshots")
 _BUILT_IN = (*get_args(BotName), *PRETRAINED_NAMES)
@@ -86,6 +86,8 @@ class LeagueConfig(Section):
     """A snapshot rated this much higher is met ten times as often."""
     exploiters: int = Field(0, ge=0, le=8)
     """Extra members that train only against the frozen champion, and whose snapshots join the pool."""
+    reset_exploiters_every: int | None = Field(None, ge=1)
+    """Updates after which each exploiter starts again from the first member's weights, to look for new weaknesses."""
     anchors: tuple[str, ...] = DEFAULT_OPPONENTS
     """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
     eval_every: int = Field(100, ge=0)

@@ -92,12 +92,15 @@ class NetConfig(PolicySection):
     is_served, sampler_has_values, has_base_model = False, True, False
 
     name: Literal["net"] = "net"
+    architecture: Literal["seat", "shared"] = "seat"
+    """`seat` runs most layers once for each power. `shared` runs them once for each board, sees more of the tactics and
+    the last phase's orders, and forecasts the final score."""
     width: int = Field(40, ge=4, le=2048)
     """Features per province."""
     board_layers: int = Field(1, ge=0, le=32)
     """Graph layers that run once per view of a board."""
     seat_layers: int = Field(2, ge=0, le=32)
-    """Graph layers that run once per power on top of them."""
+    """Layers that run once per power on top of them."""
     order_width: int = Field(24, ge=4, le=1024)
     """Hidden features per legal order."""
     temperature: float = Field(1.0, gt=0, le=10)
@@ -105,16 +108,26 @@ class NetConfig(PolicySection):
     encoder: PluginName | None = None
     """`py:MODULE:NAME`, a module that replaces the board layers."""
 
+    @model_validator(mode="after")
+    def _halves_evenly(self) -> Self:
+        if self.architecture == "shared" and self.width % 2:
+            raise ValueError("policy.architecture=shared needs an even policy.width")
+        return self
+
 
 class AlgoConfig(Section):
+    optimiser: Literal["adam", "muon"] = "adam"
+    """`muon` orthogonalises the steps of the hidden matrices, and leaves the other weights to Adam."""
     learning_rate: float = Field(3e-3, gt=0, le=1)
-    """Adam's step size."""
+    """The optimiser's step size."""
     final_learning_rate: float = Field(1.0, ge=0, le=1)
     """The share of the step size that is left when the budget ends. It falls linearly."""
     clip: float = Field(0.2, gt=0, lt=1)
     """Importance ratios are clipped to 1 +/- clip."""
     entropy: float = Field(0.015, ge=0)
     """Weight of the entropy bonus."""
+    final_entropy: float = Field(1.0, ge=0, le=1)
+    """The share of that weight that is left when the budget ends. It falls linearly."""
     max_grad_norm: float = Field(1.0, gt=0)
     """The gradient's norm is clipped to this."""
     epochs: int = Field(1, ge=1)
@@ -126,6 +139,11 @@ class AlgoConfig(Section):
     loss: PluginName | None = None
     """`py:MODULE:NAME`, from choices to a loss and its metrics. It replaces the clipped objective and entropy."""
 
+    def at(self, progress: float) -> Self:
+        """The settings in force when this share of the budget is spent."""
+        left = {"learning_rate": self.final_learning_rate, "entropy": self.final_entropy}
+        return self.model_copy(update={key: getattr(self, key) * (1 - (1 - left[key]) * progress) for key in left})
+
 
 class PpoConfig(AlgoConfig):
     name: Literal["ppo"] = "ppo"
@@ -135,6 +153,28 @@ class PpoConfig(AlgoConfig):
     """GAE's trade of bias against variance."""
     value_weight: float = Field(10, ge=0)
     """Weight of the value loss."""
+    forecast_weight: float = Field(0.3, ge=0)
+    """Weight of the loss of the final score's forecast, for a net that has that head."""
+
+
+class SearchConfig(AlgoConfig):
+    name: Literal["search"] = "search"
+    candidates: int = Field(16, ge=2, le=256)
+    """Turns drawn from the policy for each power."""
+    iterations: int = Field(4, ge=1, le=1024)
+    """Draws of the other powers' turns that each candidate is adjudicated against."""
+    anchor: float = Field(0.02, gt=0)
+    """piKL's lambda: a candidate whose return is higher by this much is played e times as often as the policy would."""
+    gamma: float = Field(0.97, gt=0, le=1)
+    """Discount per turn."""
+    td_lambda: float = Field(0.5, ge=0, le=1)
+    """At 0 the value's target is the search's value alone. Higher values correct it by what the game went on to do."""
+    endless: bool = True
+    """Treat `env.max_year` as a cut and not an end: values are bootstrapped there, and only a solo has an outcome."""
+    value_weight: float = Field(100, ge=0)
+    """Weight of the losses of the value and of the lookahead."""
+    forecast_weight: float = Field(0.3, ge=0)
+    """Weight of the loss of the final score's forecast."""
 
 
 class GrpoConfig(AlgoConfig):
@@ -153,6 +193,9 @@ class GrpoConfig(AlgoConfig):
     """Weight of the KL to the base model."""
 
 
+Algo = PpoConfig | GrpoConfig | SearchConfig
+
+
 class RolloutConfig(Section):
     actors: int = Field(1, ge=1)
     """Rollout actors. An update takes as many fragments."""
@@ -163,6 +206,8 @@ class RolloutConfig(Section):
     stagger: bool | None = None
     """Whether a run's first games are played ahead by different numbers of years, so that batches mix all years.
     Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
+    scatter: float = Field(0, ge=0, le=1)
+    """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
 
 
 class ReplayConfig(Section):
@@ -170,6 +215,10 @@ class ReplayConfig(Section):
     """Above 0, trajectories are drawn in proportion to their mean absolute TD error to this power."""
     importance: float = Field(1.0, ge=0, le=1)
     """How fully importance weights undo that bias."""
+    buffer: int = Field(0, ge=0, le=256)
+    """Past batches to keep and draw from. Checkpoints leave them out, so a resume begins with none."""
+    reuse: float = Field(0.5, gt=0, le=16)
+    """Old trajectories that are drawn from the buffer for each fresh one."""
 
 
 class WarmStartConfig(Section):
@@ -196,7 +245,7 @@ class Config(Section):
     env: EnvConfig = EnvConfig()
     reward: RewardConfig = RewardConfig()
     policy: NetConfig | LmConfig = Field(NetConfig(), discriminator="name")
-    algo: PpoConfig | GrpoConfig = Field(PpoConfig(), discriminator="name")
+    algo: Algo = Field(PpoConfig(), discriminator="name")
     serving: ServingConfig = ServingConfig()
     rollout: RolloutConfig = RolloutConfig()
     replay: ReplayConfig = ReplayConfig()
@@ -214,13 +263,20 @@ class Config(Section):
         return [*self.population.members, *self.league.exploiter_members, *response]
 
     @property
+    def has_shared_net(self) -> bool:
+        return isinstance(self.policy, NetConfig) and self.policy.architecture == "shared"
+
+    @property
     def staggers(self) -> bool:
         return not self.policy.is_served if self.rollout.stagger is None else self.rollout.stagger
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.replay.priority and not (self.policy.sampler_has_values and self.algo.name == "ppo"):
-            raise ValueError("replay.priority needs TD errors from the sampler, so policy=net and algo=ppo")
+        replays = self.replay.priority or self.replay.buffer
+        if replays and not (self.policy.sampler_has_values and self.algo.name == "ppo"):
+            raise ValueError(
+                "replay.priority and replay.buffer need TD errors from the sampler, so policy=net and algo=ppo"
+            )
         if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
             raise ValueError("algo.kl needs a base model, so policy=lm")
         if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":
@@ -229,6 +285,13 @@ class Config(Section):
             raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
         if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
             raise ValueError("cluster=none is one process, so it takes no groups, no more learners and no serving=vllm")
+        if self.algo.name == "search":
+            if not self.has_shared_net:
+                raise ValueError("algo=search needs the net's lookahead, so policy=net and policy.architecture=shared")
+            if self.env.fog or any(stage.fog for stage in self.env.curriculum):
+                raise ValueError("algo=search adjudicates the whole board, which env.fog hides, so use algo=ppo")
+            if self.algo.loss:
+                raise ValueError("algo.loss replaces the loss of algo=ppo or algo=grpo, and algo=search has its own")
         if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
             raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
         return self

@@ -24,8 +24,8 @@ BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES = 18, 20, 14
 OWN_COLUMNS = [0, 1, 4]  # the seat features that mark the power's armies, fleets and centres
 YEARS_PLAYED = SUMMARY_FEATURES - 1  # the column of the summary that holds them
 
-_CROWD = 3  # counts of neighbouring units are divided by this
-_PULL = np.append(0.5 ** np.arange(FAR), 0).astype(np.float32)  # of a centre that is so many moves away
+CROWD = 3  # counts of neighbouring units are divided by this
+PULL = np.append(0.5 ** np.arange(FAR), 0).astype(np.float32)  # of a centre that is so many moves away
 
 
 class Observation(NamedTuple):
@@ -37,7 +37,7 @@ class Observation(NamedTuple):
 
 
 @inlined
-def _take_census(tables: Record, view: Record, reach: Array, centres: Array, units: Array) -> None:
+def take_census(tables: Record, view: Record, reach: Array, centres: Array, units: Array) -> None:
     """Count each power's centres, its units, and how many of them can reach each province."""
     reach[:], centres[:], units[:] = 0, 0, 0
     for province in range(tables.provinces):
@@ -51,7 +51,7 @@ def _take_census(tables: Record, view: Record, reach: Array, centres: Array, uni
 
 
 @inlined
-def _rivals(tables: Record, counts: Array, power: int) -> tuple[int, int]:
+def rivals(tables: Record, counts: Array, power: int) -> tuple[int, int]:
     """The largest count among the other powers, and their total."""
     most, total = 0, 0
     for other in range(tables.powers):
@@ -61,15 +61,15 @@ def _rivals(tables: Record, counts: Array, power: int) -> tuple[int, int]:
 
 
 @inlined
-def _share(count: float, whole: float) -> float:
+def share(count: float, whole: float) -> float:
     return max(-1.0, min(count / whole, 1.0))
 
 
 @inlined
-def _describe_province(tables: Record, view: Record, province: int, reach: Array, centres: Array, out: Array) -> None:
+def describe_province(tables: Record, view: Record, province: int, reach: Array, centres: Array, out: Array) -> None:
     owner, holder = view.owner[province], view.centre[province]
     occupied, owned = owner != NOBODY, holder != NOBODY
-    most, total = _rivals(tables, reach[province], owner)
+    most, total = rivals(tables, reach[province], owner)
     out[0] = occupied and not is_fleet(view.piece[province])
     out[1] = occupied and is_fleet(view.piece[province])
     out[2] = tables.is_centre[province]
@@ -79,11 +79,11 @@ def _describe_province(tables: Record, view: Record, province: int, reach: Array
     out[6] = owned and tables.home[province] == holder
     out[7] = tables.sea[province] != 0
     out[8] = tables.can_stand[make_piece(province, 0)] and tables.shore[province] != 0
-    out[9] = _share(centres[owner], tables.centres_to_win) if occupied else 0.0
-    out[10] = _share(centres[holder], tables.centres_to_win) if owned else 0.0
-    out[11] = _share(reach[province, owner], _CROWD) if occupied else 0.0
-    out[12] = _share(most, _CROWD)
-    out[13] = _share(total, 2 * _CROWD)
+    out[9] = share(centres[owner], tables.centres_to_win) if occupied else 0.0
+    out[10] = share(centres[holder], tables.centres_to_win) if owned else 0.0
+    out[11] = share(reach[province, owner], CROWD) if occupied else 0.0
+    out[12] = share(most, CROWD)
+    out[13] = share(total, 2 * CROWD)
     out[14] = occupied and total > 0
     out[15] = view.dislodged_owner[province] != NOBODY
     out[16] = view.hidden[province]
@@ -91,11 +91,11 @@ def _describe_province(tables: Record, view: Record, province: int, reach: Array
 
 
 @inlined
-def _describe_stake(tables: Record, view: Record, province: int, me: int, reach: Array, out: Array) -> None:
+def describe_stake(tables: Record, view: Record, province: int, me: int, reach: Array, out: Array) -> None:
     owner, mine = view.owner[province], view.centre[province] == me
     is_prize = tables.is_centre[province] and not mine
     friends = reach[province, me]
-    most, total = _rivals(tables, reach[province], me)
+    most, total = rivals(tables, reach[province], me)
     out[0] = owner == me and not is_fleet(view.piece[province])
     out[1] = owner == me and is_fleet(view.piece[province])
     out[2] = owner != me and owner != NOBODY
@@ -110,8 +110,8 @@ def _describe_stake(tables: Record, view: Record, province: int, me: int, reach:
     out[11] = friends > 1
     out[12] = total > 0
     out[13] = most > 1
-    out[14] = _share(friends - most, _CROWD)
-    out[15] = _share(total, 2 * _CROWD)
+    out[14] = share(friends - most, CROWD)
+    out[15] = share(total, 2 * CROWD)
 
 
 @inlined
@@ -126,29 +126,29 @@ def _describe_pull(tables: Record, view: Record, me: int, prizes: Array, out: Ar
             nearest, pull = FAR, np.float32(0)
             for prize in range(count):
                 distance = tables.distance[piece, prizes[prize]]
-                nearest, pull = min(nearest, distance), pull + _PULL[distance]
+                nearest, pull = min(nearest, distance), pull + PULL[distance]
             province, column = tables.province[piece // 2], 16 + 2 * is_fleet(piece)
             out[province, column] = max(out[province, column], 1 - min(nearest, 6) / 6)
-            out[province, column + 1] = max(out[province, column + 1], _share(float(pull), 4))
+            out[province, column + 1] = max(out[province, column + 1], share(float(pull), 4))
 
 
 @inlined
-def _summarise(tables: Record, view: Record, me: int, centres: Array, units: Array, out: Array) -> None:
+def summarise(tables: Record, view: Record, me: int, centres: Array, units: Array, out: Array) -> None:
     out[view.phase] = 1
-    out[PHASES_PER_YEAR] = _share(centres[me], tables.centres_to_win)
-    out[PHASES_PER_YEAR + 1] = _share(units[me], tables.centres_to_win)
-    out[PHASES_PER_YEAR + 2] = _share(centres[me] - units[me], _CROWD)
-    out[PHASES_PER_YEAR + 3] = _share(_rivals(tables, centres, me)[0], tables.centres_to_win)
-    out[PHASES_PER_YEAR + 4] = _share(_rivals(tables, units, me)[1], 2 * tables.centres_to_win)
+    out[PHASES_PER_YEAR] = share(centres[me], tables.centres_to_win)
+    out[PHASES_PER_YEAR + 1] = share(units[me], tables.centres_to_win)
+    out[PHASES_PER_YEAR + 2] = share(centres[me] - units[me], CROWD)
+    out[PHASES_PER_YEAR + 3] = share(rivals(tables, centres, me)[0], tables.centres_to_win)
+    out[PHASES_PER_YEAR + 4] = share(rivals(tables, units, me)[1], 2 * tables.centres_to_win)
     out[PHASES_PER_YEAR + 5] = view.year == FIRST_YEAR
     taking, losing = 0, 0
     for province in range(tables.provinces):
         owner, mine = view.owner[province], view.centre[province] == me
         taking += tables.is_centre[province] and owner == me and not mine
         losing += mine and owner != me and owner != NOBODY
-    out[PHASES_PER_YEAR + 6] = _share(taking, 2 * _CROWD)
-    out[PHASES_PER_YEAR + 7] = _share(losing, 2 * _CROWD)
-    out[YEARS_PLAYED] = _share(view.year - FIRST_YEAR, 40)
+    out[PHASES_PER_YEAR + 6] = share(taking, 2 * CROWD)
+    out[PHASES_PER_YEAR + 7] = share(losing, 2 * CROWD)
+    out[YEARS_PLAYED] = share(view.year - FIRST_YEAR, 40)
 
 
 @kernel
@@ -160,13 +160,13 @@ def _observe(tables: Record, views: Array, view_index: Array, power: Array, out:
         index, me = view_index[turn], power[turn]
         view = views[index]
         if turn == 0 or index != view_index[turn - 1]:
-            _take_census(tables, view, reach, centres, units)
+            take_census(tables, view, reach, centres, units)
             for province in range(tables.provinces):
-                _describe_province(tables, view, province, reach, centres, out.board[index, province])
+                describe_province(tables, view, province, reach, centres, out.board[index, province])
         for province in range(tables.provinces):
-            _describe_stake(tables, view, province, me, reach, out.seat[turn, province])
+            describe_stake(tables, view, province, me, reach, out.seat[turn, province])
         _describe_pull(tables, view, me, prizes, out.seat[turn])
-        _summarise(tables, view, me, centres, units, out.summary[turn])
+        summarise(tables, view, me, centres, units, out.summary[turn])
 
 
 def observe(turns: Turns) -> Observation:

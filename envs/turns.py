@@ -83,6 +83,17 @@ class Turns:
         )
 
 
+def without_rows(turns: Turns) -> Turns:
+    """The same positions with nothing to order, so that a policy only values them."""
+    return replace(
+        turns,
+        first_row=np.zeros_like(turns.first_row),
+        province=turns.province[:0],
+        first_option=turns.first_option[:1],
+        options=turns.options[:0],
+    )
+
+
 def spans(sizes: Array, index: Array) -> Array:
     """The positions of the chosen spans' elements, in an array that holds all spans end to end."""
     starts, taken = (np.cumsum(sizes) - sizes)[index], sizes[index]

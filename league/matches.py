@@ -40,7 +40,14 @@ def mean_interval(values: Array, most: float) -> Interval:
     if len(values) < 2:
         return 0.0, most
     reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
-    return max(0.0, float(values.mean() - reach)), min(most, float(values.mean() + reach))
+    mean = float(values.mean())
+    return widened((max(0.0, mean - float(reach)), min(most, mean + float(reach))), mean, len(values), most)
+
+
+def widened(interval: Interval, mean: float, games: int, most: float) -> Interval:
+    """Games that happened to agree prove little: a share of up to `unseen` of all games could end quite otherwise."""
+    unseen = 1 - (1 - CONFIDENCE) ** (1 / games)
+    return min(interval[0], mean * (1 - unseen)), max(interval[1], mean + unseen * (most - mean))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from ..policies.seats import with_seats
 from ..rollout.fragments import Fragment, Plan, engine_for
 from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
 from ..rollout.samples import Samples
-from . import grpo, ppo
+from . import grpo, ppo, search
 from .data_parallel import ALONE, DataParallel
 from .losses import Metrics
 from .mep import bonus_for
@@ -37,6 +37,7 @@ class Algorithm(NamedTuple):
 ALGORITHMS = {
     "ppo": Algorithm(ppo.play_trajectories, ppo.advantages, ppo.loss),
     "grpo": Algorithm(grpo.play_groups, grpo.advantages, grpo.loss, grpo.has_gradient),
+    "search": Algorithm(search.play_with_search, search.targets, search.loss),
 }
 
 

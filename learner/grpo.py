@@ -85,7 +85,7 @@ def _wait_for_turns(
     """Play each game on until the member's power has an order to give."""
     results: list[GameResult] = []
     while True:
-        batch.auto_reset(engine, opponent_probs, config.run.save_games)
+        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
         seats = batch.own_seat(len(engine.map.powers))
         idle = np.setdiff1d(np.arange(len(seats)), engine.turns(batch.boards, seats)[0])
         if not len(idle):

@@ -8,16 +8,18 @@ import torch
 from torch import Tensor
 
 from ..conf.schema import Config, PpoConfig
-from ..envs.board import PHASES_PER_YEAR, Array
+from ..envs.board import NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, is_alive
 from ..envs.rewards import LEVELS, VALIDITY, level_weights, potential_with_press
-from ..envs.turns import Player
+from ..envs.scores import sum_of_squares
+from ..envs.turns import Player, without_rows
 from ..policies.base import Decisions, Policy, Sampler
 from ..rollout.game_batch import SELF, GameBatch, GameResult, opponents
-from ..rollout.samples import Samples, without_rows
+from ..rollout.samples import Samples
 from ..rollout.trainee import Trainee
 from .data_parallel import DataParallel
+from .heads import forecast_targets, head_losses
 from .losses import Choices, Metrics, choices_of, policy_loss
 from .micro_batches import MicroBatch, micro_batches
 from .targets import Targets
@@ -36,14 +38,17 @@ def play_trajectories(
     games, powers = len(batch.boards), len(engine.map.powers)
     parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's levels hold its power's potential
     endings: dict[int, Array] = {}  # the last potential in each trajectory that ended with its game or its power
+    scores: dict[int, float] = {}  # and its final score
     results: list[GameResult] = []
+    # Agents are also asked about positions that come with no history, so a fragment's first phase has none.
+    batch.boards["last_owner"] = NOBODY
 
     def trajectory(game: Array, power: Array) -> Array:
         number: Array = (batch.started[game] * games + game) * powers + power
         return number
 
     for _ in range(config.rollout.years):
-        batch.auto_reset(engine, opponent_probs, config.run.save_games)
+        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
         boards, opponent = batch.boards, np.array(batch.opponent)
         seats = batch.own_seat(powers) | (opponent == SELF)[:, None]
         for season in range(PHASES_PER_YEAR):
@@ -61,6 +66,8 @@ def play_trajectories(
         going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
         ended = np.nonzero(seats & ~going_on)
         endings.update(zip(trajectory(*ended).tolist(), potentials[ended], strict=True))
+        final = sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
+        scores.update(zip(trajectory(*ended).tolist(), final[ended], strict=True))
 
     game, power = np.nonzero(going_on)
     if len(game):
@@ -71,16 +78,19 @@ def play_trajectories(
         decisions = sampler.sample(turns) if config.policy.sampler_has_values else valueless
         parts.append(Samples.record(turns, decisions, trajectory(game, power), version))
         parts[-1].turn["levels"] = potentials[game, power]
-    return _settle_rewards(config, Samples.join(parts), endings), results
+    return _settle_rewards(config, Samples.join(parts), endings, scores), results
 
 
-def _settle_rewards(config: Config, samples: Samples, endings: Mapping[int, Array]) -> Samples:
+def _settle_rewards(
+    config: Config, samples: Samples, endings: Mapping[int, Array], scores: Mapping[int, float]
+) -> Samples:
     """Sort turns into trajectories, and turn each potential into the change until the next."""
     samples = samples.take(np.argsort(samples.turn["sequence"], kind="stable"))
     before = samples.turn["levels"]
     after = np.roll(before, -1, axis=0)
     for last in np.flatnonzero(np.roll(samples.starts, -1)):
         after[last] = endings.get(samples.turn["sequence"][last], before[last])
+        samples.turn["score"][last] = scores.get(samples.turn["sequence"][last], 0)
     samples.turn["levels"] = np.where(np.arange(len(LEVELS)) == VALIDITY, before, after - before)
     samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
     return samples
@@ -125,7 +135,8 @@ def advantages(
     played, value_target = samples.take(index), value[index] + advantage
     normalised = (advantage - advantage.mean()) / max(advantage.std(), 1e-6)
     metrics = {"explained_variance": float(1 - advantage.var() / (value_target.var() + 1e-12))}
-    return Targets(played, np.repeat(normalised, played.turn["rows"]), value_target), metrics
+    more = {"forecast": forecast_targets(samples)[index], "lookahead": value_target}
+    return Targets(played, np.repeat(normalised, played.turn["rows"]), value_target, more), metrics
 
 
 def ppo_loss(
@@ -148,4 +159,8 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
         scores.value.new_tensor, (minibatch.value[micro.among], micro.samples.turn["weight"].copy())
     )
     counts = minibatch.choice_count, len(minibatch.samples)
-    return ppo_loss(choices_of(micro, scores, minibatch), scores.value, value_target, weight, *counts, algo)
+    total, metrics = ppo_loss(choices_of(micro, scores, minibatch), scores.value, value_target, weight, *counts, algo)
+    if scores.outputs and scores.outputs.lookahead:
+        metrics |= head_losses(scores.outputs, micro, minibatch)
+        total = total + algo.value_weight * metrics["lookahead_loss"] + algo.forecast_weight * metrics["forecast_loss"]
+    return total, metrics

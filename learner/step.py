@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from ..conf.schema import GrpoConfig, PpoConfig
+from ..conf.schema import Algo
 from ..policies.base import Policy
 from .algorithms import ALGORITHMS
 from .data_parallel import ALONE, DataParallel
@@ -14,7 +14,11 @@ from .targets import Targets
 
 
 def backward(
-    algo: PpoConfig | GrpoConfig, policy: Policy, member: str, minibatch: Targets, parallel: DataParallel = ALONE
+    algo: Algo,
+    policy: Policy,
+    member: str,
+    minibatch: Targets,
+    parallel: DataParallel = ALONE,
 ) -> dict[str, float]:
     """Add the minibatch's gradient to the member's parameters, and return the loss's metrics."""
     algorithm, samples, choice_count = ALGORITHMS[algo.name], minibatch.samples, minibatch.choice_count
@@ -40,7 +44,8 @@ def backward(
 
 def optimizer_step(optimiser: torch.optim.Optimizer, max_norm: float, member: str) -> float:
     """Clip the gradient, take the step, and return the norm that the gradient had."""
-    norm = torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_norm)
+    parameters = [one for group in optimiser.param_groups for one in group["params"]]
+    norm = torch.nn.utils.clip_grad_norm_(parameters, max_norm)
     if not norm.isfinite():
         raise FloatingPointError(f"The gradient of {member} is not finite. Lower algo.learning_rate.")
     optimiser.step()

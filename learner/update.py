@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import torch
 
-from ..conf.schema import Config
+from ..conf.schema import Algo, Config
 from ..envs.board import Array
 from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
@@ -21,6 +21,7 @@ from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
 from .mep import measure_population
 from .micro_batches import MicroBatch, micro_batch_of, minibatches, shuffle_by_view
+from .optimiser import make_optimiser
 from .step import backward, optimizer_step
 from .targets import Targets
 
@@ -36,12 +37,12 @@ class Learner:
         self.config, self._parallel = config, parallel
         self.version = 0
         self.policy = make_policy(config.policy)
-        self._optimisers: dict[str, torch.optim.Adam] = {}
+        self._optimisers: dict[str, torch.optim.Optimizer] = {}
         for member in config.members:
             self.policy.add_member(member, zlib.crc32(f"{config.run.seed} {member}".encode()))
             if first_weights:
                 set_weights(self.policy, member, first_weights)
-            self._optimisers[member] = torch.optim.Adam(self.policy.parameters(member).values(), eps=1e-6, fused=True)
+            self._optimisers[member] = make_optimiser(config.algo.optimiser, self.policy.parameters(member))
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
 
@@ -63,9 +64,9 @@ class Learner:
 
     def update(self, batch: Mapping[str, Samples], progress: float) -> dict[str, Any]:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
-        config, algo, started = self.config, self.config.algo, time.perf_counter()
+        config, started = self.config, time.perf_counter()
         rng = np.random.default_rng([config.run.seed, self.version])
-        learning_rate = algo.learning_rate * (1 - (1 - algo.final_learning_rate) * progress)
+        algo = config.algo.at(progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
         prepared = {
             member: make_targets(config, self.policy, member, config.population.members, samples, self._parallel)
@@ -73,16 +74,19 @@ class Learner:
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
         row: dict[str, Any] = dict.fromkeys(("reward", "policy_loss", "entropy", "kl", "clip_fraction"))
-        row |= {"learning_rate": learning_rate, **self._measure(probes)}
+        row |= {"learning_rate": algo.learning_rate, **self._measure(probes)}
         by_member = {
-            member: metrics | self._train(member, targets, learning_rate, rng)
-            for member, (targets, metrics) in prepared.items()
+            member: metrics | self._train(member, targets, algo, rng) for member, (targets, metrics) in prepared.items()
         }
         row |= _means(list(by_member.values()))
         row["mep_seconds"] = sum(metrics.get("mep_seconds", 0) for metrics in by_member.values())
         row |= _counts([targets.samples for targets, _ in prepared.values()])
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
 
+        if (every := config.league.reset_exploiters_every) and (self.version + 1) % every == 0:
+            for member in batch.keys() & config.league.exploiter_members:
+                set_weights(self.policy, member, get_weights(self.policy, config.members[0]))
+                self._optimisers[member].state.clear()
         self._history[self.version + 1] = self.weights | self._snapshot(list(batch))
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
@@ -92,9 +96,10 @@ class Learner:
     def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}
 
-    def _train(self, member: str, targets: Targets, learning_rate: float, rng: np.random.Generator) -> dict[str, float]:
-        algo, optimiser = self.config.algo, self._optimisers[member]
-        optimiser.param_groups[0]["lr"] = learning_rate
+    def _train(self, member: str, targets: Targets, algo: Algo, rng: np.random.Generator) -> dict[str, float]:
+        optimiser = self._optimisers[member]
+        for group in optimiser.param_groups:
+            group["lr"] = algo.learning_rate
         steps = []
         for _ in range(algo.epochs):
             for index in minibatches(targets.samples, algo.minibatch, rng):
@@ -145,7 +150,7 @@ class Learner:
             set_weights(self.policy, member, self.weights[member])
 
     def optimiser_state(self) -> dict[str, Array]:
-        """Adam's moments, as `member/parameter/moment`."""
+        """The optimisers' moments, as `member/parameter/moment`."""
         return {
             f"{member}/{name}/{moment}": tensor.cpu().numpy().copy()
             for member, optimiser in self._optimisers.items()
@@ -166,7 +171,7 @@ class Learner:
 
 def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
     decisions = sum(len(samples.row) for samples in batches)
-    turn = np.concatenate([np.zeros(0, TURN), *(samples.turn for samples in batches)])
+    turn = np.concatenate([samples.turn for samples in batches] or [np.zeros(0, TURN)])
     levels = np.average(turn["levels"], axis=0, weights=turn["weight"]).tolist() if len(turn) else [None] * len(LEVELS)
     has_press = any(samples.briefings for samples in batches)
     return {

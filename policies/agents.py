@@ -11,7 +11,10 @@ from pydantic import TypeAdapter
 
 from ..conf.api import is_api_model, parse_api_model
 from ..conf.language_model import LmConfig
+from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
+from ..conf.schema import NetConfig
+from ..conf.search import SEARCH, parse_search
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError, unknown
@@ -26,7 +29,10 @@ from ..store.run import MANIFEST, RunFolder
 from .api.player import ApiPlayer
 from .base import Weights
 from .kinds import PolicyConfig, from_files, make_sampler
+from .net.policy import NetSampler
 from .plugins import GamePlugin, plugin_player
+from .search.advice import Advice, advise
+from .search.player import SearchPlayer
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"
@@ -41,6 +47,8 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         return LmConfig(model=name.removeprefix("hf:")), None
     if name.startswith(PREFIX):
         raise InputError(f"{name} is your own code, which has no weights of ours.")
+    if name.startswith(SEARCH):
+        raise InputError(f"{name} has no weights of its own. Name the net that it searches with.")
     checkpoint, member = _find(name)
     config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
     require_allowed(plugins_in(config), name)
@@ -48,9 +56,9 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
 
 
 def _find(name: str) -> tuple[Checkpoint, str | None]:
-    local = PRETRAINED if name == "pretrained" else Path(name).expanduser()
+    local = PRETRAINED.with_name(name) if name in PRETRAINED_NAMES else Path(name).expanduser()
     if not name.startswith("s3:/") and not (name and local.is_dir()):
-        error = unknown("agent", name, [*BOTS, "pretrained"])
+        error = unknown("agent", name, [*BOTS, *PRETRAINED_NAMES])
         raise InputError(
             f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL, anthropic:MODEL, "
             "search:AGENT or py:MODULE:NAME."
@@ -79,12 +87,33 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
         return ApiPlayer(parse_api_model(name))
     if name.startswith(PREFIX):
         return plugin_player(name)
+    if name.startswith(SEARCH):
+        return _searcher(name)
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
+
+
+def _searcher(name: str) -> SearchPlayer:
+    agent, settings = parse_search(name)
+    config, weights = (None, None) if agent in BOTS else load_weights(agent)
+    if not isinstance(config, NetConfig) or weights is None:
+        raise InputError(f"Search needs a board net's orders and values, and {agent} is no board net.")
+    return SearchPlayer(NetSampler(config, weights, settings.temperature).net, settings)
+
+
+def net_inside(name: str) -> str | None:
+    """The board net that an agent is, or searches with."""
+    check_agent(name)
+    if name.startswith(SEARCH):
+        return parse_search(name)[0]
+    try:
+        return name if isinstance(load_weights(name)[0], NetConfig) else None
+    except InputError:  # it is a sound agent that has no weights
+        return None
 
 
 def check_agent(name: str) -> None:
     """Raise what `load_player` would, without loading a language model."""
-    load_player(name) if name in BOTS or is_api_model(name) or name.startswith(PREFIX) else load_weights(name)
+    load_player(name) if name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH)) else load_weights(name)
 
 
 shared_player = functools.cache(load_player)  # one for the whole process
@@ -103,6 +132,10 @@ class Agent:
             return self._player.orders(game, power.upper(), game.game_id)
         turns = self._turn(game, power)
         return orders_text(turns.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
+
+    def advise(self, game: Any, power: str) -> Advice:
+        """The power's candidate turns with their probabilities and values, and each power's expected final score."""
+        return advise(self._player, self._turn(game, power))
 
     def _turn(self, game: Any, power: str) -> Turns:
         turns = turn_in(Engine(game.map_name), game.get_state(), power, int(self._rng.integers(2**63)))

@@ -16,6 +16,7 @@ from ..envs.board import Array
 from ..envs.press.messages import Speech
 from ..envs.rng import fold_in
 from ..envs.turns import Turns
+from .net.outputs import Outputs
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
 _SPEECH_DRAW = 1 << 23  # counters for a turn's seed that nothing else uses
@@ -33,6 +34,8 @@ class Decisions:
     written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] as in `Samples`
     invalid: Array | bool = False  # [rows] a free answer gave it no legal order, so it got its default
     said: tuple[Speech, ...] = ()  # [turns] in a round of press, where `orders` mean nothing
+    forecast: Array | float = np.nan  # [turns] the expected final score, from a net that has that head
+    more: tuple[Array, Array] | None = None  # [turns] and [rows] records that the samples should keep too
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Scores:
     entropy: Tensor  # [choices]
     value: Tensor  # [turns]
     option_log_prob: Tensor  # [options] of all that the choices allowed; for free answers, of a few choices
+    outputs: Outputs | None = None  # of a board net's pass, for the losses of its other heads
 
     @staticmethod
     def from_logits(

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..conf.schema import Config, EnvConfig
+from ..conf.search import SearchSettings
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.reference import make_engine
 from ..envs.turns import Player
 from ..policies.base import get_weights
 from ..policies.kinds import make_policy, make_sampler
+from ..policies.net.policy import NetSampler
+from ..policies.search.player import SearchPlayer
 from .game_batch import SELF
 from .samples import Samples
 
@@ -46,7 +49,9 @@ def compile_kernels(config: Config) -> None:
     if not config.policy.is_served:
         policy = make_policy(config.policy)
         policy.add_member(SELF, seed=0)
-        players.append(make_sampler(config.policy, get_weights(policy, SELF), temperature=1))
+        players.append(sampler := make_sampler(config.policy, get_weights(policy, SELF), temperature=1))
+        if config.algo.name == "search" and isinstance(sampler, NetSampler):
+            players.append(SearchPlayer(sampler.net, SearchSettings(candidates=2, iterations=1, draws=0)))
     for player in players:
         engine.ask(player, boards, orders)
     engine.step(boards, orders)

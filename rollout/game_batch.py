@@ -13,11 +13,13 @@ from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
 from ..envs.rewards import outcome
 from ..envs.rng import fold_in, game_seeds, uniform
 from ..envs.saved.recorder import Recorder
+from ..envs.scatter import scattered
 from ..envs.turns import Player
 
 SELF = "self"  # the opponent in a game where the member plays every power
 TRAINING_STREAM = 0
-_OPPONENT_DRAW = 1 << 21  # a counter for the game's seed that no turn uses
+_OPPONENT_DRAW, _SCATTER_DRAW = 1 << 21, (1 << 21) + 1  # counters for the game's seed that no turn uses
+_SCATTERED_YEARS = 4
 
 
 class GameResult(NamedTuple):
@@ -52,10 +54,12 @@ class GameBatch:
         seeds = game_seeds(games, TRAINING_STREAM, *stream)
         return cls("", boards, seeds, zeros, zeros.copy(), [""] * games, new_parleys(games))
 
-    def auto_reset(self, engine: Engine, opponent_probs: Mapping[str, float], recorded: float = 0) -> None:
+    def auto_reset(
+        self, engine: Engine, opponent_probs: Mapping[str, float], recorded: float = 0, scatter: float = 0
+    ) -> None:
         """Start a game in each free slot, and find an opponent for each game that has none among `opponent_probs`.
 
-        The `recorded` share of new games is spread evenly, from the first.
+        The `recorded` share of new games is spread evenly, from the first. The `scatter` share starts at random.
         """
         games, powers = len(self.boards), len(engine.map.powers)
         over = self.boards["done"] | (self.boards["year"] > engine.max_year) | (self.map_name != engine.map.name)
@@ -65,6 +69,7 @@ class GameBatch:
         # With a multiple of the powers as `games`, each slot keeps its power, so every batch holds each equally.
         number = free + games * self.started[free]
         self.seat[free], self.parleys[free] = number % powers, new_parleys(len(free))
+        self._scatter(engine, free, scatter)
         self.recorders = {slot: recorder for slot, recorder in self.recorders.items() if not over[slot]}
         for slot in free[np.ceil((number + 1) * recorded) > np.ceil(number * recorded)].tolist():
             self.recorders[slot] = Recorder(engine.map, self.boards[slot], str(self.boards["seed"][slot]))
@@ -76,6 +81,13 @@ class GameBatch:
         for game in range(games):
             if over[game] or self.opponent[game] not in opponent_probs:
                 self.opponent[game] = names[draws[game]]
+
+    def _scatter(self, engine: Engine, slots: Array, share: float) -> None:
+        seeds = self.boards["seed"][slots]
+        for slot in slots[uniform(seeds, np.full(len(slots), _SCATTER_DRAW)) < share]:
+            seed = int(self.boards["seed"][slot])
+            self.boards[slot] = scattered(engine.map, seed, self.seat[slot])[0]
+            self.boards["year"][slot] = max(FIRST_YEAR, engine.max_year - seed % _SCATTERED_YEARS)
 
     def stagger(self, engine: Engine, player: Player, recorded: float) -> None:
         """Start every game, and let a player take each a different number of years ahead, in every seat."""

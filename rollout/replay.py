@@ -1,4 +1,4 @@
-"""The buffer between rollouts and the learner. Each fragment is handed out once."""
+"""The queue between rollouts and the learner. Each fragment is handed out once, unless `replay.buffer` keeps it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,14 +7,13 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ..conf.schema import Config, PpoConfig
-from ..envs.board import Array
+from ..conf.schema import Config
 from .corruption import drop_corrupt
 from .fragments import Fragment
+from .prioritised import TrajectoryBuffer
 from .samples import Samples
 
 _DROPPED = ("dropped_stale", "dropped_corrupt")
-_LEAST_ERROR = 1e-3  # so that every trajectory can be drawn
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Replay:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._fragments: list[Fragment] = []
+        self._buffers = {member: TrajectoryBuffer(config) for member in config.members}
         self._dropped = Counter[str]()  # turns, since the last batch
 
     def add(self, fragment: Fragment) -> None:
@@ -76,9 +76,8 @@ class Replay:
                 if len(samples.row):
                     parts.setdefault(member, []).append(samples)
         batch = {member: Samples.join(samples, renumber=True) for member, samples in parts.items()}
-        if self._config.replay.priority:
-            rng = np.random.default_rng([self._config.run.seed, version])
-            batch = {member: prioritise(samples, self._config, rng) for member, samples in batch.items()}
+        rng = np.random.default_rng([self._config.run.seed, version])
+        batch = {member: self._buffers[member].mix(samples, rng) for member, samples in batch.items()}
         metrics = {name: float(self._dropped.pop(name, 0)) for name in _DROPPED}
         metrics |= {name: sum(fragment.counts.get(name, 0) for fragment in taken) for name in taken[-1].counts}
         metrics["staleness"] = version - min(fragment.version for fragment in taken)
@@ -87,26 +86,3 @@ class Replay:
 
 def _turn_count(fragment: Fragment) -> int:
     return sum(map(len, fragment.samples.values()))
-
-
-def td_errors(samples: Samples, gamma: float) -> Array:
-    """[turns] by the sampler's values; 0 where a trajectory broke off."""
-    turn = samples.turn
-    following = np.where(np.roll(samples.starts, -1), 0, np.roll(turn["value"], -1))
-    return np.where(turn["rows"] > 0, turn["reward"] + gamma * following - turn["value"], 0)
-
-
-def prioritise(samples: Samples, config: Config, rng: np.random.Generator) -> Samples:
-    """Draw as many trajectories as there are, with replacement, by TD error, and weight them to undo the bias."""
-    assert isinstance(config.algo, PpoConfig)
-    first = np.flatnonzero(samples.starts)
-    lengths = np.diff(first, append=len(samples))
-    played = np.maximum(np.add.reduceat(samples.turn["rows"] > 0, first, dtype=np.int64), 1)
-    error = np.add.reduceat(np.abs(td_errors(samples, config.algo.gamma)), first, dtype=np.float64) / played
-    priority = (error + _LEAST_ERROR) ** config.replay.priority
-    chance = priority / priority.sum()
-    drawn = rng.choice(len(first), size=len(first), p=chance)
-    batch = samples.take(np.concatenate([np.arange(first[one], first[one] + lengths[one]) for one in drawn]))
-    batch.turn["sequence"] = np.repeat(np.arange(len(drawn)), lengths[drawn])
-    batch.turn["weight"] = np.repeat((len(first) * chance[drawn]) ** -config.replay.importance, lengths[drawn])
-    return batch

@@ -7,15 +7,15 @@ moving them between processes.
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..envs.board import Array, empty_boards
+from ..envs.board import MAX_LOCATIONS, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.press.parley import Briefing
 from ..envs.rewards import LEVELS
-from ..envs.turns import Turns, spans
+from ..envs.turns import Turns, spans, without_rows
 from ..policies.base import Decisions
 
 PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
@@ -32,6 +32,9 @@ TURN = np.dtype(
         ("levels", np.float32, len(LEVELS)),  # that reward's parts, unweighted
         ("press", np.int16, len(PRESS_COUNTS)),  # of the power's own
         ("value", np.float32),  # the sampler's estimate, or NaN
+        ("forecast", np.float32),  # the sampler's estimate of the power's final score, or NaN
+        ("score", np.float32),  # that score, in the power's last turn of a game; otherwise 0
+        ("marks", np.uint8, MAX_LOCATIONS),  # where units stood after the phase, for a net that has a lookahead
         ("weight", np.float32),  # importance weight from replay
     ]
 )
@@ -44,15 +47,13 @@ ROW = np.dtype(
 )
 
 
-def without_rows(turns: Turns) -> Turns:
-    """The same positions with nothing to order, so that a policy only values them."""
-    return replace(
-        turns,
-        first_row=np.zeros_like(turns.first_row),
-        province=turns.province[:0],
-        first_option=turns.first_option[:1],
-        options=turns.options[:0],
-    )
+def _records(count: int, fields: np.dtype[Any], more: Array | None) -> Array:
+    """Zeroed records, with the fields and the values of `more` after their own."""
+    if more is None:
+        return np.zeros(count, fields)
+    records = np.zeros(count, fields.descr + more.dtype.descr)
+    records[list(more.dtype.names or ())] = more
+    return records
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Samples:
     @classmethod
     def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:
         """Samples that have yet to get their rewards."""
-        turn, row = np.zeros(len(turns), TURN), np.zeros(len(turns.province), ROW)
+        more = decisions.more or (None, None)
+        turn, row = _records(len(turns), TURN, more[0]), _records(len(turns.province), ROW, more[1])
+        turn["forecast"] = decisions.forecast
         turn["view"], turn["power"], turn["sequence"] = turns.view_index, turns.power, sequence
         turn["version"], turn["value"], turn["weight"] = version, decisions.value, 1
         turn["rows"], turn["tokens"] = np.diff(turns.first_row), decisions.tokens
@@ -84,6 +87,7 @@ class Samples:
     @classmethod
     def join(cls, parts: Sequence[Self], *, renumber: bool = False) -> Self:
         """With `renumber`, the sequences of different parts stay apart."""
+        parts = [part for part in parts if len(part)] or parts  # an empty one may lack an algorithm's own fields
         turn = np.concatenate([part.turn for part in parts])
         lengths = [len(part) for part in parts]
         turn["view"] += np.repeat(np.cumsum([0] + [len(part.views) for part in parts[:-1]]), lengths)

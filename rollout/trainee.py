@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,7 +15,15 @@ from ..envs.rewards import VALIDITY, validity
 from ..envs.rng import fold_in
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Sampler, Talker
+from ..policies.search.payoffs import marks_of
 from .samples import PRESS_COUNTS, Samples
+
+
+@runtime_checkable
+class Observer(Protocol):
+    """A sampler that adds to its samples once their phase is adjudicated."""
+
+    def observe(self, samples: Samples) -> None: ...
 
 
 class Trainee:
@@ -24,7 +33,7 @@ class Trainee:
         self, config: Config, phase: Phase, sampler: Sampler, seats: Array, origin: Array | None = None
     ) -> None:
         self._phase, self._sampler, self._seats, self._origin = phase, sampler, seats, origin
-        self._knows_orders = not config.policy.writes_freely
+        self._knows_orders, self._has_lookahead = not config.policy.writes_freely, config.has_shared_net
         self._rounds: list[tuple[Turns, Decisions]] = []
 
     def decide(self, others: Seating) -> None:
@@ -67,6 +76,10 @@ class Trainee:
         turns, minutes = self.turns, self._phase.minutes
         samples = Samples.record(*(self._with_press() if self._rounds else (turns, self._ordered)), sequence, version)
         samples.turn["levels"][:, VALIDITY] = validity(self._phase.engine, turns, samples.row["invalid"])
+        if self._has_lookahead:
+            samples.turn["marks"] = marks_of(self._phase.boards.take(self.game), turns.power)
+        if isinstance(self._sampler, Observer):
+            self._sampler.observe(samples)
         for turn in np.flatnonzero(np.isin(self.game, list(minutes))) if minutes else ():
             samples.turn["press"][turn] = _press_counts(minutes[self.game[turn]], turns.map.powers[turns.power[turn]])
         return samples

@@ -20,12 +20,13 @@ import detente  # noqa: E402
 from detente.cli.main import app  # noqa: E402
 from detente.conf.load import load_config  # noqa: E402
 from detente.conf.schema import Config  # noqa: E402
+from detente.conf.search import SearchSettings  # noqa: E402
 
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    writers = {"commands": commands, "config": config, "python": python, "moves": moves}
+    writers = {"commands": commands, "config": config, "python": python, "moves": moves, "search": search}
     return re.sub(r"<!-- generated: (\w+) -->", lambda found: "\n\n".join(writers[found[1]]()), markdown)
 
 
@@ -97,6 +98,11 @@ def _allowed(field: FieldInfo) -> str:
     limits = [limit for one in (field, *parts) if isinstance(one, FieldInfo) for limit in one.metadata]
     bounds = [f"{sign} {getattr(one, name)}" for one in limits for name, sign in _BOUNDS.items() if hasattr(one, name)]
     return ", ".join(values + bounds)
+
+
+def search() -> Iterator[str]:
+    keys = _keys("", SearchSettings, SearchSettings().model_dump())
+    yield _table(("Setting", "Default", "Allowed", "Meaning"), ((key.replace(".", ""), *rest) for key, *rest in keys))
 
 
 def python() -> Iterator[str]:

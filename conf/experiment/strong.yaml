@@ -1,5 +1,5 @@
 # @package _global_
-# The recipe of `pretrained`: one net, mostly against the DumbBots, within an hour on two cores.
+# The recipe of `pretrained_v1`: one net, mostly against the DumbBots, within an hour on two cores.
 run:
   max_updates: 1800
   max_minutes: 55

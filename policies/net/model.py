@@ -1,4 +1,4 @@
-"""The board net: a graph net over provinces that scores legal orders and values a turn."""
+"""The board net's `seat` architecture: a graph net over provinces, most of which runs once for each power."""
 
 import functools
 
@@ -10,16 +10,19 @@ from ...conf.plugins import PluginError, blamed_on, load_plugin
 from ...conf.schema import NetConfig
 from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
-from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED
-from .options import FIRST_LOGITS, ORDER_TYPES, RELATIONS
+from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe
+from ...envs.turns import Turns
+from .options import ORDER_TYPES, describe
+from .outputs import Outputs
+from .relations import FIRST_TERMS, SEAT_TERMS
 
-_BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
+BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
 _USUAL_SIZE = 8  # of a power, in units or centres
 _VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
 
 
 @functools.cache
-def _adjacency(game_map: GameMap, device: torch.device) -> Tensor:
+def adjacency_of(game_map: GameMap, device: torch.device) -> Tensor:
     """[2, provinces, provinces]: the borders that armies and fleets cross, scaled so that sums stay near 1."""
     tables, count = game_map.tables, game_map.provinces
     borders = np.zeros((2, count, count), np.float32)
@@ -76,7 +79,7 @@ class BoardNet(nn.Module):
     def __init__(self, config: NetConfig) -> None:
         super().__init__()
         width = config.width
-        self.places = nn.Parameter(torch.zeros(len(_BOARDS), MAX_LOCATIONS, 1, width))
+        self.places = nn.Parameter(torch.zeros(len(BOARDS), MAX_LOCATIONS, 1, width))
         self.read_board = nn.Linear(BOARD_FEATURES, width)
         self.board_layers = nn.ModuleList(
             [UsersEncoder(config.encoder, width)]
@@ -88,19 +91,26 @@ class BoardNet(nn.Module):
         self.seat_layers = nn.ModuleList(GraphLayer(width) for _ in range(config.seat_layers))
         self.roles = nn.Linear(width, 3 * config.order_width, bias=False)
         self.order_types = nn.Parameter(0.1 * torch.randn(ORDER_TYPES, config.order_width))
-        self.order_head = nn.Linear(config.order_width, 1 + RELATIONS)
+        self.order_head = nn.Linear(config.order_width, SEAT_TERMS)
         self.value_head = nn.Sequential(
             nn.Linear((1 + len(OWN_COLUMNS)) * width + SUMMARY_FEATURES, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1)
         )
         for reader in (self.read_board, self.read_seat):
             nn.init.normal_(reader.weight, std=0.3)
         nn.init.normal_(self.order_head.weight, std=0.01)
-        self.order_head.bias.data = torch.tensor([0, *(FIRST_LOGITS.get(relation, 0) for relation in range(RELATIONS))])
+        self.order_head.bias.data = torch.tensor([FIRST_TERMS.get(term, 0.0) for term in range(SEAT_TERMS)])
+
+    def forward(self, turns: Turns) -> Outputs:
+        device = self.places.device
+        board, seat, summary = (torch.from_numpy(array).to(device) for array in observe(turns))
+        encoded = self.encode(turns.map, board, seat, summary, torch.tensor(turns.view_index, device=device))
+        terms = self.order_terms(encoded, torch.from_numpy(describe(turns.map.tables, turns.arrays)).to(device))
+        return Outputs(terms, self.value(encoded, seat, summary))
 
     def encode(self, game_map: GameMap, board: Tensor, seat: Tensor, summary: Tensor, view_index: Tensor) -> Tensor:
         """[provinces, turns, width] from an `Observation`. Each view of a board goes through the board layers once."""
-        adjacency = _adjacency(game_map, board.device)
-        places = self.places[_BOARDS.index(game_map.name.split("_")[0]), : game_map.provinces]
+        adjacency = adjacency_of(game_map, board.device)
+        places = self.places[BOARDS.index(game_map.name.split("_")[0]), : game_map.provinces]
         x = self.read_board(board.transpose(0, 1).contiguous()) + places
         for layer in self.board_layers:
             x = layer(x, adjacency)
@@ -121,7 +131,7 @@ class BoardNet(nn.Module):
         return _VALUE_SCALE * value.squeeze(1).float()
 
     def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:
-        """[options, 1 + RELATIONS]: each option's logit, and what each relation to earlier orders would add to it.
+        """[options, SEAT_TERMS]: each option's logit, and what each relation to earlier orders would add to it.
 
         `parts` is [options, 4], from `options.describe`. Because earlier orders enter only through these terms, one
         pass serves a whole turn, in sampling as in training.

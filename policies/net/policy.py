@@ -1,6 +1,8 @@
-"""The board net as a learner's policy and as a sampler. Both go through `decide`, so they cannot disagree."""
+"""The board net as a learner's policy and as a sampler. Both go through `decide_from`, so they cannot disagree."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -8,46 +10,67 @@ from torch import nn
 
 from ...conf.schema import NetConfig
 from ...envs.board import Array
-from ...envs.observations import observe
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Scores, Weights, best_device
 from .model import BoardNet
-from .options import describe, walk
+from .options import walk
+from .outputs import Outputs
+from .shared import SharedNet
+
+Net: TypeAlias = BoardNet | SharedNet
 
 
-def decide(net: BoardNet, turns: Turns, orders: Array, temperature: float) -> Scores:
+def make_net(config: NetConfig) -> Net:
+    return SharedNet(config) if config.architecture == "shared" else BoardNet(config)
+
+
+def run_net(net: Net, turns: Turns) -> Outputs:
+    device = net.places.device
+    with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+        outputs: Outputs = net(turns)
+    return outputs
+
+
+def decide(net: Net, turns: Turns, orders: Array, temperature: float) -> Scores:
     """Score one order per row. Rows that hold NO_ORDER are sampled first, in place."""
+    return decide_from(run_net(net, turns), turns, orders, temperature)
+
+
+def decide_from(outputs: Outputs, turns: Turns, orders: Array, temperature: float) -> Scores:
     if len(orders) != len(turns.province):  # the kernels do not check bounds
         raise ValueError(f"These turns take {len(turns.province)} orders, not {len(orders)}.")
-    device = net.places.device
+    terms = outputs.terms
 
     def tensor(array: Array) -> torch.Tensor:
-        return torch.from_numpy(array).to(device)
+        return torch.from_numpy(array).to(terms.device)
 
-    board, seat, summary = map(tensor, observe(turns))
-    with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
-        encoded = net.encode(turns.map, board, seat, summary, torch.tensor(turns.view_index, device=device))
-        terms = net.order_terms(encoded, tensor(describe(turns.map.tables, turns.arrays)))
-        value = net.value(encoded, seat, summary)
-    relations, allowed, option_choice, chosen, choice_row = walk(
+    applies, allowed, option_choice, chosen, choice_row = walk(
         turns.map.tables, turns.arrays, orders, terms.detach().cpu().numpy(), float(temperature)
     )
     if (chosen < 0).any():
         raise ValueError("An order is not among the options of its row.")
-    logits = torch.linalg.vecdot(terms, tensor(relations)).index_select(0, tensor(allowed)) / (temperature or 1)
-    return Scores.from_logits(logits, tensor(option_choice), tensor(chosen), choice_row, value)
+    logits = torch.linalg.vecdot(terms, tensor(applies)).index_select(0, tensor(allowed)) / (temperature or 1)
+    scores = Scores.from_logits(logits, tensor(option_choice), tensor(chosen), choice_row, outputs.value)
+    return replace(scores, outputs=outputs)
+
+
+def own_forecast(outputs: Outputs, turns: Turns) -> torch.Tensor:
+    """[turns] the final score that each turn's power can expect, or NaN from a net without that head."""
+    if outputs.score_logits is None:
+        return torch.full_like(outputs.value, torch.nan)
+    return outputs.score_logits.softmax(dim=1)[np.arange(len(turns)), turns.power.copy()]
 
 
 class NetPolicy:
     def __init__(self, config: NetConfig) -> None:
         self.config = config
         self.device = best_device()
-        self._nets: dict[str | None, BoardNet] = {}
+        self._nets: dict[str | None, Net] = {}
 
     def add_member(self, member: str, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._nets[member] = BoardNet(self.config).to(self.device)
+            self._nets[member] = make_net(self.config).to(self.device)
 
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._nets[member].named_parameters())
@@ -58,18 +81,22 @@ class NetPolicy:
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         return decide(self._nets[member], turns, orders.copy(), self.config.temperature)
 
+    def outputs(self, member: str, turns: Turns) -> Outputs:
+        return run_net(self._nets[member], turns)
+
 
 class NetSampler(Sampler):
     """Plays on the CPU. At temperature 0 it gives the likeliest orders."""
 
     def __init__(self, config: NetConfig, weights: Weights, temperature: float) -> None:
         with torch.random.fork_rng(devices=[]):
-            self.net = BoardNet(config)
+            self.net = make_net(config)
         self.net.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         self.temperature = temperature
 
     @torch.no_grad()
     def sample(self, turns: Turns) -> Decisions:
         orders = np.zeros(len(turns.province), np.int32)
-        scores = decide(self.net, turns, orders, self.temperature)
-        return Decisions(orders, scores.choice_row, scores.log_prob.numpy(), scores.value.numpy())
+        outputs = run_net(self.net, turns)
+        scores, forecast = decide_from(outputs, turns, orders, self.temperature), own_forecast(outputs, turns).numpy()
+        return Decisions(orders, scores.choice_row, scores.log_prob.numpy(), scores.value.numpy(), forecast=forecast)

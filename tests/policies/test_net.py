@@ -18,15 +18,16 @@ from detente.policies.net.policy import NetPolicy, NetSampler
 CONFIG = NetConfig(width=8, order_width=8, board_layers=1, seat_layers=1, temperature=0.8)
 
 
-@pytest.fixture(scope="module")
-def net():
+@pytest.fixture(scope="module", params=["seat", "shared"])
+def net(request):
     """A policy and its sampler, with opinions strong enough to test."""
-    policy = NetPolicy(CONFIG)
+    config = CONFIG.model_copy(update={"architecture": request.param})
+    policy = NetPolicy(config)
     policy.add_member("a", seed=0)
     weights = get_weights(policy, "a")
     weights["order_head.weight"] *= 50
     set_weights(policy, "a", weights)
-    return policy, NetSampler(CONFIG, weights, CONFIG.temperature)
+    return policy, NetSampler(config, weights, config.temperature)
 
 
 def position(engine, name, units, centres, power):
@@ -77,11 +78,11 @@ def test_whole_turns_are_sampled_as_often_as_they_are_scored(net):
 def test_a_board_is_encoded_once_for_all_powers(net):
     _, sampler = net
     batches = []
-    with sampler.net.board_layers[0].register_forward_hook(lambda _, inputs, out: batches.append(out.shape[1])):
+    with sampler.net.board_layers[0].register_forward_hook(lambda _, inputs, out: batches.append(out.numel() // 600)):
         for fog in (False, True):
             engine = Engine(fog=fog)
             sampler.sample(engine.turns(engine.reset(range(3)))[1])
-    assert batches == [3, 21]
+    assert batches == [3, 21]  # boards of 75 provinces with 8 features each
 
 
 def test_under_fog_hidden_units_change_no_observation():
@@ -97,7 +98,7 @@ def test_under_fog_hidden_units_change_no_observation():
 def test_temperature_zero_gives_the_likeliest_order(net):
     policy, _ = net
     turns = position(Engine(), "S1901M", {"FRANCE": ["A BUR"]}, {}, "FRANCE")
-    order = NetSampler(CONFIG, get_weights(policy, "a"), 0).choose(turns)
+    order = NetSampler(policy.config, get_weights(policy, "a"), 0).choose(turns)
     with torch.no_grad():
         assert order[0] == turns.options[policy.score("a", turns, order).option_log_prob.argmax()]
 

@@ -17,7 +17,8 @@ from detente.policies.base import Decisions, Sampler
 from detente.rollout.corruption import drop_corrupt
 from detente.rollout.credit import order_credit
 from detente.rollout.game_batch import GameBatch
-from detente.rollout.replay import Replay, prioritise, td_errors
+from detente.rollout.prioritised import prioritise, td_errors
+from detente.rollout.replay import Replay
 from detente.rollout.samples import Samples
 from tests.small_runs import one_update, play, samples_of, small_config
 

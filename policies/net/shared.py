@@ -1,0 +1,125 @@
+"""The board net's `shared` architecture: one pass over a board serves all its powers, which suits self-play.
+
+Messages say whether a neighbour is a friend or a rival, and never who it is. Only the heads work for one power.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...conf.schema import NetConfig
+from ...envs.board import MAX_LOCATIONS, Array
+from ...envs.maps import GameMap
+from ...envs.observations import SUMMARY_FEATURES, YEARS_PLAYED
+from ...envs.turns import Turns
+from .bags import Bags, bag_sums
+from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
+from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
+from .model import BOARDS, UsersEncoder, adjacency_of
+from .outputs import Lookahead, Outputs
+from .relations import FIRST_TERMS, TERMS
+
+_USUAL_SIZE = 8  # of a power, in units or centres
+_VALUE_SCALE, _MARK_SCALE = 0.25, 0.05  # a centre is worth about 0.05, and Adam's steps must not drown that
+_OUT_OF_THE_GAME = -30.0  # as a logit
+
+
+class MessageLayer(nn.Module):
+    """Adds to each province a mix of itself, its neighbours by land and sea, and the units that can reach it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.own = nn.Parameter(torch.randn(width, width) * 0.5 / width**0.5)
+        self.heard = nn.Parameter(torch.randn(MESSAGES * width // 2, width) * 0.15 / width**0.5)
+
+    def forward(self, x: Tensor, messages: Bags) -> Tensor:
+        active = x.relu()
+        heard = bag_sums(active.view(2 * len(x), -1), messages).view(len(x), -1)
+        return torch.addmm(x, active, self.own).addmm_(heard.to(x.dtype), self.heard.to(x.dtype))
+
+
+class SharedNet(nn.Module):
+    def __init__(self, config: NetConfig) -> None:
+        super().__init__()
+        width, order_width = config.width, config.order_width
+        self.places = nn.Parameter(torch.zeros(len(BOARDS), MAX_LOCATIONS, width))
+        self.read_board = nn.Linear(PROVINCE_FEATURES, width, bias=False)
+        self.encoder = UsersEncoder(config.encoder, width) if config.encoder else None
+        self.board_layers = nn.ModuleList(
+            MessageLayer(width) for _ in range(0 if config.encoder else config.board_layers)
+        )
+        self.tell_provinces = nn.Sequential(
+            nn.Linear(2 * width + YEARS_PLAYED, width), nn.ReLU(), nn.Linear(width, width)
+        )
+        self.read_power = nn.Linear(3 * width + YEARS_PLAYED, 2 * width)
+        hidden, three_values = nn.Linear(2 * width + SUMMARY_FEATURES, 2 * width), nn.Linear(2 * width, 3)
+        self.value_head = nn.Sequential(hidden, nn.ReLU(), three_values)
+        self.tell_nodes = nn.Linear(2 * width, width)
+        self.read_place = nn.Linear(width, width, bias=False)
+        self.read_node = nn.Linear(NODE_FEATURES, width, bias=False)
+        self.seat_layers = nn.ModuleList(nn.Linear(width, width) for _ in range(config.seat_layers))
+        self.roles = nn.Linear(width, ROLES * order_width, bias=False)
+        self.order_rows = nn.Parameter(0.1 * torch.randn(ORDER_ROWS, order_width))
+        self.order_head = nn.Linear(order_width, TERMS)
+        self.mark_head = nn.Linear(width, MARKS)
+        nn.init.normal_(self.read_board.weight, std=0.3)
+        nn.init.normal_(self.read_node.weight, std=0.6)
+        for head in (self.order_head, self.mark_head, three_values):
+            nn.init.normal_(head.weight, std=0.01)
+            nn.init.zeros_(head.bias)
+        self.order_head.bias.data = torch.tensor([FIRST_TERMS.get(term, 0.0) for term in range(TERMS)])
+
+    def forward(self, turns: Turns) -> Outputs:
+        boards, censuses = read_boards(turns.map.tables, turns.views)
+        nodes = read_turns(turns.map.tables, turns.arrays, censuses)
+        encoded, powers = self._encode(turns.map, boards)
+        value, unmoved, score_logits = self._values(turns.map, boards, powers)
+
+        table = torch.cat([self.read_place(encoded), self.tell_nodes(powers)])
+        hidden = (bag_sums(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))).relu_()
+        for layer in self.seat_layers:
+            hidden = hidden + layer(hidden).relu_()
+        table = torch.cat([self.order_rows, self.roles(hidden).view(-1, self.order_rows.shape[1])])
+        terms = self.order_head(bag_sums(table, nodes.orders).relu()).float()
+
+        view, power = self._tensor(turns.view_index), self._tensor(turns.power)
+        lookahead = Lookahead(
+            nodes.first, nodes.province, unmoved[view, power], _MARK_SCALE * self.mark_head(hidden).float()
+        )
+        return Outputs(terms, value[view, power], score_logits[view], lookahead)
+
+    def values(self, game_map: GameMap, views: Array) -> tuple[Tensor, Tensor]:
+        """[views, powers] each power's return, and its expected final score."""
+        boards, _ = read_boards(game_map.tables, views)
+        value, _, score_logits = self._values(game_map, boards, self._encode(game_map, boards)[1])
+        return value, score_logits.softmax(dim=1)
+
+    def _encode(self, game_map: GameMap, boards: Boards) -> tuple[Tensor, Tensor]:
+        """[places, width] and [seats, 2 * width]. Neither sees the year, so the policy plays long games as short."""
+        summary, provinces = self._tensor(boards.summary)[:, :YEARS_PLAYED], game_map.provinces
+        places = self.places[BOARDS.index(game_map.name.split("_")[0]), :provinces]
+        x = self.read_board(self._tensor(boards.features)).view(-1, *places.shape) + places
+        if self.encoder:
+            x = self.encoder(x.transpose(0, 1), adjacency_of(game_map, x.device)).transpose(0, 1)
+        x = x.flatten(0, 1)
+        for depth, layer in enumerate(self.board_layers):
+            if depth == 1:  # each province hears how its colour's power is doing as a whole
+                x = x + bag_sums(self.tell_provinces(self._holdings(x, boards, summary)), boards.colours)
+            x = layer(x, boards.messages)
+        x = functional.layer_norm(x.relu(), x.shape[1:])  # or it would drown what a node knows of its own power
+        everywhere = x.view(-1, *places.shape).mean(dim=1).repeat_interleave(len(game_map.powers), dim=0)
+        return x, self.read_power(torch.cat([self._holdings(x, boards, summary), everywhere], dim=1)).relu_()
+
+    def _holdings(self, x: Tensor, boards: Boards, summary: Tensor) -> Tensor:
+        return torch.cat([bag_sums(x, boards.holdings).view(len(summary), -1) / _USUAL_SIZE, summary], dim=1)
+
+    def _values(self, game_map: GameMap, boards: Boards, powers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each is [views, powers]. The score's logit starts as the sum of squares of the centres in hand."""
+        heads = self.value_head(torch.cat([powers, self._tensor(boards.summary)], dim=1)).float()
+        value, unmoved, score = heads.view(-1, len(game_map.powers), 3).unbind(dim=2)
+        strength = self._tensor(boards.strength).view_as(score)
+        logits = torch.where(strength < 0, _OUT_OF_THE_GAME, score + 2 * (strength.clamp(min=0) + 0.5).log())
+        return _VALUE_SCALE * value, _VALUE_SCALE * (value + unmoved), logits
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.places.device)

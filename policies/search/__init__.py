@@ -1,0 +1,1 @@
+"""One-turn search: regret matching, or piKL, over turns that a board net draws."""

@@ -1,0 +1,65 @@
+"""An agent's candidate turns with their probabilities and values, for people to read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...envs.board import Array
+from ...envs.maps import GameMap
+from ...envs.notation import orders_text
+from ...envs.turns import Player, Turns
+from ..net.policy import NetSampler
+from ..net.shared import SharedNet
+from .leaves import forecasts
+from .one_turn import OneTurnGame
+from .player import SearchPlayer, mean_net_payoffs
+
+_POLICY_DRAWS, _VALUE_DRAWS = 64, 16
+
+
+@dataclass(frozen=True)
+class Candidate:
+    orders: list[str]
+    probability: float  # that the agent plays it; for a net without search, its share of 64 draws
+    value: float | None  # the expected final score, or the return for a net without that head
+
+
+@dataclass(frozen=True)
+class Advice:
+    candidates: list[Candidate]  # the likeliest first; none if the power has nothing to order
+    values: dict[str, float] | None  # each power's expected final score
+
+
+def position_values(player: Player, game_map: GameMap, boards: Array) -> Array | None:
+    """[boards, powers] expected final scores, or None if the player has no net that forecasts them."""
+    net = getattr(player, "net", None)
+    return forecasts(net, game_map, boards) if isinstance(net, SharedNet) else None
+
+
+def advise(player: Player, turns: Turns) -> Advice:
+    """`turns` holds one turn, or none. Without a net, or under fog, the one candidate is what the player orders."""
+    if not len(turns):
+        return Advice([], None)
+    view = turns.views.take(turns.view_index)
+    scores = position_values(player, turns.map, view)
+    values = None if scores is None else dict(zip(turns.map.powers, scores[0].tolist(), strict=True))
+    if isinstance(player, SearchPlayer):
+        game, (mix, _) = player.search(turns)
+    elif isinstance(player, NetSampler) and not view["hidden"].any():
+        game = OneTurnGame.around(turns, player.net, player.temperature, _POLICY_DRAWS)
+        mix = game.candidates.prior
+    else:
+        return Advice([Candidate(orders_text(turns.map, view["phase"][0], player.choose(turns)), 1.0, None)], values)
+    (own,), wanted = game.own, np.zeros(mix.shape, bool)
+    wanted[own] = game.candidates.prior[own] > 0
+    value = mean_net_payoffs(game, mix, wanted, _VALUE_DRAWS)[own]
+    likeliest = sorted(np.flatnonzero(wanted[own]), key=lambda one: (-mix[own, one], -value[one]))
+    candidates = [
+        Candidate(
+            orders_text(turns.map, view["phase"][0], game.orders(np.array([one]))),
+            float(mix[own, one]),
+            float(value[one]),
+        )
+        for one in likeliest
+    ]
+    return Advice(candidates, values)

@@ -1,0 +1,105 @@
+"""What each candidate would earn against one pick of everybody else's. A view's turns must be next to each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...envs.board import LAST_YEAR, MAX_LOCATIONS, Array, Record
+from ...envs.compiled import inlined, kernel
+from ...envs.engine.phases import play_phase
+from ...envs.engine.wide import lowest_bit
+from ...envs.turns import TurnArrays
+from ..net.features import mark
+from .candidates import Candidates
+
+
+class LookaheadArrays(NamedTuple):
+    """A `Lookahead` in the form that a kernel can take."""
+
+    first_node: Array
+    province: Array
+    unmoved: Array
+    weights: Array
+
+
+@inlined
+def _enter(turns: TurnArrays, candidates: Candidates, turn: int, candidate: int, orders: Array) -> None:
+    for row in range(turns.first_row[turn], turns.first_row[turn + 1]):
+        orders[turns.province[row]] = candidates.orders[row, candidate]
+
+
+@inlined
+def _enter_picks(turns: TurnArrays, candidates: Candidates, picks: Array, turn: int, orders: Array) -> None:
+    """At the first turn of a view, enter the picks of all its turns."""
+    if turn == 0 or turns.view_index[turn] != turns.view_index[turn - 1]:
+        orders[:] = 0
+        other = turn
+        while other < len(picks) and turns.view_index[other] == turns.view_index[turn]:
+            _enter(turns, candidates, other, picks[other], orders)
+            other += 1
+
+
+@inlined
+def _deviate(
+    turns: TurnArrays, candidates: Candidates, turn: int, candidate: int, picked: Array, orders: Array
+) -> None:
+    for province in range(len(picked)):
+        orders[province] = picked[province]
+    _enter(turns, candidates, turn, candidate, orders)
+
+
+@inlined
+def _weigh(lookahead: LookaheadArrays, turn: int, board: Record, power: int) -> float:
+    total = np.float32(0)
+    for node in range(np.uint32(lookahead.first_node[turn]), np.uint32(lookahead.first_node[turn + 1])):
+        marks = np.int64(mark(board, lookahead.province[node], power))
+        while marks:
+            total += lookahead.weights[node, np.uint32(lowest_bit(marks))]
+            marks &= marks - 1
+    return float(total)
+
+
+@kernel
+def lookahead_payoffs(
+    tables: Record, turns: TurnArrays, candidates: Candidates, picks: Array, lookahead: LookaheadArrays
+) -> Array:
+    """[turns, candidates] by the net's lookahead."""
+    payoffs, most = np.zeros_like(candidates.prior), candidates.prior.shape[1]
+    boards, picked = np.empty(most, turns.views.dtype), np.zeros(tables.provinces, np.int32)
+    orders, results = np.empty((most, tables.provinces), np.int32), np.zeros((most, tables.provinces), np.int16)
+    for turn in range(len(picks)):
+        count, power = np.count_nonzero(candidates.prior[turn]), turns.power[turn]
+        _enter_picks(turns, candidates, picks, turn, picked)
+        for candidate in range(count):
+            boards[candidate] = turns.views[turns.view_index[turn]]
+            _deviate(turns, candidates, turn, candidate, picked, orders[candidate])
+        play_phase(tables, boards[:count], orders, LAST_YEAR, results)
+        level = lookahead.unmoved[turn] - _weigh(lookahead, turn, turns.views[turns.view_index[turn]], power)
+        for candidate in range(count):
+            payoffs[turn, candidate] = level + _weigh(lookahead, turn, boards[candidate], power)
+    return payoffs
+
+
+@kernel
+def outcomes(tables: Record, turns: TurnArrays, candidates: Candidates, picks: Array, wanted: Array) -> Array:
+    """The board that follows each of the [turns, candidates] that are `wanted`, turn after turn."""
+    boards, picked, at = np.empty(wanted.sum(), turns.views.dtype), np.zeros(tables.provinces, np.int32), 0
+    orders = np.empty((len(boards), tables.provinces), np.int32)
+    for turn in range(len(picks)):
+        _enter_picks(turns, candidates, picks, turn, picked)
+        for candidate in np.flatnonzero(wanted[turn]):
+            boards[at] = turns.views[turns.view_index[turn]]
+            _deviate(turns, candidates, turn, candidate, picked, orders[at])
+            at += 1
+    play_phase(tables, boards, orders, LAST_YEAR, np.zeros(orders.shape, np.int16))
+    return boards
+
+
+@kernel
+def marks_of(boards: Array, power: Array) -> Array:
+    """[turns, MAX_LOCATIONS] the marks of one board for each turn, from the side of the turn's power."""
+    marks = np.empty((len(power), MAX_LOCATIONS), np.uint8)
+    for turn in range(len(power)):
+        for province in range(MAX_LOCATIONS):
+            marks[turn, province] = mark(boards[turn], province, power[turn])
+    return marks

@@ -1,0 +1,55 @@
+"""`search:AGENT`: a board net that solves each turn as a game of its own before it orders."""
+
+import functools
+
+import numpy as np
+
+from ...conf.search import SearchSettings
+from ...envs.board import Array
+from ...envs.turns import Turns
+from ..net.policy import Net
+from .equilibrium import Solution, anchored, pick, solve
+from .one_turn import OneTurnGame
+
+_FIRST_DRAW = 1 << 26  # counters for a turn's seed that nothing else uses
+_CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory
+
+
+class SearchPlayer:
+    def __init__(self, net: Net, settings: SearchSettings) -> None:
+        self.net, self.settings = net, settings
+
+    def choose(self, turns: Turns) -> Array:
+        orders = []
+        for index in np.array_split(
+            np.arange(len(turns)), len(turns) * self.settings.candidates // _CANDIDATES_AT_ONCE + 1
+        ):
+            part = turns.take(index)
+            game, solution = self.search(part)
+            orders.append(game.orders(pick(solution.mix[game.own], part.seed)))
+        return np.concatenate(orders)
+
+    def search(self, turns: Turns) -> tuple[OneTurnGame, Solution]:
+        settings = self.settings
+        game = OneTurnGame.around(turns, self.net, settings.temperature, settings.candidates)
+        prior = game.candidates.prior
+        payoffs = (
+            game.lookahead_payoffs if game.outputs.lookahead else functools.partial(game.net_payoffs, wanted=prior > 0)
+        )
+        mix, value = solve(prior, payoffs, game.everyone.seed, settings.iterations, settings.anchor)
+        own = np.isin(np.arange(len(prior)), game.own)[:, None]
+        if settings.draws:
+            rank = np.argsort(np.argsort(-np.where(prior > 0, value, -np.inf), axis=1, kind="stable"), axis=1)
+            wanted = own & (prior > 0) & (rank < settings.finalists)
+            value = 0.3 * value + 0.7 * mean_net_payoffs(game, mix, wanted, settings.draws)
+            prior = np.where(own, prior * wanted, prior)
+        if settings.anchor:
+            mix = np.where(own, anchored(prior, value, min(settings.anchor, settings.own_anchor)), mix)
+        return game, Solution(mix, value)
+
+
+def mean_net_payoffs(game: OneTurnGame, mix: Array, wanted: Array, draws: int) -> Array:
+    """[turns, candidates] the whole net's value of the `wanted` candidates, when everyone else plays from `mix`."""
+    picks = (pick(mix, game.everyone.seed, _FIRST_DRAW + draw) for draw in range(draws))
+    mean: Array = np.mean([game.net_payoffs(one, wanted) for one in picks], axis=0)
+    return mean

@@ -1,0 +1,36 @@
+import diplomacy
+import numpy as np
+import pytest
+
+from detente.envs.board import count_by_power
+from detente.envs.engine.batch import Engine
+from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.positions import board_state, state_board
+from detente.envs.scatter import scattered
+from detente.rollout.game_batch import GameBatch
+
+
+@pytest.mark.parametrize("map_name", MAP_NAMES)
+def test_a_random_position_is_legal_and_undecided(map_name):
+    game_map, rules = load_map(map_name), diplomacy.Map(map_name)
+    powers, crowds = len(game_map.powers), set()
+    for seed in range(40):
+        boards = scattered(game_map, seed, seat := seed % powers)
+        state = board_state(game_map, boards[0])
+        assert (state_board(game_map, state)["piece"] == boards["piece"]).all()
+        assert all(rules.is_valid_unit(unit) for units in state["units"].values() for unit in units)
+        centres, units = (count_by_power(boards[field], powers)[0] for field in ("centre", "owner"))
+        assert (units <= centres).all()
+        assert units[seat] > 0
+        assert centres.max() < game_map.tables["centres_to_win"]
+        crowds.add(np.count_nonzero(centres))
+    assert (min(crowds), max(crowds)) == (2, powers)
+
+
+def test_the_asked_share_of_games_start_at_random_near_their_end():
+    batch = GameBatch.empty(200, 0)
+    batch.auto_reset(Engine(max_year=1916), {"self": 1}, scatter=0.3)
+    years = batch.boards["year"]
+    assert set(years.tolist()) == {1901, 1913, 1914, 1915, 1916}
+    assert (years > 1901).mean() == pytest.approx(0.3, abs=0.1)
+    assert (batch.boards["owner"][years == 1901] == load_map("standard").opening["owner"]).all()

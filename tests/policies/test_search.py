@@ -1,0 +1,176 @@
+import json
+from dataclasses import replace
+
+import diplomacy
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import brentq
+from scipy.special import expit
+from typer.testing import CliRunner
+
+import detente
+from detente.cli.main import app
+from detente.conf.errors import ConfigError
+from detente.conf.schema import NetConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.maps import MAP_NAMES
+from detente.envs.orders import ILLEGAL
+from detente.envs.rng import game_seeds
+from detente.learner.heads import looked_ahead
+from detente.policies.agents import load_player
+from detente.policies.net.outputs import Outputs
+from detente.policies.net.policy import decide_from, make_net
+from detente.policies.search.candidates import mix_gradient
+from detente.policies.search.equilibrium import solve
+from detente.policies.search.one_turn import OneTurnGame
+from detente.policies.search.payoffs import marks_of
+
+QUICK = "search:pretrained?candidates=4&iterations=2&draws=1"
+
+
+def solved(matrix, prior, iterations, anchor):
+    """The row player's mix in a zero-sum game, averaged over twenty searches."""
+    matrix = np.array(matrix, float)
+
+    def payoffs(picks):
+        return np.stack([matrix.T[picks[1::2]], -matrix[picks[::2]]], axis=1).reshape(40, -1)
+
+    return solve(np.tile(prior, (40, 1)), payoffs, game_seeds(40, 0), iterations, anchor).mix[::2].mean(axis=0)
+
+
+def test_regret_matching_finds_a_known_equilibrium_and_never_plays_an_empty_place():
+    # Rock, paper and scissors, where scissors win or lose double. The fourth would always win, but was not drawn.
+    matrix = [[0, -1, 2, -9], [1, 0, -2, -9], [-2, 2, 0, -9], [9, 9, 9, 0]]
+    mix = solved(matrix, [0.1, 0.1, 0.8, 0], 1500, anchor=0)
+    assert mix == pytest.approx([0.4, 0.4, 0.2, 0], abs=0.03)
+    assert mix[3] == 0
+
+
+def test_pikl_finds_the_anchored_equilibrium_of_matching_pennies():
+    def reply(other, sign):  # in proportion to prior * exp(payoff / anchor), with a prior of 0.9 and an anchor of 2
+        return expit(np.log(9) + sign * (2 * other - 1))
+
+    heads = brentq(lambda row: reply(reply(row, -1), 1) - row, 0, 1)
+    assert solved([[1, -1], [-1, 1]], [0.9, 0.1], 600, anchor=2)[0] == pytest.approx(heads, abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def game():
+    """Two boards in the middle of a game, one of them in a winter, with a net whose heads have opinions."""
+    torch.manual_seed(0)
+    net, engine = make_net(NetConfig(architecture="shared", width=8, order_width=8)), Engine()
+    for head in (net.order_head, net.mark_head):
+        head.weight.data *= 30
+    boards, seen = engine.reset([3]), {}
+    while boards["year"][0] < 1904:
+        orders, seen[boards["phase"][0]] = engine.blank_orders(1), boards.copy()
+        engine.ask(BOTS["dumbbot"], boards, orders)
+        engine.step(boards, orders)
+    return OneTurnGame.around(engine.turns(np.concatenate([seen[2], seen[4]], dtype=boards.dtype))[1], net, 0.8, 6)
+
+
+def test_candidates_are_distinct_and_drawn_as_often_as_the_policy_gives_them(game):
+    turns = game.everyone.take(np.array([len(game.everyone) - 1]))
+    many = OneTurnGame.around(turns, game.net, 0.8, 1000)
+    prior = many.candidates.prior[many.own[0]]
+    drawn = [many.decisions(np.array([one]), 0.8) for one in np.flatnonzero(prior)]
+    assert len({one.orders.tobytes() for one in drawn}) == len(drawn) > 1
+    assert prior[prior > 0] == pytest.approx([np.exp(one.log_prob.sum()) for one in drawn], abs=0.05)
+
+
+def test_the_gradient_toward_a_mix_is_autograds(game):
+    turns, (orders, prior), rng = game.everyone, game.candidates, np.random.default_rng(0)
+    pull, bonus = (rng.normal(size=prior.shape) * prior).astype(np.float32), rng.random(len(turns)).astype(np.float32)
+    terms, loss, entropy = game.outputs.terms.clone().requires_grad_(), 0, 0
+    for one in range(prior.shape[1]):
+        real = np.where(prior[turns.turn_of_row, one] > 0, orders[:, one], orders[:, 0])
+        scores = decide_from(Outputs(terms, game.outputs.value), turns, real, 0.8)
+        turn = turns.turn_of_row[scores.choice_row]
+        loss -= (torch.tensor(pull[turn, one]) * scores.log_prob).sum()
+        entropy += (torch.tensor(bonus[turn] * prior[turn, one]) * scores.entropy).sum()
+    (expected,) = torch.autograd.grad(loss - entropy, terms)
+    gradient, ours, _ = mix_gradient(
+        turns.map.tables, turns.arrays, terms.detach().numpy(), 0.8, game.candidates, pull, bonus
+    )
+    assert ours == pytest.approx(loss.item(), rel=1e-4)
+    np.testing.assert_allclose(gradient, expected, atol=2e-3)
+    assert expected.abs().max() > 0.1
+
+
+def test_a_payoff_is_the_lookahead_of_the_board_that_the_engine_gives(game):
+    turns, engine, picks = game.everyone, Engine(), (game.candidates.prior > 0).sum(axis=1) - 1
+    payoffs = game.lookahead_payoffs(picks)
+    for turn in range(len(turns)):
+        deviated, boards, orders = (
+            np.where(np.arange(len(turns)) == turn, 0, picks),
+            turns.views.copy(),
+            engine.blank_orders(2),
+        )
+        orders[turns.view_index[turns.turn_of_row], turns.province] = game.orders(deviated)
+        engine.step(boards, orders)
+        expected = looked_ahead(game.outputs.lookahead, turns, marks_of(boards.take(turns.view_index), turns.power))
+        assert payoffs[turn, 0] == pytest.approx(expected[turn].item(), abs=1e-5)
+    assert payoffs.std() > 0.01
+
+
+@pytest.mark.parametrize("map_name", MAP_NAMES)
+@pytest.mark.parametrize("agent", [QUICK, QUICK.replace("pretrained", "pretrained_v1") + "&anchor=0"])
+def test_search_gives_legal_orders_on_every_map(map_name, agent):
+    engine, player = Engine(map_name, max_year=1902), load_player(agent)
+    boards = engine.reset([0])
+    while not boards["done"].all():
+        orders = engine.blank_orders(1)
+        engine.ask(player, boards, orders)
+        assert not (engine.step(boards, orders) & ILLEGAL).any()
+
+
+def test_search_depends_only_on_its_own_seed_and_not_on_its_batch():
+    engine, player = Engine(), load_player("search:pretrained?candidates=8&iterations=4&anchor=1&draws=0")
+    _, turns = engine.turns(engine.reset(range(6)), np.tile(np.arange(7) == 5, (6, 1)))
+    orders = player.choose(turns).reshape(6, 4)
+    assert player.choose(turns.take(np.array([4]))).tolist() == orders[4].tolist()
+    assert player.choose(replace(turns, seed=turns.seed[::-1].copy())).tolist() == orders[::-1].ravel().tolist()
+    assert len({tuple(one) for one in orders.tolist()}) > 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "complaint"),
+    [
+        ("search:greedy", "greedy is no board net"),
+        ("search:search:pretrained", "no weights of its own"),
+        ("search:pretrained?depth=2", "no setting 'depth'"),
+        ("search:pretrained?iterations=1000000", "less than or equal to 4096"),
+        ("search:pretrained?anchor=nan", "finite"),
+    ],
+)
+def test_a_search_that_cannot_be_is_refused(agent, complaint):
+    with pytest.raises((InputError, ConfigError), match=complaint):
+        load_player(agent)
+
+
+def test_search_is_refused_under_fog():
+    with pytest.raises(InputError, match="cannot play under fog"):
+        detente.evaluate(QUICK, "greedy", games=1, fog=True)
+
+
+def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_path):
+    game = diplomacy.Game()
+    game.process()
+    file = tmp_path / "game.json"
+    file.write_text(json.dumps(diplomacy.utils.export.to_saved_game_format(game)))
+    result = CliRunner().invoke(app, ["advise", str(file), "--phase", "S1901M", "--power", "russia", "--json"])
+    advice = json.loads(result.stdout)
+    chances = [one["probability"] for one in advice["candidates"]]
+    assert (advice["phase"], advice["power"], chances) == ("S1901M", "RUSSIA", sorted(chances, reverse=True))
+    assert (sum(chances), sum(advice["values"].values())) == pytest.approx((1, 1))
+    assert all(abs(one["value"] - advice["values"]["RUSSIA"]) < 0.1 for one in advice["candidates"])
+    legal = {order for orders in game.get_all_possible_orders().values() for order in orders}
+    for agent in ("pretrained", "pretrained_v1", "greedy"):
+        given = detente.load_agent(agent).advise(game, "RUSSIA")
+        assert all(len(one.orders) == 4 and set(one.orders) <= legal for one in given.candidates)
+        assert (given.values is None, len(given.candidates) > 1) == (agent != "pretrained", agent != "greedy")
+    missing = CliRunner().invoke(app, ["advise", str(file), "--phase", "F1909M", "--power", "RUSSIA"])
+    assert "no phase F1909M to order in. It has: S1901M F1901M" in str(missing.exception)
