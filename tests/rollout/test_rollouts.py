@@ -34,7 +34,7 @@ def test_a_trajectorys_rewards_add_up_to_its_change_in_potential(opponent):
         samples, table = fragment.samples["member-0"], games["member-0"]
         after = potential(reward, engine.map, table.boards)
         first = np.flatnonzero(samples.starts)
-        game = [list(table.boards["seed"]).index(seed) for seed in samples.views["seed"][samples.turn["view"][first]]]
+        game = samples.turn["sequence"][first] // 7 % 7
         expected = (after - before)[game, samples.turn["power"][first]]
         assert len(first) == (49 if opponent == "self" else 7) or not broke_off
         assert np.add.reduceat(samples.turn["reward"], first) == pytest.approx(expected, abs=1e-6)
