@@ -1,5 +1,7 @@
 """Where the modules, functions and classes of Détente 0.1 are now. New names are relative to `detente`."""
 
+import functools
+from collections.abc import Callable
 from operator import attrgetter
 from pkgutil import resolve_name
 from types import ModuleType
@@ -45,6 +47,7 @@ MODULES = {
 PROGRAMS = {"cluster.aws": "cli.aws", "cluster.aws.job": "cli.job", "cluster.local": "cli.local_cluster"}
 # By today's module: its old names, and what they now are. A name with a dot is a member of a class.
 NAMES: dict[str, dict[str, str]] = {
+    "actors.rollout": {"Played.tables": "games"},
     "actors.supervision.placement": {"threads": "learner.run.start:torch_threads"},
     "actors.supervision.publisher": {"Stock": "WeightPublisher"},
     "benchmarks.grpo": {"YEAR": "benchmarks.grpo_work:YEAR"},
@@ -77,6 +80,19 @@ NAMES: dict[str, dict[str, str]] = {
     "rollout.replay": {name: f"rollout.prioritised:{name}" for name in ("prioritise", "td_errors")},
     "serving.adapter_cache": {"Shelf": "AdapterCache"},
 }
+_PEERS, _ODDS = {"peers": "parallel"}, {"odds": "opponent_probs"}
+# By today's module and function: the old names of its arguments, and their new ones.
+ARGUMENTS: dict[str, dict[str, dict[str, str]]] = {
+    "actors.rollout": {"RolloutActor.play": {"tables": "games"}},
+    "learner.algorithms": {"make_targets": _PEERS},
+    "learner.grpo": {"play_groups": {"table": "batch", **_ODDS}},
+    "learner.imitation": {"imitate": _PEERS},
+    "learner.ppo": {"play_trajectories": {"table": "batch", **_ODDS}},
+    "learner.step": {"backward": _PEERS},
+    "learner.update": {"Learner.__init__": _PEERS},
+    "rollout.fragments": {"Plan.__init__": _ODDS},
+    "rollout.game_batch": {"GameBatch.auto_reset": _ODDS},
+}
 
 
 def new_module(old: str) -> str:
@@ -90,18 +106,34 @@ def new_program(old: str) -> str:
     return f"detente.{PROGRAMS[old]}" if old in PROGRAMS else new_module(old)
 
 
+def _with_old_arguments(function: Callable[..., Any], renamed: dict[str, str]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*arguments: Any, **by_name: Any) -> Any:
+        return function(*arguments, **{renamed.get(name, name): value for name, value in by_name.items()})
+
+    vars(call)["old_arguments"] = renamed
+    return call
+
+
 def add_old_names(module: ModuleType) -> None:
     """The names are looked up on first use, because one may now be in a module that imports this one."""
-    names = NAMES.get(module.__name__.removeprefix("detente."), {})
+    key = module.__name__.removeprefix("detente.")
+    names = NAMES.get(key, {})
 
     def look_up(name: str) -> Any:
         if name not in names:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         return resolve_name(f"detente.{names[name]}") if ":" in names[name] else getattr(module, names[name])
 
+    def place(path: str) -> tuple[Any, str]:
+        owner, _, member = path.rpartition(".")
+        return getattr(module, owner) if owner else module, member
+
+    for path, renamed in ARGUMENTS.get(key, {}).items():
+        setattr(*place(path), _with_old_arguments(getattr(*place(path)), renamed))
     for old, new in names.items():
-        owner, _, member = old.rpartition(".")
-        if owner:
-            setattr(getattr(module, owner), member, property(attrgetter(new)))
+        if "." in old:  # a field has no attribute on its class, so it needs a property
+            owner, member = place(old)
+            setattr(owner, member, vars(owner).get(new) or property(attrgetter(new)))
     if names:
         vars(module)["__getattr__"] = look_up

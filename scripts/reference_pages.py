@@ -130,6 +130,12 @@ def moves() -> Iterator[str]:
         for module, names in tables["NAMES"].items()
         for old, new in names.items()
     ]
+    rows += [
+        (f"`detente.{module}`", f"`{function}({old}=)`", f"`{new}=`")
+        for module, functions in tables["ARGUMENTS"].items()
+        for function, renamed in functions.items()
+        for old, new in renamed.items()
+    ]
     yield _table(("In", "Name", "Is now"), rows)
 
 
