@@ -25,6 +25,13 @@ class ReferenceEngine(Engine):
         super().__init__(map_name, **rules)
         self.game = self.game_class(map_name=map_name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A `diplomacy.Game` cannot be pickled, and this one is loaded afresh for each use."""
+        return {name: value for name, value in vars(self).items() if name != "game"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, game=self.game_class(map_name=state["map"].name))
+
     def load(self, state: Mapping[str, Any]) -> None:
         """Set the game to a `board_state`. `Game.set_state` would do, but it costs more than playing the phase."""
         game = self.game

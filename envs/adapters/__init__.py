@@ -5,8 +5,9 @@ RLlib's environment is `detente.envs.adapters.rllib.RllibEnv`, which is not impo
 
 import gymnasium
 
-from .one_seat import SeatEnv, SeatVectorEnv
+from .one_seat import SeatEnv
 from .parallel import ParallelEnv
+from .vector import SeatVectorEnv
 
 __all__ = ["ParallelEnv", "SeatEnv", "SeatVectorEnv"]
 

@@ -35,23 +35,28 @@ class Settings(Section):
     """Orders offered for one unit. Beyond it convoys are left out, then supports."""
     features: bool = True
     """Whether observations hold features for a net, or the raw position."""
+    flat: bool = False
+    """Whether an observation is one vector in [-1, 1], with its mask in `info`."""
 
 
 def read_settings(given: dict[str, Any]) -> Settings:
     if strangers := sorted(given.keys() - Settings.model_fields.keys()):
         raise unknown("setting", strangers[0], Settings.model_fields)
     try:
-        return Settings(**given)
+        settings = Settings(**given)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         raise InputError(f"Bad value {problem['input']!r} for {key}. {problem['msg']}.") from error
+    if settings.flat and not settings.features:
+        raise InputError("flat=True and features=False each replace the observation. Give only one.")
+    return settings
 
 
 class Report(NamedTuple):
     """What some seats see and have earned. Every array has a leading [seats]."""
 
-    observations: Observations
+    observations: Observations | Array
     rewards: Array
     finished: Array
     infos: dict[str, Array]
@@ -61,17 +66,24 @@ class Games:
     def __init__(self, count: int, opponents: Sequence[Any], settings: Settings) -> None:
         self.engine = make_engine(settings.engine, settings.map, fog=settings.fog, max_year=settings.max_year)
         self.map = self.engine.map
-        self.layout = Layout(self.map, settings.max_options, settings.features)
+        self.layout = Layout(self.map, settings.max_options, settings.features, settings.flat)
         self.boards = self.engine.reset([0] * count)
         shape = (count, len(self.map.powers))
         self.seating = np.full(shape, CALLER)  # [games, powers] who plays each seat
-        self._opponents = [as_player(opponent, settings.map) for opponent in opponents]
+        self._named, self._opponents = list(opponents), [as_player(opponent, settings.map) for opponent in opponents]
         self._reward = settings.reward
         self._paid = np.zeros(shape)  # the potential that each seat has been rewarded up to
         self._illegal = np.zeros(shape, np.int64)
         self._offered = np.zeros((*shape, *self.layout.shape), np.int32)
         self._orders = self.engine.blank_orders(count)
         self._giver = np.zeros(self._orders.shape, np.int64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A bot travels by its name. Pickled whole, it would be compiled anew in each process."""
+        return {name: value for name, value in vars(self).items() if name != "_opponents"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _opponents=[as_player(opponent, state["map"].name) for opponent in state["_named"]])
 
     def restart(self, games: Array, seating: Array, rng: np.random.Generator) -> None:
         self.boards[games] = self.engine.reset(rng.integers(2**63, size=len(games)))
@@ -86,6 +98,12 @@ class Games:
         seat, slot = np.nonzero(orders)
         where = game[seat], province_of(self.map, orders[seat, slot])
         self._orders[where], self._giver[where] = orders[seat, slot], power[seat]
+
+    def masks(self, game: Array, power: Array) -> Array:
+        """[seats, slots, options] as they were last reported."""
+        masks: Array = self._offered[game, power] != NO_ORDER
+        masks[:, :, 0] = True
+        return masks
 
     def check(self, actions: Any, *leading: int) -> Array:
         """Return `actions` as an integer array, or raise if they lie outside the action space."""
@@ -139,4 +157,8 @@ class Games:
             "unlisted_orders": unlisted,
         }
         self._paid[game, power], self._illegal[game, power] = now, 0
-        return Report(observations, rewards, self.finished()[game, power], infos)
+        finished = self.finished()[game, power]
+        if self.layout.flat:
+            infos["action_mask"] = observations["action_mask"]
+            return Report(self.layout.flatten(turns, observations), rewards, finished, infos)
+        return Report(observations, rewards, finished, infos)

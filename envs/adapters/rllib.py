@@ -6,6 +6,7 @@ from typing import Any
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from ..board import Array
+from ..errors import InputError
 from .parallel import ParallelEnv, Step
 from .spaces import Observations
 
@@ -23,6 +24,8 @@ class RllibEnv(MultiAgentEnv):
 
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         super().__init__()
+        if (config or {}).get("keep_eliminated"):
+            raise InputError("RLlib lets each power end by itself, so its environment takes no keep_eliminated.")
         self._game = _ActorsOnly(**(config or {}))
         self.possible_agents = list(self._game.possible_agents)
         self.agents = list(self.possible_agents)
@@ -38,3 +41,6 @@ class RllibEnv(MultiAgentEnv):
         observations, rewards, terminated, truncated, infos = self._game.step(action_dict)
         terminated["__all__"], truncated["__all__"] = not self._game.agents, False
         return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> Any:
+        return self._game.render()

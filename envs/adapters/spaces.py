@@ -1,37 +1,74 @@
 """Turns as arrays of a fixed shape. An action picks one option for each *slot*: a unit or build site, by province."""
 
+import copy
 from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 
-from ..board import BOARD, Array, location_of
+from ..board import BOARD, NOBODY, Array, is_fleet, location_of
+from ..errors import InputError
 from ..maps import GameMap
 from ..observations import BOARD_FEATURES, SEAT_FEATURES, SUMMARY_FEATURES, observe
 from ..orders import NO_ORDER, kind_of, piece_of
 from ..turns import Turns
 
 Observations: TypeAlias = dict[str, Array]
+_OTHER_PLANES = 5  # of a flat observation: own units, own centres, fleets, dislodged units and fog
 
 
 class OrderSpace(spaces.MultiDiscrete):
-    """An action space that also samples under one [slots, options] mask, as an observation holds it."""
+    """An action space that also takes its mask as one array, as an observation or `action_masks` gives it."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> Array:
-        return super().sample(tuple(mask) if isinstance(mask, np.ndarray) else mask, probability)
+        if isinstance(mask, np.ndarray):
+            mask = tuple(mask.astype(np.int8).reshape(len(self.nvec), -1))
+        return super().sample(mask, probability)
+
+
+class BatchOrderSpace(spaces.Box):
+    """The box that Gymnasium makes of a batch of `MultiDiscrete`, except that it takes each game's mask."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Array:
+        if mask is None or probability is not None:
+            return super().sample(mask, probability)
+        allowed, options = np.asarray(mask) != 0, int(self.high.max()) + 1
+        if allowed.shape not in ((*self.shape, options), (self.shape[0], self.shape[1] * options)):
+            raise InputError(f"A mask has the shape {(*self.shape, options)}, and not {allowed.shape}.")
+        rank = allowed.reshape(*self.shape, options).cumsum(axis=2)
+        drawn = self.np_random.integers(np.maximum(rank[:, :, -1:], 1))
+        actions: Array = (rank > drawn).argmax(axis=2)
+        return actions
+
+
+@batch_space.register(OrderSpace)
+def _batch_orders(space: OrderSpace, n: int = 1) -> BatchOrderSpace:
+    most = np.tile(space.nvec - 1, (n, 1))
+    return BatchOrderSpace(np.zeros_like(most), most, dtype=np.int64, seed=copy.deepcopy(space.np_random))
+
+
+def of_seat(batch: Observations | Array, seat: int) -> Any:
+    """One seat's part of a batch of observations or infos. A count becomes a plain integer."""
+    if isinstance(batch, dict):
+        return {key: of_seat(values, seat) for key, values in batch.items()}
+    return batch[seat].item() if batch.ndim == 1 else batch[seat]
 
 
 class Layout:
-    def __init__(self, game_map: GameMap, max_options: int, features: bool) -> None:
-        self.map, self.features = game_map, features
+    def __init__(self, game_map: GameMap, max_options: int, features: bool, flat: bool = False) -> None:
+        self.map, self.features, self.flat = game_map, features, flat
         # A power with as many centres as this has won, so none has more units or build sites.
         self.shape = (int(game_map.tables["centres_to_win"]), max_options)
 
     def action_space(self) -> OrderSpace:
         return OrderSpace(np.full(self.shape[0], self.shape[1]))
 
-    def observation_space(self) -> spaces.Dict:
+    def observation_space(self) -> spaces.Dict | spaces.Box:
         slots, provinces = self.shape[0], self.map.provinces
+        if self.flat:
+            planes = 2 * len(self.map.powers) + _OTHER_PLANES + slots
+            return spaces.Box(-1, 1, (SUMMARY_FEATURES + 1 + len(self.map.powers) + planes * provinces,))
         parts: dict[str, spaces.Space[Any]] = {
             "action_mask": spaces.Box(0, 1, self.shape, np.int8),
             "orders": spaces.Box(0, 2**30, self.shape, np.int32),
@@ -72,6 +109,24 @@ class Layout:
         else:
             observations["position"] = _position_bytes(turns.views)[turns.view_index]
         return observations, np.bincount(turns.turn_of_row, counts - listed, len(turns)).astype(np.int64)
+
+    def flatten(self, turns: Turns, observations: Observations) -> Array:
+        """[turns, size] in [-1, 1], for a net that takes one vector.
+
+        It is mostly zeros. The board net's features are dense, and in one vector they soon saturate a first layer.
+        """
+        views, me, powers = turns.views[turns.view_index], turns.power[:, None], np.arange(len(self.map.powers))
+        fields = ("owner", "centre", "piece", "dislodged_owner", "hidden")
+        owner, centre, piece, dislodged, hidden = (views[field][:, : self.map.provinces] for field in fields)
+        slots = np.zeros((len(turns), self.shape[0], self.map.provinces), bool)
+        slots[turns.turn_of_row, slot_of_row(turns), turns.province] = True
+        parts = (
+            *(observations["summary"], observations["quota"] / self.shape[0], me == powers),
+            *(owner[:, None] == powers[:, None], centre[:, None] == powers[:, None]),
+            *(owner == me, centre == me, (owner != NOBODY) & is_fleet(piece), dislodged != NOBODY, hidden),
+            slots,
+        )
+        return np.concatenate([part.reshape(len(turns), -1) for part in parts], axis=1, dtype=np.float32)
 
 
 def decode(game_map: GameMap, observations: Observations, seeds: Array) -> Turns:

@@ -7,19 +7,11 @@ from xml.etree.ElementTree import Element
 import diplomacy
 from pydantic import BaseModel
 
+from ...envs.map_picture import COLOURS, middle, read_svg, unit_places, unit_size
 from ...envs.maps import load_map
 from ...envs.positions import board_state
 from ...envs.vocabulary import place_names
 from .records import Frame
-
-_JDIP = "{svg.dtd}"
-_RED, _PURPLE, _BLUE, _SLATE, _GREEN = "#c8423b", "#7b4fb0", "#2b7bc4", "#4d4f57", "#2f8f55"
-_TEAL, _GOLD, _ORANGE, _PINK, _OLIVE = "#17939b", "#c2930c", "#d9701e", "#cb5596", "#7f8c2b"
-COLOURS = {
-    **{"AUSTRIA": _RED, "ENGLAND": _PURPLE, "FRANCE": _BLUE, "GERMANY": _SLATE, "ITALY": _GREEN},
-    **{"RUSSIA": _PINK, "TURKEY": _GOLD, "BRITAIN": _PURPLE, "EGYPT": _ORANGE, "POLAND": _TEAL, "SPAIN": _RED},
-    **{"UKRAINE": _OLIVE, "CARTHAGE": _BLUE, "GREECE": _GREEN, "PERSIA": _PURPLE, "ROME": _RED},
-}
 
 
 class Drawing(BaseModel):
@@ -39,17 +31,11 @@ class Drawing(BaseModel):
 @functools.cache
 def drawing(map_name: str) -> Drawing:
     game_map, source = load_map(map_name), diplomacy.Map(map_name)
-    root = ElementTree.parse(source.svg_path).getroot()
-    size = next(float(one.attrib["width"]) for one in root.iter(f"{_JDIP}SYMBOLSIZE") if one.get("name") == "Army")
-    places = {
-        province.attrib["name"].upper().replace("-", "/"): _middle(unit, size)
-        for province in root.iter(f"{_JDIP}PROVINCE")
-        for unit in province.iter(f"{_JDIP}UNIT")
-    }
+    root, places = read_svg(map_name), unit_places(map_name)
     return Drawing(
         name=map_name,
         svg=ElementTree.tostring(_picture(root, source.aliases, map_name), "unicode"),
-        unit_size=size,
+        unit_size=unit_size(root),
         places={place: places[place] for place in game_map.locations},
         names={place: place_names(game_map)[place] for place in game_map.locations[: game_map.provinces]},
         colours={power: COLOURS[power] for power in game_map.powers},
@@ -57,10 +43,6 @@ def drawing(map_name: str) -> Drawing:
         centres_to_win=int(game_map.tables["centres_to_win"]),
         opening=Frame(**board_state(game_map, game_map.opening[0])),
     )
-
-
-def _middle(corner: Element, size: float) -> tuple[float, float]:
-    return float(corner.attrib["x"]) + size / 2, float(corner.attrib["y"]) + size / 2
 
 
 def _picture(root: Element, aliases: dict[str, str], map_name: str) -> Element:
@@ -82,6 +64,6 @@ def _picture(root: Element, aliases: dict[str, str], map_name: str) -> Element:
 
 def _centre(symbol: Element) -> Element:
     size = float(symbol.attrib["width"])
-    x, y = _middle(symbol, size)
+    x, y = middle(symbol, size)
     where = {"cx": f"{x:g}", "cy": f"{y:g}", "r": f"{size * 0.32:g}", "transform": symbol.get("transform", "")}
     return Element("circle", {"class": "centre", **where})
