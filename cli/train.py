@@ -59,9 +59,10 @@ def train(
     """
     import yaml
 
+    from ..cluster.sweeps.planning import MULTIRUN
     from .training_command import TrainingCommand
 
-    given = [override for override in overrides or () if override != "--multirun"]  # a submitted job has no flags
+    given = [override for override in overrides or () if override != MULTIRUN]
     command = TrainingCommand(given, config_dir or (), multirun or given != (overrides or []), jobs, early_stop)
     if cfg:
         trees = [config.model_dump(mode="json") for config in command.configs()]

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from ...conf.load import load_config
+from ...conf.load import config_files, load_config
 from ...envs.errors import InputError
+from ..sweeps.planning import MULTIRUN, split
 
 OVERRIDES = "overrides.json"
 _ROOT = Path(__file__).parents[2]
@@ -20,7 +21,8 @@ def stage(folder: Path, bucket: str, overrides: Sequence[str]) -> str:
     ours = {"cluster": "aws", "monitor.port": "9464", "monitor.print_log": "true", "run.dir": run}
     theirs = {override.lstrip("+").partition("=")[0] for override in overrides}
     complete = [*(f"{key}={value}" for key, value in ours.items() if key not in theirs), *overrides]
-    run = load_config(complete).run.dir or ""
+    axes, shared = split([one for one in complete if one != MULTIRUN], config_files(), multirun=MULTIRUN in complete)
+    run = load_config([*shared, *(f"{key}={values[0]}" for key, values in axes.items())]).run.dir or ""
     if not run.startswith("s3://"):
         raise InputError(f"run.dir={run} would be lost with the head node. Use s3://{bucket}/runs/NAME.")
     listing = subprocess.run(

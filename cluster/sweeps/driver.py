@@ -70,7 +70,10 @@ class _Sweep:
         return self._plan.runs[name].latest(self._folder.run(name))
 
     def pending(self) -> list[str]:
-        return [name for name, run in self._plan.runs.items() if not (run.error or run.stopped or self._is_done(name))]
+        """One seed of every setting first, so that a machine that slows down over time favours none of them."""
+        runs, seeds = self._plan.runs, self._plan.axes.get("run.seed", [])
+        names = [name for name, run in runs.items() if not (run.error or run.stopped or self._is_done(name))]
+        return sorted(names, key=lambda name: seeds.index(runs[name].values["run.seed"]) if seeds else 0)
 
     def train(self, rung: float | None, room: Room, interrupted: Callable[[], bool]) -> None:
         """Train each pending run up to a share of its budget, or with None to its end."""

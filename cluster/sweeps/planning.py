@@ -18,6 +18,7 @@ from ...store.resuming import require_trusted
 from ...store.sweep import Plan, PlannedRun, SweepFolder
 from .halving import check_metric
 
+MULTIRUN = "--multirun"  # a submitted job has no flags, so this may stand among its overrides
 _LONGEST_NAME = 120
 
 

@@ -70,7 +70,9 @@ def limits(values: Sequence[Array]) -> Limits | None:
     known = np.concatenate([np.zeros(0), *map(np.ravel, values)])
     if not len(known := known[np.isfinite(known)]):
         return None
-    margin = 0.05 * (np.ptp(known) or abs(known[0]) or 1)
+    if not known.any():
+        return -0.05, 1.05
+    margin = 0.05 * (np.ptp(known) or abs(known[0]))
     return float(known.min() - margin), float(known.max() + margin)
 
 

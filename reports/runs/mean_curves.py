@@ -49,14 +49,15 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     opponents = sorted({name for run in runs for row in run.rows for name in by_opponent(row)})
     has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
     levels = [(f"Reward level: {level}", "Before its weight", f"reward_{level}") for level in LEVELS if has_press]
-    population = ("Population entropy", "Nats per choice", "population_entropy")
+    has_population = any(run.manifest["config"]["population"]["size"] > 1 for run in runs)
+    population = [("Population entropy", "Nats per choice", "population_entropy")] if has_population else []
     return {
         "Outcome": on_each_axis("Outcome", "Of the training games that ended, from 0 to 1", _column("outcome")),
         "Rating": on_each_axis("Rating", "Elo of the best member at each evaluation", _rating),
         "Opponents": on_one_scale(
             *((f"Against {name}", "Outcome in training", _against(name), "update") for name in opponents)
         ),
-        "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), population, *levels]),
+        "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), *population, *levels]),
         "Throughput": separately(throughput(runs)),
     }
 
@@ -72,8 +73,9 @@ def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, ch
         x = x if len(x) <= _POINTS else np.linspace(x[0], x[-1], _POINTS)
         seeds = [np.array([np.interp(x, *one, left=np.nan, right=np.nan) for one in own]) for own in by_seed]
         curves = np.array([np.ma.masked_invalid(own).mean(axis=0).filled(np.nan) for own in seeds])
-        # Seeds end at different times and costs, and the mean of the last few would jump.
-        enough = 2 * (~np.isnan(curves)).sum(axis=0) > len(curves) * (axis != "update")
+        # The mean would jump where a seed ends, so it ends there too, unless that seed got less than half as far.
+        known = ~np.isnan(curves)
+        enough = known[2 * known.sum(axis=1) >= known.sum(axis=1).max()].all(axis=0)
         if enough.any():
             bands[group.name] = charts.Band(x[enough], *bootstrap_band(curves[:, enough]))
     return bands

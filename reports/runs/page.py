@@ -7,6 +7,7 @@ from typing import Any
 
 from ...envs.errors import InputError
 from ...envs.maps import load_map
+from ...league.matches import widened
 from ...store.errors import StoreError
 from ...store.finding import find_runs
 from ...store.folder import S3Path
@@ -21,7 +22,6 @@ from .figures import opponent_colours, sections
 from .groups import grouped
 from .naming import folder_names, labels_of
 from .reading import Run, read_run, saved_games
-from .statistics import widened
 
 REPORT = "report.html"
 MOST_RUNS = 1000

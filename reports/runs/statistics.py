@@ -75,9 +75,3 @@ def bootstrap_band(curves: Array) -> tuple[Array, Array, Array]:
             means = draws @ curves[present][:, points]
             low[points], high[points] = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     return np.ma.masked_invalid(curves).mean(axis=0).filled(np.nan), low, high
-
-
-def widened(interval: Sequence[float], mean: float, games: int, most: float = 1) -> Interval:
-    """Games that happened to agree prove little: a share of up to `unseen` of all games could end quite otherwise."""
-    unseen = 1 - (1 - CONFIDENCE) ** (1 / games)
-    return min(interval[0], mean * (1 - unseen)), max(interval[1], mean + unseen * (most - mean))

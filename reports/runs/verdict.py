@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from statistics import fmean
 
+from ...league.matches import widened
 from ...store.documents import Document
 from .groups import Group
 from .reading import Run
-from .statistics import Lead, Sample, lead_of, seeds_needed, widened
+from .statistics import Lead, Sample, lead_of, seeds_needed
 
 # A difference in one of these changes the test itself, and not only the agent that takes it.
 _THE_GAME = ("env.map", "env.max_year", "env.fog", "env.press_rounds")
@@ -84,7 +85,7 @@ def _words(best: str, ours: Sample, rivals: Sequence[tuple[Standing, Sample]], i
 
 def score_noise(result: Document) -> float:
     """The variance of a match's mean score, read from its interval."""
-    low, high = widened(result["intervals"]["sum_of_squares"], result["sum_of_squares"], result["games"])
+    low, high = widened(result["intervals"]["sum_of_squares"], result["sum_of_squares"], result["games"], 1)
     return ((high - low) / 2 / 1.96) ** 2
 
 

@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 import detente
 from detente.actors.errors import FaultError
 from detente.cli.training_command import TrainingCommand
+from detente.cluster.aws import job
 from detente.cluster.sweeps import driver, halving
 from detente.cluster.sweeps.capacity import runs_that_fit
 from detente.cluster.sweeps.planning import folder_name
@@ -30,20 +30,20 @@ def started(monkeypatch):
     names = []
 
     def run_jobs(jobs, *_):
-        for name, job in jobs.items():
+        for name, own in jobs.items():
             names.append(name)
-            config = Settings(job.settings, job.origin).config()
+            config = Settings(own.settings, own.origin).config()
             if config.run.seed == 13:
                 yield name, "failed", "Bad luck."
                 continue
-            done, end = len(RunFolder(config.run.dir).metrics()), int(config.run.max_updates * (job.pause_at or 1))
+            done, end = len(RunFolder(config.run.dir).metrics()), int(config.run.max_updates * (own.pause_at or 1))
             with RunFolder(config.run.dir).open(config) as run:
-                with recorded(run, config, job.origin, done, print):
+                with recorded(run, config, own.origin, done, print):
                     for update in range(done + 1, end + 1):
                         run.append_metrics({"update": update, "seconds": 1, "games": 0, "reward": config.algo.entropy})
-                if job.pause_at:
+                if own.pause_at:
                     run.write_json("status.json", {"state": "interrupted"})
-            yield name, "interrupted" if job.pause_at else "finished", None
+            yield name, "interrupted" if own.pause_at else "finished", None
 
     monkeypatch.setattr(driver, "run_jobs", run_jobs)
     monkeypatch.setattr("detente.reports.runs.page.write_sweep_report", lambda _: None)
@@ -82,6 +82,7 @@ def test_early_stopping_halves_the_settings_and_can_be_undone(tmp_path, started)
     sweep(tmp_path, "cluster=none", "run.max_updates=8", "algo.entropy=1,2,3,4", "run.seed=1,2", early_stop="reward")
     expected = [("stopped early", 2)] * 4 + [("stopped early", 4)] * 2 + [("finished", 8)] * 2
     assert list(updates(tmp_path).values()) == expected
+    assert [name[-1] for name in started[:8]] == list("11112222")
     started.clear()
     sweep(tmp_path)
     assert (started, list(updates(tmp_path).values())) == ([], expected)
@@ -162,10 +163,17 @@ def test_a_job_takes_multirun_among_its_overrides(capsys):
     assert not TrainingCommand(["league.anchors=random,greedy"]).is_sweep
 
 
+def test_a_sweep_can_be_staged_for_aws(tmp_path, monkeypatch):
+    monkeypatch.setattr(job.shutil, "copy", lambda *_: None)
+    assert job.stage(tmp_path, "bucket", ["--multirun", "run.seed=1,2"]).startswith("s3://bucket/runs/")
+    with pytest.raises(ConfigError, match="Did you mean"):
+        job.stage(tmp_path, "bucket", ["--multirun", "run.sed=1,2"])
+
+
 @pytest.mark.cluster
 def test_a_sweep_that_is_killed_resumes_by_its_folder_on_one_cluster(ray_cluster, tmp_path):
     settings = small_overrides("env.max_year=1902", "run.max_updates=12", "run.checkpoint_every=2", "run.threads=1")
-    settings += ["cluster=local", "run.max_staleness=0", "algo.entropy=0,0.02", "--multirun", "--jobs=2"]
+    settings += ["cluster=local", "run.max_staleness=0", "algo.entropy=0,0.02", "--multirun", "--jobs=1"]
     command, root = [sys.executable, "-m", "detente.cli.main"], Path(__file__).parents[2]
     folder, first = f"run.dir={tmp_path}/sweep", RunFolder(tmp_path / "sweep" / "algo.entropy=0")
     with subprocess.Popen([*command, "train", *settings, folder], cwd=root) as process:
@@ -176,8 +184,7 @@ def test_a_sweep_that_is_killed_resumes_by_its_folder_on_one_cluster(ray_cluster
     assert psutil.wait_procs(runs, timeout=60)[1] == []
     assert "interrupted" in {run.state for run in list_runs(tmp_path)}
     subprocess.run([*command, "train", folder, "--jobs=2"], cwd=root, check=True)
-    listed = json.loads(subprocess.check_output([*command, "runs", str(tmp_path), "--json"], cwd=root))["runs"]
-    assert [(run["state"], run["update"], run["name"]) for run in listed] == [
+    assert [(run.state, run.update, run.name) for run in list_runs(tmp_path)] == [
         ("finished", 12, "algo.entropy=0"),
         ("finished", 12, "algo.entropy=0.02"),
     ]

@@ -160,6 +160,7 @@ def test_a_pickled_copy_goes_on_with_its_game_and_then_plays_its_own(engine):
     assert b"numba" not in pickle.dumps(env)
 
 
+@pytest.mark.cluster  # for its length
 @pytest.mark.parametrize("example", [maskable_ppo, supersuit_self_play], ids=["maskable_ppo", "supersuit"])
 def test_an_example_beats_random_play(example):
     model = example.train(1536, 0, "standard_france_austria", 1901)

@@ -73,6 +73,12 @@ def test_curves_are_means_by_update_time_and_dollars(tmp_path):
         assert [part[-1] for part in band] == pytest.approx([end, 0.3, 0.2, 0.4])
 
 
+def test_a_mean_ends_with_its_first_seed_unless_that_one_hardly_began(tmp_path):
+    runs = [made_up_run(tmp_path / str(n), 0.5, {"run.seed": n}, updates=n) for n in (2, 8, 10)]
+    (band,) = mean_curves.mean_bands(groups_of(runs)[0], mean_curves._column("outcome"), "update").values()
+    assert band.x.tolist() == list(range(1, 9))
+
+
 def test_a_folder_of_a_hundred_runs_gives_one_page_and_one_table(tmp_path, monkeypatch):
     made_up_sweep(tmp_path, {n: [0.03 * n + 0.001 * seed for seed in range(5)] for n in range(20)}, updates=2)
     frames = []

@@ -20,7 +20,6 @@ from detente.reports.pages.replay import replay_page
 from detente.reports.runs import charts, figures
 from detente.reports.runs.page import report_files, write_report
 from detente.reports.runs.reading import read_run
-from detente.reports.runs.statistics import widened
 from detente.store.run import RunFolder
 from tests.reported_runs import MARKUP, make_run
 from tests.small_runs import small_config
@@ -39,7 +38,7 @@ def test_a_report_is_self_contained_and_shows_the_runs_figures(run):
     assert MARKUP not in page
     report = run.read_json("evals/00000002.json")
     result = report["snapshots"][report["gate"]["candidate"]]["results"]["random"]
-    low, high = widened(result["intervals"]["mean_centers"], result["mean_centers"], result["games"], 34)
+    low, high = result["intervals"]["mean_centers"]
     assert f'{result["mean_centers"]:.1f} <span class="soft">({low:.1f}–{high:.1f})' in page  # noqa: RUF001
     for title in ("Pairwise KL", "Population entropy", "Rating", "By power", "Openings", "support-an-attack"):
         assert title in page
