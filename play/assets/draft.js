@@ -1,8 +1,7 @@
 // The orders being put together. Clicks and keys only ever narrow down the legal ones.
 
 const MODES = { hold: "Hold", move: "Move", support: "Support", convoy: "Convoy", retreat: "Retreat", disband: "Disband" };
-const squeezed = (text) => text.toUpperCase().replace(/[^A-Z0-9]/g, "");
-const withoutLetters = (text) => text.toUpperCase().replace(/\b[AF] (?=\w{3})/g, "");
+const unitOfOrder = (text) => provinceOf(readOrder(text).place);
 
 class Draft {
   constructor(view, names) {
@@ -13,7 +12,9 @@ class Draft {
     this.phase = view.phase;
     const kept = remembered(this.key);
     this.orders = {};
-    for (const text of kept?.phase === view.phase ? kept.orders : view.orders ?? []) this.orders[provinceOf(readOrder(text).place)] = text;
+    for (const text of kept?.phase === view.phase ? kept.orders : view.orders ?? []) this.orders[unitOfOrder(text)] = text;
+    this.waived = 0;
+    this.earlier = []; // the orders before each change
     this.cancel();
   }
 
@@ -79,32 +80,61 @@ class Draft {
     else this.choices = orders.map((order) => order.text);
   }
 
-  set(text) {
-    const province = provinceOf(readOrder(text).place);
-    this.cancel();
-    if (this.isWinter && !this.orders[province] && this.texts.length >= Math.abs(this.quota)) {
-      throw new Error(`You may ${this.quota > 0 ? "build" : "disband"} only ${Math.abs(this.quota)}. Remove an order first.`);
-    }
-    this.orders[province] = text;
-    this.keep();
+  // The builds or disbands that are still to be ordered.
+  get spare() { return Math.abs(this.quota) - this.texts.length; }
+
+  hasRoomFor(text) {
+    return !this.isWinter || !!this.orders[unitOfOrder(text)] || this.spare > 0;
   }
 
-  // In any case and spacing, and with or without the units' letters.
-  type(typed) {
-    const all = Object.values(this.legal).flat();
-    const ways = [squeezed, (text) => squeezed(withoutLetters(text)), (text) => squeezed(withoutLetters(text).replace(" VIA", ""))];
-    const found = ways.map((way) => all.filter((text) => way(text) === way(typed))).find((texts) => texts.length === 1);
-    if (!found) throw new Error(`“${typed.trim()}” is not one of your legal orders.`);
-    this.set(found[0]);
+  set(text) {
+    this.cancel();
+    if (!this.hasRoomFor(text)) throw new Error(`You may ${this.quota > 0 ? "build" : "disband"} only ${Math.abs(this.quota)}. Remove an order first.`);
+    this.orders[unitOfOrder(text)] = text;
+  }
+
+  // Takes those orders that replace none.
+  fill(texts) {
+    for (const text of texts) if (!this.orders[unitOfOrder(text)] && this.hasRoomFor(text)) this.set(text);
   }
 
   remove(province) {
     delete this.orders[province];
     this.cancel();
-    this.keep();
   }
 
-  keep() {
+  // Whatever `work` does to the orders is stored, and is one step for `undo`.
+  change(work) {
+    const [before, steps] = [{ ...this.orders }, this.earlier.length];
+    work(this);
+    if (this.earlier.length === steps && JSON.stringify(before) !== JSON.stringify(this.orders)) this.earlier.push(before);
     remember(this.key, { phase: this.phase, orders: this.texts });
+  }
+
+  undo() {
+    this.orders = this.earlier.pop() ?? this.orders;
+    this.cancel();
+  }
+
+  // Why a support or a convoy for one of the player's own units would come to nothing.
+  warning(text) {
+    const { other, end, kind } = readOrder(text);
+    if (!other || !this.legal[provinceOf(other)]) return null;
+    const helped = readOrder(this.orders[provinceOf(other)] ?? `A ${other} H`);
+    const [name, goal] = [this.names[provinceOf(other)], helped.kind === "move" ? provinceOf(helped.end) : undefined];
+    if (!end) return goal ? `${name} is ordered to move, so it cannot be supported in place.` : null;
+    return goal === provinceOf(end) ? null : `${name} is not ordered to ${this.names[provinceOf(end)]}, so this ${kind} does nothing.`;
+  }
+
+  // What the player may have overlooked.
+  get doubts() {
+    const idle = Object.keys(this.legal).filter((province) => !this.orders[province]).map((province) => this.names[province]);
+    const unused = this.spare - this.waived;
+    return [
+      !this.isWinter && idle.length > 0 && `${listed(idle)} ${idle.length > 1 ? "have" : "has"} no order, and will ${this.phase.endsWith("R") ? "be disbanded" : "hold"}.`,
+      this.quota > 0 && unused > 0 && `You leave ${counted(unused, "build")} unused.`,
+      this.quota < 0 && unused > 0 && `You must disband ${unused} more, or the rules choose for you.`,
+      ...this.texts.filter((text) => this.warning(text)).map((text) => `${text}: ${this.warning(text)}`),
+    ].filter(Boolean);
   }
 }

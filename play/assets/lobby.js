@@ -17,8 +17,7 @@ function sit(ticket) {
 function forget(id) {
   const { [id]: ticket, ...others } = remembered("seats", {});
   remember("seats", others);
-  remember(`draft:${id}:${ticket?.power}`, null);
-  remember(`outbox:${id}`, null);
+  for (const kind of ["draft", "typed", "outbox", "letter"]) remember(`${kind}:${id}:${ticket?.power}`, null);
 }
 
 function showSeats() {
@@ -33,7 +32,16 @@ async function showMap() {
   if (maps[name].includes("FRANCE")) $("power").value = "FRANCE";
   showSeats();
   const drawing = await ask(`maps/${name}`);
-  if (name === $("map").value) new Board($("preview"), drawing).draw(drawing.opening);
+  if (name === $("map").value && !$("lobby").hidden) new Board($("preview"), drawing).draw(drawing.opening);
+}
+
+function showTalkers() {
+  const [rounds, talkers] = [Number($("press-rounds").value), agents.filter((one) => one.talks).map((one) => one.name)];
+  const warning = [
+    rounds > 0 && !talkers.includes($("opponent").value) && `${$("opponent").value} never answers press.`,
+    rounds === 1 && "With one round, no offer can be answered. Choose 2 or more.",
+  ].filter(Boolean);
+  put($("talkers"), warning.join(" "), ` Agents that talk, in a game with press: ${talkers.join(", ")}.`).className = warning.length ? "note" : "soft";
 }
 
 async function showMyGames() {
@@ -68,8 +76,10 @@ async function route() {
   try {
     if (ticket?.token) {
       const view = await ask(`games/${id}/view`, ticket);
-      table = new Table(ticket, view, await ask(`maps/${view.map}`));
-      return showScreen("table");
+      const drawing = await ask(`maps/${view.map}`);
+      showScreen("table");
+      table = new Table(ticket, view, drawing);
+      return;
     }
     if (id) {
       const seats = (await ask(`games/${id}`)).open_seats.map((power) =>
@@ -98,6 +108,7 @@ $("new-game").onsubmit = action(async () => {
 [maps, agents] = await Promise.all([ask("maps"), ask("agents")]);
 put($("map"), Object.keys(maps).map((name) => option(name, MAP_TITLES[name])));
 for (const id of ["opponent", "adviser"]) put($(id), agents.map(({ name }) => option(name)));
-put($("talkers"), `Agents that talk, in a game with press: ${agents.filter((one) => one.talks).map((one) => one.name).join(", ")}.`);
+$("opponent").onchange = $("press-rounds").oninput = showTalkers;
+showTalkers();
 window.onhashchange = route;
 await route();

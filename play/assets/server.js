@@ -42,10 +42,10 @@ function complain(message) {
   put($("error"), message).hidden = !message;
 }
 
-// One action at a time, and its error is shown.
+// One action at a time, and its error is shown. The second click of a double click does nothing.
 const action = (work) => async (event) => {
   event?.preventDefault();
-  if (document.body.classList.contains("busy")) return;
+  if (event?.detail > 1 || document.body.classList.contains("busy")) return;
   complain("");
   document.body.classList.add("busy");
   try {
@@ -57,5 +57,13 @@ const action = (work) => async (event) => {
   }
 };
 
-const option = (value, text = value) => html("option", { value }, text);
+// Resolves to whether the player goes on in spite of the reasons.
+function confirmed(reasons, verb) {
+  put($("reasons"), reasons.map((reason) => html("li", {}, reason)));
+  put($("go-on"), verb).onclick = (event) => event.detail < 2;
+  $("question").returnValue = "";
+  $("question").showModal();
+  return new Promise((resolve) => ($("question").onclose = () => resolve($("question").returnValue === "yes")));
+}
+
 $("error").onclick = () => complain("");

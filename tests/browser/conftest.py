@@ -1,11 +1,18 @@
 import os
 import shutil
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from tests.api_server import api_server
+from tests.play_server import play_server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PATIENCE = 120_000  # milliseconds, for a loaded machine
+MODEL_REPLY = "To France: Bonjour! Shall we have peace?\n<orders>\nMunich to Burgundy\nBurgundy to Paris\n</orders>"
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="session")
@@ -16,14 +23,37 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
-@pytest.fixture
-def page(browser):
-    """A test fails if its page throws, opens a dialog, or asks for anything from elsewhere."""
+@contextmanager
+def watched_page(browser, **device):
+    """A test fails if its page throws, opens an alert, or asks for anything from elsewhere."""
     troubles = []
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+    with browser.new_context(**device) as context:
+        context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda one: urlsplit(one.url).hostname in (None, "127.0.0.1") or troubles.append(one.url))
         yield page
     assert troubles == []
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser, viewport={"width": 1400, "height": 900}) as page:
+        yield page
+
+
+@pytest.fixture
+def phone(browser):
+    with watched_page(browser, viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as page:
+        yield page
+
+
+@pytest.fixture(scope="session")
+def url(tmp_path_factory):
+    """A game server whose agent `model` is an API model on loopback."""
+    with pytest.MonkeyPatch.context() as patch, api_server(MODEL_REPLY) as api:
+        patch.setenv("TEST_KEY", "sk-test")
+        agents = "--agent=pretrained", f"--agent=model={api.name('openai', 'key_env=TEST_KEY')}"
+        with play_server(tmp_path_factory.mktemp("games"), *agents) as (url, _):
+            yield url

@@ -1,67 +1,14 @@
 import json
-from contextlib import contextmanager
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.saved.games import read_games
-from tests.play_server import Seat, play_server
+from tests.browser.steps import click, drafted, friend, idle, start, submit, type_orders
+from tests.play_server import play_server
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
-MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'
-
-
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    with play_server(tmp_path_factory.mktemp("games"), "--agent=pretrained") as (url, _):
-        yield url
-
-
-def start(page, url, friends=(), fog=False, rounds=0, **choices):
-    page.goto(url)
-    expect(page.locator("#preview .map")).to_be_visible()
-    for field, value in choices.items():
-        page.select_option(f"#{field}", value)
-    page.set_checked("#fog", fog)
-    page.fill("#press-rounds", str(rounds))
-    page.click("summary")
-    for power in friends:
-        page.select_option(f"[name={power}]", "human")
-    page.click("#start")
-    expect(page.locator("#table")).to_be_visible()
-
-
-@contextmanager
-def friend(page, url, power):
-    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-        yield Seat(client, client.post(f"/api/games/{page.url.partition('#')[2]}/join", json={"power": power}).json())
-
-
-def click(page, *steps):
-    """A province where its unit would stand, as a person aims; or a dislodged unit; or a button under the map."""
-    for step in steps:
-        if step.startswith("*"):
-            page.click(f'#board [data-unit="{step}"]')
-        elif len(step) == 3:
-            places = page.request.get(f"{page.url.partition('#')[0]}api/maps/standard").json()["places"]
-            on_screen = "(map, [x, y]) => new DOMPoint(x, y).matrixTransform(map.getScreenCTM()).toJSON()"
-            point = page.locator("#board .map").evaluate(on_screen, places[step])
-            page.mouse.click(point["x"], point["y"])
-        else:
-            page.locator("#actions").get_by_role("button", name=step, exact=True).click()
-
-
-def drafted(page):
-    return page.locator("#draft .order:not(.unset) .pick code")
-
-
-def submit(page, then):
-    expect(page.locator("body.busy")).to_have_count(0)
-    page.click("#submit")
-    expect(page.locator("#phase")).to_have_text(then)
 
 
 def test_a_movement_a_retreat_and_a_build_by_clicking(page, url):
@@ -81,10 +28,14 @@ def test_a_movement_a_retreat_and_a_build_by_clicking(page, url):
         click(page, "MAO", "SPA", "F MAO - SPA/SC", "BUR", "BUR", "MAR", "GAS")
         expect(drafted(page)).to_have_text(["A BUR H", "F MAO - SPA/SC", "A MAR - GAS"])
         submit(page, "Fall 1901 retreats")
+        expect(page.locator("#own-results .order")).to_have_text(
+            ["A BUR Hdislodgeddislodged by Germany's A RUH (2 against 1)"]
+        )
 
         click(page, "*A BUR", "PIC")
         expect(drafted(page)).to_have_text(["A BUR R PIC"])
         submit(page, "Winter 1901 builds")
+        expect(page.locator("#own-results .changes")).to_have_text("Won Spain")
 
         click(page, "BRE", "F BRE B", "PAR")
         expect(page.locator("#error")).to_contain_text("only 1")
@@ -92,57 +43,105 @@ def test_a_movement_a_retreat_and_a_build_by_clicking(page, url):
         assert germany.get()["position"]["units"]["FRANCE"] == ["F BRE", "A GAS", "A PIC", "F SPA/SC"]
     page.get_by_role("tab", name="Last turn").click()
     expect(page.locator("#previous .order", has_text="A BUR H")).to_contain_text("dislodged")
+    expect(page.locator("#previous .power h3").first).to_have_text("FRANCE")
+    page.get_by_role("button", name="On the map").nth(1).click()
+    expect(page.locator('#board [data-unit="*A BUR"]')).to_be_visible()
 
 
-def test_typing_a_convoy_a_hint_and_the_download(page, url):
+def test_a_convoy_by_keys_and_the_downloads(page, url):
     start(page, url, power="ENGLAND", opponent="first")
-    page.fill("#typed", "lon - par")
-    page.keyboard.press("Enter")
-    expect(page.locator("#error")).to_contain_text("not one of your legal orders")
-    page.fill("#typed", "f lon-nth, LVP - yor")
-    page.keyboard.press("Enter")
-    page.keyboard.press("Control+Enter")
+    type_orders(page, "f lon-nth, LVP - yor; edi holds", "Control+Enter")
     expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
     click(page, "YOR", "NWY", "NTH")
     page.keyboard.press("c")
     click(page, "YOR", "NWY")
     expect(drafted(page)).to_have_text(["F NTH C A YOR - NWY", "A YOR - NWY VIA"])
-    page.click("#hint")
-    expect(page.locator("#draft .chance")).to_have_count(3)
-    suggested = page.locator("#draft .order:has(.chance) code").all_inner_texts()
-    page.get_by_role("button", name="Use").click()
-    expect(drafted(page)).to_have_text(suggested)
     with page.expect_download() as download:
         page.click("#download")
     (game,) = read_games(download.value.path())
-    assert game.phases[0].orders["ENGLAND"] == ["F LON - NTH", "A LVP - YOR"]
+    assert game.phases[0].orders["ENGLAND"] == ["F EDI H", "F LON - NTH", "A LVP - YOR"]
+    idle(page)
+    with page.expect_download() as download:
+        page.click("#replay")
+    assert "A LVP - YOR" in download.value.path().read_text()
 
 
-def test_press_under_fog_stays_text(page, url):
-    start(page, url, ["ITALY"], fog=True, rounds=2, opponent="negotiator")
-    expect(page.locator('#board [data-unit="A CON"]')).to_have_count(0)
-    expect(page.locator('#board .fogged[data-province="SMY"]')).not_to_have_count(0)
-    with friend(page, url, "ITALY") as italy:
-        page.select_option("#recipient", "TURKEY")
-        expect(page.locator('#sentences [value="I propose peace."]')).to_have_count(1)
-        page.fill("#text", "I propose peace.")
-        page.click("#send")
-        expect(page.locator("#status")).to_have_text("Waiting for Italy")
-        italy.say(("FRANCE", MARKUP))
-        expect(page.locator("#messages .message", has_text="Italy").locator("p")).to_have_text(MARKUP)
-        page.get_by_role("button", name="Pass (2/2)").click()
-        italy.say()
-        expect(page.locator("#messages")).to_contain_text("I accept peace.")
+def test_a_mistake_keeps_the_other_orders_and_stops_the_turn(page, url):
+    start(page, url, opponent="first")
+    type_orders(page, "par - bur, mar - mun, bre - mao", "Control+Enter")
+    expect(page.locator("#error")).to_contain_text("Nothing was submitted")
+    expect(page.locator("#problems")).to_have_text("mar - mun: Marseilles is not adjacent to Munich.")
+    expect(drafted(page)).to_have_text(["F BRE - MAO", "A PAR - BUR"])
+    page.reload()
+    expect(page.locator("#typed")).to_have_value("mar - mun")
+    type_orders(page, "France\nMarseilles supports Paris to Gascony\nParis to Burgundi\nmun h\nbre h\nbre - eng")
+    expect(page.locator("#problems p")).to_contain_text(
+        ["Did you mean Burgundy", "Germany's, not yours", "F BRE H too"]
+    )
+    expect(page.locator("#draft .warning")).to_have_text(
+        "Paris is not ordered to Gascony, so this support does nothing."
+    )
+    page.click("#undo")
+    expect(drafted(page)).to_have_text(["F BRE - MAO", "A PAR - BUR"])
+    page.fill("#typed", "mar supports par - bur")
+    submit(page, "Fall 1901 moves")
+    expect(page.locator("#own-results")).to_have_text("Went as ordered: F BRE - MAO, A MAR S A PAR - BUR, A PAR - BUR")
+
+    type_orders(page, "F MAO - Spain")
+    expect(page.locator("#problems")).to_contain_text("Which coast?")
+    type_orders(page, "F MAO - Spain (north coast), bur - bel, mar h", "Control+Enter")
+    expect(page.locator("#phase")).to_have_text("Winter 1901 builds")
+    type_orders(page, "F PAR B")
+    expect(page.locator("#problems")).to_contain_text("inland")
+    idle(page)
+    type_orders(page, "Build A Paris, waive", "Control+Enter")
+    expect(page.locator('#board [data-unit="A PAR"]')).to_have_count(1)
+
+
+def test_one_click_is_one_turn_and_unordered_units_are_asked_about(page, url):
+    start(page, url, opponent="first")
+    page.fill("#typed", "par - bur")
+    page.dblclick("#submit")
+    expect(page.locator("#reasons")).to_have_text("Brest and Marseilles have no order, and will hold.")
+    page.keyboard.press("Enter")
+    expect(page.locator("#question")).to_be_hidden()
+    idle(page)
+    page.fill("#typed", "mar h, bre h")
+    box = page.locator("#submit").bounding_box()
+    page.mouse.click(box["x"] + 9, box["y"] + 9)
+    expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
+    idle(page)
+    page.mouse.down(click_count=2)  # the second half of a double click, after a quick server's answer
+    page.mouse.up(click_count=2)
+    assert not page.locator("body.busy").count()
+    page.click("#submit")
+    page.click("#go-on")
+    expect(page.locator("#phase")).to_have_text("Spring 1902 moves")
+
+
+def test_hints_are_taken_one_at_a_time_and_replace_nothing_unasked(page, url):
+    start(page, url, opponent="first")
+    click(page, "PAR", "PAR")
+    page.click("#hint")
+    expect(page.locator(".candidate").nth(1)).to_contain_text("value")
+    page.locator(".candidate").nth(1).click()
+    brest, marseilles, _ = page.locator("#hints .order code").all_inner_texts()
+    page.locator("#hints .order", has_text=brest).get_by_role("button").first.click()
+    expect(drafted(page)).to_have_text([brest, "A PAR H"])
+    page.get_by_role("button", name="Use").click()
+    expect(drafted(page)).to_have_text([brest, marseilles, "A PAR H"])
+    page.keyboard.press("Control+z")
+    expect(drafted(page)).to_have_text([brest, "A PAR H"])
 
 
 def test_a_game_survives_a_reload_and_a_restart(page, tmp_path):
     with play_server(tmp_path, "--agent=greedy") as (url, process):
         start(page, url)
-        click(page, "PAR", "PIC")
+        click(page, "PAR", "PIC", "MAR", "MAR", "BRE", "BRE")
         submit(page, "Fall 1901 moves")
-        click(page, "MAR", "SPA")
+        click(page, "MAR", "SPA", "BRE", "BRE", "PIC", "PIC")
         page.reload()
-        expect(drafted(page)).to_have_text(["A MAR - SPA"])
+        expect(drafted(page)).to_have_text(["F BRE H", "A MAR - SPA", "A PIC H"])
         process.kill()
     page.click("#submit")
     expect(page.locator("#error")).to_contain_text("does not answer")
@@ -165,6 +164,7 @@ def test_a_friend_joins_by_the_address(page, url):
 @pytest.mark.parametrize("name", MAP_NAMES)
 def test_every_province_of_every_map_can_be_clicked(page, url, name):
     start(page, url, map=name)
+    expect(page.locator("#board [data-label]").nth(int(0.8 * load_map(name).provinces))).to_be_attached()
     page.set_viewport_size({"width": 390, "height": 800})
     shapes = page.locator("#board .map > g:first-child [data-province]")
     game_map = load_map(name)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from typer.testing import CliRunner
 
 from detente.cli.main import app
 from detente.envs.saved.games import read_games
+from tests.browser.steps import at, pinch, view_box
 from tests.reported_runs import MARKUP, make_run
 
 pytestmark = pytest.mark.browser
@@ -40,7 +42,10 @@ def test_stepping_through_a_replay(page, tmp_path):
     open_page(page, tmp_path, "replay", file)
     expect(page.locator("#title")).to_have_text("<i>game")
     expect(page.locator('.failed[data-order="A BUR - MUN"]').first).to_be_visible()
-    expect(page.locator(".order", has_text="A BUR - MUN")).to_have_text("A BUR - MUNbouncedislodged25%")
+    expect(page.locator(".order", has_text="A BUR - MUN")).to_have_text(
+        "A BUR - MUNbouncedislodged25%bounced with Germany's A MUN (1 against 1); "
+        "dislodged by Germany's A RUH (2 against 1)"
+    )
     page.click("#press-tab")
     expect(page.locator(".message.broken p")).to_have_text("I will order A RUH H.")
     expect(page.locator(".message:not(.broken) p")).to_have_text(MARKUP)
@@ -52,7 +57,142 @@ def test_stepping_through_a_replay(page, tmp_path):
     page.keyboard.press("Home")
     expect(page.locator("#count")).to_have_text("1 / 3")
     page.click("#play")
-    expect(page.locator("#count")).to_have_text("3 / 3", timeout=60_000)
+    expect(page.locator("#count")).to_have_text("3 / 3")
+
+
+def broken_peace(tmp_path):
+    chatter = [("ITALY", "FRANCE", f"Line {number}~N~of many") for number in range(40)]
+    said = [("GERMANY", "FRANCE", "I propose peace."), ("FRANCE", "GERMANY", "I accept."), *chatter]
+    messages = [
+        {"sender": sender, "recipient": recipient, "message": text, "round": min(number, 2)}
+        for number, (sender, recipient, text) in enumerate(said)
+    ]
+    units, stab = {"FRANCE": ["A BUR"], "GERMANY": ["A MUN"]}, {"FRANCE": ["A BUR - MUN"], "GERMANY": ["A MUN - RUH"]}
+    after = {"units": {"FRANCE": ["A MUN"], "GERMANY": ["A RUH"]}, "centers": {"FRANCE": ["PAR", "MAR", "MUN"]}}
+    phases = [
+        phase("S1901M", units, {"FRANCE": ["A BUR H"]}),
+        phase("F1901M", units, stab, messages=messages),
+        {"name": "COMPLETED", "state": after},
+    ]
+    (file := tmp_path / "game.json").write_text(json.dumps({"phases": phases}))
+    return file
+
+
+def test_the_address_follows_the_replay_and_the_replay_the_address(page, tmp_path):
+    open_page(page, tmp_path, "replay", broken_peace(tmp_path))
+    base = page.url
+    page.click("#chart .betrayal")
+    expect(page).to_have_url(f"{base}#F1901M")
+    expect(page.locator("#orders .note")).to_contain_text("France betrayed Germany with A BUR - MUN.")
+    expect(page.locator("#orders .changes")).to_have_text(["Won Munich", "Lost Munich"])
+    expect(page.locator("#chart .turning")).to_have_count(1)
+    page.click("#press-tab")
+    page.select_option("#whose", "GERMANY")
+    expect(page).to_have_url(link := f"{base}#F1901M&power=GERMANY&tab=press")
+    page.keyboard.press("End")
+    expect(page).to_have_url(re.compile("#COMPLETED"))
+    page.go_back()
+    expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
+    page.goto(f"{base}#f1999m")
+    expect(page.locator("#note")).to_have_text("This game has no phase F1999M.")
+    page.goto(link)
+    page.reload()
+    expect(page.locator(".deal")).to_have_text(
+        ["Germany offered France peacebroken by FranceWith A BUR - MUN. For one turn."]
+    )
+    expect(page.locator(".message .cause")).to_have_text(["Understood as: I accept peace."])
+
+
+def test_keys_and_scrolling_survive_a_change_of_phase_or_filter(page, tmp_path):
+    open_page(page, tmp_path, "replay", broken_peace(tmp_path))
+    page.click("#press-tab")
+    page.click("#forward")
+    assert page.locator(".message p").last.text_content() == "Line 39\nof many"
+    scroll = "(pane) => new Promise((done) => { pane.addEventListener('scroll', done); pane.scrollTop = 700; }).then(() => 0)"
+    page.locator("#press").evaluate(scroll)
+    page.keyboard.press("Enter")
+    expect(page.locator("#phase")).to_have_text("Game over")
+    page.focus("#whose")
+    page.keyboard.press("f")
+    expect(page.locator("#whose")).to_have_value("FRANCE")
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
+    expect(page.locator("#press")).to_have_js_property("scrollTop", 700)
+
+
+def test_a_replay_charts_values_and_marks_the_costliest_turns(page, tmp_path):
+    open_page(page, tmp_path, "replay", broken_peace(tmp_path), "--agent", "pretrained")
+    page.get_by_role("button", name="Value").click()
+    page.keyboard.press("End")
+    expect(page.locator("#standings .row").first).to_have_text("France100%")
+    expect(page.locator("#chart .costly").first).to_be_visible()
+    page.get_by_role("tab", name="Moments").click()
+    page.locator(".moment", has_text=re.compile("Germany's value fell from .* to 0%")).click()
+    expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
+
+
+def test_the_map_is_zoomed_and_panned_by_wheel_drag_and_keys(page, tmp_path):
+    open_page(page, tmp_path, "replay", broken_peace(tmp_path))
+    whole, munich = view_box(page), at(page, "MUN")
+    page.mouse.move(*munich)
+    expect(page.locator(".details")).to_contain_text("Munich (MUN), Germany's supply centre")
+    page.mouse.wheel(0, -800)
+    expect(page.locator('[data-label="RUH"]')).to_have_text("RUHRuhr")
+    assert at(page, "MUN") == pytest.approx(munich, abs=4)
+    page.mouse.down()
+    page.mouse.move(munich[0] + 60, munich[1] - 40, steps=3)
+    page.mouse.up()
+    page.keyboard.press("Shift+ArrowRight")
+    assert at(page, "MUN") == pytest.approx((munich[0] - 20, munich[1] - 40), abs=4)
+    page.keyboard.press("0")
+    assert view_box(page) == pytest.approx(whole)
+    expect(page.locator('[data-label="SPA/NC"]')).to_have_text("nc")
+
+
+def test_the_map_is_pinched_and_tapped_on_a_phone(phone, tmp_path):
+    open_page(phone, tmp_path, "replay", broken_peace(tmp_path))
+    whole = view_box(phone)
+    pinch(phone, at(phone, "MUN"), 20, 80)
+    assert view_box(phone)[2] == pytest.approx(whole[2] / 4, rel=0.05)
+    expect(phone.locator('[data-label="MUN"]')).to_contain_text("Munich")
+    phone.touchscreen.tap(*at(phone, "BUR"))
+    expect(phone.locator(".details p")).to_have_text(["Burgundy (BUR)", "France's army", "A BUR H"])
+    phone.get_by_role("button", name="Key").tap()
+    expect(phone.locator(".key")).to_contain_text("Dislodged")
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+
+
+# It counts each way in which a map can mislead.
+MISPLACED = """async () => {
+    await new Promise(requestAnimationFrame);
+    const boxes = (selector) => [...document.querySelectorAll(selector)].map((one) => {
+        const { x, y, width, height } = one.getBoundingClientRect();
+        return { x: x + width / 2, y: y + height / 2, width, height, order: one.closest("[data-order]")?.dataset.order,
+                 unit: one.closest("[data-unit]")?.dataset.unit };
+    });
+    const units = boxes("[data-unit] .token"), radius = units[0].width / 2;
+    const gap = (one, other) => Math.hypot(one.x - other.x, one.y - other.y);
+    const nearest = (mark) => units.toSorted((one, other) => gap(one, mark) - gap(other, mark))[0];
+    const isOwn = (mark) => mark.order.startsWith(nearest(mark).unit.replace("*", ""));
+    const covers = (label, unit) => Math.abs(label.x - unit.x) < label.width / 2 + 0.6 * radius
+        && Math.abs(label.y - unit.y) < label.height / 2 + 0.6 * radius;
+    return {
+        "arrowheads on a unit": boxes(".map .head").filter((head) => gap(head, nearest(head)) < radius).length,
+        "failures on another unit": boxes(".map .badge").filter((badge) => !isOwn(badge)).length,
+        "crosses on another unit": boxes(".map .cross").filter((cross) => units.filter((unit) => gap(unit, cross) < 1.7 * radius).length > 1).length,
+        "names under a unit": boxes("[data-label]").filter((label) => units.some((unit) => covers(label, unit))).length,
+        "tiny names": boxes("[data-label]").filter((label) => label.height < 9).length,
+    };
+}"""
+
+
+@needs_shared
+def test_no_mark_hides_another_in_a_crowded_game(page, tmp_path):
+    open_page(page, tmp_path, "replay", SHARED / "games" / "webdiplomacy" / "game_445034_RUSSIA_AFGIT.json")
+    for name in ("S1904M", "F1906M", "F1906R"):
+        page.goto(f"{page.url.partition('#')[0]}#{name}")
+        expect(page.locator("#phase")).to_contain_text(f"{name[1:5]} {'moves' if name[-1] == 'M' else 'retreats'}")
+        assert {what: count for what, count in page.evaluate(MISPLACED).items() if count} == {}, name
 
 
 @needs_shared

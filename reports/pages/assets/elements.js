@@ -2,6 +2,9 @@
 
 const $ = (id) => document.getElementById(id);
 const titled = (name) => name[0] + name.slice(1).toLowerCase();
+const listed = (names) => new Intl.ListFormat("en-GB").format(names);
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const least = (items, cost) => items.map((item) => [cost(item), item]).reduce((one, other) => (other[0] < one[0] ? other : one))[1];
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -21,6 +24,16 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const option = (value, text = value) => html("option", { value }, text);
+const aside = (...text) => html("p", { class: "soft" }, text);
+
+// Drawing replaces the elements, so the keyboard's focus goes to the one that has the old one's `data-key`.
+function keepingFocus(draw) {
+  const { key } = document.activeElement.dataset;
+  draw();
+  if (key) document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
 function phaseTitle(name) {
   const match = /^([SFW])\D*(\d+) ?([MRA])/.exec(name);
   if (!match) return "Game over";
@@ -34,5 +47,3 @@ function showTab(name) {
     $(tab.dataset.pane).hidden = tab.dataset.pane !== name;
   }
 }
-
-for (const tab of document.querySelectorAll("[role=tab]")) tab.onclick = () => showTab(tab.dataset.pane);

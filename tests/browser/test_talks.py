@@ -1,0 +1,101 @@
+"""Negotiating on the play page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.steps import at, drafted, friend, idle, start, submit
+
+pytestmark = pytest.mark.browser
+MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'
+
+
+def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phone, url):
+    start(phone, url, rounds=2, opponent="first", seats={"GERMANY": "model"})
+    left, right = at(phone, "BRE")[0], at(phone, "MAR")[0]
+    assert 0 < left < right - 80 < 310  # the map opens on France
+    for place in ("PAR", "PIC", "MAR", "SPA", "BRE", "MAO"):
+        phone.touchscreen.tap(*at(phone, place))
+    phone.tap("#send")
+    offer = phone.locator("#messages .deal").first
+    expect(offer).to_contain_text("Germany offered France peaceopenFor one turn.")
+    offer.get_by_role("button", name="Refuse").tap()
+    offer.get_by_role("button", name="Accept").tap()
+    expect(phone.locator(".unsent p")).to_have_text(["I accept peace."])
+    phone.tap("#send")
+    expect(offer.locator(".tag")).to_have_text("agreed")
+    phone.tap("#to-orders")
+    expect(drafted(phone)).to_have_text(["F BRE - MAO", "A MAR - SPA", "A PAR - PIC"])
+    submit(phone, "Fall 1901 moves")
+    expect(offer.locator(".tag")).to_have_text("kept")
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+
+    phone.tap("#send")
+    phone.get_by_role("button", name="Accept").tap()
+    phone.get_by_role("tab", name="Your orders").tap()
+    phone.fill("#typed", "pic h, spa h, mao h")
+    phone.tap("#submit")
+    expect(phone.locator("#reasons")).to_contain_text("1 unsent message will go out first")
+    phone.tap("#go-on")
+    expect(phone.locator("#own-results .deal")).to_contain_text("broken by GermanyWith A BUR - PAR.")
+    expect(phone.locator("#own-results .changes")).to_have_text("Won SpainLost Paris")
+
+
+def test_plain_words_are_understood_and_the_conversation_is_kept_by_power(page, url):
+    start(page, url, ["ITALY"], rounds=2, opponent="first")
+    with friend(page, url, "ITALY") as italy:
+        page.select_option("#recipient", "TURKEY")
+        expect(page.locator("#no-answer")).to_have_text("Turkey is played by first, which never answers.")
+        page.fill("#text", "Nice weather.")
+        expect(page.locator("#reading")).to_contain_text("no offer, answer or promise")
+        page.press("#text", "Enter")
+        page.select_option("#recipient", "ITALY")
+        page.fill("#text", "Could you support Marseilles to Piedmont?")
+        page.reload()
+        expect(page.locator("#reading")).to_have_text("Understood as: Could you order A VEN S A MAR - PIE?")
+        page.press("#text", "Control+Enter")
+        expect(page.locator("#status")).to_have_text("Waiting for Italy")
+        italy.say(("FRANCE", "I propose an alliance."))
+        expect(page.locator("#no-answer")).to_contain_text("Last round")
+        page.select_option("#phrase", "Promise an order")
+        page.select_option("#subject", "A MAR")
+        page.select_option("#detail", "A MAR - PIE")
+        page.click("#add")
+        page.fill("#text", "I accept.")
+        idle(page)
+        page.dblclick("#send")
+        italy.say(("FRANCE", "Yes."))
+        page.click("#to-orders")
+        expect(page.locator("#pledges .warning")).to_have_text(
+            "You promised Italy A MAR - PIE, and have not ordered it."
+        )
+        italy.order()
+        page.fill("#typed", "mar - pie, par h, bre h")
+        submit(page, "Fall 1901 moves")
+        italy.order()
+        page.get_by_role("tab", name="Your orders").click()
+        page.fill("#typed", "pie h, par h, bre h")
+        submit(page, "Spring 1902 moves")
+    page.reload()
+    page.click("#threads [value=TURKEY]")
+    expect(page.locator("#messages .message p")).to_have_text(["Nice weather."])
+    page.click("#threads [value=ITALY]")
+    expect(page.locator("#messages .deal .tag")).to_have_text(["kept", "broken by Italy", "kept", "kept", "agreed"])
+    expect(page.locator("#messages .deal").last).to_contain_text("Until broken or ended.")
+    expect(page.locator("#recipient")).to_have_value("ITALY")
+
+
+def test_press_under_fog_stays_text(page, url):
+    start(page, url, ["ITALY"], fog=True, rounds=2, opponent="negotiator")
+    expect(page.locator('#board [data-unit="A CON"]')).to_have_count(0)
+    expect(page.locator('#board .fogged[data-province="SMY"]')).not_to_have_count(0)
+    with friend(page, url, "ITALY") as italy:
+        page.select_option("#recipient", "TURKEY")
+        page.select_option("#phrase", "Propose peace")
+        page.click("#send")
+        expect(page.locator("#status")).to_have_text("Waiting for Italy")
+        italy.say(("FRANCE", MARKUP))
+        expect(page.locator("#messages .message", has_text="Italy").locator("p")).to_have_text(MARKUP)
+        idle(page)
+        page.get_by_role("button", name="Pass").click()
+        italy.say()
+        expect(page.locator("#messages")).to_contain_text("I accept peace.")
