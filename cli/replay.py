@@ -16,6 +16,9 @@ def replay(
         Path | None, typer.Option("--output", "-o", help="The page to write.", show_default="FILE's name, as .html")
     ] = None,
     game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    agent: Annotated[
+        str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
+    ] = None,
 ) -> None:
     """Turn a saved game into a page with the map, the orders, the centres and the press."""
     from ..envs.saved.games import read_games
@@ -31,7 +34,14 @@ def replay(
         count, chosen = count + 1, found
     if chosen is None or count < game:
         raise InputError(f"{file} has no game {game}: it holds {count}.")
-    write_file(output, replay_page(chosen, name if game == 1 else f"{name}, game {game}"))
+    values = None
+    if agent:
+        from ..policies.agents import load_player
+        from ..reports.pages.values import game_values
+
+        if (values := game_values(load_player(agent), chosen)) is None:
+            raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
+    write_file(output, replay_page(chosen, name if game == 1 else f"{name}, game {game}", values))
     print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
     try:
         if next(games, None):

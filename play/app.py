@@ -19,6 +19,7 @@ from ..reports.pages.drawing import Drawing, drawing
 from ..reports.pages.records import Frame
 from ..reports.pages.replay import replay_page
 from ..reports.pages.templates import render
+from ..reports.pages.values import game_values
 from . import moves, views
 from .errors import RefusalError
 from .game import Game
@@ -26,7 +27,7 @@ from .guards import Problem, guard
 from .lobby import Lobby
 from .readings import Reading, position_state, reading
 from .requests import Join, NewGame, Orders, Position, Round, Trial
-from .roster import Advice, AgentInfo, Roster
+from .roster import Advice, AgentInfo, Candidates, Roster
 from .stream import Streams
 
 _bearer = HTTPBearer(auto_error=False, description="The token that creating or joining the game gave you.")
@@ -161,6 +162,14 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
         found = [] if seat.game.is_over else roster.advise(name, turn)
         return found[0] if found else Advice(agent=name, orders=[], probabilities={})
 
+    @app.get("/api/games/{game_id}/advice")
+    def read_advice(seat: Seated, agent: str | None = None) -> Candidates:
+        """The turns that an agent would consider in your seat, with their probabilities and values."""
+        name, turn = roster.checked(agent), seat.game.turn(seat.power, seat.game.press_rounds)
+        if seat.game.is_over:
+            return Candidates(agent=name, candidates=[], values=None)
+        return roster.candidates(name, turn)
+
     @app.get("/api/games/{game_id}/saved")
     def read_saved_game(seat: Seated) -> JSONResponse:
         """The game so far in the `diplomacy` package's format, with the press that you may read."""
@@ -168,10 +177,11 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
 
     @app.get("/api/games/{game_id}/replay", response_class=HTMLResponse)
     def read_replay(seat: Seated) -> HTMLResponse:
-        """The same as one self-contained page."""
-        return HTMLResponse(
-            replay_page(read_game(views.saved_game(*seat), "The game"), f"Your game as {seat.power.title()}")
-        )
+        """The same as one self-contained page. On the standard map it has the values of `pretrained`."""
+        game = read_game(views.saved_game(*seat), "The game")
+        with roster.borrowed("pretrained") as player:
+            values = game_values(player, game) if game.map.name == "standard" else None
+        return HTMLResponse(replay_page(game, f"Your game as {seat.power.title()}", values))
 
     @app.post("/api/orders")
     def ask_agent(request: Position) -> Advice:

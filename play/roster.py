@@ -11,17 +11,22 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..conf.api import is_api_model
+from ..conf.search import SEARCH
 from ..envs.bots import BOTS
 from ..envs.errors import InputError, unknown
 from ..envs.notation import orders_text
 from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
+from ..policies.search import advice
 from ..store.errors import StoreError
 from ..store.finding import default_folders, find_runs
 from ..store.run import CHAMPION
 from .errors import RefusalError
 from .requests import HUMAN
+
+_BUILT_IN = ("pretrained", "search:pretrained", *BOTS)
+_CANDIDATES = 5  # in a hint
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +48,18 @@ class Advice(BaseModel, use_attribute_docstrings=True):
     """By order, from an agent that has them."""
 
 
+class Candidates(BaseModel, use_attribute_docstrings=True):
+    """The turns that an agent considers."""
+
+    agent: str
+    candidates: list[advice.Candidate]
+    """The five likeliest. An agent that can value no turn gives the one that it would play."""
+    values: dict[str, float] | None
+    """Each power's expected final score, from a net that forecasts it."""
+
+
 class Roster:
-    """The given agents, or else the newest champion; then `pretrained` and the bots. The first is the default."""
+    """The given agents, or else the newest champion, and then the built-in ones. The first is the default."""
 
     def __init__(self, agents: Sequence[str], temperature: float) -> None:
         self._players: dict[str, Player] = {}
@@ -59,9 +74,7 @@ class Roster:
             except (InputError, StoreError) as error:
                 logger.warning("The newest champion cannot play. %s", error)
                 self.champion = None
-        self._players |= {
-            name: load_player(name, temperature) for name in ("pretrained", *BOTS) if name not in self._players
-        }
+        self._players |= {name: load_player(name, temperature) for name in _BUILT_IN if name not in self._players}
         self._locks = {name: threading.Lock() for name in self._players}
 
     @property
@@ -81,6 +94,11 @@ class Roster:
             raise RefusalError(HTTPStatus.CONFLICT, message)
         with self._locks[name]:
             yield self._players[name]
+
+    def candidates(self, name: str, turn: Turns) -> Candidates:
+        with self.borrowed(name) as player:
+            found = advice.advise(player, turn)
+        return Candidates(agent=name, candidates=found.candidates[:_CANDIDATES], values=found.values)
 
     def advise(self, name: str, turns: Turns) -> list[Advice]:
         """For each turn."""
@@ -113,6 +131,8 @@ def _named(text: str) -> tuple[str, str]:
     name, equals, agent = text.partition("=")
     if equals and name.replace("-", "_").isidentifier() and not Path(text).exists():
         return name, agent
-    return text.partition("?")[0].rstrip("/").rpartition("/")[2] if is_api_model(text) or "://" in text else Path(
-        text
-    ).resolve().name, text
+    if text.startswith(SEARCH):
+        return SEARCH + _named(text.removeprefix(SEARCH).partition("?")[0])[0], text
+    if is_api_model(text) or "://" in text:
+        return text.partition("?")[0].rstrip("/").rpartition("/")[2], text
+    return Path(text).resolve().name, text

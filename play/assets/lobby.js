@@ -108,6 +108,7 @@ $("new-game").onsubmit = action(async () => {
 [maps, agents] = await Promise.all([ask("maps"), ask("agents")]);
 put($("map"), Object.keys(maps).map((name) => option(name, MAP_TITLES[name])));
 for (const id of ["opponent", "adviser"]) put($(id), agents.map(({ name }) => option(name)));
+$("adviser").value = "search:pretrained";
 $("opponent").onchange = $("press-rounds").oninput = showTalkers;
 showTalkers();
 window.onhashchange = route;

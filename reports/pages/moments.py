@@ -10,7 +10,7 @@ from ..analysis import analyse
 _COSTLIEST = 3  # turns for each power
 _LEAST_COST = 0.01  # of value, below which a fall is not worth a mark
 
-Values = list[dict[str, float] | None]  # by phase, then by power; None where a position has no value
+Values = list[dict[str, float]]  # by phase, then by power
 
 
 class Moment(NamedTuple):
@@ -41,8 +41,11 @@ def moments(game: SavedGame, values: Values | None) -> list[Moment]:
 
 def _costliest(game: SavedGame, values: Values) -> Iterator[Moment]:
     """A turn runs from one movement phase to the next, so that it includes the retreats and builds that it led to."""
-    known = [(number, own) for number, own in enumerate(values) if own]
-    starts = [one for one in known if game.phases[one[0]].name.endswith(("M", "MOVEMENT")) or one is known[-1]]
+    starts = [
+        (number, own)
+        for number, (phase, own) in enumerate(zip(game.phases, values, strict=True))
+        if phase.name.endswith(("M", "MOVEMENT")) or number == len(values) - 1
+    ]
     for power in game.map.powers:
         turns = [(number, before[power], after[power]) for (number, before), (_, after) in itertools.pairwise(starts)]
         for number, before, after in sorted(turns, key=lambda turn: turn[2] - turn[1])[:_COSTLIEST]:

@@ -108,7 +108,7 @@ def test_keys_and_scrolling_survive_a_change_of_phase_or_filter(page, tmp_path):
     page.click("#press-tab")
     page.click("#forward")
     assert page.locator(".message p").last.text_content() == "Line 39\nof many"
-    scroll = "(pane) => new Promise((done) => { pane.addEventListener('scroll', done); pane.scrollTop = 700; }).then(() => 0)"
+    scroll = "(pane) => { pane.scrollTop = 700; return new Promise(requestAnimationFrame); }"
     page.locator("#press").evaluate(scroll)
     page.keyboard.press("Enter")
     expect(page.locator("#phase")).to_have_text("Game over")
@@ -174,12 +174,13 @@ MISPLACED = """async () => {
     const gap = (one, other) => Math.hypot(one.x - other.x, one.y - other.y);
     const nearest = (mark) => units.toSorted((one, other) => gap(one, mark) - gap(other, mark))[0];
     const isOwn = (mark) => mark.order.startsWith(nearest(mark).unit.replace("*", ""));
+    const touched = (mark) => units.filter((unit) => gap(unit, mark) < 1.7 * radius);
     const covers = (label, unit) => Math.abs(label.x - unit.x) < label.width / 2 + 0.6 * radius
         && Math.abs(label.y - unit.y) < label.height / 2 + 0.6 * radius;
     return {
         "arrowheads on a unit": boxes(".map .head").filter((head) => gap(head, nearest(head)) < radius).length,
         "failures on another unit": boxes(".map .badge").filter((badge) => !isOwn(badge)).length,
-        "crosses on another unit": boxes(".map .cross").filter((cross) => units.filter((unit) => gap(unit, cross) < 1.7 * radius).length > 1).length,
+        "crosses on another unit": boxes(".map .cross").filter((cross) => touched(cross).length > 1).length,
         "names under a unit": boxes("[data-label]").filter((label) => units.some((unit) => covers(label, unit))).length,
         "tiny names": boxes("[data-label]").filter((label) => label.height < 9).length,
     };

@@ -116,7 +116,7 @@ def test_every_route_of_a_seat_needs_its_own_token(client, tmp_path):
     routes = client.get("/openapi.json").json()["paths"].items()
     of_games = [(method, path) for path, methods in routes for method in methods if "{game_id}" in path]
     public = [("get", "/api/games/{game_id}"), ("post", "/api/games/{game_id}/join")]
-    assert len(of_games) == 13
+    assert len(of_games) == 14
     for method, path in set(of_games) - set(public):
         for headers in ({}, stranger.headers, {"Authorization": "Basic x"}, {"Authorization": b"Bearer \xe9"}):
             assert client.request(method, path.format(game_id=seat.id), headers=headers, json=ORDERS).status_code == 401
@@ -177,6 +177,18 @@ def test_under_fog_a_view_does_not_depend_on_what_is_hidden(client):
     assert "BUL" in views[0][0]["position"]["hidden"]
     assert views[0][0]["seeded"]
     assert client.get(f"{france.path}/saved", headers=france.headers).status_code == 409
+
+
+@pytest.mark.parametrize("fog", [False, True])
+def test_search_plays_and_gives_candidates_that_can_be_ordered(client, fog):
+    seat = Seat.create(client, opponent="first", seats={"ITALY": "search:pretrained"}, fog=fog, seed=0)
+    legal, found = seat.get()["legal_orders"], seat.get("advice?agent=search:pretrained")["candidates"]
+    assert all(text in legal[text[2:5]] for one in found for text in one["orders"])
+    if not fog:
+        assert 1 < len({tuple(one["orders"]) for one in found}) == len(found) <= 5
+        assert all(isinstance(one["value"], float) for one in found)
+    assert [(len(one["orders"]), one["value"]) for one in seat.get("advice?agent=dumbbot")["candidates"]] == [(3, None)]
+    assert seat.order(*found[0]["orders"])["phase"] == "F1901M"
 
 
 def test_an_agent_orders_in_any_position(client):
@@ -324,6 +336,7 @@ def test_a_full_disk_refuses_the_move_and_keeps_the_game(client, monkeypatch):
 def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):
     agents = ["policies/pretrained/members/member-0", "mine=greedy", "openai:small?url=http://127.0.0.1:1/v1"]
     assert [one.name for one in Roster(agents, 0.5).agents][:4] == ["member-0", "mine", "openai:small", "pretrained"]
+    assert Roster(["search:policies/pretrained/members/member-0?candidates=2"], 0.5).checked(None) == "search:member-0"
     with pytest.raises(InputError, match="'random' is taken"):
         Roster(["random=greedy"], 0.5)
     monkeypatch.chdir(tmp_path)

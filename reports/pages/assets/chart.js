@@ -21,9 +21,9 @@ class Chart {
     return PLOT.left + ((PLOT.right - PLOT.left) * index) / Math.max(this.last, 1);
   }
 
-  // `series` has, by phase, each power's height or null. Betrayals are marked under the lines.
+  // `series` has, by phase, each power's height. Betrayals are marked under the lines.
   draw(series, unit, moments, whose) {
-    const most = Math.max(6, ...series.flatMap((own) => Object.values(own ?? {})));
+    const most = Math.max(6, ...series.flatMap((own) => Object.values(own)));
     const yOf = (height) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * height) / most;
     const step = Math.floor(most / 3);
     const starts = [...this.years.keys()].filter((index) => this.years[index] < Infinity && this.years[index] !== this.years[index - 1]);
@@ -35,14 +35,12 @@ class Chart {
       ]),
       labelled.map((index) => svg("text", { x: this.xOf(index), y: 128, "text-anchor": "middle" }, this.years[index])),
       Object.entries(this.colours).map(([power, stroke]) => svg("polyline", {
-        points: series.flatMap((own, index) => (own ? [[this.xOf(index), yOf(own[power])]] : [])).join(" "),
+        points: series.map((own, index) => [this.xOf(index), yOf(own[power])]).join(" "),
         fill: "none", stroke, "stroke-width": 1.8, "stroke-linejoin": "round", opacity: whose && whose !== power ? 0.25 : 1,
       })),
       this.cursor,
-      moments.map((moment) => {
-        const height = moment.kind === "betrayal" ? null : series[moment.phase]?.[moment.powers[0]];
-        return this.symbol(moment, this.xOf(moment.phase), height == null ? PLOT.bottom + 8 : yOf(height));
-      }));
+      moments.map((moment) =>
+        this.symbol(moment, this.xOf(moment.phase), moment.kind === "betrayal" ? PLOT.bottom + 8 : yOf(series[moment.phase][moment.powers[0]]))));
   }
 
   symbol({ kind, phase, powers, text }, x, y) {

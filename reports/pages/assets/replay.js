@@ -68,7 +68,7 @@ function show(complaint) {
 function showChart(own) {
   const isValue = state.chart === "value";
   const height = (index, power) => (isValue ? 100 * values[index][power] : frames[index].centers[power]?.length ?? 0);
-  const series = frames.map((_, index) => (isValue && !values[index] ? null : Object.fromEntries(powers.map((power) => [power, height(index, power)]))));
+  const series = frames.map((_, index) => Object.fromEntries(powers.map((power) => [power, height(index, power)])));
   chart.draw(series, isValue ? "%" : "", own.filter((moment) => moment.kind !== (isValue ? "turning" : "costly")), state.power);
   chart.point(state.phase);
   put($("legend"), `${isValue ? "■ costly turn" : "◆ turning point"} ▲ betrayal`);
