@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import shutil
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,7 +20,16 @@ class Disk:
     def __init__(self, text: str) -> None:
         if not text or "\0" in text:
             raise StoreError(f"{text!r} is not the path of a folder.")
-        self.path = Path(os.path.abspath(os.path.expanduser(text)))
+        self._path = Path(os.path.abspath(os.path.expanduser(text)))
+        self._held: int | None = None  # the folder's descriptor while it is locked
+        self._held_as = self._path  # with links resolved
+
+    @property
+    def path(self) -> Path:
+        """A locked folder is followed when it is renamed or moved, so that a live run stays in one piece."""
+        if self._held is not None and (now := _path_of(self._held)) != self._held_as and now.is_dir():
+            self._path = self._held_as = now
+        return self._path
 
     def names(self, folder: str = "") -> list[str]:
         with self._explained("list", folder):
@@ -118,10 +128,18 @@ class Disk:
                     raise StoreError(
                         f"Another run is writing to {self.path}. Stop it, or choose another run.dir."
                     ) from None
-            yield
+            held = os.open(self._path, os.O_RDONLY)
+            self._held_as, self._held = _path_of(held), held
+            try:
+                yield
+            finally:
+                self._path, self._held = self.path, None
+                os.close(held)
 
     def _at(self, name: str) -> Path:
-        return self.path / relative(name)
+        """Linux reaches a folder through its descriptor, so there even a rename during a write is harmless."""
+        by_descriptor = self._held is not None and sys.platform == "linux"
+        return (Path(f"/proc/self/fd/{self._held}") if by_descriptor else self.path) / relative(name)
 
     @contextmanager
     def _explained(self, verb: str, name: str) -> Iterator[None]:
@@ -129,7 +147,15 @@ class Disk:
             yield
         except OSError as error:
             remedy = " Make room, then start again to resume." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
-            raise StoreError(f"Cannot {verb} {self._at(name)}: {error.strerror or error}.{remedy}") from error
+            if self._held is not None and not os.fstat(self._held).st_nlink:
+                remedy = " The run's folder was deleted, or moved to another disk."
+            raise StoreError(f"Cannot {verb} {self.path / name}: {error.strerror or error}.{remedy}") from error
+
+
+def _path_of(descriptor: int) -> Path:
+    if sys.platform == "darwin":
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")))
+    return Path(os.readlink(f"/proc/self/fd/{descriptor}"))
 
 
 def _write_through(path: Path, data: bytes) -> None:

@@ -18,7 +18,7 @@ from .locations import Location, folder_at
 from .manifest import forbidden_changes, new_manifest
 
 MANIFEST, METRICS, CHAMPION, CHECKPOINTS = "manifest.json", "metrics.jsonl", "champion.json", "checkpoints"
-GAMES, LOGS = "games", "logs"
+GAMES, LOGS, REWOUND = "games", "logs", "rewound"
 SUBFOLDERS = (CHECKPOINTS, "evals", GAMES, LOGS)
 # A folder that holds only these is as good as empty.
 LEFTOVERS = {LOCK, MANIFEST + DRAFT, ".DS_Store", "lost+found"}
@@ -29,8 +29,11 @@ logger = logging.getLogger(__name__)
 class RunFolder:
     def __init__(self, path: Location) -> None:
         self._folder = folder_at(path)
-        self.path = self._folder.path
         self._verified: set[int] = set()
+
+    @property
+    def path(self) -> Path | S3Path:
+        return self._folder.path
 
     def __str__(self) -> str:
         return str(self.path)
@@ -103,11 +106,23 @@ class RunFolder:
         return rows
 
     def rewind(self, update: int) -> None:
-        """Drop the metric rows and the games of the later updates, which a resume is about to repeat."""
-        self._write_metrics([row for row in self.metrics() if row.get("update", 0) <= update])
-        for name in self._folder.names(GAMES):
-            if re.match("[0-9]{8}", name) and int(name[:8]) > update:
-                self._folder.remove(f"{GAMES}/{name}")
+        """Move the metrics and games of later updates to `rewound/`, because a resume may not repeat them exactly."""
+        rows = self.metrics()
+        later = b"".join(_line(row) for row in rows if row.get("update", 0) > update)
+        games = [name for name in self.names(GAMES) if re.match("[0-9]{8}", name) and int(name[:8]) > update]
+        if not later and not games:
+            return
+        aside = f"{REWOUND}/{len(self.names(REWOUND)) + 1:04d}-to-{update:08d}"
+        self.write_bytes(f"{aside}/{METRICS}", later)
+        for name in games:
+            self.write_bytes(f"{aside}/{GAMES}/{name}", self.read_bytes(f"{GAMES}/{name}") or b"")
+            self._folder.remove(f"{GAMES}/{name}")
+        self._write_metrics([row for row in rows if row.get("update", 0) <= update])
+
+    def set_aside(self, name: str) -> None:
+        """Rename a file that readers must no longer trust to NAME.damaged."""
+        self.write_bytes(f"{name}.damaged", self.read_bytes(name) or b"")
+        self._folder.remove(name)
 
     def checkpoint_path(self, update: int) -> Path | S3Path:
         return self.path / _checkpoint_name(update)
@@ -139,7 +154,10 @@ class RunFolder:
 
     def prune_checkpoints(self, keep_last: int, protect: Collection[int] = ()) -> None:
         """Keep the newest `keep_last` intact checkpoints (at least one), those in `protect`, and the champion's."""
-        champion = self.champion()
+        try:
+            champion = self.champion()
+        except DamageError:
+            return  # any checkpoint may be the champion's, until the run has mended that file
         kept = 0
         for update in reversed(self.checkpoint_updates()):
             if kept < max(keep_last, 1):

@@ -22,8 +22,8 @@ docker:
     - --env RAY_JOB_STOP_WAIT_TIME_S=120 # for the last checkpoint of a job that is stopped
     - --volume /tmp/ray:/tmp/ray # where the CloudWatch agent finds the logs
 
-# Actors ask for the detente_ resources, and the autoscaler starts a type that has them. It turns to a group's other
-# types when EC2 has no capacity for one.
+# Actors ask for the detente_ resources, and the autoscaler starts a type that has them. When EC2 has no capacity for
+# one, provider.py asks for the types that differ from it only in InstanceType, so give those the same size.
 head_node_type: head
 available_node_types:
   head:

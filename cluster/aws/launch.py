@@ -42,6 +42,51 @@ def keep_offered(config: dict[str, Any], offered: Collection[str]) -> None:
             )
 
 
+def add_fallbacks(config: dict[str, Any]) -> None:
+    """Let each node type fall back on the instance types of those that differ from it in nothing else."""
+    from ray.autoscaler._private.util import fillout_defaults
+
+    from .provider import ALTERNATIVES, FallbackNodeProvider
+
+    def apart_from_type(kind: dict[str, Any]) -> dict[str, Any]:
+        return kind | {"max_workers": None, "node_config": kind["node_config"] | {"InstanceType": None}}
+
+    kinds = config["available_node_types"]
+    alternatives = {
+        name: [
+            other["node_config"]["InstanceType"]
+            for other in kinds.values()
+            if other is not kind and apart_from_type(other) == apart_from_type(kind)
+        ]
+        for name, kind in kinds.items()
+    }
+    config |= fillout_defaults(config)  # Ray has them only for its own providers
+    module = FallbackNodeProvider.__module__
+    config["provider"] |= {"type": "external", "module": f"{module}.FallbackNodeProvider", ALTERNATIVES: alternatives}
+    # Or the autoscaler would fail with nobody watching.
+    config["head_setup_commands"].append(
+        f"python -c 'import {module}' || {{ echo 'The image is older than this code. Run: make images'; exit 1; }}"
+    )
+
+
+def pin_images(config: dict[str, Any], repository: str) -> dict[str, str]:
+    """Name the repository's images by tags that move only when a cluster starts. Returns the new name of each.
+
+    A worker that starts days later must run the head's image. A digest would not do, because untagged images expire.
+    """
+    pinned = {}
+    for docker in (config["docker"], *(kind.get("docker", {}) for kind in config["available_node_types"].values())):
+        for key in docker.keys() & {"image", "head_image", "worker_image"}:
+            if (image := docker[key]).startswith(f"{repository}:"):
+                docker[key] = pinned[image] = f"{image}-in-use"
+    return pinned
+
+
+def idle_command(name: str, minutes: float) -> str:
+    """Starts the process that ends the cluster when it has been idle for that long."""
+    return f"docker exec --detach ray python -m detente.cli.head end-when-idle {shlex.quote(name)} {minutes}"
+
+
 def monitoring_command() -> str:
     """Starts Prometheus and Grafana beside the head's container, whose `/monitoring` they share."""
     lines = (MONITORING / "grafana" / "grafana.env").read_text().splitlines()

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import boto3
@@ -14,11 +14,11 @@ TEMPLATE = Path(__file__).with_name("stack.yaml")
 
 
 def deploy(name: str, parameters: dict[str, str | None]) -> None:
-    """Create or update it. A parameter that is None keeps its value."""
+    """Create or update the stack. A parameter that is None keeps its value."""
     given = {key: value for key, value in parameters.items() if value is not None}
     if "SshCidr" in given:
         given["SshCidr"] = _network(given["SshCidr"])
-    with _explained():
+    with explained():
         client, is_new = boto3.client("cloudformation"), _describe(name) is None
         if is_new and "SshCidr" not in given:
             raise InputError('Say who may reach SSH, as in: make stack ARGS="--ssh-from YOUR_PUBLIC_ADDRESS"')
@@ -47,26 +47,46 @@ def deploy(name: str, parameters: dict[str, str | None]) -> None:
                 raise
 
 
-def outputs(name: str) -> dict[str, str]:
-    """With its `Stack`, `Region` and the `Registry` of its repository."""
-    with _explained():
-        stack, region = _describe(name), boto3.Session().region_name
+def default_region() -> str:
+    with explained():
+        return str(boto3.client("ec2").meta.region_name)
+
+
+def outputs(name: str, region: str | None = None) -> dict[str, str]:
+    """The stack's outputs, with its `Stack`, its `Region` and the `Registry` of its repository."""
+    region = region or default_region()
+    with explained():
+        stack = _describe(name, region)
     if not stack or not stack.get("Outputs"):
         raise InputError(f"There is no finished stack {name} in {region}. Run `make stack` first.")
     found = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
     return found | {"Stack": name, "Region": region, "Registry": found["Repository"].partition("/")[0]}
 
 
-def instance_types() -> set[str]:
-    """Those that the region offers."""
-    with _explained():
-        pages = boto3.client("ec2").get_paginator("describe_instance_type_offerings").paginate()
+def pin_image(image: str, pinned: str, region: str) -> None:
+    """Give an image of the stack's registry a second tag, which `make images` leaves alone."""
+    repository, _, tag = image.partition("/")[2].rpartition(":")
+    with explained():
+        client = boto3.client("ecr", region)
+        found = client.batch_get_image(repositoryName=repository, imageIds=[{"imageTag": tag}])["images"]
+        if not found:
+            raise InputError(f"There is no image {image}. Run `make images` first.")
+        with suppress(client.exceptions.ImageAlreadyExistsException):
+            client.put_image(
+                repositoryName=repository, imageManifest=found[0]["imageManifest"], imageTag=pinned.rpartition(":")[2]
+            )
+
+
+def instance_types(region: str | None = None) -> set[str]:
+    """The instance types that the region offers."""
+    with explained():
+        pages = boto3.client("ec2", region).get_paginator("describe_instance_type_offerings").paginate()
         return {offer["InstanceType"] for page in pages for offer in page["InstanceTypeOfferings"]}
 
 
-def _describe(name: str) -> dict | None:
+def _describe(name: str, region: str | None = None) -> dict | None:
     try:
-        return boto3.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
+        return boto3.client("cloudformation", region).describe_stacks(StackName=name)["Stacks"][0]
     except ClientError as error:
         if "does not exist" in str(error):
             return None
@@ -88,7 +108,8 @@ def _network(text: str) -> str:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
+    """Show an error from AWS without a traceback."""
     try:
         yield
     except (BotoCoreError, ClientError) as error:

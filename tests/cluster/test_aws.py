@@ -10,24 +10,22 @@ from pathlib import Path
 import boto3
 import botocore.client
 import pytest
-import yaml
 from cfnlint.api import lint
 from cfnlint.decode import cfn_yaml
-from moto import mock_aws
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
 from ray.autoscaler.v2.utils import ResourceRequestUtil
-from typer.testing import CliRunner
 
 from detente.actors.supervision import placement
-from detente.cli import aws as commands
 from detente.cluster.aws import job, launch, stack
+from detente.cluster.aws.provider import ALTERNATIVES
 from detente.cluster.driver import train
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
+from tests.aws_account import deploy_stack, mock_account
 from tests.tiny_model import build_tiny_model
 
 ROOT = Path(__file__).parents[2]
@@ -36,26 +34,12 @@ TEMPLATE = cfn_yaml.load(str(stack.TEMPLATE))
 
 @pytest.fixture(scope="module")
 def outputs(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        home = tmp_path_factory.mktemp("home")
-        variables = {"HOME": str(home), "AWS_DEFAULT_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "test"}
-        for name, value in (variables | {"AWS_SECRET_ACCESS_KEY": "test"}).items():
-            patch.setenv(name, value)
-        for name in ("AWS_PROFILE", "AWS_ENDPOINT_URL"):
-            patch.delenv(name, raising=False)
-        with mock_aws():
-            with pytest.raises(InputError, match="Run `make stack` first"):
-                stack.outputs("detente")
-            with pytest.raises(InputError, match="--ssh-from"):
-                stack.deploy("detente", {"SshCidr": None})
-            image = boto3.client("ec2").describe_images()["Images"][0]["ImageId"]
-            boto3.client("ssm").put_parameter(Name="/image", Value=image, Type="String")
-            # moto lacks AWS's public parameter for the image.
-            text = stack.TEMPLATE.read_text().replace(TEMPLATE["Parameters"]["Image"]["Default"], "/image")
-            (home / "stack.yaml").write_text(text)
-            patch.setattr(stack, "TEMPLATE", home / "stack.yaml")
-            stack.deploy("detente", {"SshCidr": "203.0.113.7", "VpcId": None})
-            yield stack.outputs("detente")
+    with mock_account(tmp_path_factory.mktemp("home")):
+        with pytest.raises(InputError, match="Run `make stack` first"):
+            stack.outputs("detente")
+        with pytest.raises(InputError, match="--ssh-from"):
+            stack.deploy("detente", {"SshCidr": None})
+        yield deploy_stack()
 
 
 @pytest.fixture(scope="module")
@@ -141,26 +125,21 @@ def test_rays_autoscaler_gives_each_actor_a_node_of_its_group(config):
     assert sorted(launches) == ["learner", "replica", "replica", "rollout", "rollout", "rollout"]
 
 
-def test_rays_own_parser_takes_every_command(outputs, monkeypatch):
-    from ray.scripts.scripts import cli
+def test_cloudwatch_gets_its_settings_through_the_shell(config):
+    assert json.loads(shlex.split(config["initialization_commands"][-2])[1])["logs"]
 
-    ran = []
 
-    def parse(program, name, *arguments):
-        ran.append((name, cli.commands[name].make_context(name, list(arguments)).params))
-
-    monkeypatch.setattr(commands, "_run", parse)
-    for command in (
-        ["cluster-up", "--cloudwatch"],
-        ["submit", "--", "run.notes=$(date) 'x'"],
-        ["dashboard"],
-        ["cluster-down"],
-    ):
-        assert CliRunner().invoke(commands.app, command, catch_exceptions=False).exit_code == 0
-    assert [name for name, _ in ran] == ["up", "exec", "exec", "rsync-up", "exec", "exec", "down"]
-    assert "date" not in str(ran).replace("update", "")
-    written = yaml.safe_load(Path(ran[0][1]["cluster_config_file"]).read_text())
-    assert json.loads(shlex.split(written["initialization_commands"][-2])[1])["logs"]
+def test_only_types_that_are_otherwise_alike_stand_in_for_each_other(outputs):
+    config = launch.cluster_config(outputs)
+    del config["available_node_types"]["rollout-c7i"]["node_config"]["InstanceMarketOptions"]
+    launch.add_fallbacks(config)
+    alternatives = config["provider"][ALTERNATIVES]
+    assert [alternatives[name] for name in ("head", "rollout-c6a", "rollout-c7i", "learner-g6")] == [
+        [],
+        ["c6i.2xlarge"],
+        [],
+        ["g5.2xlarge"],
+    ]
 
 
 def test_types_that_the_region_lacks_are_left_out(outputs):

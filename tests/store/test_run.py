@@ -211,3 +211,34 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, cause):
             pytest.skip("this system gives a user no mount namespace")
     result = subprocess.run([*small_disk, sys.executable, "-c", OVERFLOW, tmp_path, cause], capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
+
+
+def test_what_a_rewind_takes_out_is_kept_each_time(run):
+    for attempt in (1, 2):
+        run.append_metrics({"update": 5, "attempt": attempt})
+        run.write_bytes("games/00000005-a-0.json.gz", bytes([attempt]))
+        run.rewind(4)
+    run.rewind(4)
+    assert (run.metrics(), run.names("rewound")) == ([], ["0001-to-00000004", "0002-to-00000004"])
+    for attempt, name in enumerate(run.names("rewound"), 1):
+        assert RunFolder(run.path / "rewound" / name).metrics() == [{"update": 5, "attempt": attempt}]
+        assert run.read_bytes(f"rewound/{name}/games/00000005-a-0.json.gz") == bytes([attempt])
+
+
+def test_a_live_run_follows_its_folder_when_that_is_renamed(tmp_path):
+    with RunFolder(tmp_path / "a" / "old").open(Config()) as run:
+        run.append_metrics({"update": 1})
+        (tmp_path / "a" / "old").rename(tmp_path / "a" / "new")
+        run.append_metrics({"update": 2})
+        (tmp_path / "a").rename(tmp_path / "b")
+        run.write_checkpoint(2, {}, {"w": b"2"})
+        assert run.latest_checkpoint().files() == {"w": b"2"}
+    assert (run.path, os.listdir(tmp_path), os.listdir(tmp_path / "b")) == (tmp_path / "b" / "new", ["b"], ["new"])
+    assert reopen(tmp_path / "b" / "new").metrics() == [{"update": 1}, {"update": 2}]
+
+
+def test_a_live_run_whose_folder_is_deleted_says_so_and_leaves_no_half_of_a_run(run):
+    shutil.rmtree(run.path)
+    with pytest.raises(StoreError, match="was deleted"):
+        run.append_metrics({"update": 1})
+    assert not run.path.exists()
