@@ -7,6 +7,7 @@ import numpy as np
 from .board import MAX_POWERS, WINTER, Array, Record, is_movement, is_retreats
 from .compiled import inlined, kernel
 from .engine.battle import is_legal
+from .engine.checks import check_boards
 from .engine.phases import retreat_goal
 from .engine.rules import can_build_in, manned_seas, province_of, surplus_centres
 from .maps import GameMap
@@ -66,6 +67,7 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
     As in the package, a unit's last legal order counts in a movement phase and its first in the others, and builds
     or disbands beyond the quota are refused.
     """
+    check_boards(game_map, np.array([board]))
     power_of = {name: game_map.power_index(name) for name in texts}
     lines = [(name, text) for name, own in texts.items() for text in own if text.strip()]
     if board["phase"] == WINTER:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..board import BOARD, LAST_YEAR, Array
+from ..board import LAST_YEAR, Array
 from ..errors import InputError
 from ..maps import GameMap, load_map
 from ..turns import Player, Turns
+from .checks import as_indices, as_orders, check_boards, check_order_array, check_rows, check_writable
 from .fog import hide
 from .legal import list_options
 from .phases import play_phase
@@ -36,36 +37,30 @@ class Engine:
 
     def turns(self, boards: Array, seats: Array | None = None) -> tuple[Array, Turns]:
         """The turns of the powers that have an order to give, among [games, powers] `seats`, and the game of each."""
+        check_boards(self.map, boards)
         shape = (len(boards), len(self.map.powers))
-        if boards.dtype != BOARD or (seats is not None and seats.shape != shape):
+        if seats is not None and np.shape(seats) != shape:
             raise InputError(f"turns takes boards from reset and seats of shape {shape}.")
         seats = np.ones(shape, bool) if seats is None else np.ascontiguousarray(seats, bool)
         game, power, *rows = list_turns(self.map.tables, boards, seats)
-        return game, self._turns(*self.views(boards, game, power), power, *rows)
+        return game, self._turns(*self._views(boards, game, power), power, *rows)
 
     def views(self, boards: Array, game: Array, power: Array) -> tuple[Array, Array]:
         """The distinct boards that these seats see, as copies, and the one that each sees. `game` is sorted."""
-        if self.fog:
-            views = boards.take(game)
-            hide(self.map.tables, views, power)
-            return views, np.arange(len(game))
-        is_new = np.ones(len(game), bool)
-        is_new[1:] = game[1:] != game[:-1]
-        return boards.take(game[is_new]), np.cumsum(is_new) - 1
+        return self._views(boards, *self._seats(boards, game, power))
 
     def turns_of_views(self, views: Array, view: Array, power: Array) -> Turns:
         """One turn for each `view` and `power`, even where it has no order to give."""
-        view, power = np.ascontiguousarray(view, np.int64), np.ascontiguousarray(power, np.int64)
-        outside = (view < 0) | (view >= len(views)), (power < 0) | (power >= len(self.map.powers))
-        if views.dtype != BOARD or view.shape != power.shape or np.any(outside):
-            raise InputError(f"Each turn needs one of the {len(views)} views and a power of the {self.map.name} map.")
+        view, power = self._seats(views, view, power)
         return self._turns(views.copy(), view, power, *list_rows(self.map.tables, views, view, power))
 
     def step(self, boards: Array, orders: Array) -> Array:
         """Play one phase in place from [games, provinces] orders. Returns their result flags in the same shape."""
-        self._check(boards, orders)
+        check_boards(self.map, boards)
+        check_writable(boards, "boards")
+        check_order_array(self.map, orders, len(boards))
         results = np.zeros(orders.shape, np.int16)
-        self._adjudicate(boards, np.ascontiguousarray(orders, np.int32), results)
+        self._adjudicate(boards, as_orders(orders), results)
         return results
 
     def blank_orders(self, games: int) -> Array:
@@ -73,22 +68,39 @@ class Engine:
 
     def ask(self, player: Player, boards: Array, orders: Array, seats: Array | None = None) -> None:
         """Write a player's orders for these seats into `orders`."""
-        self._check(boards, orders)
-        self.place(player, *self.turns(boards, seats), orders)
+        game, turns = self.turns(boards, seats)
+        check_order_array(self.map, orders, len(boards))
+        self.place(player, game, turns, orders)
 
     def place(self, player: Player, game: Array, turns: Turns, orders: Array) -> None:
         """Write a player's orders for what `turns` returned into `orders`."""
+        check_order_array(self.map, orders)
+        check_writable(orders, "orders")
+        game = as_indices(game, len(orders), "of the games in `orders`")
+        check_rows(self.map, turns, len(game))
         if len(turns):
-            chosen = np.ascontiguousarray(player.choose(turns), np.int32)
+            chosen = as_orders(player.choose(turns))
             if chosen.shape != turns.province.shape:
                 raise InputError(f"A player must choose {len(turns.province)} orders, not {chosen.shape}.")
             place_orders(chosen, game, turns.first_row, turns.province, orders)
 
-    def _check(self, boards: Array, orders: Array) -> None:
-        """Kernels do not check bounds, so a wrong shape would corrupt memory."""
-        shape = (len(boards), self.map.provinces)
-        if boards.dtype != BOARD or orders.shape != shape:
-            raise InputError(f"The engine takes boards from reset and orders of shape {shape}, not {orders.shape}.")
+    def _seats(self, boards: Array, board: Array, power: Array) -> tuple[Array, Array]:
+        """The checked index of a board, and of a power, for each turn."""
+        check_boards(self.map, boards)
+        board = as_indices(board, len(boards), "of the boards")
+        power = as_indices(power, len(self.map.powers), f"power of the {self.map.name} map")
+        if len(board) != len(power):
+            raise InputError(f"Each turn needs a board and a power, and there are {len(board)} and {len(power)}.")
+        return board, power
+
+    def _views(self, boards: Array, game: Array, power: Array) -> tuple[Array, Array]:
+        if self.fog:
+            views = boards.take(game)
+            hide(self.map.tables, views, power)
+            return views, np.arange(len(game))
+        is_new = np.ones(len(game), bool)
+        is_new[1:] = game[1:] != game[:-1]
+        return boards.take(game[is_new]), np.cumsum(is_new) - 1
 
     def _turns(self, views: Array, view: Array, power: Array, quota: Array, first_row: Array, province: Array) -> Turns:
         seed = turn_seeds(views, view, power)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -18,6 +19,7 @@ from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.orders import ILLEGAL, make_order
 from detente.envs.positions import board_state, state_board
+from tests.envs.test_engine_input import calls, damaged_boards
 
 ROOT = Path(__file__).parents[2]
 # These change only if the rules, the order of options or the random numbers do. Stored seeds then mean other games.
@@ -113,6 +115,10 @@ def play_garbage(name):
         orders = engine.blank_orders(len(positions))
         engine.ask(BOTS["random"], positions, orders)
         engine.step(positions, orders)
+    for board in damaged_boards(engine, 200)[:, None]:  # any that the engine takes must keep within bounds too
+        for call in calls(engine, board)[3:5]:
+            with suppress(InputError):
+                call()
     return "".join(sorted(kinds))
 
 
