@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
@@ -15,15 +15,18 @@ from ..envs.errors import InputError
 from . import playing
 
 
-def _create(path: Path) -> TextIO:
+def _create(path: Path) -> BinaryIO:
     try:
-        return gzip.open(path, "xt", encoding="utf-8") if path.suffix == ".gz" else path.open("x", encoding="utf-8")
+        return path.open("xb")
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}. Give --save-games a new file's name.") from error
 
 
-def _write_game(file: TextIO, agent: str, opponent: str, game: dict[str, Any]) -> None:
-    print(json.dumps({"agent": agent, "opponent": opponent, **game}), file=file)
+def _write_game(file: BinaryIO, agent: str, opponent: str, game: dict[str, Any]) -> None:
+    """Each game is a gzip stream of its own and is written at once, so the file is whole however the command ends."""
+    line = f"{json.dumps({'agent': agent, 'opponent': opponent, **game})}\n".encode()
+    file.write(gzip.compress(line) if file.name.endswith(".gz") else line)
+    file.flush()
 
 
 def _seats(pairs: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,9 @@
+import gzip
 import json
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -57,6 +60,18 @@ def test_saved_games_replay_and_are_never_overwritten(detente, tmp_path, name):
     checked = json.loads(detente(f"check {tmp_path / name} --json").out)
     assert (checked["games"], checked["mismatches"]) == (14, [])
     assert checked["phases"] >= 14 * 6
+
+
+def test_saved_games_are_whole_after_sigterm(detente, tmp_path):
+    file = tmp_path / "games.jsonl.gz"
+    line = f"-m detente.cli.main eval random --vs random --games 1000000 --max-year 1902 --save-games {file}"
+    with subprocess.Popen([sys.executable, *line.split()]) as process:
+        while process.poll() is None and not (file.exists() and file.stat().st_size):
+            time.sleep(0.02)
+        process.terminate()
+    checked = json.loads(detente(f"check {file} --json").out)
+    assert (process.returncode, checked["mismatches"]) == (-signal.SIGTERM, [])
+    assert checked["games"] == len(gzip.decompress(file.read_bytes()).splitlines()) > 0
 
 
 def test_tournament_ranks_the_best_first(detente):
