@@ -8,20 +8,25 @@ from ..league.evaluation import closing_match, evaluate, evaluation_temperature
 from ..league.matches import MatchResult
 from ..league.state import Conclusion, League
 from ..policies.process import tune_process
+from .pulse import start_pulse, watched
 from .samplers import Samplers, WeightsSource
 
 
 class LeagueActor:
     def __init__(self, config: Config, source: WeightsSource) -> None:
+        start_pulse()
         tune_process(threads=1)
         self._config, self._source = config, source
 
+    @watched
     def evaluate(self, league: League) -> tuple[Conclusion, dict[str, Any]]:
         return evaluate(self._config, league, self._samplers())
 
+    @watched
     def play_bot(self, snapshot: str, bot: str) -> MatchResult:
         return closing_match(self._config, self._samplers()(snapshot), bot)
 
+    @watched
     def portray(self, agent: str, members: list[str]) -> dict[str, Any]:
         return behaviour_stats(self._config, agent, members, self._samplers())
 

@@ -13,12 +13,14 @@ from ..policies.process import tune_process
 from ..rollout.replay import Batch
 from ..rollout.samples import Samples
 from ..serving.tracing import Trace, span
+from .pulse import start_pulse, watched
 
 
 class LearnerActor:
     """Of several data-parallel ones, only the first answers with anything but None."""
 
     def __init__(self, config: Config, rank: int) -> None:
+        start_pulse()
         self._config, self._rank = config, rank
 
     def host(self) -> tuple[str, int]:
@@ -38,10 +40,12 @@ class LearnerActor:
     def begin_warm_start(self, demonstrations: Samples) -> None:
         self._warm_start = self._learner.warm_start(demonstrations)
 
+    @watched
     def warm_start_step(self) -> dict[str, float] | None:
         """None once it is over."""
         return next(self._warm_start, None)
 
+    @watched
     def update(
         self, batch: Batch, progress: float, traces: Sequence[Trace | None]
     ) -> tuple[dict[str, Any], LearnerState | None] | None:

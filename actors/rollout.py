@@ -13,6 +13,7 @@ from ..rollout.fragments import Fragment, Plan, compile_kernels
 from ..rollout.game_batch import GameBatch, GameResult
 from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span
+from .pulse import start_pulse, watched
 from .samplers import Samplers, WeightsSource
 
 
@@ -26,6 +27,7 @@ class Played(NamedTuple):
 
 class RolloutActor:
     def __init__(self, config: Config, source: WeightsSource, trace: Trace | None) -> None:
+        start_pulse()
         tune_process(threads=1)
         self._config, self._trace = config, trace
         self._samplers = Samplers(source, config.policy.temperature)
@@ -36,6 +38,7 @@ class RolloutActor:
         node: str = ray.get_runtime_context().get_node_id()
         return node
 
+    @watched
     def play(self, plan: Plan, games: Mapping[str, GameBatch]) -> tuple[Fragment, Played]:
         """Called with two returns, so that samples go to replay without passing through the driver."""
         started = time.perf_counter()

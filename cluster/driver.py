@@ -1,22 +1,21 @@
 """A run on Ray. Rollout actors and the learner work side by side, and any actor that is lost is replaced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import ray
 
-from ..actors.errors import FaultError
-from ..actors.supervision.faults import LOST
 from ..conf.origin import Origin
 from ..conf.schema import Config
 from ..learner import loop
-from ..learner.run.interrupts import deferred_interrupt
 from ..learner.run.start import open_run
 from ..learner.run.training import Training
 from ..serving.client import plain_input_errors
 from ..serving.replicas import require_backend
 from ..store.documents import Document
 from ..store.folder import S3Path
+from . import restarts
 from .local import connect
 from .monitoring.monitor import Monitor
 from .monitoring.server import serve
@@ -32,13 +31,17 @@ def train(
         return loop.train(config, origin, on_update)
     if config.policy.is_served and not config.cluster.groups:  # with groups, only the replicas' nodes have vLLM
         require_backend(config.serving)
+    if folder := restarts.run_of_lost_driver():
+        config = config.model_copy(update={"run": config.run.model_copy(update={"dir": folder})})
     with open_run(config, Monitor, origin, on_update) as training:
         config, monitor = training.config, training.log
         assert isinstance(monitor, Monitor)
-        with serve(config.monitor, monitor) as url:
+        restarts.announce(str(training.run.path), config.cluster.max_driver_restarts, config.cluster.stall_seconds)
+        with _within_dollars(training, monitor), serve(config.monitor, monitor) as url:
             monitor.say(f"Metrics: {url}/metrics")
             with (
                 connect() as dashboard,
+                training.interrupts.caught(),  # again, since Ray has set its own handler of SIGTERM
                 plain_input_errors(),
                 start_workers(config, training.state, training.first_weights, monitor) as workers,
             ):
@@ -46,6 +49,22 @@ def train(
                 _prepare(training, workers, monitor)
                 _run(training, workers, monitor)
     return training.run.path
+
+
+@contextmanager
+def _within_dollars(training: Training, monitor: Monitor) -> Iterator[None]:
+    """Interrupt the run when its dollars are spent, whatever it is waiting for. No evaluation follows."""
+    monitor.on_dollars_spent = training.interrupts.send
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not training.is_over_dollars or training.interrupts.is_forced:
+            raise
+        monitor.log("stop", reason="its dollars are spent")
+        monitor.say(
+            f"Training has stopped at update {training.state.update}, because it has cost about "
+            f"${monitor.dollars:,.2f}. To go on, raise run.max_dollars and start again with run.dir={training.run.path}"
+        )
 
 
 def _prepare(training: Training, workers: WorkerGroup, monitor: Monitor) -> None:
@@ -64,16 +83,14 @@ def _prepare(training: Training, workers: WorkerGroup, monitor: Monitor) -> None
 
 def _run(training: Training, workers: WorkerGroup, monitor: Monitor) -> None:
     pipeline = Pipeline(training, workers, monitor)
-    with deferred_interrupt() as interrupted:
-        while not training.reason_to_stop() and not interrupted():
+    with training.saved_on_exit():
+        while not training.reason_to_stop():
+            training.interrupts.check()
+            training.save_if_old()  # also while the run waits for a node
             workers.nodes.heed_notices(training.save_if_new, monitor.spot_notice)
-            try:
-                workers.faults.check()
-                if update := pipeline.step():
-                    training.record(*update, workers.learners.state, pipeline.games)
-                    workers.publisher.retain(pipeline.snapshots_in_use() | set(training.weights))
-            except (FaultError, *LOST):
-                training.save_if_new()
-                raise
-        training.save_if_new()
+            workers.faults.check()
+            workers.league.check()
+            if update := pipeline.step():
+                training.record(*update, workers.learners.state, pipeline.games)
+                workers.publisher.retain(pipeline.snapshots_in_use() | set(training.weights))
     training.finish()

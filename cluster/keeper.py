@@ -11,9 +11,9 @@ import os
 import select
 import shutil
 import signal
+import subprocess
 import sys
 import threading
-import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -45,7 +45,7 @@ def start_node(folder: Path, real_home: str, resources: dict[str, float], head: 
         no_monitor=True,  # one machine has nothing to autoscale
         temp_dir=str(folder),
     )
-    node = LocalNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=True, ray_init_cluster=not head)
+    node = LocalNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=False, ray_init_cluster=not head)
     # Without this file, a submitted job joins whichever cluster on the machine it finds first.
     write_ray_address(node.gcs_address, str(folder))
     return {"address": node.gcs_address, "dashboard_url": f"http://{node.webui_url}", "node_id": node.node_id}
@@ -72,20 +72,34 @@ def watch_parent(parent: int, folder: Path) -> NoReturn:
     end_cluster(folder)
 
 
+def start_understudy(folder: Path) -> None:
+    """Ray's own reaper would end the node with this process, and the driver with it, before that could save.
+
+    This shell waits for the parent too. It cleans up only if this process was killed and could not.
+    """
+    script = 'read _; while kill -0 "$1"; do sleep 1; done; kill -KILL -"$1"; sleep 1; rm -rf "$2"'
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    subprocess.Popen(
+        ["/bin/sh", "-c", script, "detente-understudy", str(os.getpid()), folder], process_group=0, **quiet
+    )
+
+
 def main(folder: Path, real_home: str, parent: int, settings: dict[str, Any]) -> None:
     if sys.platform == "linux":
         # Orphans, such as a job or an inference engine whose worker has died, stay our descendants.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    start_understudy(folder)
     watcher = threading.Thread(target=watch_parent, args=(parent, folder))
     watcher.start()
     with answer:
         try:
             json.dump(start_node(folder, real_home, **settings), answer)
-        except Exception:
-            traceback.print_exc()  # before the answer closes, which is when the parent reads the log
-    signal.signal(signal.SIGTERM, lambda *_: end_cluster(folder))
+        except Exception as error:
+            # Before the answer closes, which is when the parent reads the log's last line.
+            print(type(error).__name__, *str(error).split(), file=sys.stderr, flush=True)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a shutdown signals the driver too, which must save first
     watcher.join()
 
 

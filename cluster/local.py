@@ -6,6 +6,7 @@
 import json
 import logging
 import os
+import re
 import secrets
 import site
 import socket
@@ -18,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..actors.errors import FaultError
 from ..envs.errors import InputError
 
 LOOPBACK_ONLY = {
@@ -36,6 +38,20 @@ WORKER_DEFAULTS = {
     "RAY_SERVE_LOG_TO_STDERR": "0",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Serve's controller would print one about Ray's own code
 }
+# Ray's defaults, of a minute or less, are too short on a busy machine.
+PATIENCE = {
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+}
+# With Ray's defaults, its logs and its record of finished tasks grow for days.
+BOUNDS = {
+    "RAY_event_stats_print_interval_ms": "3600000",  # with -1 the GCS prints without a pause
+    "RAY_ROTATION_MAX_BYTES": "20000000",
+    "RAY_ROTATION_BACKUP_COUNT": "1",
+    "RAY_task_events_max_num_task_in_gcs": "1000",
+}
+START_ATTEMPTS = 3
 LONGEST_TEMP_DIR = 20  # Ray's socket files lie some 80 characters below it, and a socket's path may have 103
 
 
@@ -91,33 +107,37 @@ def local_cluster(
     """
     settings = json.dumps({"resources": dict(resources or {}), "head": head})
     token = _token()
-    short = len(tempfile.gettempdir()) <= LONGEST_TEMP_DIR
-    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
+    for _ in range(START_ATTEMPTS):
+        short = len(tempfile.gettempdir()) <= LONGEST_TEMP_DIR
+        folder = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
+        keeper = _start_keeper(folder, settings, {**_environment(folder, token), **(variables or {})})
+        with keeper:  # leaving it closes the keeper's input, and waits while the keeper ends the cluster
+            assert keeper.stdout
+            if answer := keeper.stdout.read():
+                yield LocalCluster(**json.loads(answer), logs=folder / "session_latest" / "logs", keeper_pid=keeper.pid)
+                return
+            cause = (folder / "keeper.log").read_text().strip().rpartition("\n")[2]
+        if not re.search("timed? ?out", cause, re.IGNORECASE):  # some of Ray's time-outs cannot be raised
+            raise FaultError(f"Ray did not start: {cause}")
+    raise FaultError(
+        f"Ray did not start in {START_ATTEMPTS} tries, perhaps because this machine is busy. Try again, or train "
+        f"without Ray by adding cluster=none. The last cause: {cause}"
+    )
+
+
+def _start_keeper(folder: Path, settings: str, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     # Where this file is missing from its home, the dashboard asks three cloud metadata services where it is running.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    arguments = [str(folder), str(Path.home()), str(os.getpid()), settings]
     with (folder / "keeper.log").open("w") as log:
-        keeper = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "detente.cluster.keeper",
-                str(folder),
-                str(Path.home()),
-                str(os.getpid()),
-                settings,
-            ],
-            env={**_environment(folder, token), **(variables or {})},
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "detente.cluster.keeper", *arguments],
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             start_new_session=True,  # a terminal's Ctrl-C reaches only the driver, which still needs its actors
         )
-    with keeper:  # leaving it closes the keeper's input, and waits while the keeper ends the cluster
-        assert keeper.stdout
-        if not (answer := keeper.stdout.read()):
-            raise RuntimeError(f"Ray did not start:\n{(folder / 'keeper.log').read_text()}")
-        yield LocalCluster(**json.loads(answer), logs=folder / "session_latest" / "logs", keeper_pid=keeper.pid)
 
 
 def _reachable_host(address: str) -> str | None:
@@ -157,7 +177,9 @@ def _token() -> str:
 
 
 def _environment(folder: Path, token: str) -> dict[str, str]:
-    environment = {**WORKER_DEFAULTS, **os.environ, **LOOPBACK_ONLY, "HOME": str(folder), "RAY_AUTH_TOKEN": token}
+    environment = {**WORKER_DEFAULTS, **PATIENCE, **BOUNDS, **os.environ, **LOOPBACK_ONLY}
+    # Its processes are killed, and so cannot delete their own temporary files.
+    environment |= {"HOME": str(folder), "TMPDIR": str(folder), "RAY_AUTH_TOKEN": token}
     environment.pop("RAY_ADDRESS", None)
     environment["PYTHONUSERBASE"] = site.getuserbase()  # `pip install --user` is found through the home
 

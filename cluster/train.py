@@ -2,6 +2,7 @@
 
 from detente.cli.main import run_alone
 from detente.cli.train import train
+from detente.cluster.restarts import restart_if_lost
 
 if __name__ == "__main__":
-    run_alone(train)
+    restart_if_lost(lambda: run_alone(train))

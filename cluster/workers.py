@@ -1,14 +1,14 @@
 """A run's actors and replicas. The driver holds all that they could lose, and replaces any that is lost."""
 
-import functools
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 
+from ..actors.errors import FaultError
 from ..actors.league import LeagueActor
 from ..actors.learner import LearnerActor
 from ..actors.replay import ReplayActor
@@ -21,6 +21,7 @@ from ..actors.supervision.nodes import Nodes
 from ..actors.supervision.publisher import WeightPublisher
 from ..actors.supervision.rollouts import Rollouts
 from ..actors.supervision.supervised import Supervised, SupervisedLeague
+from ..actors.supervision.watchdog import Watchdog
 from ..conf.language_model import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot
@@ -57,35 +58,49 @@ def start_workers(
     trace = Trace(config.monitor.traces_url, monitor.run_id) if config.monitor.traces_url else None
     origin = LearnerState(state.update, state.members, state.optimiser) if state.members else first_weights
 
-    def starter(actor: type, role: str, *arguments: object) -> Any:
-        return functools.partial(ray.remote(**placement.options(config, role))(actor).remote, *arguments)
+    def starter(actor: type, role: str, group: str, *arguments: object) -> Callable[..., Any]:
+        remote = ray.remote(**placement.options(config, group))(actor).remote
+        return lambda *more: watchdog.watch(role, remote(*arguments, *more))
 
     with ExitStack() as stack:
 
         def kept(part: Any) -> Any:
             return stack.enter_context(closing(part))
 
+        # A language model's calls vary too much for a deadline.
+        watchdog = kept(Watchdog(config.cluster.stall_seconds, not config.policy.is_served, monitor.stall))
         nodes = kept(Nodes(config.cluster, state.dollars, monitor.nodes))
         source = WeightsSource(config.policy, None, secrets.token_hex(4))
         publisher = kept(WeightPublisher(source, placement.options(config, "head"), faults))
+        watchdog.watch("model store", publisher.source.store)
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
         learners = kept(
-            Learners(config.cluster.learners, starter(LearnerActor, "learner", config), threads, origin, faults)
+            Learners(
+                config.cluster.learners, starter(LearnerActor, "learner", "learner", config), threads, origin, faults
+            )
         )
         source = publisher.source
         if isinstance(config.policy, LmConfig):
-            from ..serving.replicas import running_replicas, start_replicas, stop_replicas
+            from ..serving.replicas import ReplicaStartError, running_replicas, start_replicas, stop_replicas
 
             name, options = f"detente-{source.launch}", placement.options(config, "replica")
-            handle = start_replicas(config.policy, config.serving, source.store, name, threads, options)
+            stall_seconds = config.cluster.stall_seconds
+            try:
+                handle = start_replicas(
+                    config.policy, config.serving, source.store, name, threads, options, stall_seconds
+                )
+            except ReplicaStartError as error:
+                raise FaultError(str(error)) from None
             stack.callback(stop_replicas, name)
             monitor.has_replica = lambda: running_replicas(name) > 0
             source = replace(source, replicas=handle)
         rollouts = kept(
-            Rollouts(config.rollout.actors, starter(RolloutActor, "rollout", config, source, trace), faults)
+            Rollouts(
+                config.rollout.actors, starter(RolloutActor, "rollout actor", "rollout", config, source, trace), faults
+            )
         )
-        replay = kept(Supervised("replay", starter(ReplayActor, "head", config), faults))
-        league = kept(SupervisedLeague(starter(LeagueActor, "head", config, source), publisher, faults))
+        replay = kept(Supervised("replay", starter(ReplayActor, "replay", "head", config), faults))
+        league = kept(SupervisedLeague(starter(LeagueActor, "league", "head", config, source), publisher, faults))
         try:
             yield WorkerGroup(publisher, learners, rollouts, replay, league, nodes, faults)
         except LOST:

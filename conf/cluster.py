@@ -38,6 +38,10 @@ class ClusterConfig(Section):
     """The instance metadata service, which each node then polls for its interruption notice. Only for EC2."""
     max_faults: int = Field(3, ge=0)
     """The run ends when the same actor is lost more often than this with no new update in between."""
+    stall_seconds: float = Field(90, ge=10, le=1e9)
+    """An actor, a replica or a submitted job's driver is replaced when it makes no progress for this long."""
+    max_driver_restarts: int = Field(3, ge=0)
+    """Under `ray job submit`, how often a driver that is killed or frozen starts again and resumes."""
     prices: Prices = Prices()
     """For the run's estimate of its cost."""
 

@@ -92,11 +92,11 @@ class LeagueConfig(Section):
     """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
     eval_every: int = Field(100, ge=0)
     """Updates between evaluations. With 0 there are no snapshots and no champion."""
-    eval_games: int = Field(70, ge=1)
+    eval_games: int = Field(70, ge=1, le=1_000_000)
     """Games against each anchor, for each member."""
     eval_temperature: float | None = Field(None, ge=0, le=10)
     """Default: that of `detente eval`."""
-    gate_games: int = Field(100, ge=1)
+    gate_games: int = Field(100, ge=1, le=1_000_000)
     """Games between a candidate and the champion."""
     min_games: int = Field(50, ge=1)
     """The fewest games on which a candidate can be promoted."""

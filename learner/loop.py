@@ -15,7 +15,6 @@ from ..rollout.replay import Replay
 from ..store.documents import Document
 from ..store.folder import S3Path
 from .algorithms import play_fragment
-from .run.interrupts import deferred_interrupt
 from .run.start import open_run, torch_threads
 from .update import Learner
 
@@ -39,8 +38,8 @@ def train(
         compile_kernels(config)
         training.begin(learner.state, LocalEvaluator(config, lambda: training.weights))
 
-        with deferred_interrupt() as interrupted:
-            while not training.reason_to_stop() and not interrupted():
+        with training.saved_on_exit():
+            while not training.reason_to_stop():
                 # Play: each slot's games go on for a while, with the latest weights.
                 samplers, played = LocalSamplers(config.policy, training.weights, config.policy.temperature), []
                 for slot in range(config.rollout.actors):
@@ -56,6 +55,5 @@ def train(
 
                 # Record: metrics always, and an evaluation or a checkpoint when one is due.
                 training.record(metrics, played, learner.state, games)
-            training.save_if_new()
         training.finish()
     return training.run.path

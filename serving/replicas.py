@@ -4,24 +4,31 @@ import asyncio
 import importlib.util
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ray import serve
 from ray.actor import ActorHandle
-from ray.exceptions import ActorDiedError, ActorUnavailableError
+from ray.exceptions import ActorDiedError, ActorUnavailableError, RayActorError
+from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
+from ..conf.cluster import ClusterConfig
 from ..conf.language_model import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from .client import Reply, plain_input_errors
+from .cpu_meter import CpuMeter
 from .loopback import listen_on_loopback_if_local
 from .tracing import Trace, span
 
 _MAX_CALLS = 1024  # in one replica at a time; only calls that have reached it can be batched
-_HEALTH_TIMEOUT_S = 300  # Serve's 30 s would restart a replica that is only short of CPU
+_STALL_SECONDS = ClusterConfig().stall_seconds
+
+
+class ReplicaStartError(RuntimeError):
+    """No replica could start, in several tries."""
 
 
 def require_backend(serving: ServingConfig) -> None:
@@ -40,6 +47,7 @@ def start_replicas(
     name: str,
     threads: int,
     options: Mapping[str, Any] | None = None,
+    stall_seconds: float = _STALL_SECONDS,
 ) -> DeploymentHandle:
     """Returns once one can answer; the others join as they find nodes. `options` are Ray's, for each.
 
@@ -54,21 +62,37 @@ def start_replicas(
         num_replicas=serving.replicas,
         ray_actor_options=options,
         max_ongoing_requests=_MAX_CALLS,
-        max_constructor_retry_count=1,
-        health_check_timeout_s=_HEALTH_TIMEOUT_S,
+        # Serve counts a lost node as a failed start, and allows at most three for each replica.
+        max_constructor_retry_count=3 * serving.replicas,
+        health_check_period_s=_check_seconds(stall_seconds),
+        health_check_timeout_s=stall_seconds,  # three misses in a row end a replica
         graceful_shutdown_wait_loop_s=0.1,
         graceful_shutdown_timeout_s=10,
         logging_config=logs,
     )
     try:
-        application = deployment.bind(policy, serving, store, threads, options["num_gpus"])
+        application = deployment.bind(policy, serving, store, threads, options["num_gpus"], stall_seconds)
         (handle,) = serve.run_many([serve.RunTarget(application, name, None)], wait_for_applications_running=False)
-        with plain_input_errors():
-            handle.adapters.remote().result()
+        _wait_for_one(handle, name)
     except BaseException:
         stop_replicas(name)
         raise
     return handle
+
+
+def _check_seconds(stall_seconds: float) -> float:
+    return min(10, stall_seconds / 9)
+
+
+def _wait_for_one(handle: DeploymentHandle, name: str) -> None:
+    while True:
+        try:
+            with suppress(RayActorError), plain_input_errors():  # it may be lost just after it has started
+                handle.adapters.remote().result()
+                return
+        except DeploymentUnavailableError:
+            cause = " ".join(one.message for one in serve.status().applications[name].deployments.values())
+            raise ReplicaStartError(f"No replica could start. {cause}") from None
 
 
 def running_replicas(name: str) -> int:
@@ -86,7 +110,13 @@ class Replica:
     """It imports its back end itself: Transformers takes seconds to import, and the driver loads this module too."""
 
     def __init__(
-        self, policy: LmConfig, serving: ServingConfig, store: ActorHandle, threads: int, gpu_share: float
+        self,
+        policy: LmConfig,
+        serving: ServingConfig,
+        store: ActorHandle,
+        threads: int,
+        gpu_share: float,
+        stall_seconds: float = _STALL_SECONDS,
     ) -> None:
         from .adapter_cache import AdapterCache
         from .torch_backend import TorchBackend
@@ -94,6 +124,8 @@ class Replica:
 
         listen_on_loopback_if_local()
         self._mistake: InputError | None = None
+        self._stall_seconds, self._meter = stall_seconds, CpuMeter(with_children=True)
+        self._sampling, self._idle_checks = 0, 0
         try:
             require_backend(serving)
             self._backend: Any = (
@@ -116,7 +148,8 @@ class Replica:
             try:
                 async with self._adapters.using(weights_id) as adapter:
                     tasks = self._backend.encoder.tasks(turns)
-                    used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
+                    with self._counted():
+                        used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
             except Exception:
                 await self._end_with_engine()
                 raise
@@ -133,6 +166,18 @@ class Replica:
             await self._backend.check_health()
             if self._follower.done():
                 self._follower.result()
+            is_stuck = not self._meter.has_worked() and self._sampling
+            self._idle_checks = self._idle_checks + 1 if is_stuck else 0
+            if self._idle_checks * _check_seconds(self._stall_seconds) >= self._stall_seconds:
+                raise RuntimeError(f"The engine has had calls to answer, and has idled for {self._stall_seconds:g} s.")
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        self._sampling += 1
+        try:
+            yield
+        finally:
+            self._sampling, self._idle_checks = self._sampling - 1, 0
 
     async def _end_with_engine(self) -> None:
         """Callers know what to do about a dead replica, and Serve would take its time to notice a dead engine."""

@@ -7,13 +7,32 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
+import ray
 
 from detente.cluster.driver import train
+from detente.cluster.local import local_cluster
 from detente.cluster.monitoring.monitor import Monitor
 from detente.learner.run.log import LOG
 from detente.store.run import RunFolder
 
 UNREPEATABLE = ("seconds", "megabytes", "_per_second", "dollars", "restarts")
+ACTORS = {
+    "rollout actor": "RolloutActor",
+    "replay": "ReplayActor",
+    "league": "LeagueActor",
+    "model store": "ModelStore",
+    "learner": "LearnerActor",
+}
+
+
+def node(variables=None, **groups):
+    resources = {f"detente_{group}": count for group, count in groups.items()}
+    return local_cluster(resources, ray.get_runtime_context().gcs_address, variables)
+
+
+def actors(name):
+    found = ray._private.state.actors(actor_state_name="ALIVE").values()
+    return [actor for actor in found if name in actor["ActorClassName"]]
 
 
 def untimed(run):

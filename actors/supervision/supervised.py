@@ -39,17 +39,30 @@ class SupervisedLeague(Supervised):
     def __init__(self, start: Callable[[], Any], publisher: WeightPublisher, faults: Faults) -> None:
         super().__init__("league", start, faults)
         self._publisher = publisher
+        self._is_playing = False
 
     def begin(self, league: League) -> None:
         self._league, self._evaluation = league, self.actor.evaluate.remote(league)
+        self._is_playing = True
+
+    def check(self) -> None:
+        """Begin a lost evaluation again now, so that training does not wait for all of it at the verdict."""
+        if self._is_playing and ray.wait([self._evaluation], timeout=0)[0]:
+            self._is_playing = False
+            self._result()
 
     def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
-        while True:
-            try:
-                return ray.get(self._evaluation)
-            except LOST as error:
-                self.replace(error)
-                self.begin(self._league)
+        while not (result := self._result()):
+            pass
+        return result
+
+    def _result(self) -> tuple[Conclusion, dict[str, Any]] | None:
+        try:
+            return ray.get(self._evaluation)
+        except LOST as error:
+            self.replace(error)
+            self.begin(self._league)
+            return None
 
     def offer(self, snapshot: str, weights: Weights) -> None:
         self._publisher.publish({snapshot: weights})

@@ -5,6 +5,10 @@ groups:
         expr: time() - detente_last_update_timestamp_seconds > 1800
         labels: { severity: critical }
         annotations: { summary: "No update for 30 minutes. /health/ready says what the run is waiting for." }
+      - alert: ActorsKeepStalling
+        expr: increase(detente_stalls_total[1h]) > 2
+        labels: { severity: warning }
+        annotations: { summary: "The {{ $labels.role }} keeps hanging, or cluster.stall_seconds is too low for it." }
       - alert: DriverGone
         expr: up{job="detente"} == 0 and max_over_time(up{job="detente"}[30m]) == 1
         for: 2m

@@ -44,6 +44,7 @@ class Metrics:
         self._updated = new(Gauge, "last_update_timestamp_seconds", "When the last update ended, or the run started")
         self.errors = new(Counter, "errors", "What was dropped or failed", "kind")
         self.restarts = new(Counter, "restarts", "Actors that were lost and replaced", "role")
+        self.stalls = new(Counter, "stalls", "Actors that were killed for making no progress", "role")
         self.spot_notices = new(Counter, "spot_notices", "Spot interruption notices")
         self.latency = new(Histogram, "latency_seconds", "Of each stage", "stage", buckets=_BUCKETS)
         self.active_games = new(Gauge, "active_games", "Games that rollout actors are playing now")
@@ -57,6 +58,7 @@ class Metrics:
         # A series that appears only with its first event would hide that event from `increase`.
         for role in ROLES:
             self.restarts.labels(role)
+            self.stalls.labels(role)
         for kind in (*_ERRORS, "replica_call"):
             self.errors.labels(kind)
 

@@ -1,5 +1,6 @@
 """A run's log on a cluster. It also feeds Prometheus, and reports faults, nodes and what the run is waiting for."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ class Monitor(RunLog):
         self.metrics = Metrics(self.run_id)
         self._awaited = "its actors"
         self.has_replica: Callable[[], bool] = lambda: True
+        self.on_dollars_spent: Callable[[], None] | None = None
         self._quiet_until = time.monotonic() + _QUIET_SECONDS
         self._first_fault: float | None = None  # since the last update
         self.alive: Sequence[Mapping[str, Any]] = ()  # nodes
@@ -64,6 +66,11 @@ class Monitor(RunLog):
         self.log("fault", role=role, cause=cause)
         self.say(f"Lost the {role}, and replacing it. {cause}")
 
+    def stall(self, role: str, cause: str) -> None:
+        self.metrics.stalls.labels(role).inc()
+        self.log("stall", role=role, cause=cause)
+        self.say(f"The {role} {cause}, so it is being killed. cluster.stall_seconds sets the limit.")
+
     def spot_notice(self, node: str, when: str) -> None:
         self.metrics.spot_notices.inc()
         self.log("spot_notice", node=node, when=when)
@@ -90,6 +97,9 @@ class Monitor(RunLog):
             self.metrics.nodes.labels(group).set(groups[group])
         self.dollars = dollars
         self.metrics.dollars.set(dollars)
+        if dollars >= (self._config.run.max_dollars or math.inf) and (stop := self.on_dollars_spent):
+            self.on_dollars_spent = None
+            stop()
         if (lacks := self.lacks) and time.monotonic() < self._quiet_until:
             return
         self._quiet_until = time.monotonic() + _QUIET_SECONDS

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...conf.load import Settings
 from ...conf.schema import Config
 from ...conf.trees import Tree, assign, differences
-from ...learner.run.interrupts import deferred_interrupt
+from ...learner.run.interrupts import Interrupts
 from ...store.history import complete, latest_settings
 from ...store.status import recorded_status
 from ...store.sweep import Plan, SweepFolder
@@ -36,10 +36,11 @@ def run_sweep(folder: SweepFolder, request: Request) -> Plan:
         pending = sweep.pending()
         print(f"Sweep folder: {folder.path}. Runs: {len(plan.runs)}, of which {len(pending)} to train.", flush=True)
         configs = [sweep.settings(name).config() for name in pending]
-        with _room(configs, request.at_once) as room, deferred_interrupt() as interrupted:
+        interrupts = Interrupts()
+        with _room(configs, request.at_once) as room, interrupts.caught(), interrupts.held():
             for rung in (*(halving.RUNGS if plan.early_stop else ()), None):
-                sweep.train(rung, room, interrupted)
-                if interrupted():
+                sweep.train(rung, room, lambda: interrupts.is_asked)
+                if interrupts.is_asked:
                     print(f"Interrupted. To resume the sweep, start again with run.dir={folder.path}", flush=True)
                     raise KeyboardInterrupt
                 if rung:

@@ -10,11 +10,12 @@ from ...conf.schema import Config
 from ...league.state import Conclusion
 from ...rollout.game_batch import Results
 from ...store.documents import plain
+from ...store.recovery import DRIVER_LOG
 from ...store.run import RunFolder
 from .progress import Progress
 from .state import RunState
 
-LOG = "driver.jsonl"
+LOG = DRIVER_LOG
 
 
 class RunLog:
@@ -34,7 +35,8 @@ class RunLog:
         if lines := "".join(f"{json.dumps(plain({**common, **entry}))}\n" for entry in entries):
             self._run.append_log(LOG, lines.encode())
             if self._config.monitor.print_log and event != "game":
-                print(lines, end="", file=sys.stderr, flush=True)
+                with self._progress.writing(sys.stderr):
+                    print(lines, end="", file=sys.stderr, flush=True)
 
     def update(self, row: Mapping[str, Any], results: Results, spent: float, left: float) -> None:
         """Report an update. `spent` is the share of the budget that is used, and `left` the seconds that remain."""

@@ -1,10 +1,12 @@
 """A run's progress: one live line in a terminal, and a plain line now and then in a log."""
 
 import math
+import os
 import sys
 import time
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, TextIO
 
 import rich.progress
 from rich.console import Console
@@ -14,7 +16,10 @@ SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
-    def __init__(self) -> None:
+    """Output that can no longer be written is dropped. `on_broken_pipe` hears when its reader has gone."""
+
+    def __init__(self, on_broken_pipe: Callable[[], None] = lambda: None) -> None:
+        self._on_broken_pipe = on_broken_pipe
         console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._live = rich.progress.Progress(
             rich.progress.BarColumn(bar_width=10),
@@ -36,14 +41,27 @@ class Progress:
         if self._live.disable:
             self._flush()
         else:
-            self._live.stop()
+            with self.writing(sys.stdout):
+                self._live.stop()
+
+    @contextmanager
+    def writing(self, stream: TextIO) -> Iterator[None]:
+        """A closed terminal or pipe must not end a run before it has saved."""
+        try:
+            yield
+        except OSError as error:
+            with open(os.devnull, "wb") as nowhere:  # or Python would fail on the same text again as it exits
+                os.dup2(nowhere.fileno(), stream.fileno())
+            if isinstance(error, BrokenPipeError):
+                self._on_broken_pipe()
 
     def say(self, text: str) -> None:
-        if self._live.disable:
-            self._flush()
-            print(text, flush=True)
-        else:
-            self._live.console.print(text)
+        self._flush()
+        with self.writing(sys.stdout):
+            if self._live.disable:
+                print(text, flush=True)
+            else:
+                self._live.console.print(text)
 
     def update(self, row: Mapping[str, Any], fraction_done: float, seconds_left: float | None) -> None:
         """`row` is a row of metrics.jsonl."""
@@ -56,7 +74,8 @@ class Progress:
 
     def _flush(self) -> None:
         if self._unprinted:
-            print(self._unprinted, flush=True)
+            with self.writing(sys.stdout):
+                print(self._unprinted, flush=True)
             self._unprinted, self._printed_at = "", time.monotonic()
 
 

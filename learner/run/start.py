@@ -22,9 +22,12 @@ from ...reports.runs.page import REPORT, write_report
 from ...rollout.demonstrations import demonstrations
 from ...store.documents import Document
 from ...store.history import recorded
+from ...store.recovery import checkpoint_to_resume, mend_champion
 from ...store.run import RunFolder
 from .first_weights import inherited_weights, with_inherited_architecture
+from .interrupts import Interrupts
 from .log import RunLog
+from .memory import check_memory, lack_of_memory_explained
 from .progress import Progress
 from .state import RunState, unpack
 from .training import Training
@@ -46,16 +49,21 @@ def open_run(
     config = with_inherited_architecture(config)
     config = config.model_copy(update={"policy": with_model_at_hand(config.policy)})
     _check_agents(config)
+    _check_budget(config)
+    check_memory(config)
     require_wandb(config)
     is_new = not run.checkpoint_updates()
     first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
     gc.collect()
     torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the learner
-    with run.open(config), Progress() as progress:
-        checkpoint = run.latest_checkpoint()
-        state = unpack(config, checkpoint) if checkpoint else RunState()
-        run.rewind(state.update)
-        with recorded(run, config, origin, state.update, progress.say), Exports(config, run) as exports:
+    interrupts = Interrupts()
+    with interrupts.caught(), run.open(config), Progress(interrupts.ask) as progress:
+        state = _resume(config, run)
+        with (
+            recorded(run, config, origin, state.update, progress.say),
+            Exports(config, run) as exports,
+            lack_of_memory_explained(config),
+        ):
 
             def export(row: Document) -> None:
                 exports.add(row)
@@ -64,7 +72,7 @@ def open_run(
 
             progress.say(f"Run folder: {run.path}")
             log = log_class(config, run, state, progress, export)
-            yield Training(config, run, state, log, first_weights, shown)
+            yield Training(config, run, state, log, first_weights, shown, interrupts)
             exports.add_pages(write_report(run))
             progress.say(f"Report: {run.path / REPORT}")
 
@@ -79,6 +87,24 @@ def torch_threads(config: Config) -> int:
     replicas, learners = config.serving.replicas, config.cluster.learners
     overlaps = config.run.max_staleness and config.cluster.ray
     return max(cores // (replicas + learners if overlaps else max(replicas, learners)), 1)
+
+
+def _resume(config: Config, run: RunFolder) -> RunState:
+    checkpoint = checkpoint_to_resume(run)
+    state = unpack(config, checkpoint) if checkpoint else RunState()
+    mend_champion(run, state.league.champion.model_dump())
+    # The updates that are about to be repeated were paid for all the same.
+    state.dollars = max([state.dollars, *(row.get("dollars") or 0 for row in run.metrics()[-1:])])
+    run.rewind(state.update)
+    return state
+
+
+def _check_budget(config: Config) -> None:
+    if config.run.max_dollars and not (config.cluster.ray and any(config.cluster.prices.model_dump().values())):
+        raise InputError(
+            "run.max_dollars would never be reached, because this run's nodes cost nothing. Use cluster=aws, or train "
+            "on Ray with a price for each hour, such as cluster.prices.head=1.5."
+        )
 
 
 def run_dir(config: Config) -> str:

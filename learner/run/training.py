@@ -3,14 +3,12 @@
 The loop without Ray and the Ray driver both drive it: `begin`, then `plan` and `record` for each update, then `finish`.
 """
 
-import gzip
-import json
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
@@ -18,13 +16,17 @@ from ...league.evaluation import Evaluator
 from ...league.state import Snapshot
 from ...policies.base import Weights
 from ...rollout.fragments import Plan
-from ...rollout.game_batch import SELF, GameBatch, GameResult, Results
+from ...rollout.game_batch import SELF, GameBatch, Results
 from ...rollout.samples import Samples
+from ...store.errors import StoreError
+from ...store.recovery import mend_champion
 from ...store.run import RunFolder
 from ..update import LearnerState
 from .final_report import final_report
 from .first_weights import warm_start
+from .interrupts import Interrupts
 from .log import RunLog
+from .results import by_member, save_games, summarise
 from .state import RunState, pack
 
 
@@ -37,11 +39,13 @@ class Training:
         log: RunLog,
         first_weights: Weights | None = None,
         demonstrations: Samples | None = None,
+        interrupts: Interrupts | None = None,
     ) -> None:
         self.config, self.run, self.state, self.log = config, run, state, log
         self.first_weights, self.demonstrations = first_weights, demonstrations  # only a new run has them
         state.tables = {slot: games for slot, games in state.tables.items() if slot < config.rollout.actors}
-        self._saved = state.update
+        self.interrupts = interrupts or Interrupts()
+        self._saved, self._saved_at = state.update, time.monotonic()
 
     @property
     def weights(self) -> dict[str, Weights]:
@@ -72,6 +76,31 @@ class Training:
         if self.demonstrations:
             self.checkpoint()
         self._started = time.monotonic() - self.state.seconds
+        if self._is_evaluation_due():  # the run was stopped while it waited for a verdict
+            with self.interrupts.held():
+                self._evaluate()
+
+    @contextmanager
+    def saved_on_exit(self) -> Iterator[None]:
+        """However the block ends, the last update is saved, unless a second Ctrl-C gives that up."""
+        with self.interrupts.held():
+            try:
+                with self.interrupts.held(False):
+                    yield
+            except KeyboardInterrupt:
+                if not self.interrupts.is_forced:
+                    self.save_if_new()
+                    self._say_interrupted()
+                raise
+            except BaseException:
+                with suppress(StoreError):  # it would hide the cause
+                    self.save_if_new()
+                raise
+            self.save_if_new()
+
+    @property
+    def is_over_dollars(self) -> bool:
+        return self.log.dollars >= (self.config.run.max_dollars or math.inf)
 
     def reason_to_stop(self) -> str | None:
         return "its budget is spent" if self._share_spent() >= 1 else self.state.league.reason_to_stop(self.config)
@@ -92,31 +121,26 @@ class Training:
     ) -> None:
         """Take in an update: write its metrics and games, and evaluate or checkpoint if that is due."""
         (update, members, optimiser), seconds = learner, time.monotonic() - self._started
-        results: Results = {}
-        for member, ended in (item for _, by_member in played for item in by_member.items()):
-            results.setdefault(member, []).extend(ended)
-        row = {"update": update, "policy_version": update, "seconds": seconds, **metrics}
-        row["opponent_probabilities"] = played[-1][0].opponent_probs
-        row |= _summarise([game for ended in results.values() for game in ended])
+        row, results = {"update": update, "policy_version": update, "seconds": seconds, **metrics}, by_member(played)
+        row |= {"opponent_probabilities": played[-1][0].opponent_probs, **summarise(results)}
         row |= {f"{count}_per_second": row[count] / (seconds - self.state.seconds) for count in ("decisions", "tokens")}
         row |= {"dollars": self.log.dollars, "restarts": self.log.restarts}
-        self.run.append_metrics(row)
-        # Only now, or a checkpoint could be ahead of the metrics and a resume would leave a gap in them.
-        self.state = replace(
-            self.state, update=update, seconds=seconds, tables=dict(games), members=members, optimiser=optimiser
-        )
-        self.state.league.record(results.get(RESPONSE, ()))
-        self._save_games(results)
-        spent = self._share_spent()
-        self.log.update(row, results, spent, seconds * (1 - spent) / spent)
-
-        # An evaluation takes effect when the next begins, however soon it ended, so timing changes nothing.
-        if (every := self.config.league.eval_every) and update % every == 0:
-            self._conclude_evaluation()
-            self._begin_evaluation()
-            self.checkpoint()  # a champion is a checkpoint
-        elif update % self.config.run.checkpoint_every == 0:
-            self.checkpoint()
+        with self.interrupts.held():
+            self.run.append_metrics(row)
+            # Only now, or a checkpoint could be ahead of the metrics and a resume would leave a gap in them.
+            self.state = replace(
+                self.state, update=update, seconds=seconds, tables=dict(games), members=members, optimiser=optimiser
+            )
+            self.state.league.record(results.get(RESPONSE, ()))
+            save_games(self.run, update, results)
+            spent = self._share_spent()
+            self.log.update(row, results, spent, seconds * (1 - spent) / spent if spent else math.inf)
+            if self._is_evaluation_due():
+                self._evaluate()
+            elif update % self.config.run.checkpoint_every == 0:
+                self.checkpoint()
+            self.save_if_old()
+        self.interrupts.check()
 
     def finish(self) -> None:
         """Evaluate the final weights, promote them if they pass the gate, and play the closing games.
@@ -125,29 +149,40 @@ class Training:
         loop ended before the run had a reason to stop, this raises KeyboardInterrupt.
         """
         reason, every, update = self.reason_to_stop(), self.config.league.eval_every, self.state.update
-        self.log.log("stop", reason=reason or "interrupted")
         if reason is None:
-            self.log.say(f"Interrupted, and saved. To resume, start again with run.dir={self.run.path}")
+            self._say_interrupted()
             raise KeyboardInterrupt
+        self.log.log("stop", reason=reason)
         self.log.say(f"Training has stopped, because {reason}.")
         self._conclude_evaluation()
         if 0 < every < update and update % every:
             self._begin_evaluation()
             self._conclude_evaluation()
+        mend_champion(self.run, self.state.league.champion.model_dump())
         final_report(self.config, self.run, self._evaluator, self.log)
 
     def save_if_new(self) -> None:
         if self._saved != self.state.update:
             self.checkpoint()
 
+    def save_if_old(self) -> None:
+        if time.monotonic() - self._saved_at >= 60 * (self.config.run.checkpoint_minutes or math.inf):
+            self.save_if_new()
+
     def checkpoint(self) -> None:
         """Save the last update from this process's copy, so that a lost actor cannot block it."""
         state, started = replace(self.state, dollars=self.log.dollars, restarts=self.log.restarts), time.monotonic()
-        self.run.write_checkpoint(state.update, *pack(self.config, state))
+        with self.interrupts.held():
+            self.run.write_checkpoint(state.update, *pack(self.config, state))
+            self._saved, self._saved_at = state.update, time.monotonic()
         protect = {snapshot.update for snapshot in (state.league.champion, *state.league.pending)}
         self.run.prune_checkpoints(self.config.run.keep_checkpoints, protect)
-        self._saved = state.update
         self.log.checkpoint(state.update, time.monotonic() - started)
+
+    def _say_interrupted(self) -> None:
+        if not self.is_over_dollars:  # the driver stops a run in this way, and explains that itself
+            self.log.log("stop", reason="interrupted")
+            self.log.say(f"Interrupted, and saved. To resume, start again with run.dir={self.run.path}")
 
     def _latest(self, member: str) -> str:
         return Snapshot(member=member, update=self.state.update).name
@@ -155,19 +190,25 @@ class Training:
     def _share_spent(self, *, by_clock: bool = True) -> float:
         """The share that is spent of whichever budget is nearest its end."""
         updates, minutes = self.config.run.max_updates, self.config.run.minutes
+        if not updates and not minutes:
+            return min(self.log.dollars / (self.config.run.max_dollars or math.inf), 0.999)  # the driver stops it
         by_updates = self.state.update / updates if updates else 0
         by_time = self.state.seconds / (60 * minutes) if minutes and by_clock else 0
         return min(max(by_updates, by_time), 1)
 
-    def _save_games(self, results: Results) -> None:
-        update = self.state.update
-        for member, games in results.items():
-            for number, saved in enumerate(game.saved for game in games if game.saved):
-                data = json.dumps({"agent": member, "update": update, **saved}).encode()
-                self.run.write_bytes(f"games/{update:08d}-{member}-{number}.json.gz", gzip.compress(data, mtime=0))
-
     def _keep_snapshots(self) -> None:
         self.state.snapshots = {name: self.weights[name] for name in self.state.league.snapshots()}
+
+    def _is_evaluation_due(self) -> bool:
+        every, update = self.config.league.eval_every, self.state.update
+        has_begun = any(snapshot.update == update for snapshot in self.state.league.pending)
+        return bool(every and update and update % every == 0 and not has_begun)
+
+    def _evaluate(self) -> None:
+        """An evaluation takes effect when the next begins, however soon it ended, so timing changes nothing."""
+        self._conclude_evaluation()
+        self._begin_evaluation()
+        self.checkpoint()  # a champion is a checkpoint
 
     def _begin_evaluation(self) -> None:
         self.state.league.nominate(self.config, self.state.update)
@@ -177,22 +218,12 @@ class Training:
     def _conclude_evaluation(self) -> None:
         if not self.state.league.pending:
             return
-        conclusion, report = self._evaluator.verdict()
-        self.state.league.conclude(self.config, conclusion)
-        self._keep_snapshots()
+        with self.interrupts.held(False):  # a verdict can take longer than SIGTERM leaves
+            conclusion, report = self._evaluator.verdict()
         self.run.write_json(f"evals/{report['update']:08d}.json", report)
-        self.log.evaluation(report, conclusion)
         if conclusion.promoted:
             self.run.set_champion(conclusion.champion.model_dump() | {"reason": report["gate"]["reason"]})
-
-
-def _summarise(games: list[GameResult]) -> dict[str, Any]:
-    by_opponent: dict[str, list[float]] = {}
-    for game in games:
-        by_opponent.setdefault(game.opponent, []).append(game.outcome)
-    return {
-        "games": len(games),
-        "outcome": np.mean([game.outcome for game in games]) if games else None,
-        "solo_rate": np.mean([game.solo for game in games]) if games else None,
-        "outcome_by_opponent": {opponent: np.mean(outcomes) for opponent, outcomes in by_opponent.items()},
-    }
+        # Only now, so that a checkpoint after a failed write still has this evaluation pending.
+        self.state.league.conclude(self.config, conclusion)
+        self._keep_snapshots()
+        self.log.evaluation(report, conclusion)

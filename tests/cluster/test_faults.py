@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -18,7 +19,7 @@ from detente.store.run import RunFolder
 from tests.s3_server import s3_server
 from tests.small_runs import small_config
 from tests.tiny_model import build_tiny_model
-from tests.watched_runs import events, kill, metadata_service, stand_in, train_with, untimed
+from tests.watched_runs import ACTORS, actors, events, kill, metadata_service, node, stand_in, train_with, untimed
 
 pytestmark = pytest.mark.cluster
 NET = ["cluster.groups=true", "rollout.actors=2", "run.max_staleness=0", "run.threads=1", "run.final_games=7"]
@@ -29,29 +30,12 @@ LEAGUE = [
     "league.eval_games=7",
     "league.opponents.snapshots=1",
 ]
-ACTORS = {
-    "rollout actor": "RolloutActor",
-    "replay": "ReplayActor",
-    "league": "LeagueActor",
-    "model store": "ModelStore",
-    "learner": "LearnerActor",
-}
-
-
-def node(variables=None, **groups):
-    resources = {f"detente_{group}": count for group, count in groups.items()}
-    return local_cluster(resources, ray.get_runtime_context().gcs_address, variables)
 
 
 @pytest.fixture(scope="module")
 def head():
     with local_cluster({"detente_head": 1}) as cluster, join(cluster.address):
         yield cluster
-
-
-def actors(name):
-    found = ray._private.state.actors(actor_state_name="ALIVE").values()
-    return [actor for actor in found if name in actor["ActorClassName"]]
 
 
 def nodes_of(name):
@@ -140,11 +124,30 @@ def test_a_language_model_run_goes_on_as_replicas_come_and_go_and_is_traced(head
             spans.extend(span for scope in resource.scope_spans for span in scope.spans)
         return 200, b""
 
+    def lose_a_node_while_its_replica_starts():
+        with node(replica=1) as doomed:
+            while not any(  # Ray gives an actor its address when its constructor is about to run
+                actor["Address"]["NodeID"] == doomed.node_id and "Replica" in actor["ActorClassName"]
+                for actor in ray._private.state.actors().values()
+            ):
+                time.sleep(0.1)
+            kill_node(doomed)
+        return stack.enter_context(node(replica=1))
+
     model = build_tiny_model(tmp_path / "model")
-    with stand_in(collect) as collector, node(rollout=1, learner=1), node(replica=1) as first, ExitStack() as stack:
+    with (
+        stand_in(collect) as collector,
+        node(rollout=1, learner=1),
+        ExitStack() as stack,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        successor = pool.submit(lose_a_node_while_its_replica_starts)
 
         def script(monitor):
             assert monitor.lacks == ""
+            first = successor.result()
+            psutil.Process(actors("Replica")[0]["Pid"]).suspend()
+            yield from timed("the only replica, frozen")
             kill_actor("Replica")
             yield from timed("the only replica")
             second = stack.enter_context(node(replica=1))
@@ -162,6 +165,7 @@ def test_a_language_model_run_goes_on_as_replicas_come_and_go_and_is_traced(head
             "run.threads=1",
             "run.final_games=0",
             "algo.group_size=2",
+            "cluster.stall_seconds=10",
         ]
         run = train_with(
             small_config(*settings, *budget, f"monitor.traces_url={collector}", f"run.dir={tmp_path / 'run'}"), script

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from detente.actors.errors import FaultError
 from detente.cluster.local import connect, local_cluster
 from detente.envs.errors import InputError
 
@@ -110,5 +111,5 @@ def test_a_wrong_address_is_refused_at_once(monkeypatch, address, message):
 
 def test_a_failed_start_says_why(monkeypatch):
     monkeypatch.setenv("RAY_GCS_SERVER_PORT", "not-a-port")
-    with pytest.raises(RuntimeError, match=r"(?s)Ray did not start.*not-a-port"), local_cluster():
+    with pytest.raises(FaultError, match=r"Ray did not start.*not-a-port"), local_cluster():
         pass

@@ -27,12 +27,13 @@ def test_promtool_accepts_the_config_and_the_rules_fire_when_they_should(tmp_pat
     series = {
         "detente_last_update_timestamp_seconds": "0x40",
         'detente_restarts_total{role="learner"}': "0x20 0+3x20",
+        'detente_stalls_total{role="learner"}': "0x20 0+1x20",
         'up{job="detente"}': "1x30 0x10",
         "detente_entropy": "1x20 0.01x20",
         "detente_update": "1+1x40",
     }
     firing = "count by (alertname) (ALERTS{alertstate='firing'})"
-    names = ("RunStalled", "ActorsKeepDying", "DriverGone", "EntropyCollapsed")
+    names = ("RunStalled", "ActorsKeepDying", "ActorsKeepStalling", "DriverGone", "EntropyCollapsed")
     checks = [
         {"expr": firing, "eval_time": "19m", "exp_samples": []},
         {

@@ -1,0 +1,111 @@
+"""An actor's heartbeat. A thread writes it to Ray's key-value store, and the driver's watchdog reads it there.
+
+The heartbeat stops when the process is frozen, and when a `watched` call neither computes nor waits for another part.
+"""
+
+import functools
+import json
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, ParamSpec, TypeVar
+
+import ray
+from ray.exceptions import RayError
+from ray.experimental import internal_kv
+
+from ..serving.cpu_meter import CpuMeter
+
+P, T = ParamSpec("P"), TypeVar("T")
+BEAT_SECONDS = 2.0
+_NAMESPACE = "detente-pulse"
+_OVERDUE = 20  # times as long as the longest earlier call of the same method
+# A call that is inside one of these waits for something that is watched itself, or that has its own time-out.
+_WAITS = (
+    "ray._private.worker.get_objects",
+    "ray.serve.handle.",
+    "torch.distributed.",
+    "detente.policies.api.client.",
+    "httpx.",
+    "http.client.",
+    "grpc.",
+    "subprocess.",
+)
+
+
+class Beat(NamedTuple):
+    number: int
+    overdue_seconds: float  # how long the call under way has worked, if that is far longer than any before it
+
+
+@dataclass
+class _Call:
+    thread: int
+    usual_seconds: float | None
+    seconds: float = 0  # without its waits
+
+
+_call: _Call | None = None
+_longest: dict[str, float] = {}  # by method
+
+
+def start_pulse() -> None:
+    """Call it first in an actor's constructor. Outside an actor it does nothing."""
+    if actor_id := ray.is_initialized() and ray.get_runtime_context().get_actor_id():
+        threading.Thread(target=_beat, args=(actor_id,), daemon=True).start()
+
+
+def watched(method: Callable[P, T]) -> Callable[P, T]:
+    """Marks an actor's method that must keep making progress."""
+
+    @functools.wraps(method)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        global _call
+        this = _call = _Call(threading.get_ident(), _longest.get(method.__name__))
+        try:
+            return method(*arguments, **keywords)
+        finally:
+            _call, _longest[method.__name__] = None, max(this.seconds, this.usual_seconds or 1)
+
+    return call
+
+
+def last_beat(actor_id: str) -> Beat | None:
+    value = internal_kv._internal_kv_get(actor_id, namespace=_NAMESPACE)
+    return Beat(*json.loads(value)) if value else None
+
+
+def forget_beat(actor_id: str) -> None:
+    internal_kv._internal_kv_del(actor_id, namespace=_NAMESPACE)
+
+
+def _beat(actor_id: str) -> None:
+    meter, number, place = CpuMeter(), 0, None
+    while True:
+        is_well, overdue = True, 0.0
+        has_worked = meter.has_worked()
+        if (call := _call) and not any(name.startswith(_WAITS) for name, _ in _frames()):
+            # A process that is short of CPU uses little, but its Python still moves on.
+            before, place = place, _frames(call.thread)
+            is_well = has_worked or place != before or not call.seconds
+            call.seconds += BEAT_SECONDS  # counted and not timed, since a laptop may have slept
+            if call.usual_seconds and call.seconds > _OVERDUE * call.usual_seconds:
+                overdue = call.seconds
+        number += is_well
+        with suppress(RayError):
+            internal_kv._internal_kv_put(actor_id, json.dumps(Beat(number, overdue)), namespace=_NAMESPACE)
+        time.sleep(BEAT_SECONDS)
+
+
+def _frames(thread: int | None = None) -> list[tuple[str, int]]:
+    """The function and the instruction of each frame of that thread, or of every thread."""
+    return [
+        (f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}", frame.f_lasti)
+        for ident, top in sys._current_frames().items()
+        if thread in (None, ident)
+        for frame, _ in traceback.walk_stack(top)
+    ]

@@ -1,0 +1,78 @@
+"""The watchdog kills actors that hang, and only those."""
+
+import threading
+import time
+
+import psutil
+import pytest
+import ray
+from ray.exceptions import RayActorError
+
+from detente.actors.pulse import start_pulse, watched
+from detente.actors.supervision.watchdog import Watchdog
+
+pytestmark = pytest.mark.cluster
+STALL_SECONDS = 10
+
+
+def start_actor():
+    class Actor:
+        def __init__(self):
+            start_pulse()
+
+        def pid(self):
+            return psutil.Process().pid
+
+        def sleep(self, seconds):
+            time.sleep(seconds)
+
+        @watched
+        def deadlock(self):
+            threading.Event().wait()
+
+        @watched
+        def wait_for(self, references):
+            return ray.get(references)
+
+        @watched
+        def work(self, seconds):
+            """Like a slow update on a busy machine, it gets little of the CPU."""
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                busy_until = time.process_time() + 0.02
+                while time.process_time() < busy_until:
+                    pass
+                time.sleep(0.1)
+
+    return ray.remote(num_cpus=0)(Actor).remote()
+
+
+def test_it_tells_hangs_from_slow_work_and_waiting(ray_cluster):
+    reports = {}
+    strict, lenient = (Watchdog(STALL_SECONDS, deadlines, reports.__setitem__) for deadlines in (True, False))
+    actors = {
+        role: strict.watch(role, start_actor()) for role in ("frozen", "deadlocked", "looping", "waiting", "idle")
+    }
+    actors["slow"] = lenient.watch("slow", start_actor())  # as a language model's learner is watched
+    try:
+        frozen, *_ = map(psutil.Process, ray.get([actor.pid.remote() for actor in actors.values()]))
+        ray.get([actors[role].work.remote(0) for role in ("looping", "slow")])
+        frozen.suspend()
+        hung = [
+            actors["frozen"].pid.remote(),
+            actors["deadlocked"].deadlock.remote(),
+            actors["looping"].work.remote(1e6),
+        ]
+        well = [actors["waiting"].wait_for.remote([actors["idle"].sleep.remote(30)]), actors["slow"].work.remote(30)]
+        for call in hung:
+            with pytest.raises(RayActorError):
+                ray.get(call, timeout=300)
+        assert ray.get(well) == [[None], None]
+        assert psutil.wait_procs([frozen], timeout=60)[1] == []
+    finally:
+        strict.close()
+        lenient.close()
+        for actor in actors.values():
+            ray.kill(actor)
+    assert reports.keys() == {"frozen", "deadlocked", "looping"}
+    assert ("no progress" in reports["deadlocked"], "usually far shorter" in reports["looping"]) == (True, True)
