@@ -8,18 +8,43 @@ import contextlib
 import ctypes
 import json
 import os
+import random
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
+AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port", "runtime_env_agent_port")
+AGENT_SECONDS = 300
+
+
+def free_ports() -> Iterator[int]:
+    """They lie below those that the system hands out, so that no connection takes one before Ray does."""
+    for port in random.sample(range(20000, 32000), 12000):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
+
+
+def wait_for_listener(port: int) -> None:
+    deadline = time.monotonic() + AGENT_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=10):
+            return
+        time.sleep(0.1)
+    raise TimeoutError(f"Ray's agent did not start in {AGENT_SECONDS} s.")
 
 
 def start_node(folder: Path, real_home: str, resources: dict[str, float], head: str | None) -> dict[str, str]:
@@ -34,18 +59,22 @@ def start_node(folder: Path, real_home: str, resources: dict[str, float], head: 
             os.environ["HOME"] = real_home
             super().start_raylet(*args, **kwargs)
 
+    # A raylet that leaves its agents to choose their ports dies if they take over 15 s, as on a busy machine.
+    ports = dict(zip(AGENT_PORTS, free_ports(), strict=False))
     settings = RayParams(
+        **ports,
         node_ip_address="127.0.0.1",
         dashboard_host="127.0.0.1",
         include_dashboard=not head,
         gcs_address=head,
         resources=resources,
         dashboard_port=None,  # the first free one from 8265
-        dashboard_agent_listen_port=0,
         no_monitor=True,  # one machine has nothing to autoscale
         temp_dir=str(folder),
     )
     node = LocalNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=False, ray_init_cluster=not head)
+    for name in ("dashboard_agent_listen_port", "runtime_env_agent_port"):  # a job needs both
+        wait_for_listener(ports[name])
     # Without this file, a submitted job joins whichever cluster on the machine it finds first.
     write_ray_address(node.gcs_address, str(folder))
     return {"address": node.gcs_address, "dashboard_url": f"http://{node.webui_url}", "node_id": node.node_id}

@@ -41,6 +41,8 @@ WORKER_DEFAULTS = {
 # Ray's defaults, of a minute or less, are too short on a busy machine.
 PATIENCE = {
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    "RAY_gcs_server_port_wait_time_s": "300",
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
 }
