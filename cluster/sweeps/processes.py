@@ -93,6 +93,12 @@ def run_jobs(
                 elif interrupted():
                     process.interrupt()
             time.sleep(0.1)
+    except GeneratorExit:  # the caller failed, as when its terminal has closed, and the runs can still save
+        for process in running:
+            process.interrupt()
+        while not all(process.has_ended() for process in running):
+            time.sleep(0.1)
+        raise
     finally:
         for process in running:
             process.close()
