@@ -17,7 +17,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -38,9 +38,11 @@ def free_ports() -> Iterator[int]:
         yield port
 
 
-def wait_for_listener(port: int) -> None:
+def wait_for_listener(port: int, has_failed: Callable[[], bool]) -> None:
     deadline = time.monotonic() + AGENT_SECONDS
     while time.monotonic() < deadline:
+        if has_failed():
+            raise RuntimeError("One of Ray's processes ended while it was starting.")
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=10):
             return
         time.sleep(0.1)
@@ -52,12 +54,19 @@ def start_node(folder: Path, real_home: str, resources: dict[str, float], head: 
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray._private.utils import write_ray_address
+    from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port
 
     class LocalNode(Node):
         def start_raylet(self, *args: Any, **kwargs: Any) -> None:
             # Workers and jobs descend from the raylet, and need the user's model cache and AWS profile.
             os.environ["HOME"] = real_home
+            # Ray does not tell the raylet this port, and so the raylet would wait for the agent to note it here.
+            port = ports["dashboard_agent_listen_port"]
+            persist_port(self.get_session_dir_path(), self.node_id, DASHBOARD_AGENT_LISTEN_PORT_NAME, port)
             super().start_raylet(*args, **kwargs)
+            # A job needs both agents. Ray's own wait for the raylet, which follows, is a fixed 30 s.
+            for name in ("dashboard_agent_listen_port", "runtime_env_agent_port"):
+                wait_for_listener(ports[name], lambda: bool(self.dead_processes()))
 
     # A raylet that leaves its agents to choose their ports dies if they take over 15 s, as on a busy machine.
     ports = dict(zip(AGENT_PORTS, free_ports(), strict=False))
@@ -73,8 +82,6 @@ def start_node(folder: Path, real_home: str, resources: dict[str, float], head: 
         temp_dir=str(folder),
     )
     node = LocalNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=False, ray_init_cluster=not head)
-    for name in ("dashboard_agent_listen_port", "runtime_env_agent_port"):  # a job needs both
-        wait_for_listener(ports[name])
     # Without this file, a submitted job joins whichever cluster on the machine it finds first.
     write_ray_address(node.gcs_address, str(folder))
     return {"address": node.gcs_address, "dashboard_url": f"http://{node.webui_url}", "node_id": node.node_id}
