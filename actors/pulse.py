@@ -9,8 +9,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple, ParamSpec, TypeVar
 
@@ -20,7 +20,8 @@ from ray.experimental import internal_kv
 
 from ..serving.cpu_meter import CpuMeter
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 BEAT_SECONDS = 2.0
 _NAMESPACE = "detente-pulse"
 _OVERDUE = 20  # times as long as the longest earlier call of the same method
@@ -64,14 +65,21 @@ def watched(method: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(method)
     def call(*arguments: P.args, **keywords: P.kwargs) -> T:
-        global _call
-        this = _call = _Call(threading.get_ident(), _longest.get(method.__name__))
-        try:
+        with _under_way(method.__name__):
             return method(*arguments, **keywords)
-        finally:
-            _call, _longest[method.__name__] = None, max(this.seconds, this.usual_seconds or 1)
 
     return call
+
+
+@contextmanager
+def _under_way(method: str) -> Iterator[None]:
+    """Apart from `watched`, whose wrapper Ray may pickle by value, with a copy of this module's globals."""
+    global _call
+    this = _call = _Call(threading.get_ident(), _longest.get(method))
+    try:
+        yield
+    finally:
+        _call, _longest[method] = None, max(this.seconds, this.usual_seconds or 1)
 
 
 def last_beat(actor_id: str) -> Beat | None:

@@ -36,8 +36,8 @@ def check_boards(game_map: GameMap, boards: Array) -> None:
 
 def check_order_array(game_map: GameMap, orders: Array, games: int | None = None) -> None:
     """Check that the array is of shape [games, provinces], and that its type can hold any order."""
-    shape = getattr(orders, "shape", ())
-    if not isinstance(orders, np.ndarray) or shape[1:] != (game_map.provinces,) or games not in (None, shape[0]):
+    shape: tuple[int, ...] = orders.shape if isinstance(orders, np.ndarray) else ()
+    if shape[1:] != (game_map.provinces,) or games not in (None, shape[0]):
         wanted = f"({'games' if games is None else games}, {game_map.provinces})"
         raise InputError(f"On the {game_map.name} map orders are an array of shape {wanted}, not {shape}.")
     _check_order_type(orders)

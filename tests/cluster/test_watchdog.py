@@ -64,9 +64,10 @@ def test_it_tells_hangs_from_slow_work_and_waiting(ray_cluster):
             actors["looping"].work.remote(1e6),
         ]
         well = [actors["waiting"].wait_for.remote([actors["idle"].sleep.remote(30)]), actors["slow"].work.remote(30)]
+        assert ray.wait(hung, num_returns=3, timeout=90)[1] == [], reports
         for call in hung:
             with pytest.raises(RayActorError):
-                ray.get(call, timeout=300)
+                ray.get(call)
         assert ray.get(well) == [[None], None]
         assert psutil.wait_procs([frozen], timeout=60)[1] == []
     finally:
