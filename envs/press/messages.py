@@ -1,6 +1,6 @@
 """A message, and who may read it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,6 +8,18 @@ GLOBAL = "GLOBAL"  # the recipient of a public message, as the `diplomacy` packa
 PUBLIC_NAMES = (GLOBAL, "ALL", "EVERYONE")
 MAX_CHARACTERS = 1000  # a longer message is cut
 MAX_PER_ROUND = 24  # a power's further messages are dropped
+
+_NICKNAMES = {
+    "AUSTRIA": "AUSTRIAN, AUSTRIA-HUNGARY, AUSTRIA HUNGARY, AUSTRO-HUNGARIAN, HABSBURG",
+    "ENGLAND": "ENGLISH, UK, U.K, GB, BRITAIN, GREAT BRITAIN, BRITISH, UNITED KINGDOM",
+    "FRANCE": "FRENCH",
+    "GERMANY": "GERMAN, KAISER",
+    "ITALY": "ITALIAN",
+    "RUSSIA": "RUSSIAN, TSAR, CZAR",
+    "TURKEY": "TURKISH, TURK, OTTOMAN, SULTAN, T\u00dcRKIYE",
+    GLOBAL: "ALL, EVERYONE, EVERYBODY, PUBLIC, ALL POWERS, ALL PLAYERS",
+}
+_MEANT = {name: power for power, names in _NICKNAMES.items() for name in names.split(", ")}
 
 Truth = Literal["TRUTH", "LIE"]
 
@@ -43,12 +55,22 @@ class Speech:
 
 def deliver(drafts: Iterable[Draft], sender: str, living: Iterable[str], round_number: int) -> list[Message]:
     """The drafts that have a text and a recipient. One to an unknown or eliminated power is dropped."""
-    known = {name: name for name in living if name != sender} | dict.fromkeys(PUBLIC_NAMES, GLOBAL)
+    others = [name for name in living if name != sender]
     return [
-        Message(sender, known[name], text, draft.truth, round_number)
+        Message(sender, recipient, text, draft.truth, round_number)
         for draft in drafts
-        if (name := draft.recipient.strip().upper()) in known and (text := _storable(draft.text))
+        if (recipient := recipient_named(draft.recipient, others)) and (text := _storable(draft.text))
     ][:MAX_PER_ROUND]
+
+
+def recipient_named(name: str, powers: Sequence[str]) -> str | None:
+    """Return the one of `powers`, or GLOBAL, that is meant by a name such as `england`, `ENG` or `the UK`."""
+    if name in powers:
+        return name
+    name = name.strip(" \t\r\n.").upper().removeprefix("THE ").removesuffix(" EMPIRE")
+    names = name, _MEANT.get(name), _MEANT.get(name.removesuffix("S"))
+    meant = [power for power in (*powers, GLOBAL) if power in names or (power != GLOBAL and power[:3] == name)]
+    return meant[0] if len(meant) == 1 else None
 
 
 def _storable(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..maps import GameMap
-from ..press.messages import GLOBAL, PUBLIC_NAMES, Message, Truth
+from ..press.messages import GLOBAL, Message, Truth, recipient_named
 
 _LABELS: dict[str, Truth] = {"TRUTH": "TRUTH", "TRUE": "TRUTH", "LIE": "LIE", "FALSE": "LIE"}
 _LABEL_IN_TEXT = re.compile(r"<truth_status>\s*(\w+)", re.IGNORECASE)
@@ -31,10 +31,9 @@ def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...],
 
 
 def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
-    sender, recipient = (str(entry.get(key)).strip().upper() for key in ("sender", "recipient"))
-    recipient = GLOBAL if recipient in PUBLIC_NAMES else recipient
+    sender, recipient = (recipient_named(str(entry.get(key)), game_map.powers) for key in ("sender", "recipient"))
     text, number = entry.get("message", entry.get("content")), entry.get("round")
-    if sender not in game_map.powers or recipient not in (*game_map.powers, GLOBAL) or not isinstance(text, str):
+    if not sender or sender == GLOBAL or not recipient or not isinstance(text, str):
         return None
     text = text.encode(errors="replace").decode()
     has_round = isinstance(number, int) and not isinstance(number, bool)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...conf.api import ApiModel
 from ...envs.errors import InputError
+from ..text.reasoning import Reply
 
 _LONGEST_WAIT_S = 60.0
 _FIRST_WAIT_S = 0.5
@@ -45,7 +46,12 @@ class ApiClient:
         self._client = client(api_key=key, base_url=url, timeout=settings.timeout, max_retries=0)
 
     def complete(self, instructions: str, text: str) -> str | None:
-        """The reply, or None if there is none to be had. A wrong key, model or path raises InputError."""
+        """Return the text of `ask`'s reply."""
+        reply = self.ask(instructions, text)
+        return reply.text if reply else None
+
+    def ask(self, instructions: str, text: str) -> Reply | None:
+        """Return the reply, or None if there is none to be had. A wrong key, model or path raises InputError."""
         reserved = rough_tokens(instructions + text) + self.settings.max_tokens
         with self._lock:
             is_affordable = self._committed + reserved <= self.settings.budget
@@ -59,13 +65,15 @@ class ApiClient:
             with self._lock:
                 self._committed += spent - reserved
                 self.usage["tokens"] += spent
+        if reply and reply.is_cut:
+            self._warn("cut_off", f"had a reply cut off at {self.settings.max_tokens:,} tokens. Raise its max_tokens")
         return reply
 
     def count(self, what: str) -> None:
         with self._lock:
             self.usage[what] += 1
 
-    def _with_retries(self, instructions: str, text: str, reserved: int) -> tuple[str | None, int]:
+    def _with_retries(self, instructions: str, text: str, reserved: int) -> tuple[Reply | None, int]:
         for attempt in range(self.settings.retries + 1):
             self._wait_for_turn()
             wait = _FIRST_WAIT_S * 2**attempt
@@ -88,7 +96,7 @@ class ApiClient:
                 time.sleep(min(wait, _LONGEST_WAIT_S))
         return self._give_up("failed", f"a request ended in {cause}"), 0
 
-    def _request(self, instructions: str, text: str) -> tuple[str, Any]:
+    def _request(self, instructions: str, text: str) -> tuple[Reply, Any]:
         settings, turn = self.settings, {"role": "user", "content": text}
         extra = {} if settings.temperature is None else {"extra_body": {"temperature": settings.temperature}}
         self.count("requests")
@@ -97,14 +105,21 @@ class ApiClient:
                 model=settings.model, system=instructions, messages=[turn], max_tokens=settings.max_tokens, **extra
             )
             spent = reply.usage and reply.usage.input_tokens + reply.usage.output_tokens
-            return "".join(block.text for block in reply.content if block.type == "text"), spent
-        limit = {
-            "max_tokens" if settings.url else "max_completion_tokens": settings.max_tokens
-        }  # others know the old name
+            is_cut = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
+            return _reply([vars(block) for block in reply.content], is_cut=is_cut), spent
+        # Other companies' servers know only the old name.
+        limit = {"max_tokens" if settings.url else "max_completion_tokens": settings.max_tokens}
         reply = self._client.chat.completions.create(
             model=settings.model, messages=[{"role": "system", "content": instructions}, turn], **limit, **extra
         )
-        return "".join([reply.choices[0].message.content or ""]), reply.usage and reply.usage.total_tokens
+        message = reply.choices[0].message
+        content = message.content or ""
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if reasoning := getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None):
+            parts = [{"type": "thinking"}, *(parts if content != reasoning else ())]
+        return _reply(
+            parts, is_cut=reply.choices[0].finish_reason == "length"
+        ), reply.usage and reply.usage.total_tokens
 
     def _wait_for_turn(self) -> None:
         with self._lock:
@@ -114,10 +129,19 @@ class ApiClient:
         time.sleep(start - now)
 
     def _give_up(self, what: str, cause: str) -> Any:
+        self._warn(what, f"gave no answer: {cause}")
+
+    def _warn(self, what: str, warning: str) -> None:
         self.count(what)
-        if cause not in self._warned:
-            self._warned.add(cause)
-            logger.warning("%s gave no answer: %s. Further such cases are only counted.", self.name, cause)
+        if warning not in self._warned:
+            self._warned.add(warning)
+            logger.warning("%s %s. Further such cases are only counted.", self.name, warning)
+
+
+def _reply(parts: list[dict[str, Any]], *, is_cut: bool) -> Reply:
+    """Join the parts that are text. Every other kind is taken for reasoning, and never read."""
+    texts = [part["text"] for part in parts if part["type"] in ("text", "output_text") and not part.get("thought")]
+    return Reply("".join(texts), is_cut, is_past_reasoning=len(texts) < len(parts))
 
 
 def _retry_after(headers: Any, default: float) -> float:

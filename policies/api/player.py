@@ -14,12 +14,14 @@ from ...envs.submission import read_turn
 from ...envs.turns import Player, Turns
 from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
 from ..text.prompt import FREE_INSTRUCTIONS, turn_text
-from ..text.replies import read_block, read_speech
+from ..text.reasoning import Reply, without_reasoning
+from ..text.replies import orders_in
+from ..text.speech import speech_in
 from .client import ApiClient, rough_tokens
 
-USAGE = ("requests", "tokens", "retries", "failed", "over_budget", "unusable", "invalid_orders")
+USAGE = ("requests", "tokens", "retries", "failed", "over_budget", "unusable", "invalid_orders", "cut_off")
 _DIARY_TOKENS, _PRESS_TOKENS = 512, 4096
-_LONGEST_REPLY = 1 << 16  # characters that are read
+_LONGEST_REPLY = 1 << 16  # characters that are read, after any reasoning
 
 
 class ApiPlayer:
@@ -29,7 +31,7 @@ class ApiPlayer:
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
         for turn, reply in enumerate(self._ask(turns)):
-            texts = read_block(reply)
+            texts = orders_in(turns.map, reply)
             orders[turns.rows(turn)], invalid = read_turn(turns, turn, texts or ())
             if texts is None or invalid.all():
                 self.client.count("unusable")
@@ -38,17 +40,21 @@ class ApiPlayer:
         return orders
 
     def speak(self, turns: Turns) -> list[Speech]:
-        said = [read_speech(reply) for reply in self._ask(turns)]
+        said = [speech_in(reply) for reply in self._ask(turns)]
         for _ in range(said.count(None)):
             self.client.count("unusable")
         return [speech or Speech() for speech in said]
 
-    def _ask(self, turns: Turns) -> list[str]:
+    def _ask(self, turns: Turns) -> list[Reply]:
         instructions = f"{FREE_INSTRUCTIONS} {FREE_PRESS_INSTRUCTIONS}" if turns.briefings else FREE_INSTRUCTIONS
         prompts = [_prompt(turns, turn) for turn in range(len(turns))]
         with ThreadPoolExecutor(self.client.settings.concurrency) as pool:
-            replies = pool.map(lambda prompt: self.client.complete(instructions, prompt), prompts)
-            return [(reply or "")[:_LONGEST_REPLY] for reply in replies]
+            replies = pool.map(lambda prompt: self.client.ask(instructions, prompt), prompts)
+            answers = [without_reasoning(reply or Reply("")) for reply in replies]
+        return [
+            one._replace(text=one.text[:_LONGEST_REPLY], is_cut=one.is_cut or len(one.text) > _LONGEST_REPLY)
+            for one in answers
+        ]
 
 
 def _prompt(turns: Turns, turn: int) -> str:

@@ -10,7 +10,9 @@ from ...envs.press.messages import Draft, Speech
 from ...envs.submission import read_turn
 from ...envs.turns import Turns
 from ..base import Decisions
-from ..text.replies import read_block, read_speech
+from ..text.reasoning import Reply
+from ..text.replies import read_block
+from ..text.speech import speech_in
 from .free_text import FreeWalk, Question
 from .trie import Trie, Walk
 
@@ -41,7 +43,8 @@ def decisions(turns: Turns, answers: Sequence[Answer], decode: Callable[[Sequenc
     for turn, walk in enumerate(walks):
         rows = turns.rows(turn)
         if turns.briefings and turns.briefings[turn].is_talking:
-            said.append(read_speech(decode(walk.answer)) or _UNREADABLE)
+            is_cut = isinstance(walk, FreeWalk) and walk.answer[-1:] != [walk.question.end_token]
+            said.append(speech_in(Reply(decode(walk.answer), is_cut)) or _UNREADABLE)
         elif isinstance(walk, Walk):
             orders[rows] = walk.orders
         else:
