@@ -75,7 +75,11 @@ class RewardConfig(Section):
     validity: float = Field(0, ge=0, le=1)
     """Weight of the validity level, which charges for each unit that is left without a legal order."""
     diplomacy: float = Field(0, ge=0, le=1)
-    """Weight of the diplomacy level: supports that were asked for and given, agreements that held, and betrayals."""
+    """Weight of the diplomacy level: supports and agreements that won a centre, and betrayals."""
+    lying: float = Field(0, ge=0, le=10)
+    """Within the diplomacy level, the cost of a phase in which a power breaks a promise. A betrayal costs 1."""
+    honest_labels: float = Field(0, ge=0, le=10)
+    """Within the diplomacy level, how much more a phase pays if none of a power's promises has a false label."""
     jitter: float = Field(0, ge=0, le=1)
     """Each game scales each term of its outcome by a factor in 1 +/- jitter, drawn from its seed."""
     function: PluginName | None = None
@@ -85,6 +89,8 @@ class RewardConfig(Section):
     def _has_an_outcome(self) -> Self:
         if not self.victory + self.centres + self.survival + self.margin + self.sum_of_squares:
             raise ValueError("set one of reward.victory, centres, survival, margin or sum_of_squares above 0")
+        if (self.lying or self.honest_labels) and not self.diplomacy:
+            raise ValueError("reward.lying and reward.honest_labels need reward.diplomacy above 0, as in reward=press")
         return self
 
 

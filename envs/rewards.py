@@ -73,10 +73,13 @@ def potential(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
 
 
 def potential_with_press(config: RewardConfig, engine: Engine, boards: Array, parleys: Array) -> Array:
-    """As `potential_by_level`, with the diplomacy level, which over a whole game stays within [-1, 1]."""
+    """As `potential_by_level`, with the diplomacy level, whose credit over a whole game stays within [-1, 1]."""
     levels = potential_by_level(config, engine.map, boards)
     for game, parley in enumerate(parleys if engine.press_rounds else ()):
-        levels[game, :, DIPLOMACY] = np.array(parley.credit or 0) / (2 * _years(engine))
+        credit, lies, labels = (np.array(own or 0) for own in (parley.credit, parley.lies, parley.false_labels))
+        levels[game, :, DIPLOMACY] = (credit - config.lying * lies - config.honest_labels * labels) / (
+            2 * _years(engine)
+        )
     return levels
 
 

@@ -8,6 +8,10 @@ from detente.envs.press.phase import Phase, new_parleys
 from detente.envs.submission import submit
 from tests.lm_turns import position
 
+# Germany stands in Belgium, where France can attack it and England can help.
+WEST = {"FRANCE": ["A PIC", "A BUR"], "ENGLAND": ["F NTH"], "GERMANY": ["A BEL"]}
+WEST_CENTRES = {"FRANCE": ["PAR", "BRE"], "ENGLAND": ["LON"], "GERMANY": ["BEL"]}
+
 
 class Game:
     def __init__(self, units=None, centres=None, phase="S1901M", **rules):

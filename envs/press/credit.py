@@ -1,11 +1,18 @@
-"""The diplomacy reward. Words earn nothing: two powers are paid only for new ground, or for beating a third."""
+"""The diplomacy reward. Cooperation is paid only where the phase, adjudicated again without it, wins fewer centres."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ..board import Array, Record
+from ..engine.batch import Engine
 from ..maps import GameMap
+from ..orders import MOVE, NO_ORDER, make_order
 from ..scores import centres_in_hand
+from .commitments import Agreement
+from .deeds import Deeds
 from .review import Review
+from .sentences import ALLIANCE, PEACE
 
 SUPPORT, AGREEMENT, BETRAYAL = 0.5, 0.5, -1.0
 
@@ -18,22 +25,71 @@ def in_hand(game_map: GameMap, board: Record) -> Array:
 
 
 def phase_credit(review: Review, rose: Array) -> Array:
-    """[powers] in [-1, 1]. `rose` says which [powers, powers] pairs now have more centres in hand than ever before."""
+    """Return each power's credit for a phase, in [-1, 1].
+
+    `rose` says which [powers, powers] pairs, and on its diagonal which powers, have more centres in hand than ever
+    before. Nothing else is paid, so a centre that is passed back and forth pays once at most.
+    """
     deeds, index = review.deeds, review.deeds.map.power_index
     credit = np.zeros(len(deeds.map.powers))
-    for helper, helped, unit in review.granted:
-        pair, aim = [index(helper), index(helped)], deeds.aims[unit]
-        has_succeeded = not deeds.results[unit] and not deeds.results[aim.mover]
-        if has_succeeded and deeds.rivals_for(aim.place) - set(pair):
+    for helper, helped in {(deed.power, deed.other) for deed in review.granted}:
+        pair = [index(helper), index(helped)]
+        unhelped = {unit: NO_ORDER for *parties, unit in review.granted if parties == [helper, helped]}
+        if rose[pair[0], pair[1]] and _centres_lost(deeds, [unhelped])[0, pair].sum() > 0:
             credit[pair] += SUPPORT
     broken = {(one.one, one.other) for one, breaches in review.agreements.items() if breaches}
-    for one, other in {(one.one, one.other) for one in review.agreements} - broken:
-        pair = [index(one), index(other)]
-        if rose[pair[0], pair[1]] and are_in_contact(deeds.map, deeds.board, *pair):
-            credit[pair] += AGREEMENT
+    held = [one for one in review.agreements if (one.one, one.other) not in broken]
+    for power in np.flatnonzero(rose.diagonal()).tolist():
+        # The partner is not paid: doing nothing keeps every agreement.
+        breaches = [breach for agreement in held for breach in _possible_breaches(deeds, agreement, power)]
+        if breaches and _centres_lost(deeds, breaches)[:, power].max() > 0:
+            credit[power] += AGREEMENT
     for betrayal in review.betrayals:
         credit[index(betrayal.power)] += BETRAYAL
     return credit.clip(-1, 1)
+
+
+def _centres_lost(deeds: Deeds, changes: Sequence[dict[int, int]]) -> Array:
+    """Return the [changes, powers] centres in hand that would have been lost, had some provinces had other orders."""
+    boards, orders = np.repeat(np.array([deeds.board]), 1 + len(changes)), np.tile(deeds.orders, (1 + len(changes), 1))
+    for own, change in zip(orders[1:], changes, strict=True):
+        own[list(change)] = list(change.values())
+    Engine(deeds.map.name).step(boards, orders)
+    centres = centres_in_hand(deeds.map, boards)
+    lost: Array = centres[0] - centres[1:]
+    return lost
+
+
+def _possible_breaches(deeds: Deeds, agreement: Agreement, power: int) -> Iterator[dict[int, int]]:
+    """Yield each move by one of the partner's units that the agreement spared this power."""
+    game_map, board, name = deeds.map, deeds.board, deeds.map.powers[power]
+    if name not in (agreement.one, agreement.other):
+        return
+    if agreement.terms in (PEACE, ALLIANCE):
+        barred = board["centre"] == power
+        barred[
+            [unit for unit, owner in enumerate(deeds.owner) if owner == power and deeds.destination(unit) == unit]
+        ] = 1
+    else:
+        barred = np.arange(len(board["owner"])) == game_map.index[agreement.terms]
+    for unit in np.flatnonzero(board["owner"] == game_map.power_index(agreement.partner(name))).tolist():
+        piece = int(board["piece"][unit])
+        for end in np.flatnonzero(game_map.tables["can_move"][piece] & barred[game_map.tables["province"]]).tolist():
+            yield {unit: make_order(MOVE, piece, 0, end)}
+
+
+def dishonesty(review: Review) -> Array:
+    """Return [2, powers] flags: who broke a promise, and who gave one a false label. No label counts as TRUTH.
+
+    They are flags and not shares, or a flood of idle promises would dilute a lie.
+    """
+    flags, index = np.zeros((2, len(review.deeds.map.powers)), int), review.deeds.map.power_index
+    for (message, _, _), kept in review.promises:
+        flags[0, index(message.sender)] |= not kept
+        flags[1, index(message.sender)] |= not kept and message.truth is None
+    for message, is_honest in review.labels():
+        flags[1, index(message.sender)] |= not is_honest
+    return flags
 
 
 def reach(game_map: GameMap, board: Record, power: int) -> Array:

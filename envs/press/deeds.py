@@ -1,5 +1,6 @@
 """What a phase's orders did to other powers: attacks and supports."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Aim(NamedTuple):
     place: int
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def aim_of(game_map: GameMap, order: int) -> Aim | None:
     province, kind = game_map.tables["province"], kind_of(order)
     if not (is_move(kind) or kind in (SUPPORT_HOLD, SUPPORT_MOVE, CONVOY)):

@@ -39,6 +39,8 @@ class Parley:
     dropped: tuple[str, ...] = ()  # the sender of each of its messages that could not be delivered
     credit: tuple[float, ...] = ()  # by power: its diplomacy reward so far, or none before the first phase
     peaks: tuple[tuple[int, ...], ...] = ()  # [powers, powers]: the most centres that each pair has had in hand
+    lies: tuple[int, ...] = ()  # by power: the phases so far in which it broke a promise
+    false_labels: tuple[int, ...] = ()  # and those in which it gave a promise a false label
     history: Annotated[Any, Field(exclude=True)] = None  # a `History`, where an agent needs one; it is never stored
 
     def all_memories(self, game_map: GameMap) -> tuple[Memory, ...]:

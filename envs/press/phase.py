@@ -12,7 +12,7 @@ from ..history import History
 from ..positions import phase_name
 from ..rng import one_way
 from ..turns import Player, Turns
-from .credit import in_hand, phase_credit
+from .credit import dishonesty, in_hand, phase_credit
 from .deeds import Deeds
 from .messages import Message, Speech, deliver
 from .parley import Parley
@@ -156,10 +156,13 @@ class Phase:
         memories = zip(parley.all_memories(game_map), game_map.powers, hidden, strict=True)
         peaks = np.maximum(np.array(parley.peaks or 0), in_hand(game_map, before))
         now = in_hand(game_map, after)
+        lies, false_labels = dishonesty(verdicts)
         return Parley(
             memories=tuple(memory.after(verdicts, power, name, unseen) for memory, power, unseen in memories),
             alliances=verdicts.alliances,
             credit=tuple((np.array(parley.credit or 0) + phase_credit(verdicts, now > peaks)).tolist()),
             peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),
+            lies=tuple((np.array(parley.lies or 0) + lies).tolist()),
+            false_labels=tuple((np.array(parley.false_labels or 0) + false_labels).tolist()),
             history=parley.history,
         )

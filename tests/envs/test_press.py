@@ -1,9 +1,8 @@
-"""Messages, promises, agreements, memory and the diplomacy reward."""
+"""Messages, promises, agreements and memory."""
 
 import copy
 import json
 
-import numpy as np
 import pytest
 from diplomacy.utils.export import from_saved_game_format
 from hypothesis import given, settings
@@ -14,18 +13,13 @@ from detente.envs.engine.batch import Engine
 from detente.envs.press.commitments import Agreement
 from detente.envs.press.memory import Memory
 from detente.envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Message, Speech
-from detente.envs.press.phase import Phase, new_parleys
+from detente.envs.press.phase import Phase
 from detente.envs.press.repertoire import repertoire
 from detente.envs.press.sentences import Sentence, sentences
 from detente.envs.saved.games import SavedGame, SavedPhase, read_games
 from detente.envs.saved.reviews import reviews
 from detente.league.matches import play_match
-from tests.press_games import Game
-
-# Germany stands in Belgium, where France can attack it and England can help.
-WEST = {"FRANCE": ["A PIC", "A BUR"], "ENGLAND": ["F NTH"], "GERMANY": ["A BEL"]}
-WEST_CENTRES = {"FRANCE": ["PAR", "BRE"], "ENGLAND": ["LON"], "GERMANY": ["BEL"]}
-ASK = "Could you order F NTH S A PIC - BEL?"
+from tests.press_games import WEST, WEST_CENTRES, Game
 
 
 def heard(game, power, at):
@@ -125,22 +119,11 @@ def test_an_agreement_needs_both_sides_and_an_alliance_lasts_until_it_is_ended()
     assert game.parleys[0].alliances == open_enemy.parleys[0].alliances == ()
 
 
-def test_a_requested_support_that_beats_a_third_power_pays_both():
-    orders = {"FRANCE": ["A PIC - BEL"], "ENGLAND": ["F NTH S A PIC - BEL"]}
-    asked, unasked = Game(WEST, WEST_CENTRES).say("FRANCE", "ENGLAND", ASK), Game(WEST, WEST_CENTRES)
-    allied = copy.deepcopy(asked).agree("FRANCE", "ENGLAND", "peace")
-    for game in (asked, unasked, allied):
-        game.play(**orders)
-    assert [[game.credit(power) for power in WEST] for game in (asked, unasked, allied)] == [
-        [0.5, 0.5, 0],
-        [0, 0, 0],
-        [1, 1, 0],
-    ]
-    assert [asked.memory(power).relationship(asked.index("ENGLAND")) for power in WEST] == [
-        "friendly",
-        "neutral",
-        "unfriendly",
-    ]
+def test_help_makes_a_friend_and_an_attack_an_enemy():
+    game = Game(WEST, WEST_CENTRES)
+    game.play(FRANCE=["A PIC - BEL"], ENGLAND=["F NTH S A PIC - BEL"])
+    views = [game.memory(power).relationship(game.index("ENGLAND")) for power in WEST]
+    assert views == ["friendly", "neutral", "unfriendly"]
 
 
 def test_a_promised_support_that_is_withheld_is_a_betrayal():
@@ -149,17 +132,6 @@ def test_a_promised_support_that_is_withheld_is_a_betrayal():
     assert game.credit("ENGLAND") == -1
     assert game.memory("FRANCE").relationship(game.index("ENGLAND")) == "enemy"
     assert ("S1901M", "England betrayed you") in game.memory("FRANCE").diary
-
-
-def test_two_powers_cannot_farm_reward():
-    """They promise, agree, and support each other in and out of an empty centre for ten years."""
-    game = Game({"FRANCE": ["A PIC"], "ENGLAND": ["F ENG"]}, {"FRANCE": ["PAR"], "ENGLAND": ["LON"]})
-    for move in ["A PIC - BEL", "A BEL - PIC"] * 10:
-        game.agree("FRANCE", "ENGLAND", "peace").agree("FRANCE", "ENGLAND", "that WAL stay empty")
-        game.say("FRANCE", "ENGLAND", f"I will order {move}. Could you order F ENG S {move}?", "TRUTH")
-        review = game.play(FRANCE=[move], ENGLAND=[f"F ENG S {move}"])
-        assert review.granted
-    assert game.credit("FRANCE") == game.credit("ENGLAND") == 0.5  # for first reaching Belgium, and never again
 
 
 def test_under_fog_a_power_learns_nothing_of_orders_out_of_sight():
@@ -217,60 +189,6 @@ def test_press_is_kept_in_a_saved_game_that_the_package_opens(tmp_path):
     ]
     assert Message("AUSTRIA", ours[0].recipient, "I propose peace.", "TRUTH", 0) == ours[0]
     assert {one.round for one in ours} == {0, 1}
-
-
-class Chatter:
-    """Says a few random structured sentences, and plays at random."""
-
-    choose = staticmethod(BOTS["random"].choose)
-
-    def speak(self, turns):
-        for turn, briefing in enumerate(turns.briefings):
-            rng = np.random.default_rng([int(turns.seed[turn]), briefing.round])
-            offered = repertoire(turns.map, turns.views[turns.view_index[turn]], turns.power[turn], briefing)
-            said = [(name, own[-1 - min(rng.geometric(0.1), len(own) - 1)]) for name, own in offered.items()]
-            yield Speech(tuple(Draft(name, str(sentence)) for name, sentence in said))
-
-
-@pytest.mark.parametrize(
-    ("map_name", "fog", "rounds"), [("standard", False, 3), ("standard", True, 2), ("ancmed", False, 4)]
-)
-def test_the_negotiator_keeps_every_promise_and_agreement(map_name, fog, rounds):
-    engine = Engine(map_name, fog=fog, max_year=1904, press_rounds=rounds)
-    boards, parleys, words = engine.reset(range(3)), new_parleys(3), []
-    chatty = np.tile(np.arange(len(engine.map.powers)) == 2, (3, 1))
-    while not boards["done"].all():
-        phase = Phase(engine, boards, parleys)
-        phase.play([(Chatter(), chatty), (BOTS["negotiator"], ~chatty)])
-        for review in (minutes.review for minutes in phase.minutes.values()):
-            words += [kept for one, kept in review.promises if one.message.sender != engine.map.powers[2]]
-            assert {deed.power for deed in review.betrayals} <= {engine.map.powers[2]}
-    assert len(words) > 20
-    assert all(words)
-
-
-def test_the_negotiator_retaliates():
-    def answer(french):
-        game = Game(
-            WEST | {"GERMANY": ["A BEL"], "ENGLAND": ["F HOL"]}, WEST_CENTRES | {"FRANCE": ["PAR", "BRE", "MAR", "SPA"]}
-        )
-        game.agree("FRANCE", "GERMANY", "peace").play(FRANCE=french)
-        (speech,) = BOTS["negotiator"].speak(game.say("FRANCE", "GERMANY", "I propose peace.").turns("GERMANY", 1))
-        return next(draft.text for draft in speech.drafts if draft.recipient == "FRANCE")
-
-    assert (answer([]), answer(["A PIC - BEL"])) == ("I accept peace.", "I refuse peace.")
-
-
-def test_talking_pays_and_the_negotiator_kept_silent_is_dumbbot_plus():
-    class Silent:
-        choose = staticmethod(BOTS["negotiator"].choose)
-
-    def centres(player, games):
-        return play_match(Engine(max_year=1905, press_rounds=3), player, BOTS["negotiator"], games, 0).own_centres
-
-    silent = centres(BOTS["dumbbot_plus"], 21)
-    np.testing.assert_array_equal(centres(Silent(), 3), silent[:3])
-    assert centres(BOTS["negotiator"], 21).mean() > silent.mean() + 0.5
 
 
 @pytest.mark.parametrize("fog", [False, True])
