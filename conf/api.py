@@ -3,6 +3,7 @@
 Names are logged and stored, so one that could hold a key is refused, and no error repeats a value.
 """
 
+import re
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator
 from .base import Section
 from .errors import ConfigError
 
+MUTED = "muted:"  # before any agent's name
 _PROVIDERS = ("openai:", "anthropic:")
 
 
@@ -65,9 +67,14 @@ def parse_api_model(name: str) -> ApiModel:
         ) from None
 
 
+def unmuted(name: str) -> str:
+    """Return the name of the agent that `muted:` wraps, or the name itself."""
+    return re.sub(f"^(?:{MUTED})+", "", name)
+
+
 def _checked(name: str) -> str:
-    if is_api_model(name):
-        parse_api_model(name)
+    if is_api_model(unmuted(name)):
+        parse_api_model(unmuted(name))
     return name
 
 

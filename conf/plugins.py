@@ -18,11 +18,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
 
+from .api import unmuted
 from .errors import ConfigError
 
 PREFIX, ALLOW = "py:", "DETENTE_ALLOW_CODE"
 _FORM = re.compile(r"py:((?!\d)\w+(?:\.\w+)*):((?!\d)\w+)")
-_AGENT_IN_WRAPPER = re.compile(r"^(?:muted:)*")
 _NO_CODE = ("dir", "notes", "games", "model")  # keys whose text is never an import path
 _named: set[str] = set()  # by the user, in this process
 
@@ -70,7 +70,7 @@ def blamed_on(name: str, what: str = "failed") -> Iterator[None]:
 def plugins_in(settings: BaseModel | Any) -> list[str]:
     """Every import path in a config, or in a section of one. Nothing is imported."""
     if isinstance(settings, str):
-        name = _AGENT_IN_WRAPPER.sub("", settings)
+        name = unmuted(settings)
         return [name] if name.startswith(PREFIX) else []
     if isinstance(settings, BaseModel):
         settings = [value for key, value in settings if key not in _NO_CODE]

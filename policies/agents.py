@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from ..conf.api import is_api_model, parse_api_model
+from ..conf.api import MUTED, is_api_model, parse_api_model, unmuted
 from ..conf.language_model import LmConfig
 from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
@@ -21,6 +21,7 @@ from ..envs.errors import InputError, unknown
 from ..envs.history import remember
 from ..envs.notation import orders_text
 from ..envs.positions import state_board
+from ..envs.press.muted import Muted
 from ..envs.turns import Player, Turns
 from ..store.checkpoint import INDEX, Checkpoint
 from ..store.folder import S3Path
@@ -49,6 +50,8 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         raise InputError(f"{name} is your own code, which has no weights of ours.")
     if name.startswith(SEARCH):
         raise InputError(f"{name} has no weights of its own. Name the net that it searches with.")
+    if name.startswith(MUTED):
+        raise InputError(f"{name.partition('?')[0]} has no weights of its own. Leave out {MUTED} here.")
     checkpoint, member = _find(name)
     config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
     require_allowed(plugins_in(config), name)
@@ -61,7 +64,7 @@ def _find(name: str) -> tuple[Checkpoint, str | None]:
         error = unknown("agent", name, [*BOTS, *PRETRAINED_NAMES])
         raise InputError(
             f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL, anthropic:MODEL, "
-            "search:AGENT or py:MODULE:NAME."
+            "search:AGENT, muted:AGENT or py:MODULE:NAME."
         )
     folder = folder_at(name if name.startswith("s3:/") else local.resolve())
     path, names = folder.path, folder.names()
@@ -83,6 +86,8 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
     """An agent as a player of batches of turns."""
     if not 0 <= temperature < math.inf:
         raise InputError(f"The temperature must be 0 or more, not {temperature}.")
+    if name.startswith(MUTED):
+        return Muted(load_player(unmuted(name), temperature))
     if is_api_model(name):
         return ApiPlayer(parse_api_model(name))
     if name.startswith(PREFIX):
@@ -102,7 +107,7 @@ def _searcher(name: str) -> SearchPlayer:
 
 def net_inside(name: str) -> str | None:
     """The board net that an agent is, or searches with."""
-    check_agent(name)
+    check_agent(name := unmuted(name))
     if name.startswith(SEARCH):
         return parse_search(name)[0]
     try:
@@ -113,6 +118,7 @@ def net_inside(name: str) -> str | None:
 
 def check_agent(name: str) -> None:
     """Raise what `load_player` would, without loading a language model."""
+    name = unmuted(name)
     load_player(name) if name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH)) else load_weights(name)
 
 
@@ -123,6 +129,7 @@ class Agent:
     """Plays in the `diplomacy` package's games, and in batches of our own."""
 
     def __init__(self, player: Player, seed: int) -> None:
+        player = player.player if isinstance(player, Muted) else player  # these games have no press
         self._player, self.choose = player, player.choose
         self._rng = np.random.default_rng(seed)
 

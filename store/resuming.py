@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..conf.api import is_api_model, parse_api_model
+from ..conf.api import is_api_model, parse_api_model, unmuted
 from ..conf.errors import ConfigError
 from ..conf.files import Files
 from ..conf.load import Settings, load_settings
@@ -34,7 +34,7 @@ def require_trusted(settings: Settings, asked: Iterable[Tree], source: object) -
     config = settings.config()
     require_allowed([name for name in plugins_in(config) if name not in plugins_in(own)], source)
     for key, value in flatten(config.model_dump(mode="json", exclude={"run": {"dir", "notes"}})):
-        if isinstance(value, str) and value not in own and is_api_model(name := value.replace("muted:", "")):
+        if isinstance(value, str) and value not in own and is_api_model(name := unmuted(value)):
             model = parse_api_model(name)
             if model.url and model.key_env:
                 raise ConfigError(

@@ -10,6 +10,7 @@ from ...conf.api import ApiModel
 from ...envs.board import Array
 from ...envs.notation import order_text
 from ...envs.press.messages import Speech
+from ...envs.press.muted import Muted
 from ...envs.submission import read_turn
 from ...envs.turns import Player, Turns
 from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
@@ -70,7 +71,8 @@ def _prompt(turns: Turns, turn: int) -> str:
 
 def take_usage(players: Iterable[Player]) -> dict[str, int]:
     """What the API models among these have done since it was last taken, as `api_requests` and so on."""
-    clients = {player.client for player in players if isinstance(player, ApiPlayer)}
+    heard = (player.player if isinstance(player, Muted) else player for player in players)
+    clients = {player.client for player in heard if isinstance(player, ApiPlayer)}
     total = sum((client.usage for client in clients), Counter[str]())
     for client in clients:
         client.usage.clear()
