@@ -9,7 +9,11 @@ from .base import Section
 from .errors import suggest
 from .evaluation import DEFAULT_OPPONENTS
 
-BotName = Literal["random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "negotiator"]
+BotName = Literal[
+    "random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet",
+    "negotiator", "liar", "forgiver", "backstabber",
+]  # fmt: skip
+HELD_OUT_BOT = "backstabber"  # never trained against, so that a gain against it is not learned from it
 RESPONSE = "response"  # the member that stage two of MEP trains
 PRETRAINED_NAMES = ("pretrained", "pretrained_v1")
 ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
@@ -121,6 +125,10 @@ class LeagueConfig(Section):
     def _names_are_known(self) -> Self:
         for name in self.agents.keys() & {*_BUILT_IN, *_OWN_KINDS, RESPONSE, "self", "champion"}:
             raise ValueError(f"league.agents.{name} takes a name that is in use, so choose another")
+        if HELD_OUT_BOT in self.opponents.fixed:
+            raise ValueError(
+                f"{HELD_OUT_BOT} is held out of training. To train against it anyway, name it in league.agents"
+            )
         known = [*_BUILT_IN, *self.agents]
         for key, names in (("opponents", self.opponents.model_extra or ()), ("anchors", self.anchors)):
             for name in (name for name in names if name not in known):

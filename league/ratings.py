@@ -22,7 +22,8 @@ from .matches import CONFIDENCE, MatchResult
 #   detente tournament random greedy dumbbot dumbbot_plus dumbbot_dipnet --games 700 --max-year 1920 --seed 0
 #   detente tournament random first --games 700 --max-year 1920 --seed 0
 ANCHORS = {"first": -298, "random": 0, "greedy": 795, "dumbbot_dipnet": 822, "dumbbot": 876, "dumbbot_plus": 937}
-ANCHORS["negotiator"] = ANCHORS["dumbbot_plus"]  # which it is, without press
+# Without press, each of these is dumbbot_plus.
+ANCHORS |= dict.fromkeys(("negotiator", "liar", "forgiver", "backstabber"), ANCHORS["dumbbot_plus"])
 
 _ELO = 400 / math.log(10)  # points for each unit of log odds
 _SIGMA = 1.0

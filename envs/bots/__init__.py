@@ -31,4 +31,9 @@ BOTS: dict[str, Player] = {
     "dumbbot_plus": DumbBot(Variant(wants_neutrals=True, counts_occupants=True)),
     "dumbbot_dipnet": DumbBot(Variant(mixes_units=True)),
 }
-BOTS["negotiator"] = Negotiator(BOTS["dumbbot_plus"])
+BOTS |= {
+    "negotiator": Negotiator(BOTS["dumbbot_plus"]),
+    "liar": Negotiator(BOTS["dumbbot_plus"], lies=True),
+    "forgiver": Negotiator(BOTS["dumbbot_plus"], forgives=True),
+    "backstabber": Negotiator(BOTS["dumbbot_plus"], stabs=True),
+}

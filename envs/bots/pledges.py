@@ -15,7 +15,13 @@ class Pledges:
         self.options = {int(turns.province[row]): turns.options_of(row).tolist() for row in turns.rows(turn)}
         alliances = [Agreement.between(self.name, ally, ALLIANCE) for ally in self.briefing.allies]
         self.said = read_commitments(self.map, self.board, self.briefing.messages, alliances)
-        own = [one for one in self.said.statements if one.message.sender == self.name]
+        # It is not bound by what it labelled a lie, and no other power's labels reach it.
+        own = [one for one in self.said.statements if one.message.sender == self.name and one.message.truth != "LIE"]
+        self._duped = {
+            message.recipient
+            for message, meant in zip(self.briefing.messages, self.said.understood, strict=True)
+            if message.truth == "LIE" and any(one.kind in ("propose", "accept") for one in meant)
+        }
         self.promised = {province_of_order(self.map, one.order): one.order for one in own if one.kind == "promise"}
         self.denied = [one.order for one in own if one.kind == "denial"]
         self.partners: set[int] = set()
@@ -28,7 +34,14 @@ class Pledges:
         self.plan: dict[int, int] = {}  # by province
 
     def is_agreed(self, other: str) -> bool:
-        return any(Agreement.between(self.name, other, terms) in self.said.agreements for terms in (PEACE, ALLIANCE))
+        agreements = (Agreement.between(self.name, other, terms) for terms in (PEACE, ALLIANCE))
+        return other not in self._duped and any(one in self.said.agreements for one in agreements)
+
+    def is_taking_centre(self, unit: int) -> bool:
+        """Return whether the plan puts a unit, or keeps it, on a centre that the power does not own."""
+        aim = aim_of(self.map, self.plan[unit]) if is_move(kind_of(self.plan[unit])) else None
+        place = aim.place if aim else unit
+        return bool(self.map.tables["is_centre"][place] and self.board["centre"][place] != self.power)
 
     def try_to_bind(self, other: str, terms: str) -> bool:
         """Take on an agreement, unless a promise stands against it."""
@@ -39,6 +52,8 @@ class Pledges:
         return is_possible
 
     def _bind(self, other: str, terms: str) -> None:
+        if other in self._duped:
+            return
         if terms in (PEACE, ALLIANCE):
             self.partners.add(self.map.power_index(other))
         else:

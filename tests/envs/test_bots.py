@@ -19,6 +19,7 @@ from detente.envs.positions import board_state, state_board
 from detente.league.matches import play_match
 
 DUMBBOTS = ("dumbbot", "dumbbot_plus", "dumbbot_dipnet")
+DISTINCT = [name for name in BOTS if name not in ("liar", "forgiver", "backstabber")]  # without press
 
 
 @numba.njit
@@ -65,7 +66,7 @@ def answers(name, power, units, centres, phase="F1905M", attempts=400):
 
 @pytest.mark.parametrize("fog", [False, True])
 @pytest.mark.parametrize("map_name", MAP_NAMES)
-@pytest.mark.parametrize("name", BOTS)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_orders_are_legal_and_within_quota(name, map_name, fog):
     turns, orders = play(name, map_name, fog)
     phase = turns.views["phase"][turns.view_index]
@@ -78,7 +79,7 @@ def test_orders_are_legal_and_within_quota(name, map_name, fog):
     assert (disbands == np.maximum(-turns.quota, 0))[phase == WINTER].all()
 
 
-@pytest.mark.parametrize("name", BOTS)
+@pytest.mark.parametrize("name", DISTINCT)
 def test_a_turn_depends_on_its_seed_and_not_on_its_batch(name):
     engine, boards = Engine(), positions("standard")
     together, backwards, reseeded = (engine.blank_orders(len(boards)) for _ in range(3))
