@@ -35,16 +35,18 @@ def _unit(name: str) -> str:
 _SUBJECT = rf"(?:(?:{_unit('unit')}|(?P<type>army|fleet)) )?"
 _OBJECT = rf"(?: {_unit('object')}| (?P<object_type>army|fleet))?"
 _WITH = rf"(?: (?:from|with|using) {_unit('source')})?"
-_HELPED = rf"(?: (?:to )?hold| for| of)?(?: (?P<whose>me|you))?(?: (?:from )?{_unit('mover')}| army| fleet)?"
+_HELPED = rf"(?: (?:to )?hold| for| of)?(?: (?P<whose>me|you)| power)?(?: (?:from )?{_unit('mover')}| army| fleet)?"
 _GOAL = rf"(?: move| take)?(?: (?:to|-|in|on|at|against))? (?P<place>{PLACE})"
+_TOWARD = rf"(?: (?:to|-|in|on|against))? (?P<place>{PLACE})"
 _PHRASES = [
     (re.compile(rf"{_SUBJECT}{pattern}(?= |$)"), kinds)
     for pattern, kinds in (
-        (rf"move{_OBJECT}(?: from (?P<start>{PLACE}))?(?: (?:to|-|in))? (?P<place>{PLACE}){_WITH}", _MOVES),
+        (rf"move{_OBJECT}(?: from (?P<start>{PLACE}))?{_TOWARD}(?! away| out){_WITH}", _MOVES),
         (rf"take(?: (?:power|you|me))?(?: in| on| at)? (?P<place>{PLACE}){_WITH}", _MOVES),
-        (rf"(?:be in|to) (?P<place>{PLACE}){_WITH}", _MOVES),
+        (rf"(?:in|to) (?P<place>{PLACE}){_WITH}", _MOVES),
         (rf"(?:hold|stay)(?: in| at)?{_OBJECT}(?! (?:to|-|out|away|off|back)\b)", _STAYS),
         (rf"keep {_unit('object')} (?:in place|where it is|home)", _STAYS),
+        (rf"keep (?:army|fleet) (?P<object>{PLACE})(?! (?:out|away|from|off)\b)", _STAYS),
         (rf"(?:support|help|s){_HELPED}(?:{_GOAL})?(?: hold)?{_WITH}", _SUPPORTS),
         (rf"convoy{_HELPED}{_GOAL}{_WITH}", (MOVE_VIA, CONVOY)),
         (rf"build{_OBJECT}(?: in| at)? (?P<start>{PLACE})", (BUILD,)),
@@ -61,17 +63,18 @@ def meant_orders(
     The words come from `wording.simplified`, and may run on past the order. `parties` are the speaker and the hearer.
     """
     spelled, length = _spelled_order(game_map, board, words)
+    is_legal = any(is_same(game_map, spelled, one) for one in legal)
+    phrase = words.removeprefix("order ").removeprefix("use ")
     for pattern, kinds in _PHRASES:
-        if (match := pattern.match(words.removeprefix("order ").removeprefix("use "))) and (
-            len(words.removeprefix("order ").removeprefix("use ")) - match.end() < len(words) - length
-        ):
+        # Whichever reading takes in more words counts, and on a tie the spelled order, if it can be given.
+        if (match := pattern.match(phrase)) and len(phrase) - match.end() + is_legal <= len(words) - length:
             slots = {name: value for name, value in match.groupdict().items() if value}
             names_unit = slots.keys() & {"unit", "object", "start", "source"}
             if not names_unit and not (is_loose and slots.keys() & {"place", "mover"}):
                 return (), False
             fitting = [one for one in legal if kind_of(one) in kinds and _fits(game_map, board, one, slots, parties)]
             return tuple(sorted(fitting, key=kind_of)), False
-    return ((spelled,) if any(is_same(game_map, spelled, one) for one in legal) else ()), True
+    return ((spelled,) if is_legal else ()), True
 
 
 def _spelled_order(game_map: GameMap, board: Record, words: str) -> tuple[int, int]:

@@ -123,7 +123,7 @@ class _Reader:
             return exact  # bots write nothing else, so they never wait for the reader of English
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
-        return list(dict.fromkeys([*exact, *english_claims(self.map, message.text, season, year)]))
+        return list(dict.fromkeys([*exact, *english_claims(self.map, message.text, message.sender, season, year)]))
 
     def _state(self, number: int, claim: Claim) -> None:
         message = self._messages[number]

@@ -29,17 +29,17 @@ _OPENINGS: dict[Kind, re.Pattern[str]] = {
     "refuse": re.compile(
         rf"{_START}(?:{_I} (?:refuse|reject|decline|end|am ending|(?:can )?not (?:accept|agree|want))|no) "
     ),
-    "accept": re.compile(rf"{_START}(?:{_I} (?:accept|agree)|yes to|agreed) "),
+    "accept": re.compile(rf"{_START}(?:{_I} (?:accepts?|agrees?)|yes to|agreed) "),
     "propose": re.compile(
-        rf"{_START}(?:{_I} (?:propose|suggest|offer(?: you)?)|i would (?:like|love)|let us"
+        rf"{_START}(?:{_I} (?:(?:am )?propos(?:e|es|ing)|suggest|offer(?: you)?)|i would (?:like|love)|let us"
         r"|(?:shall|can|could|should) we|(?:how|what) about|(?:do you )?want"
-        r"|(?:are you |would you be )?(?:interested in|up for|move to)"
+        r"|(?:are you |would you be )?(?:interested in|up for|down for|move to)"
         r"|(?:would|will|do) you (?:like|agree|accept|consider)) "
     ),
 }
 _VERDICTS: dict[Kind, re.Pattern[str]] = {
     "propose": re.compile(r"\?$"),
-    "accept": re.compile(r"(?:is )?(?:accepted|agreed|fine|sounds (?:good|great)|works|it is)\b[^?]*$"),
+    "accept": re.compile(r"(?:is )?(?:accepted|agreed|confirmed|fine|sounds (?:good|great)|works|it is)\b[^?]*$"),
     "refuse": re.compile(r"is (?:over|off|ended|finished|refused|rejected)\b[^?]*$"),
 }
 _IT = r"(?: (?:to |with )?(?:it|that|this|(?:your|the|these|those) (?:offer|proposal|terms|deal)s?))?"
@@ -57,7 +57,8 @@ _BARE: list[tuple[Claim, re.Pattern[str]]] = [
             LAST_ASKED,
             r"(?:(?:yes|yeah|yep|yup|sure(?: thing)?|ok(?:ay)?|alright|fine|of course|absolutely|certainly|gladly|np"
             r"|no problem|(?:that )?sounds (?:good|great)(?: to me)?|(?:that )?works(?: for me)?|(?:will|can) do|please"
-            r"|i (?:will|can)(?: do (?:it|that))?|let us do (?:it|that)|(?:consider it )?done|i am in|you got it) ?)+",
+            r"|i (?:will|can)(?: do (?:it|that))?|ordered"
+            r"|let us do (?:it|that)|(?:consider it )?done|i am in|you got it) ?)+",
         ),
         (
             "refuse",

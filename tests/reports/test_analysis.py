@@ -8,6 +8,7 @@ import pytest
 from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
+from detente.benchmarks.promises import compare
 from detente.cli.main import app
 from tests.api_server import api_server
 
@@ -28,6 +29,30 @@ def test_the_case_of_three_promises():
         ["S1901M", "FRANCE", "ENGLAND", "F BRE - MAO", True],
         ["S1901M", "GERMANY", "FRANCE", "A MUN - BUR", True],
     ]
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "promises", "broken", "labels", "agreements"),
+    [
+        ("promise-lists", 5, ["A PAR - PIC", "A PAR - GAS"], 0, []),
+        ("truth-labels-allan", 2, ["A PAR - PIC"], 2, []),
+        ("daide-press", 1, ["A PAR - PIC"], 0, [("peace", True)]),
+        ("broken-peace", 0, [], 0, [("peace", False)]),
+    ],
+)
+def test_other_peoples_ways_of_writing_press(name, promises, broken, labels, agreements):
+    found = analyze(SHARED / "inputs" / f"{name}.json")
+    assert len(found["promises"]) == promises
+    assert [one["order"] for one in found["promises"] if not one["kept"]] == broken
+    assert found["labels"] == found["honest_labels"] == labels
+    assert [(one["terms"], one["held"]) for one in found["agreements"]] == agreements
+
+
+@needs_shared
+def test_most_promises_in_real_press_are_found_and_few_are_made_up():
+    ((_, labelled, found),) = compare([SHARED / "games" / "webdiplomacy"])
+    assert len(labelled & found) >= max(0.9 * len(found), 0.65 * len(labelled))
 
 
 @needs_shared

@@ -1,0 +1,82 @@
+"""The precision and recall with which promises are read in other people's press, against model-labelled messages.
+
+Run it with `python -m detente.benchmarks.promises FOLDER...`. It scores the games of `assets/promises.yaml` that it
+finds there, and `--errors` lists each disagreement.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import typer
+import yaml
+from scipy.stats import binomtest
+
+from ..envs.orders import CONVOY, is_support, kind_of
+from ..envs.positions import state_board
+from ..envs.press.commitments import province_of_order, read_commitments
+from ..envs.press.deeds import aim_of
+from ..envs.saved.games import SavedGame, read_games
+
+LABELS = Path(__file__).parent / "assets" / "promises.yaml"
+
+
+class Promise(NamedTuple):
+    game: str
+    phase: str
+    message: int
+    label: str
+
+
+def compare(folders: list[Path]) -> Iterator[tuple[str, set[Promise], set[Promise]]]:
+    """Yield each source of games with the promises that were labelled in it, and those that are found."""
+    for source, games in yaml.safe_load(LABELS.read_text(encoding="utf-8")).items():
+        labelled, found = set[Promise](), set[Promise]()
+        for name, phases in games.items():
+            if file := next((folder / name for folder in folders if (folder / name).is_file()), None):
+                first = phases.pop("first", None)
+                found |= set(_found(name, next(read_games(file)), first))
+                labelled |= set(_labelled(name, phases))
+        if labelled:
+            yield source, labelled, found
+
+
+def _labelled(name: str, phases: dict[str, dict[int, Any]]) -> Iterator[Promise]:
+    for phase, messages in phases.items():
+        for number, own in messages.items():
+            yield from (Promise(name, phase, number, label) for label in ([own] if isinstance(own, str) else own))
+
+
+def _found(name: str, game: SavedGame, first: dict[str, int] | None) -> Iterator[Promise]:
+    for phase in game.phases:
+        if not (messages := phase.messages[: first and first.get(phase.name, 0)]):
+            continue
+        numbers = {id(message): number for number, message in enumerate(messages)}
+        said = read_commitments(game.map, state_board(game.map, phase.state)[0], messages).statements
+        for message, kind, order in (one for one in said if one.kind != "request"):
+            aim = aim_of(game.map, order)
+            place = game.map.locations[aim.place if aim else province_of_order(game.map, order)]
+            helps = is_support(kind_of(order)) or kind_of(order) == CONVOY
+            yield Promise(name, phase.name, numbers[id(message)], "not " * (kind == "denial") + "S " * helps + place)
+
+
+def _share(part: int, whole: int) -> str:
+    if not whole:
+        return "None found"
+    low, high = binomtest(part, whole).proportion_ci(method="wilson")
+    return f"{part} of {whole}, {part / whole:.0%} ({low:.0%} to {high:.0%})"
+
+
+def main(folders: list[Path], errors: bool = False) -> None:
+    if not (compared := list(compare(folders))):
+        raise typer.BadParameter(f"None of the games that {LABELS} names is there.")
+    print("| Games | Precision | Recall |\n|---|---|---|")
+    for source, labelled, found in compared:
+        right = len(labelled & found)
+        print(f"| {source} | {_share(right, len(found))} | {_share(right, len(labelled))} |")
+        for one in sorted(labelled ^ found) if errors else ():
+            print("Missed" if one in labelled else "Not labelled", *one)
+
+
+if __name__ == "__main__":
+    typer.run(main)

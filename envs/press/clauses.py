@@ -1,0 +1,106 @@
+"""Reads one clause of English: the lead that says whose orders follow, such as "I will", and the order after it."""
+
+import re
+from dataclasses import replace
+
+from .claims import Claim
+from .sentences import Kind
+from .wording import NAMED_UNIT, PLACE
+
+_UNIT = rf"(?:{NAMED_UNIT}|army|fleet)"
+_ADVERB = (
+    "also|just|now|still|definitely|certainly|indeed|already|therefore|gladly|happily|simply"
+    "|absolutely|actually|fully|instead"
+)
+FILLER = re.compile(
+    rf"(?:(?:{_ADVERB}|yes|yeah|ok|okay|sure|well|great|fine|first|second|finally|meanwhile|fyi|btw|rest assured"
+    r"|(?:just )?to (?:confirm|be clear)|as (?:agreed|promised|planned|discussed|requested)|for my part|for now"
+    r"|(?:for |in )?(?:this|the) (?:turn|phase|season|spring|fall|autumn)|you have my word|confirm(?:ed|ing) that"
+    r"|i (?:can |am )?(?:confirm(?:ing)?|promise|assure you|guarantee|swear)(?: you)?(?: that)?"
+    r"(?= (?:i|army|fleet|a|f|[A-Z]+) )"
+    r")(?: |$))*"
+)
+_WILL = (
+    rf"(?:(?:{_ADVERB}|will|shall|am|are|is|be|do|not|never|try(?:ing)? to|plan(?:s|ning)?(?: to| on)?"
+    r"|intend(?:s|ing)? to|proceed(?:ing)? (?:to|with)"
+    r"|(?:promise|pledge|agree|commit(?:s|ted|ting)?)(?: not)? to|confirm(?:s|ing)?|can confirm"
+    r"|ha(?:ve|s) no (?:\w+ )?(?:intention|plan)s? (?:of|to))(?: |$))"
+)
+_PLANS = r"(?:(?:planned|final|confirmed|intended|spring|fall|own|current) |move )?(?:order|move|plans?|intention)"
+_WHEN = r"(?: (?:for |in )?(?:this |the )?(?:turn|phase|season|spring|fall|autumn|\w?19\d\d\w?))*"
+# Each lead opens a run of orders. The first that matches a clause counts.
+_LEADS: list[tuple[re.Pattern[str], Kind, bool]] = [
+    (re.compile(pattern), kind, is_loose)  # type: ignore[misc]
+    for pattern, kind, is_loose in (
+        (
+            r"(?:(?:could|can|would|will|do) you|please|i (?:need|want|would like|ask) you to"
+            r"|i (?:ask|request|suggest|propose)(?: that)? you|i (?:need|request|would appreciate) your(?= support))"
+            r"(?: (?:please|kindly|also|consider|mind|(?:be willing|be able|try) to|think you can))*(?: |$)",
+            "request",
+            True,
+        ),
+        (r"(?=(?:support|convoy) me\b|(?:move|take|support|hold|convoy) .* please$)", "request", True),
+        (rf"(?:here (?:are|is) )?my {_PLANS}{_WHEN}(?: are| is| will be)?(?: to)?(?: |$)", "promise", True),
+        (r"(?:i )?(?:can )?confirm(?:ing)? (?=me (?:to|from) )", "promise", True),
+        (r"confirm(?:ed|ing)(?: order| move)?(?: |$)", "promise", False),
+        (rf"(?=me to {PLACE} is)", "promise", True),  # "My move to Greece is ..."
+        (rf"i {_WILL}*", "promise", True),
+        (rf"we (?=will|shall)(?!.* (?:both|together)\b){_WILL}+", "promise", True),
+        (rf"(?:the )?{_PLANS}(?: here)? (?:are|is)(?: to)? ", "promise", False),
+        (rf"(?:we|power) (?=will|shall|are|is|confirm|commit){_WILL}+", "promise", False),
+        (rf"(?P<unit>{_UNIT}) (?=will|is|shall){_WILL}+", "promise", True),
+        (rf"(?=(?:.* )?{PLACE} (?:is )?(?:ordered|confirmed|locked in)$)", "promise", False),
+    )
+]
+_DOING = "order|move|take|support|help|hold|stay|keep|leave|convoy|build|disband|use"
+VERB = re.compile(rf"(?:(?:try to|also) )?(?:{_DOING}) ")
+_ACTS = re.compile(rf"{VERB.pattern}|(?:{_UNIT}|have|in|avoid|refrain|me(?= to| from)) ")
+_STAY_OUT = re.compile(
+    rf"^(?:(?:stay|keep) (?P<unit>{_UNIT} )?(?:out of|away from|clear of) "
+    rf"|leave (?={PLACE} (?:alone|empty|open|clear|to you))"
+    rf"|(?:avoid|refrain from) (?:(?:any )?(?:move to|take) )?(?={PLACE}))"
+)
+_NO_MOVES = re.compile(rf"no (?:move to ({PLACE})|({PLACE}) move)( from me)?(?: this \w+)?")
+BARE_ORDER = re.compile(
+    rf"(?:move )?{_UNIT} (?:h|hold(?:(?: in)? {PLACE})?"
+    rf"|(?:-|to|move|take|s|support|c|convoy)(?: (?:{_UNIT}|-|to|h|hold|you|via))+)"
+    r"(?: (?:this \w+|as \w+|north|south|east|west|is))*"
+)
+
+
+def read_lead(clause: str, *, has_subject: bool = False) -> tuple[Claim, str] | None:
+    """Return the kind of claim that a clause opens, and the rest of the clause.
+
+    `has_subject` says that the sender has spoken of itself, so that "will not move" needs no "I".
+    """
+    clause = f"i {clause}" if has_subject and re.match(r"(?:will|am|not) (?!you)", clause) else clause
+    if (absent := _NO_MOVES.fullmatch(clause)) and (has_subject or absent[3]):
+        return Claim("denial", "", "loose"), f"move to {absent[1] or absent[2]}"
+    for pattern, kind, is_loose in _LEADS:
+        if match := pattern.match(clause):
+            is_denial = kind == "promise" and re.search(r"\b(?:not|never|no)\b", match[0])
+            rest = " ".join(filter(None, (match.groupdict().get("unit"), clause[match.end() :])))
+            return Claim("denial" if is_denial else kind, "", "loose" if is_loose else "names a unit"), rest
+    return None
+
+
+def continued(clause: str, run: list[Claim]) -> list[Claim]:
+    """Return the claim in a clause that leans on the order before it: "and GAL", or "supported by Serbia"."""
+    places = re.findall(PLACE, run[-1].about) if run else []
+    if places and re.fullmatch(rf"(?:to )?{PLACE}(?: this \w+)?", clause):
+        return [replace(run[-1], about=re.sub(rf"{PLACE}(?!.*{PLACE}).*", re.findall(PLACE, clause)[0], run[-1].about))]
+    if places and (helper := re.match(rf"helper ({NAMED_UNIT})", clause)):
+        goal = re.findall(PLACE, re.sub(r" (?:from|with|using) (?!.* to ).*", "", run[-1].about))[-1:]
+        whose = "" if re.search(r"\b(?:support|s)\b", run[-1].about) else "you " if run[-1].kind == "request" else "me "
+        return [replace(run[-1], about=f"{helper[1]} support {whose}to {place}") for place in goal]
+    return []
+
+
+def governed(clause: str, lead: Claim) -> list[Claim]:
+    """Return the claim in a clause that a lead governs."""
+    if not (_ACTS.match(clause) and re.search(PLACE, clause)):
+        return []
+    if not _STAY_OUT.match(clause):
+        return [replace(lead, about=re.sub(r"^me (?=to|from)", "move ", re.sub(r"^(?:try to|also) ", "", clause)))]
+    denial = replace(lead, kind="denial", about=_STAY_OUT.sub(lambda own: f"move {own['unit'] or ''}to ", clause))
+    return [denial] if lead.kind == "promise" else []
