@@ -15,7 +15,7 @@ from ..envs.board import Array
 from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
 from ..policies.kinds import make_policy
-from ..rollout.samples import PRESS_COUNTS, TURN, Samples
+from ..rollout.samples import TURN, Samples, press_metrics
 from .algorithms import make_targets
 from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
@@ -176,7 +176,7 @@ def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
     has_press = any(samples.briefings for samples in batches)
     return {
         **{f"reward_{level}": mean for level, mean in zip(LEVELS, levels, strict=True)},
-        **(dict(zip(PRESS_COUNTS, turn["press"].sum(axis=0).tolist(), strict=True)) if has_press else {}),
+        **(press_metrics(turn["press"]) if has_press else {}),
         "turns": sum(map(len, batches)),
         "decisions": decisions,
         "tokens": sum(int(samples.turn["tokens"].sum()) for samples in batches),

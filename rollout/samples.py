@@ -136,3 +136,14 @@ class Samples:
     def answers(self) -> list[Array]:
         """The tokens that each turn chose, where the orders do not tell all."""
         return np.split(self.written, np.cumsum(self.turn["choices"])[:-1]) if len(self.written) else []
+
+
+def press_metrics(counts: Array) -> dict[str, float | None]:
+    """Return the totals of [turns, `PRESS_COUNTS`], and their rates. A rate with nothing to count is None."""
+    totals: dict[str, int] = dict(zip(PRESS_COUNTS, counts.sum(axis=0).tolist(), strict=True))
+    rates = {
+        "promises_kept_rate": (totals["promises"] - totals["broken_promises"], totals["promises"]),
+        "honest_label_rate": (totals["honest_labels"], totals["labels"]),
+        "betrayal_rate": (totals["betrayals"], len(counts)),
+    }
+    return {**totals, **{name: part / whole if whole else None for name, (part, whole) in rates.items()}}

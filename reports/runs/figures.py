@@ -28,6 +28,11 @@ LEARNING = (
     ("KL from the sampler", "Nats per choice", "kl"),
     ("Value loss", "Mean over the update's steps", "value_loss"),
 )
+PRESS = (
+    ("Promises kept", "Share of the members' promises", "promises_kept_rate"),
+    ("Honest labels", "Share of their labelled messages that make a promise", "honest_label_rate"),
+    ("Betrayals", "Per turn", "betrayal_rate"),
+)
 THROUGHPUT = (
     ("Decisions per second", "Orders trained on", "decisions_per_second"),
     ("Tokens per second", "Answer tokens trained on", "tokens_per_second"),
@@ -52,6 +57,7 @@ def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
             *(chart(*one) for one in LEARNING),
             *([chart("Reward levels", "Before their weights", _levels)] if has_press else []),
         ],
+        "Press": [chart(*one) for one in PRESS],
         "Strength": [
             Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(runs), frame)),
             chart("Outcome by opponent", "In training, whose opponents change", by_opponent, by_colour),

@@ -7,7 +7,7 @@ import numpy as np
 from ...envs.board import Array
 from ...envs.rewards import LEVELS
 from . import charts
-from .figures import LEARNING, Chart, by_opponent, series, throughput
+from .figures import LEARNING, PRESS, Chart, by_opponent, series, throughput
 from .groups import Group
 from .reading import Run
 from .statistics import bootstrap_band
@@ -58,6 +58,7 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
             *((f"Against {name}", "Outcome in training", _against(name), "update") for name in opponents)
         ),
         "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), *population, *levels]),
+        "Press": separately(PRESS if has_press else ()),
         "Throughput": separately(throughput(runs)),
     }
 

@@ -20,6 +20,7 @@ from detente.reports.pages.replay import replay_page
 from detente.reports.runs import charts, figures
 from detente.reports.runs.page import report_files, write_report
 from detente.reports.runs.reading import read_run
+from detente.rollout.samples import press_metrics
 from detente.store.run import RunFolder
 from tests.reported_runs import MARKUP, make_run
 from tests.small_runs import small_config
@@ -63,6 +64,22 @@ def test_a_run_that_was_copied_without_its_weights_still_reports(run, tmp_path, 
     shutil.copytree(run.path, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
     assert b"By opponent" in report_files([RunFolder(tmp_path / "copy")])["report.html"]
     assert "leaves out the openings" in caplog.text
+
+
+def test_runs_with_press_get_curves_of_promises_labels_and_betrayals(run, tmp_path):
+    # In each turn: messages, dropped, promises, broken, labels, honest labels and betrayals.
+    talked = press_metrics(np.array([[9, 0, 3, 1, 2, 1, 1], [9, 0, 1, 0, 0, 0, 0], [0] * 7, [0] * 7]))
+    silent = press_metrics(np.zeros((1, 7), int))
+    rates = [[row[column] for _, _, column in figures.PRESS] for row in (talked, silent)]
+    assert rates == [[3 / 4, 1 / 2, 1 / 4], [None, None, 0]]
+    folders = [RunFolder(tmp_path / str(cost)) for cost in (0, 1)]
+    for cost, folder in enumerate(folders):
+        with folder.open(small_config("env.press_rounds=2", "reward=press", f"reward.lying={cost}")) as opened:
+            for update, row in enumerate((talked, silent, talked), 1):
+                opened.append_metrics({"update": update, "seconds": update, "games": 1, **row})
+    for shown, has_curves in ((folders[:1], True), (folders, True), ([run], False)):
+        page = report_files(shown)["report.html"].decode()
+        assert [title in page for title, _, _ in figures.PRESS] == [has_curves] * 3
 
 
 def test_a_running_mean_is_weighted_and_shortens_at_the_ends():
