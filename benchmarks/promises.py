@@ -49,7 +49,7 @@ def _labelled(name: str, phases: dict[str, dict[int, Any]]) -> Iterator[Promise]
 
 def _found(name: str, game: SavedGame, first: dict[str, int] | None) -> Iterator[Promise]:
     for phase in game.phases:
-        if not (messages := phase.messages[: first and first.get(phase.name, 0)]):
+        if not (messages := phase.messages[: first.get(phase.name, 0) if first else None]):
             continue
         numbers = {id(message): number for number, message in enumerate(messages)}
         said = read_commitments(game.map, state_board(game.map, phase.state)[0], messages).statements

@@ -64,7 +64,7 @@ _NO_MOVES = re.compile(rf"no (?:move to ({PLACE})|({PLACE}) move)( from me)?(?: 
 BARE_ORDER = re.compile(
     rf"(?:move )?{_UNIT} (?:h|hold(?:(?: in)? {PLACE})?"
     rf"|(?:-|to|move|take|s|support|c|convoy)(?: (?:{_UNIT}|-|to|h|hold|you|via))+)"
-    r"(?: (?:this \w+|as \w+|north|south|east|west|is))*"
+    r"(?: (?:this \w+|as \w+|north|south|east|west))*"
 )
 
 

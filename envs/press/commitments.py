@@ -186,7 +186,8 @@ class _Reader:
         names_orders = any(one.kind in ("promise", "denial") for one in found.understood[-1])
         if names_orders or claim.about == ANY_PROVINCE or (proposed and claim.about == ANY_PROPOSAL):
             return
-        said_last, kind = [self._messages[n] for n in last], "promise" if claim.kind == "accept" else "denial"
+        said_last = [self._messages[n] for n in last]
+        kind: Kind = "promise" if claim.kind == "accept" else "denial"
         for request in [one for one in found.statements if one.kind == "request" and one.message in said_last]:
             is_spelled = request not in found.alternatives
             self._add(len(self._messages) - 1, kind, found.orders_of(request), is_spelled=is_spelled)

@@ -29,7 +29,8 @@ def daide_claims(message: Message) -> list[Claim]:
     stack: list[_Tree] = [[]]
     for token in re.findall(r"\w+|[()]", message.text.upper()):
         if token == "(":
-            stack[-1].append(branch := [])
+            branch: _Tree = []
+            stack[-1].append(branch)
             stack.append(branch)
         elif token == ")":
             stack.pop()

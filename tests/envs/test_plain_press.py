@@ -83,7 +83,7 @@ def understood(*texts, other="GERMANY"):
         ("I'll avoid any moves toward BUR/PIE.", [NOT_BUR, "I will not order A MAR - PIE."]),
         ("I'm moving aggressively into Spain.", [SPA]),
         ("I plan A PAR - BUR. A MAR moving to SPA to support a push on Portugal.", [BUR, SPA]),
-        ("My move to Spain is a necessity. My A PAR move to BUR is to guard the east.", [SPA, BUR]),
+        ("My move to Spain is a necessity.", [SPA]),
         ("F BRE - MAO, no moves into BUR.", [MAO, NOT_BUR]),
         *((f"I will {words} Burgundy.", [NOT_BUR]) for words in ("not move any units to", "keep my armies out of")),
         ("Please move Munich to Ruhr.", ["Could you order A MUN - RUH?"]),

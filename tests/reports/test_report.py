@@ -76,7 +76,7 @@ def test_runs_with_press_get_curves_of_promises_labels_and_betrayals(run, tmp_pa
     for cost, folder in enumerate(folders):
         with folder.open(small_config("env.press_rounds=2", "reward=press", f"reward.lying={cost}")) as opened:
             for update, row in enumerate((talked, silent, talked), 1):
-                opened.append_metrics({"update": update, "seconds": update, "games": 1, **row})
+                opened.append_metrics({"update": update, "seconds": update, "games": 1, "decisions": 9, **row})
     for shown, has_curves in ((folders[:1], True), (folders, True), ([run], False)):
         page = report_files(shown)["report.html"].decode()
         assert [title in page for title, _, _ in figures.PRESS] == [has_curves] * 3
