@@ -4,4 +4,5 @@ from .cli.api import train as train
 from .envs.engine.batch import Engine as Engine
 from .policies.agents import load_agent as load_agent
 
+__all__: list[str]
 __version__: str

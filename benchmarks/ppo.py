@@ -62,7 +62,8 @@ class MixedEnv(RllibEnv):
         power = str(self._rng.choice(self.possible_agents))
         if (opponent, power) not in self._seatings:
             others = {other: opponent for other in self.possible_agents if other != power}
-            self._seatings[opponent, power] = type(self._game)(**self._settings | {"opponents": others})
+            settings: dict[str, Any] = self._settings | {"opponents": others}
+            self._seatings[opponent, power] = type(self._game)(**settings)
         self._game = self._seatings[opponent, power]
         return super().reset(seed=int(self._rng.integers(2**63)))
 

@@ -89,7 +89,7 @@ def _within(annotation: Any) -> Iterator[Any]:
 
 
 def _models(annotation: Any) -> list[type[BaseModel]]:
-    return [one for one in _within(annotation) if isinstance(one, type(BaseModel))]  # type: ignore[misc]
+    return [one for one in _within(annotation) if isinstance(one, type(BaseModel))]
 
 
 def _allowed(field: FieldInfo) -> str:

@@ -84,9 +84,10 @@ def test_a_module_has_its_names_and_their_arguments(old):
 
 
 def test_old_keywords_reach_the_new_arguments():
+    from rollout.table import Table
+
     from envs import Engine
     from rollout.fragments import Plan
-    from rollout.table import Table
 
     plan = Plan(actor=0, version=0, env=None, odds={"greedy": 1.0}, snapshots={})
     assert plan.odds == plan.opponent_probs == {"greedy": 1.0}
