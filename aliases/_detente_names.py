@@ -55,7 +55,12 @@ NAMES: dict[str, dict[str, str]] = {
     "cluster.local": {"main": "cli.local_cluster:main"},
     "cluster.monitoring.monitor": {"LOG": "learner.run.log:LOG"},
     "cluster.pipeline": {"Results": "rollout.game_batch:Results"},
-    "cluster.workers": {"Team": "WorkerGroup", "WorkerGroup.stock": "publisher", "start_team": "start_workers"},
+    "cluster.workers": {
+        **{old.rpartition(".")[2]: f"{new}:" for old, new in MODULES.items() if old.startswith("cluster.team.")},
+        "Team": "WorkerGroup",
+        "WorkerGroup.stock": "publisher",
+        "start_team": "start_workers",
+    },
     "envs.rewards": {
         "prospects": "envs.scores:prospects",
         "standing": "potential",
@@ -135,5 +140,7 @@ def add_old_names(module: ModuleType) -> None:
         if "." in old:  # a field has no attribute on its class, so it needs a property
             owner, member = place(old)
             setattr(owner, member, vars(owner).get(new) or property(attrgetter(new)))
+    if key == "cluster.workers":  # it was a package, and Python imports nothing below a module without a path
+        module.__path__ = []
     if names:
         vars(module)["__getattr__"] = look_up

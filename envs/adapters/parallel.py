@@ -23,6 +23,7 @@ class ParallelEnv(pettingzoo.ParallelEnv[str, Any, Array]):
     """
 
     metadata: ClassVar[dict[str, Any]] = {"name": "detente_v0", **RENDER_METADATA}
+    render_mode: str | None = None
 
     def __init__(
         self,

@@ -7,7 +7,6 @@ import torch
 
 from ...envs.board import Array
 from ...envs.engine.batch import Engine
-from ...envs.errors import InputError
 from ...envs.rng import fold_in
 from ...envs.turns import Turns, spans
 from ..base import Decisions
@@ -32,8 +31,6 @@ class OneTurnGame:
     @torch.no_grad()
     def around(cls, turns: Turns, net: Net, temperature: float, draws: int) -> "OneTurnGame":
         """All its random draws come from the player's own seeds, so they tell nothing of what others will really do."""
-        if turns.views["hidden"].any():
-            raise InputError("Search adjudicates the whole board, so it cannot play under fog. Play the net itself.")
         used, first, view = np.unique(turns.view_index, return_index=True, return_inverse=True)
         game, everyone = Engine(turns.map.name).turns(turns.views.take(used))
         everyone = replace(everyone, seed=fold_in(turns.seed[first[game]], _OTHERS + everyone.power))

@@ -87,7 +87,7 @@ def test_rllib_hears_only_powers_with_orders_and_pays_the_same_returns():
     }
     returns, lengths = [], []
     for env in (ParallelEnv(**settings), RllibEnv(settings)):
-        observations, _ = env.reset(seed=3)
+        observations, _ = env.reset(seed=1)
         total, steps = dict.fromkeys(observations, 0.0), dict.fromkeys(observations, 0)
         while observations:
             observations, rewards, ended, _, _ = env.step({power: np.zeros(18, int) for power in observations})

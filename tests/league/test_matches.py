@@ -26,7 +26,10 @@ def test_outcomes_and_scores_of_known_games():
 
 def test_intervals_equal_worked_values():
     assert share_interval(8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    assert mean_interval(np.array([4.0, 5, 6]), 34) == pytest.approx((5 - 2.4841, 5 + 2.4841), abs=1e-4)
+    # Student's t with 19 degrees of freedom is 2.0930, and the standard error is 0.5 / sqrt(19).
+    assert mean_interval(np.array([0.0, 1] * 10), 1) == pytest.approx((0.5 - 0.2401, 0.5 + 0.2401), abs=1e-4)
+    # Three games may all miss a share 1 - 0.05 ** (1 / 3) = 0.6316 of games that end with 0 or with 34.
+    assert mean_interval(np.array([4.0, 5, 6]), 34) == pytest.approx((5 * 0.3684, 5 + 29 * 0.6316), abs=1e-3)
     assert mean_interval(np.array([4.0]), 34) == (0, 34)
 
 

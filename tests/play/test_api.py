@@ -184,9 +184,8 @@ def test_search_plays_and_gives_candidates_that_can_be_ordered(client, fog):
     seat = Seat.create(client, opponent="first", seats={"ITALY": "search:pretrained"}, fog=fog, seed=0)
     legal, found = seat.get()["legal_orders"], seat.get("advice?agent=search:pretrained")["candidates"]
     assert all(text in legal[text[2:5]] for one in found for text in one["orders"])
-    if not fog:
-        assert 1 < len({tuple(one["orders"]) for one in found}) == len(found) <= 5
-        assert all(isinstance(one["value"], float) for one in found)
+    assert 1 < len({tuple(one["orders"]) for one in found}) == len(found) <= 5
+    assert all(isinstance(one["value"], float) for one in found)
     assert [(len(one["orders"]), one["value"]) for one in seat.get("advice?agent=dumbbot")["candidates"]] == [(3, None)]
     assert seat.order(*found[0]["orders"])["phase"] == "F1901M"
 

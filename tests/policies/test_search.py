@@ -151,9 +151,15 @@ def test_a_search_that_cannot_be_is_refused(agent, complaint):
         load_player(agent)
 
 
-def test_search_is_refused_under_fog():
-    with pytest.raises(InputError, match="cannot play under fog"):
-        detente.evaluate(QUICK, "greedy", games=1, fog=True)
+def test_search_under_fog_orders_legally_through_whole_games_and_beats_random_play():
+    engine, player = Engine(fog=True, max_year=1906), load_player(QUICK)
+    boards, seats = engine.reset(range(3)), np.tile(np.arange(7) % 2 == 0, (3, 1))
+    while not boards["done"].all():
+        orders = engine.blank_orders(3)
+        engine.ask(player, boards, orders, seats)
+        engine.ask(BOTS["random"], boards, orders, ~seats)
+        assert not (engine.step(boards, orders) & ILLEGAL).any()
+    assert np.isin(boards["centre"], [0, 2, 4, 6]).sum() > 3 * 28  # they start with 12 of the 34
 
 
 def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_path):

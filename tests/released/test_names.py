@@ -35,7 +35,7 @@ REWIRED = {
 def member(owner, name):
     """A field of a record has no attribute on its class, so None stands for it."""
     is_field = inspect.isclass(owner) and any(name in getattr(one, "__annotations__", ()) for one in owner.__mro__)
-    return None if is_field else getattr(owner, name)
+    return getattr(owner, name, None) if is_field else getattr(owner, name)
 
 
 def check_calls(function, arguments, skip_self):
