@@ -185,7 +185,7 @@ class Table {
     put($("pledges"), pledgeRows(this));
     this.hints.show();
     $("typing").hidden = $("sending").hidden = !this.mayOrder;
-    $("typed").placeholder = `Or type: ${Object.values(view.legal_orders)[0]?.[0]}`;
+    $("typed").placeholder = `Or type: ${Object.values(view.legal_orders)[0]?.find((order) => !order.endsWith("VIA"))}`;
     $("undo").ariaDisabled = !draft.earlier.length;
     put($("submit"), view.orders ? "Replace orders" : view.round != null ? "End talks, submit" : "Submit orders");
   }

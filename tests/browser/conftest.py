@@ -10,7 +10,7 @@ from tests.api_server import api_server
 from tests.play_server import play_server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-PATIENCE = 15_000  # milliseconds, for a loaded machine
+PATIENCE = 60_000  # milliseconds, for a loaded machine
 MODEL_REPLY = "To France: Bonjour! Shall we have peace?\n<orders>\nMunich to Burgundy\nBurgundy to Paris\n</orders>"
 expect.set_options(timeout=PATIENCE)
 

@@ -13,7 +13,7 @@ def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phon
     start(phone, url, rounds=2, opponent="first", seats={"GERMANY": "model"})
     left, right = at(phone, "BRE")[0], at(phone, "MAR")[0]
     assert 0 < left < right - 80 < 310  # the map opens on France
-    for place in ("PAR", "PIC", "MAR", "SPA", "BRE", "MAO"):
+    for place in ("PAR", "PIC", "MAR", "SPA", "BRE", "GAS"):
         phone.touchscreen.tap(*at(phone, place))
     phone.tap("#send")
     offer = phone.locator("#messages .deal").first
@@ -24,7 +24,7 @@ def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phon
     phone.tap("#send")
     expect(offer.locator(".tag")).to_have_text("agreed")
     phone.tap("#to-orders")
-    expect(drafted(phone)).to_have_text(["F BRE - MAO", "A MAR - SPA", "A PAR - PIC"])
+    expect(drafted(phone)).to_have_text(["F BRE - GAS", "A MAR - SPA", "A PAR - PIC"])
     submit(phone, "Fall 1901 moves")
     expect(offer.locator(".tag")).to_have_text("kept")
     assert phone.evaluate("document.documentElement.scrollWidth") == 390
@@ -32,7 +32,7 @@ def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phon
     phone.tap("#send")
     phone.get_by_role("button", name="Accept").tap()
     phone.get_by_role("tab", name="Your orders").tap()
-    phone.fill("#typed", "pic h, spa h, mao h")
+    phone.fill("#typed", "pic h, spa h, gas h")
     phone.tap("#submit")
     expect(phone.locator("#reasons")).to_contain_text("1 unsent message will go out first")
     phone.tap("#go-on")

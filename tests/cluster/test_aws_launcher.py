@@ -9,6 +9,7 @@ import botocore.client
 import pytest
 import typer
 from botocore.exceptions import ClientError
+from ray._raylet import AuthenticationTokenLoader
 from ray.autoscaler._private import commands as ray_commands
 from ray.autoscaler._private import providers, updater
 from ray.autoscaler._private.aws import config as aws_config
@@ -53,6 +54,7 @@ def account(tmp_path, monkeypatch):
             patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
             patch.setenv("RAY_AUTH_TOKEN", "test")
             providers._clear_provider_cache()
+            AuthenticationTokenLoader.instance().reset_cache()
             try:
                 ray_cli.main(list(arguments), standalone_mode=False)
             except Exception as error:
@@ -74,6 +76,7 @@ def account(tmp_path, monkeypatch):
         deploy_stack()
         yield remote
     providers._clear_provider_cache()
+    AuthenticationTokenLoader.instance().reset_cache()  # or later tests would offer their clusters this token
 
 
 def make(*arguments):
@@ -155,8 +158,15 @@ def test_the_autoscaler_gets_another_type_when_one_is_sold_out(account, tmp_path
         return call(client, name, request)
 
     demands = [{"detente_rollout": 1}] * 24 + [{"detente_learner": 1, "GPU": 1}]
+    head_node = NodeState(
+        node_id=b"head",
+        instance_id=living()[0],
+        status=NodeStatus.RUNNING,
+        ray_node_type_name="head",
+        total_resources={"node:__internal_head__": 1},
+    )
     state = ClusterResourceState(
-        node_states=[NodeState(node_id=b"head", instance_id=living()[0], status=NodeStatus.RUNNING)],
+        node_states=[head_node],
         pending_resource_requests=ResourceRequestUtil.group_by_count(map(ResourceRequestUtil.make, demands)),
     )
     monkeypatch.setattr(botocore.client.BaseClient, "_make_api_call", with_little_capacity)
