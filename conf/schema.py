@@ -214,6 +214,11 @@ class RolloutConfig(Section):
     Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
     scatter: float = Field(0, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
+    erratic: float = Field(0, ge=0, le=1)
+    """The share of self-play games in which a net plays about half of the other powers at `erratic_temperature`, and
+    learns nothing from their turns. It then meets moves that it would never make. GRPO ignores it."""
+    erratic_temperature: float = Field(3, gt=0, le=100)
+    """At which those powers draw their orders."""
 
 
 class ReplayConfig(Section):

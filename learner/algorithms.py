@@ -14,6 +14,7 @@ from ..envs.turns import Player
 from ..policies.agents import shared_player
 from ..policies.api.player import take_usage
 from ..policies.base import Policy, Sampler
+from ..policies.net.policy import NetSampler
 from ..policies.seats import with_seats
 from ..rollout.fragments import Fragment, Plan, engine_for
 from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
@@ -55,7 +56,7 @@ def play_fragment(
         # A copy, because arrays that come through Ray's object store are read-only.
         batch = copy.deepcopy(tables.get(member))
         after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
-        players: dict[str, Player] = {**named, **samplers, SELF: samplers[member]}
+        players: dict[str, Player] = {**named, **samplers, SELF: _other_selves(config, samplers[member])}
         players = {name: with_seats(player, fixed) for name, player in players.items()}
         if batch is None and config.staggers:
             after[member].stagger(engine, samplers[member], config.run.save_games)
@@ -63,6 +64,14 @@ def play_fragment(
             config, engine, after[member], samplers[member], players, opponent_probs, plan.version
         )
     return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results
+
+
+def _other_selves(config: Config, sampler: Sampler) -> Sampler:
+    """Who plays the seats of a self-play game that the member does not learn from."""
+    if config.rollout.erratic and config.algo.name != "grpo" and isinstance(sampler, NetSampler):
+        sampler = copy.copy(sampler)
+        sampler.temperature = config.rollout.erratic_temperature
+    return sampler
 
 
 def make_targets(

@@ -15,7 +15,7 @@ from ..envs.rewards import LEVELS, VALIDITY, level_weights, potential_with_press
 from ..envs.scores import sum_of_squares
 from ..envs.turns import Player, without_rows
 from ..policies.base import Decisions, Policy, Sampler
-from ..rollout.game_batch import SELF, GameBatch, GameResult, opponents
+from ..rollout.game_batch import GameBatch, GameResult, opponents
 from ..rollout.samples import Samples
 from ..rollout.trainee import Trainee
 from .data_parallel import DataParallel
@@ -50,7 +50,7 @@ def play_trajectories(
     for _ in range(config.rollout.years):
         batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
         boards, opponent = batch.boards, np.array(batch.opponent)
-        seats = batch.own_seat(powers) | (opponent == SELF)[:, None]
+        seats = batch.trained_seats(powers, config.rollout.erratic)
         for season in range(PHASES_PER_YEAR):
             due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
             phase = batch.phase(engine, due)

@@ -18,7 +18,8 @@ from ..envs.turns import Player
 
 SELF = "self"  # the opponent in a game where the member plays every power
 TRAINING_STREAM = 0
-_OPPONENT_DRAW, _SCATTER_DRAW = 1 << 21, (1 << 21) + 1  # counters for the game's seed that no turn uses
+# Counters for the game's seed that no turn uses. The last is followed by one for each power.
+_OPPONENT_DRAW, _SCATTER_DRAW, _ERRATIC_DRAW = range(1 << 21, (1 << 21) + 3)
 _SCATTERED_YEARS = 4
 
 
@@ -103,6 +104,14 @@ class GameBatch:
         """[games, powers]"""
         mask: Array = self.seat[:, None] == np.arange(powers)
         return mask
+
+    def trained_seats(self, powers: int, erratic: float) -> Array:
+        """[games, powers] the member's seat, and in self-play the rest, but for half of them in `erratic` games."""
+        counters = np.tile(_ERRATIC_DRAW + np.arange(1 + powers), len(self.boards))
+        draws = uniform(np.repeat(self.boards["seed"], 1 + powers), counters).reshape(-1, 1 + powers)
+        is_steady = (draws[:, :1] >= erratic) | (draws[:, 1:] < 0.5)
+        seats: Array = self.own_seat(powers) | ((np.array(self.opponent) == SELF)[:, None] & is_steady)
+        return seats
 
     def advance(self, slots: Array, phase: Phase, results: Array, chances: Array | None = None, step: int = 1) -> None:
         """Take these slots' games from an adjudicated phase, in which they are every `step`-th."""
