@@ -215,10 +215,9 @@ class RolloutConfig(Section):
     scatter: float = Field(0, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
     erratic: float = Field(0, ge=0, le=1)
-    """The share of self-play games in which a net plays about half of the other powers at `erratic_temperature`, and
-    learns nothing from their turns. It then meets moves that it would never make. GRPO ignores it."""
+    """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`."""
     erratic_temperature: float = Field(3, gt=0, le=100)
-    """At which those powers draw their orders."""
+    """At which those powers draw their orders. Their turns are not learnt from."""
 
 
 class ReplayConfig(Section):
@@ -288,6 +287,8 @@ class Config(Section):
             raise ValueError(
                 "replay.priority and replay.buffer need TD errors from the sampler, so policy=net and algo=ppo"
             )
+        if self.rollout.erratic and (self.policy.is_served or self.algo.name == "grpo"):
+            raise ValueError("rollout.erratic needs policy=net, and algo=ppo or algo=search")
         if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
             raise ValueError("algo.kl needs a base model, so policy=lm")
         if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":

@@ -68,7 +68,7 @@ def play_fragment(
 
 def _other_selves(config: Config, sampler: Sampler) -> Sampler:
     """Who plays the seats of a self-play game that the member does not learn from."""
-    if config.rollout.erratic and config.algo.name != "grpo" and isinstance(sampler, NetSampler):
+    if config.rollout.erratic and isinstance(sampler, NetSampler):
         sampler = copy.copy(sampler)
         sampler.temperature = config.rollout.erratic_temperature
     return sampler

@@ -51,7 +51,7 @@ def advise(player: Player, turns: Turns) -> Advice:
     else:
         return Advice([Candidate(orders_text(turns.map, view["phase"][0], player.choose(turns)), 1.0, None)], values)
     (own,), wanted = game.own, np.zeros(mix.shape, bool)
-    wanted[own] = game.candidates.prior[own] > 0
+    wanted[own] = mix[own] > 0
     value = mean_net_payoffs(game, mix, wanted, _VALUE_DRAWS)[own]
     likeliest = sorted(np.flatnonzero(wanted[own]), key=lambda one: (-mix[own, one], -value[one]))
     candidates = [

@@ -23,7 +23,8 @@ class Candidates(NamedTuple):
 
 
 @kernel
-def draw_candidates(tables: Record, turns: TurnArrays, terms: Array, temperature: float, draws: int) -> Candidates:
+def draw_candidates(tables: Record, turns: TurnArrays, terms: Array, temperature: Array, draws: int) -> Candidates:
+    """`temperature` is [turns]."""
     orders, prior = np.zeros((len(turns.province), draws), np.int32), np.zeros((len(turns.power), draws), np.float32)
     masks, probs = np.empty(len(turns.options), np.int32), np.empty(len(turns.options), np.float32)
     plans, hashes = np.zeros(1, PLAN), np.empty(draws, np.uint64)
@@ -36,7 +37,7 @@ def draw_candidates(tables: Record, turns: TurnArrays, terms: Array, temperature
                 first, end = turns.first_option[row], turns.first_option[row + 1]
                 relate_row(tables, turns, turn, row, quota, plan, masks)
                 chance = uniform(seed, turns.province[row])
-                order = turns.options[draw_row(terms, masks, first, end, temperature, chance, probs)]
+                order = turns.options[draw_row(terms, masks, first, end, temperature[turn], chance, probs)]
                 orders[row, distinct], hashes[distinct] = order, fold_in(hashes[distinct], order)
                 settle(tables, view, plan, turns.power[turn], order)
                 quota = quota_after(order, quota)

@@ -29,7 +29,9 @@ class OneTurnGame:
 
     @classmethod
     @torch.no_grad()
-    def around(cls, turns: Turns, net: Net, temperature: float, draws: int) -> "OneTurnGame":
+    def around(
+        cls, turns: Turns, net: Net, temperature: float, draws: int, rival_temperature: float | None = None
+    ) -> "OneTurnGame":
         """All its random draws come from the player's own seeds, so they tell nothing of what others will really do."""
         used, first, view = np.unique(turns.view_index, return_index=True, return_inverse=True)
         game, everyone = Engine(turns.map.name).turns(turns.views.take(used))
@@ -37,10 +39,10 @@ class OneTurnGame:
         powers = len(turns.map.powers)
         own = np.searchsorted(game * powers + everyone.power, view * powers + turns.power)
         outputs = run_net(net, everyone)
-        terms = outputs.terms.numpy()
-        return cls(
-            everyone, own, net, outputs, draw_candidates(turns.map.tables, everyone.arrays, terms, temperature, draws)
-        )
+        temperatures = np.full(len(everyone), rival_temperature or temperature, float)
+        temperatures[own] = temperature
+        candidates = draw_candidates(turns.map.tables, everyone.arrays, outputs.terms.numpy(), temperatures, draws)
+        return cls(everyone, own, net, outputs, candidates)
 
     @property
     def own_rows(self) -> Array:

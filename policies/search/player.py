@@ -13,6 +13,7 @@ from .one_turn import OneTurnGame
 
 _FIRST_DRAW = 1 << 26  # counters for a turn's seed that nothing else uses
 _CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory
+_WHOLE_NET_SHARE = 0.3  # of a finalist's value; the rest is the lookahead's, which had more draws
 
 
 class SearchPlayer:
@@ -31,21 +32,27 @@ class SearchPlayer:
 
     def search(self, turns: Turns) -> tuple[OneTurnGame, Solution]:
         settings = self.settings
-        game = OneTurnGame.around(turns, self.net, settings.temperature, settings.candidates)
+        game = OneTurnGame.around(
+            turns, self.net, settings.temperature, settings.candidates, settings.rival_temperature
+        )
         prior = game.candidates.prior
         payoffs = (
             game.lookahead_payoffs if game.outputs.lookahead else functools.partial(game.net_payoffs, wanted=prior > 0)
         )
-        mix, value = solve(prior, payoffs, game.everyone.seed, settings.iterations, settings.anchor)
-        own = np.isin(np.arange(len(prior)), game.own)[:, None]
+        solution = solve(prior, payoffs, game.everyone.seed, settings.iterations, settings.anchor)
+        return game, self._answer(game, solution) if settings.anchor else solution
+
+    def _answer(self, game: OneTurnGame, solution: Solution) -> Solution:
+        """Replace the searcher's own mix by a bolder reply to the others' mixes."""
+        settings, prior, (mix, value) = self.settings, game.candidates.prior, solution
+        own, anchor = np.isin(np.arange(len(prior)), game.own)[:, None], min(settings.anchor, settings.own_anchor)
         if settings.draws:
-            rank = np.argsort(np.argsort(-np.where(prior > 0, value, -np.inf), axis=1, kind="stable"), axis=1)
-            wanted = own & (prior > 0) & (rank < settings.finalists)
-            value = 0.3 * value + 0.7 * mean_net_payoffs(game, mix, wanted, settings.draws)
-            prior = np.where(own, prior * wanted, prior)
-        if settings.anchor:
-            mix = np.where(own, anchored(prior, value, min(settings.anchor, settings.own_anchor)), mix)
-        return game, Solution(mix, value)
+            merit = np.where(prior > 0, value + anchor * np.log(prior.clip(1e-9)), -np.inf)
+            rank = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
+            finalists = own & (prior > 0) & (rank < settings.finalists)
+            value = value + _WHOLE_NET_SHARE * (mean_net_payoffs(game, mix, finalists, settings.draws) - value)
+            prior = np.where(own, prior * finalists, prior)
+        return Solution(np.where(own, anchored(prior, value, anchor), mix), value)
 
 
 def mean_net_payoffs(game: OneTurnGame, mix: Array, wanted: Array, draws: int) -> Array:

@@ -27,6 +27,18 @@ def test_a_random_position_is_legal_and_undecided(map_name):
     assert (min(crowds), max(crowds)) == (2, powers)
 
 
+def test_erratic_games_keep_the_members_seat_and_half_of_the_others():
+    batch = GameBatch.empty(2000, 0)
+    batch.auto_reset(Engine(), {"self": 3, "greedy": 1})
+    own, is_self = batch.own_seat(7), np.array(batch.opponent) == "self"
+    assert (batch.trained_seats(7, 0) == own | is_self[:, None]).all()
+    seats = batch.trained_seats(7, 0.4)
+    assert seats[own].all()
+    assert (seats == own)[~is_self].all()
+    assert seats[is_self].sum(axis=1).mean() == pytest.approx(0.6 * 7 + 0.4 * 4, abs=0.15)
+    assert seats[is_self].all(axis=1).mean() == pytest.approx(0.6 + 0.4 / 64, abs=0.04)
+
+
 def test_the_asked_share_of_games_start_at_random_near_their_end():
     batch = GameBatch.empty(200, 0)
     batch.auto_reset(Engine(max_year=1916), {"self": 1}, scatter=0.3)

@@ -92,6 +92,7 @@ def test_self_play_alone_learns_to_take_centres_and_chooses_a_champion(tmp_path,
 
 def test_a_search_run_resumes_to_the_same_weights_and_an_heir_takes_its_architecture(tmp_path):
     settings = [*SEARCH, "rollout.stagger=true", "rollout.scatter=0.5", "algo.optimiser=muon", "env.max_year=1904"]
+    settings += ["rollout.erratic=0.5", "league.opponents.current=3"]
     whole = small_run(tmp_path / "whole", *settings, "run.max_updates=3")
     small_run(tmp_path / "parts", *settings, "run.max_updates=1")
     parts = small_run(tmp_path / "parts", *settings, "run.max_updates=3")
@@ -107,6 +108,21 @@ def test_a_search_run_resumes_to_the_same_weights_and_an_heir_takes_its_architec
 def test_search_is_refused_where_it_cannot_train(setting, complaint):
     with pytest.raises(ConfigError, match=complaint):
         small_config(*SEARCH, setting)
+
+
+def test_erratic_powers_play_at_their_own_temperature_and_give_no_samples():
+    def first_year(*settings):
+        config = small_config("rollout.stagger=false", "rollout.games=14", "rollout.years=1", *settings)
+        return samples_of(Learner(config), "self")
+
+    steady, hot = first_year(), first_year("rollout.erratic=1")
+    cold = first_year("rollout.erratic=1", "rollout.erratic_temperature=0.01")
+    assert len(set(steady.turn["sequence"])) == 14 * 7
+    assert 14 * 3 < len(set(hot.turn["sequence"])) < 14 * 5
+    assert set(hot.turn["sequence"]) == set(cold.turn["sequence"])
+    assert hot.views.tobytes() != cold.views.tobytes()
+    with pytest.raises(ConfigError, match="erratic needs policy=net"):
+        small_config("algo=grpo", "rollout.erratic=0.5")
 
 
 def test_staggered_games_fill_a_batch_with_every_year():
