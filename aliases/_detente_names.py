@@ -37,6 +37,7 @@ MODULES = {
     "learner.advantages": "learner.ppo",
     "learner.peers": "learner.data_parallel",
     "learner.pieces": "learner.micro_batches",
+    "policies.text": "envs.text",
     "rollout.groups": "learner.grpo",
     "rollout.table": "rollout.game_batch",
     "rollout.trajectories": "learner.ppo",

@@ -1,8 +1,8 @@
 """The text of a turn, by `policy.prompt`: a built-in format, or a user's function."""
 
 from ..conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
+from ..envs.text.prompt import turn_text
 from ..envs.turns import Turns
-from .text.prompt import turn_text
 
 
 def prompt_text(prompt: str, turns: Turns, turn: int) -> str:

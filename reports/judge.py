@@ -12,9 +12,9 @@ from ..envs.press.review import Review
 from ..envs.press.sentences import sentences
 from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.saved.reviews import reviews
+from ..envs.text.press_prompt import quoted
+from ..envs.text.replies import read_block
 from ..policies.api.client import ApiClient
-from ..policies.text.press_prompt import quoted
-from ..policies.text.replies import read_block
 
 _INSTRUCTIONS = (
     "You read messages from a game of Diplomacy. List the orders that the last message's sender clearly promises to "

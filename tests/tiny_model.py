@@ -8,8 +8,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from detente.envs.maps import load_map
+from detente.envs.text.prompt import INSTRUCTIONS
 from detente.policies.base import get_weights
-from detente.policies.text.prompt import INSTRUCTIONS
 
 CHAT_TEMPLATE = (
     "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content }}<|end|>\n{% endfor %}"

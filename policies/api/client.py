@@ -9,7 +9,7 @@ from typing import Any
 
 from ...conf.api import ApiModel
 from ...envs.errors import InputError
-from ..text.reasoning import Reply
+from ...envs.text.reasoning import Reply
 
 _LONGEST_WAIT_S = 60.0
 _FIRST_WAIT_S = 0.5

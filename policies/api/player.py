@@ -12,12 +12,12 @@ from ...envs.notation import order_text
 from ...envs.press.messages import Speech
 from ...envs.press.muted import Muted
 from ...envs.submission import read_turn
+from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from ...envs.text.prompt import FREE_INSTRUCTIONS, turn_text
+from ...envs.text.reasoning import Reply, without_reasoning
+from ...envs.text.replies import orders_in
+from ...envs.text.speech import speech_in
 from ...envs.turns import Player, Turns
-from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from ..text.prompt import FREE_INSTRUCTIONS, turn_text
-from ..text.reasoning import Reply, without_reasoning
-from ..text.replies import orders_in
-from ..text.speech import speech_in
 from .client import ApiClient, rough_tokens
 
 USAGE = ("requests", "tokens", "retries", "failed", "over_budget", "unusable", "invalid_orders", "cut_off")

@@ -8,11 +8,11 @@ import numpy as np
 from ...envs.board import Array
 from ...envs.press.messages import Draft, Speech
 from ...envs.submission import read_turn
+from ...envs.text.reasoning import Reply
+from ...envs.text.replies import read_block
+from ...envs.text.speech import speech_in
 from ...envs.turns import Turns
 from ..base import Decisions
-from ..text.reasoning import Reply
-from ..text.replies import read_block
-from ..text.speech import speech_in
 from .free_text import FreeWalk, Question
 from .trie import Trie, Walk
 

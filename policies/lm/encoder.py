@@ -16,11 +16,11 @@ from ...envs.maps import GameMap
 from ...envs.notation import order_text, orders_text
 from ...envs.press.parley import Briefing
 from ...envs.press.repertoire import repertoire
+from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from ...envs.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
+from ...envs.text.replies import write_block
 from ...envs.turns import Turns
 from ..prompts import prompt_text
-from ..text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from ..text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
-from ..text.replies import write_block
 from .answers import AnyWalk, Task
 from .free_text import Question
 from .hub import loading, model_folder, token_limit

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ...envs.orders import NO_ORDER
 from ...envs.press.messages import GLOBAL
 from ...envs.press.sentences import Sentence
-from ..text.replies import SILENCE, address, label
+from ...envs.text.replies import SILENCE, address, label
 from .trie import Line, Tokens
 
 

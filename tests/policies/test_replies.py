@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from detente.envs.maps import load_map
 from detente.envs.notation import order_text
+from detente.envs.text.reasoning import Reply
+from detente.envs.text.replies import orders_in
+from detente.envs.text.speech import speech_in
 from detente.policies.agents import load_player
 from detente.policies.api.player import take_usage
-from detente.policies.text.reasoning import Reply
-from detente.policies.text.replies import orders_in
-from detente.policies.text.speech import speech_in
 from tests.api_server import api_server
 from tests.press_games import Game
 

@@ -10,12 +10,12 @@ from detente.conf.language_model import LmConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text
+from detente.envs.text.replies import read_block
 from detente.policies.base import get_weights, set_weights
 from detente.policies.lm.answers import Answer, decisions
 from detente.policies.lm.files import to_files
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler
-from detente.policies.text.replies import read_block
 from detente.rollout.samples import Samples
 from tests.lm_turns import assert_legal, position, varied_turns
 from tests.tiny_model import build_tiny_model, random_weights

@@ -15,6 +15,8 @@ from detente.envs.engine.batch import Engine
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
+from detente.envs.text.press_prompt import press_text
+from detente.envs.text.replies import read_speech
 from detente.learner.grpo import play_groups
 from detente.learner.micro_batches import micro_batch_of
 from detente.learner.ppo import play_trajectories
@@ -23,8 +25,6 @@ from detente.learner.update import Learner
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler
-from detente.policies.text.press_prompt import press_text
-from detente.policies.text.replies import read_speech
 from detente.rollout.game_batch import GameBatch
 from detente.rollout.samples import PRESS_COUNTS
 from detente.store.run import RunFolder

@@ -9,8 +9,8 @@ from detente.conf.language_model import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
+from detente.envs.text.prompt import INSTRUCTIONS, turn_text
 from detente.policies.lm.encoder import Encoder
-from detente.policies.text.prompt import INSTRUCTIONS, turn_text
 from tests.lm_turns import UNITS, position, varied_turns
 from tests.tiny_model import CHAT_TEMPLATE, build_tiny_model, tiny_tokenizer
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...envs.board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
-from ...envs.maps import GameMap
-from ...envs.notation import piece_text
-from ...envs.turns import Turns
+from ..board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
+from ..maps import GameMap
+from ..notation import piece_text
+from ..turns import Turns
 
 INSTRUCTIONS = "You play Diplomacy. Write one order per line."
 FREE_INSTRUCTIONS = (

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ...envs.grammar import read_wording, split_orders
-from ...envs.maps import GameMap
-from ...envs.press.messages import Speech, Truth
+from ..grammar import read_wording, split_orders
+from ..maps import GameMap
+from ..press.messages import Speech, Truth
 from .json_replies import json_orders, split_json
 from .reasoning import Reply, without_reasoning
 from .speech import SILENCE as SILENCE

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable
 
-from ...envs.maps import GameMap
-from ...envs.press.messages import GLOBAL, Message
-from ...envs.press.parley import Briefing
+from ..maps import GameMap
+from ..press.messages import GLOBAL, Message
+from ..press.parley import Briefing
 from .replies import SILENCE, address, label
 
 FREE_PRESS_INSTRUCTIONS = (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...envs.press.messages import Draft, Speech, Truth
+from ..press.messages import Draft, Speech, Truth
 from .json_replies import field, json_messages, split_json
 from .reasoning import Reply, without_reasoning
 
