@@ -7,8 +7,9 @@ import gymnasium
 
 from .one_seat import SeatEnv
 from .parallel import ParallelEnv
+from .text import TextEnv
 from .vector import SeatVectorEnv
 
-__all__ = ["ParallelEnv", "SeatEnv", "SeatVectorEnv"]
+__all__ = ["ParallelEnv", "SeatEnv", "SeatVectorEnv", "TextEnv"]
 
 gymnasium.register("Detente-v0", f"{__name__}:SeatEnv", vector_entry_point=f"{__name__}:SeatVectorEnv")

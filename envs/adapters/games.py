@@ -1,7 +1,7 @@
 """What all the adapters share: a batch of games in which the caller plays some seats, and agents play the rest."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -20,7 +20,7 @@ from .spaces import Layout, Observations, province_of
 CALLER = -1  # in place of an opponent's number
 
 
-class Settings(Section):
+class GameSettings(Section):
     map: MapName = "standard"
     """The map to play on."""
     max_year: Year = 1910
@@ -31,6 +31,9 @@ class Settings(Section):
     """`reference` plays on the `diplomacy` package."""
     reward: RewardConfig = RewardConfig()
     """The weights of the reward, as in training."""
+
+
+class Settings(GameSettings):
     max_options: int = Field(256, ge=16, le=4096)
     """Orders offered for one unit. Beyond it convoys are left out, then supports."""
     features: bool = True
@@ -39,15 +42,22 @@ class Settings(Section):
     """Whether an observation is one vector in [-1, 1], with its mask in `info`."""
 
 
-def read_settings(given: dict[str, Any]) -> Settings:
-    if strangers := sorted(given.keys() - Settings.model_fields.keys()):
-        raise unknown("setting", strangers[0], Settings.model_fields)
+Kind = TypeVar("Kind", bound=GameSettings)
+
+
+def checked_settings(kind: type[Kind], given: dict[str, Any]) -> Kind:
+    if strangers := sorted(given.keys() - kind.model_fields.keys()):
+        raise unknown("setting", strangers[0], kind.model_fields)
     try:
-        settings = Settings(**given)
+        return kind(**given)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         raise InputError(f"Bad value {problem['input']!r} for {key}. {problem['msg']}.") from error
+
+
+def read_settings(given: dict[str, Any]) -> Settings:
+    settings = checked_settings(Settings, given)
     if settings.flat and not settings.features:
         raise InputError("flat=True and features=False each replace the observation. Give only one.")
     return settings

@@ -56,7 +56,7 @@ class Phase:
         self.orders = engine.blank_orders(len(boards))
         self.minutes: dict[int, Minutes] = {}  # by game, once the phase is adjudicated
         self.keeps_history = np.zeros(len(boards), bool)
-        self._has_press = is_movement(boards["phase"]) & ~boards["done"] & (self.rounds > 0)
+        self.has_press = is_movement(boards["phase"]) & ~boards["done"] & (self.rounds > 0)
 
     def play(self, seating: Seating) -> Array:
         """The whole phase. Returns the orders' [games, provinces] result flags."""
@@ -69,7 +69,7 @@ class Phase:
         """One round. Nobody hears a message before the next, so the order of the players changes nothing."""
         for player, seats in seating:
             if isinstance(player, Speaker):
-                game, turns = self.turns(seats & self._has_press[:, None], round_number)
+                game, turns = self.turns(seats & self.has_press[:, None], round_number)
                 for one, power, speech in zip(
                     game, turns.power, player.speak(turns) if len(turns) else (), strict=True
                 ):
@@ -112,7 +112,7 @@ class Phase:
     def brief(self, game: Array, turns: Turns, round_number: int) -> Turns:
         if not self.rounds:
             return turns
-        rounds = self._has_press * self.rounds
+        rounds = self.has_press * self.rounds
         briefings = [
             self.parleys[one].briefing(
                 turns.map, power, self._living(one), min(round_number, int(rounds[one])), int(rounds[one])
@@ -125,7 +125,7 @@ class Phase:
         )
 
     def adjudicate(self) -> Array:
-        talked = np.flatnonzero(self._has_press)
+        talked = np.flatnonzero(self.has_press)
         remembered = np.flatnonzero(self.keeps_history)
         before, earlier = self.boards.take(talked), self.boards.take(remembered)
         results = self.engine.step(self.boards, self.orders)

@@ -1,1 +1,1 @@
-"""What language models read and write, whether they run here or behind an API."""
+"""What language models read and write, whether they run here, behind an API or in another trainer."""

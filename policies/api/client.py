@@ -9,6 +9,7 @@ from typing import Any
 
 from ...conf.api import ApiModel
 from ...envs.errors import InputError
+from ...envs.text.chat import rough_tokens
 from ...envs.text.reasoning import Reply
 
 _LONGEST_WAIT_S = 60.0
@@ -19,11 +20,6 @@ _NO_KEY = "none"  # the clients insist on one
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 
 logger = logging.getLogger(__name__)
-
-
-def rough_tokens(text: str) -> int:
-    """For a model whose tokenizer we do not have. It errs high on English."""
-    return len(text.encode()) // 3 + 1
 
 
 class ApiClient:

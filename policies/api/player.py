@@ -8,21 +8,17 @@ import numpy as np
 
 from ...conf.api import ApiModel
 from ...envs.board import Array
-from ...envs.notation import order_text
 from ...envs.press.messages import Speech
 from ...envs.press.muted import Muted
 from ...envs.submission import read_turn
-from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from ...envs.text.prompt import FREE_INSTRUCTIONS, turn_text
-from ...envs.text.reasoning import Reply, without_reasoning
+from ...envs.text import chat
+from ...envs.text.reasoning import Reply
 from ...envs.text.replies import orders_in
 from ...envs.text.speech import speech_in
 from ...envs.turns import Player, Turns
-from .client import ApiClient, rough_tokens
+from .client import ApiClient
 
 USAGE = ("requests", "tokens", "retries", "failed", "over_budget", "unusable", "invalid_orders", "cut_off")
-_DIARY_TOKENS, _PRESS_TOKENS = 512, 4096
-_LONGEST_REPLY = 1 << 16  # characters that are read, after any reasoning
 
 
 class ApiPlayer:
@@ -47,26 +43,10 @@ class ApiPlayer:
         return [speech or Speech() for speech in said]
 
     def _ask(self, turns: Turns) -> list[Reply]:
-        instructions = f"{FREE_INSTRUCTIONS} {FREE_PRESS_INSTRUCTIONS}" if turns.briefings else FREE_INSTRUCTIONS
-        prompts = [_prompt(turns, turn) for turn in range(len(turns))]
+        instructions, prompts = chat.instructions(turns), [chat.prompt(turns, turn) for turn in range(len(turns))]
         with ThreadPoolExecutor(self.client.settings.concurrency) as pool:
             replies = pool.map(lambda prompt: self.client.ask(instructions, prompt), prompts)
-            answers = [without_reasoning(reply or Reply("")) for reply in replies]
-        return [
-            one._replace(text=one.text[:_LONGEST_REPLY], is_cut=one.is_cut or len(one.text) > _LONGEST_REPLY)
-            for one in answers
-        ]
-
-
-def _prompt(turns: Turns, turn: int) -> str:
-    legal = (
-        ", ".join(order_text(turns.map, order) for order in turns.options_of(row).tolist()) for row in turns.rows(turn)
-    )
-    parts = [turn_text(turns, turn), "Your legal orders:", *legal]
-    if turns.briefings:
-        briefing = turns.briefings[turn]
-        parts.append(press_text(turns.map, turns.power[turn], briefing, rough_tokens, _DIARY_TOKENS, _PRESS_TOKENS))
-    return "\n".join(parts)
+            return [chat.answer_of(reply or Reply("")) for reply in replies]
 
 
 def take_usage(players: Iterable[Player]) -> dict[str, int]:

@@ -1,0 +1,35 @@
+"""A turn as a chat with a model that writes freely: its instructions, its prompt, and the part of its reply to read."""
+
+from ..notation import order_text
+from ..turns import Turns
+from .press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
+from .prompt import FREE_INSTRUCTIONS, turn_text
+from .reasoning import Reply, without_reasoning
+
+_DIARY_TOKENS, _PRESS_TOKENS = 512, 4096
+_LONGEST_REPLY = 1 << 16  # characters that are read, after any reasoning
+
+
+def rough_tokens(text: str) -> int:
+    """For a model whose tokenizer we do not have. It errs high on English."""
+    return len(text.encode()) // 3 + 1
+
+
+def instructions(turns: Turns) -> str:
+    return f"{FREE_INSTRUCTIONS} {FREE_PRESS_INSTRUCTIONS}" if turns.briefings else FREE_INSTRUCTIONS
+
+
+def prompt(turns: Turns, turn: int) -> str:
+    legal = (
+        ", ".join(order_text(turns.map, order) for order in turns.options_of(row).tolist()) for row in turns.rows(turn)
+    )
+    parts = [turn_text(turns, turn), "Your legal orders:", *legal]
+    if turns.briefings:
+        briefing = turns.briefings[turn]
+        parts.append(press_text(turns.map, turns.power[turn], briefing, rough_tokens, _DIARY_TOKENS, _PRESS_TOKENS))
+    return "\n".join(parts)
+
+
+def answer_of(reply: Reply) -> Reply:
+    reply = without_reasoning(reply)
+    return reply._replace(text=reply.text[:_LONGEST_REPLY], is_cut=reply.is_cut or len(reply.text) > _LONGEST_REPLY)
