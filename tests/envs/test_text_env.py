@@ -2,6 +2,7 @@ import copy
 
 import pytest
 
+import detente
 from detente.envs.adapters import TextEnv
 from detente.envs.errors import InputError
 
@@ -50,7 +51,7 @@ def test_a_fork_plays_the_same_game_to_its_end_and_the_centres_lost_add_up(setti
             seen, total = [*seen, prompts], total + rewards["AUSTRIA"]["year"]
         return seen, total
 
-    env = TextEnv(["austria"], "dumbbot_plus", max_year=1925, **settings)
+    env = TextEnv(["austria"], detente.load_agent("pretrained_v1"), max_year=1915, **settings)
     prompts = env.reset(seed=1)
     forked, played = finish(copy.deepcopy(env), prompts), finish(env, prompts)
     assert forked == played

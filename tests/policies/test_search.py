@@ -171,12 +171,13 @@ def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_pat
     advice = json.loads(result.stdout)
     chances = [one["probability"] for one in advice["candidates"]]
     assert (advice["phase"], advice["power"], chances) == ("S1901M", "RUSSIA", sorted(chances, reverse=True))
+    assert len(chances) > 1
     assert (sum(chances), sum(advice["values"].values())) == pytest.approx((1, 1))
     assert advice["candidates"][0]["value"] == pytest.approx(advice["values"]["RUSSIA"], abs=0.15)
     legal = {order for orders in game.get_all_possible_orders().values() for order in orders}
     for agent in ("pretrained", "pretrained_v1", "greedy"):
         given = detente.load_agent(agent).advise(game, "RUSSIA")
         assert all(len(one.orders) == 4 and set(one.orders) <= legal for one in given.candidates)
-        assert (given.values is None, len(given.candidates) > 1) == (agent != "pretrained", agent != "greedy")
+        assert (given.values is None, given.candidates[0].value is None) == (agent != "pretrained", agent == "greedy")
     missing = CliRunner().invoke(app, ["advise", str(file), "--phase", "F1909M", "--power", "RUSSIA"])
     assert "no phase F1909M to order in. It has: S1901M F1901M" in str(missing.exception)
