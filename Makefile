@@ -17,6 +17,8 @@ $(READY): pyproject.toml constraints.txt $(wildcard aliases/*.*)
 	@echo "Installing into .venv. The first time takes a few minutes."
 	$(INSTALL) torch==2.13.0
 	$(INSTALL) --editable ".[dev,bench]"
+	@# pip writes no bytecode for an editable install, and without any each actor takes a second longer to start.
+	@$(BIN)/python -m compileall -qq $(dir $(wildcard */__init__.py))
 	@touch $@
 
 train: setup

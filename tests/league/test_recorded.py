@@ -8,6 +8,7 @@ import pytest
 from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
+from detente.benchmarks import search
 from detente.benchmarks.calibration import reliability, run
 from detente.cli.main import app
 from detente.league.recorded import clustered_interval
@@ -60,3 +61,11 @@ def test_the_shipped_forecast_beats_par():
     report = run("pretrained", games=14, max_year=1910)
     assert sum(report["opening"].values()) == pytest.approx(1)
     assert report["rms_error"]["forecast"] < report["rms_error"]["par"]
+
+
+def test_the_search_benchmark_times_each_player(monkeypatch):
+    monkeypatch.setattr(search, "SETTINGS", ["candidates=4&iterations=2&draws=0"])
+    names, matches, seconds = zip(*search.run("pretrained", games=7, max_year=1901), strict=True)
+    assert names == ("pretrained", "search:pretrained?candidates=4&iterations=2&draws=0")
+    assert [match.games for match in matches] == [7, 7]
+    assert min(seconds) > 0
