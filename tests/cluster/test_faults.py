@@ -23,6 +23,7 @@ from tests.watched_runs import ACTORS, actors, events, kill, metadata_service, n
 
 pytestmark = pytest.mark.cluster
 NET = ["cluster.groups=true", "rollout.actors=2", "run.max_staleness=0", "run.threads=1", "run.final_games=7"]
+WITHOUT_RAY = ["cluster=none", "cluster.groups=false"]
 LEAGUE = [
     "league.anchors=[random]",
     "league.eval_every=10",
@@ -102,7 +103,7 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
         run = train_with(
             small_config(*settings, f"cluster.spot_notice_url={quiet}", f"run.dir=s3://{server.bucket}/run"), script
         )
-        alone = train(small_config(*settings, f"run.dir={tmp_path}"))
+        alone = train(small_config(*settings, *WITHOUT_RAY, f"run.dir={tmp_path}"))
 
         assert untimed(run) == untimed(alone)
         assert RunFolder(run).latest_checkpoint().files() == RunFolder(alone).latest_checkpoint().files()
@@ -187,7 +188,7 @@ def test_two_learners_give_one_learners_updates_and_survive_the_loss_of_either(h
 
     settings = [*NET, "run.max_updates=4", "population.size=2", "run.final_games=0"]
     with node(rollout=2, learner=2):
-        one = train(small_config(*settings, f"run.dir={tmp_path / 'one'}"))
+        one = train(small_config(*settings, *WITHOUT_RAY, f"run.dir={tmp_path / 'one'}"))
         two = train_with(small_config(*settings, "cluster.learners=2", f"run.dir={tmp_path / 'two'}"), script)
     (_, ours), (_, theirs) = load_weights(str(one)), load_weights(str(two))
     # The first bias is added to every order's logit. Its gradient is only rounding, which Adam magnifies.

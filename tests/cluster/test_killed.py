@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import detente
 from detente.store.run import RunFolder
 from tests.small_runs import SMALL_NET
 from tests.watched_runs import kill, untimed
@@ -52,24 +53,22 @@ def kill_all(process):
 
 def test_it_resumes_to_the_same_metrics_and_weights(tmp_path):
     rng, run = random.Random(0), RunFolder(tmp_path / "killed")
-    with start(tmp_path / "alone") as alone:
-        with start(run.path, ("-c", STALLING)) as process:
-            assert "stalled\n" in process.stdout
-            kill_all(process)
-        assert (run.checkpoint_updates()[-1], len(run.metrics())) == (6, 8)
-        for _ in range(KILLS):
-            with start(run.path) as process:
-                resumed = next(int(line.split()[-1]) for line in process.stdout if line.startswith("Resumed"))
-                goal = resumed + rng.randint(1, 5)
-                while len(run.metrics()) < goal and process.poll() is None:
-                    time.sleep(0.005)
-                time.sleep(rng.uniform(0, 0.15))
-                kill_all(process)
+    with start(run.path, ("-c", STALLING)) as process:
+        assert "stalled\n" in process.stdout
+        kill_all(process)
+    assert (run.checkpoint_updates()[-1], len(run.metrics())) == (6, 8)
+    for _ in range(KILLS):
         with start(run.path) as process:
-            process.communicate()
-        alone.communicate()
-    assert process.returncode == alone.returncode == 0
-    other = RunFolder(tmp_path / "alone")
+            resumed = next(int(line.split()[-1]) for line in process.stdout if line.startswith("Resumed"))
+            goal = resumed + rng.randint(1, 5)
+            while len(run.metrics()) < goal and process.poll() is None:
+                time.sleep(0.005)
+            time.sleep(rng.uniform(0, 0.15))
+            kill_all(process)
+    with start(run.path) as process:
+        process.communicate()
+    assert process.returncode == 0
+    other = detente.train(SETTINGS, "cluster=none", f"run.dir={tmp_path / 'alone'}")
     assert untimed(run.path) == untimed(other.path)
     assert run.latest_checkpoint().files() == other.latest_checkpoint().files()
     assert run.latest_checkpoint().state["league"] == other.latest_checkpoint().state["league"]
