@@ -1,5 +1,6 @@
 # @package _global_
-# The recipe of `pretrained`: one net plays every power. It meets no bot, and no bot chooses its champion.
+# One net plays every power. It meets no bot, and no bot chooses its champion. `pretrained` is this run, resumed with
+# run.max_updates=12000 rollout.erratic=0.6 rollout.scatter=0.7.
 policy:
   architecture: shared
   width: 48
