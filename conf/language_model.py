@@ -1,10 +1,12 @@
 """Settings of the language model and of its replicas."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from .base import PolicySection, Section
+
+COLDEST_LM = 1e-4  # the language model's samplers divide by the temperature
 
 
 class LmConfig(PolicySection):
@@ -23,9 +25,12 @@ class LmConfig(PolicySection):
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, ge=0.01, le=2)
     """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
-    prompt: str = Field("board", pattern=r"^(board|own|py:[\w.]+:\w+)$")
-    """`own` leaves the other powers' units and centres out of the prompt, which about halves it. `py:MODULE:NAME` is
-    your own function from a turn to its text."""
+    prompt: str = Field("board", pattern=r"^(board|own|units|py:[\w.]+:\w+)$")
+    """`own` leaves the other powers' units and centres out of the prompt, which about halves it. `units` states
+    each unit's neighbours and threats where its order is written. `py:MODULE:NAME` is your own function from a turn to
+    its text."""
+    system_prompts: dict[str, str] = Field(default_factory=dict)
+    """By power, text that follows the instructions in its system prompt."""
     constrained: bool = True
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     answer_tokens: int = Field(128, ge=1, le=16384)
@@ -50,6 +55,12 @@ class LmConfig(PolicySection):
     @property
     def writes_freely(self) -> bool:
         return not self.constrained
+
+    @model_validator(mode="after")
+    def _can_be_written(self) -> Self:
+        if self.prompt == "units" and not self.constrained:
+            raise ValueError("policy.prompt=units puts facts into the answer, so it needs policy.constrained=true")
+        return self
 
 
 class ServingConfig(Section):

@@ -202,6 +202,31 @@ class GrpoConfig(AlgoConfig):
 Algo = PpoConfig | GrpoConfig | SearchConfig
 
 
+class Distillation(AlgoConfig):
+    """What `DistilConfig` comes to at one update, in the form that the learner takes."""
+
+    name: Literal["distil"] = "distil"
+    teacher: str
+    temperature: float
+
+
+class DistilConfig(Section):
+    updates: int = Field(0, ge=0)
+    """The first updates learn from a teacher, one turn of each game at a time, and `algo` takes over after them."""
+    teacher: AgentName = "pretrained"
+    """A net or a search teaches its whole distribution, and any other agent its orders."""
+    temperature: float = Field(0.5, gt=0, le=10)
+    """The temperature of a teacher that is a net."""
+    own_games: float = Field(0.3, ge=0, le=1)
+    """The share of games that the member plays itself. The teacher plays the rest, which costs no sampling."""
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    """The optimiser's step size."""
+    final_learning_rate: float = Field(0.05, ge=0, le=1)
+    """The share of the step size that is left at the last of these updates. It falls linearly."""
+    minibatch: int = Field(8, ge=1)
+    """Turns per optimiser step."""
+
+
 class RolloutConfig(Section):
     actors: int = Field(1, ge=1)
     """Rollout actors. An update takes as many fragments."""
@@ -212,6 +237,8 @@ class RolloutConfig(Section):
     stagger: bool | None = None
     """Whether a run's first games are played ahead by different numbers of years, so that batches mix all years.
     Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
+    opener: AgentName | None = None
+    """Who plays those years, in place of the member. Naming one turns `rollout.stagger` on."""
     scatter: float = Field(0, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
     erratic: float = Field(0, ge=0, le=1)
@@ -260,6 +287,7 @@ class Config(Section):
     rollout: RolloutConfig = RolloutConfig()
     replay: ReplayConfig = ReplayConfig()
     warm_start: WarmStartConfig = WarmStartConfig()
+    distil: DistilConfig = DistilConfig()
     population: PopulationConfig = PopulationConfig()
     league: LeagueConfig = LeagueConfig()
     cluster: ClusterConfig = ClusterConfig()
@@ -278,7 +306,18 @@ class Config(Section):
 
     @property
     def staggers(self) -> bool:
-        return not self.policy.is_served if self.rollout.stagger is None else self.rollout.stagger
+        by_default = bool(self.rollout.opener) or not self.policy.is_served
+        return by_default if self.rollout.stagger is None else self.rollout.stagger
+
+    def algo_at(self, update: int, progress: float) -> Algo | Distillation:
+        """The settings in force for a batch that was played at an update, with this share of the budget spent."""
+        if update >= self.distil.updates:
+            return self.algo.at(progress)
+        distil = self.distil
+        left = 1 - (1 - distil.final_learning_rate) * update / distil.updates
+        kept = self.algo.model_dump(include={"optimiser", "max_grad_norm", "micro_batch"})
+        own = distil.model_dump(include={"teacher", "temperature", "minibatch"})
+        return Distillation(**kept, **own, learning_rate=distil.learning_rate * left)
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
@@ -297,6 +336,8 @@ class Config(Section):
             raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
         if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
             raise ValueError("cluster=none is one process, so it takes no groups, no more learners and no serving=vllm")
+        if self.distil.updates and (self.policy.writes_freely or replays):
+            raise ValueError("distil.updates needs policy.constrained=true, and takes no replay.priority or buffer")
         if self.algo.name == "search":
             if not self.has_shared_net:
                 raise ValueError("algo=search needs the net's lookahead, so policy=net and policy.architecture=shared")

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..conf.schema import Config
-from ..policies.base import Sampler, Weights
-from ..policies.kinds import PolicyConfig, make_sampler
+from ..policies.base import Policy, Sampler, Weights
 from .behaviour import behaviour_stats
 from .evaluation import closing_match, evaluate, evaluation_temperature
 from .matches import MatchResult
@@ -15,18 +14,18 @@ from .state import Conclusion, League
 class LocalSamplers:
     """Makes a snapshot's sampler when it is called with that snapshot's name."""
 
-    def __init__(self, policy: PolicyConfig, weights: Mapping[str, Weights], temperature: float) -> None:
+    def __init__(self, policy: Policy, weights: Mapping[str, Weights], temperature: float) -> None:
         self._policy, self._weights, self._temperature = policy, weights, temperature
 
     def __call__(self, snapshot: str) -> Sampler:
-        return make_sampler(self._policy, self._weights[snapshot], self._temperature)
+        return self._policy.sampler(self._weights[snapshot], self._temperature)
 
 
 class LocalEvaluator:
     """An `Evaluator` that plays an evaluation's games only when its verdict is asked for."""
 
-    def __init__(self, config: Config, weights: Callable[[], Mapping[str, Weights]]) -> None:
-        self._config, self._weights = config, weights
+    def __init__(self, config: Config, policy: Policy, weights: Callable[[], Mapping[str, Weights]]) -> None:
+        self._config, self._policy, self._weights = config, policy, weights
         self._offered: dict[str, Weights] = {}
 
     def begin(self, league: League) -> None:
@@ -46,4 +45,4 @@ class LocalEvaluator:
 
     def _samplers(self) -> LocalSamplers:
         weights = {**self._weights(), **self._offered}
-        return LocalSamplers(self._config.policy, weights, evaluation_temperature(self._config))
+        return LocalSamplers(self._policy, weights, evaluation_temperature(self._config))

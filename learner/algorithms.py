@@ -19,7 +19,7 @@ from ..policies.seats import with_seats
 from ..rollout.fragments import Fragment, Plan, engine_for
 from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
 from ..rollout.samples import Samples
-from . import grpo, ppo, search
+from . import distil, grpo, ppo, search
 from .data_parallel import ALONE, DataParallel
 from .losses import Metrics
 from .mep import bonus_for
@@ -39,6 +39,7 @@ ALGORITHMS = {
     "ppo": Algorithm(ppo.play_trajectories, ppo.advantages, ppo.loss),
     "grpo": Algorithm(grpo.play_groups, grpo.advantages, grpo.loss, grpo.has_gradient),
     "search": Algorithm(search.play_with_search, search.targets, search.loss),
+    "distil": Algorithm(distil.play_lessons, distil.targets, distil.loss),
 }
 
 
@@ -46,7 +47,7 @@ def play_fragment(
     config: Config, plan: Plan, tables: Mapping[str, GameBatch], sampler_for: Callable[[str], Sampler]
 ) -> tuple[Fragment, dict[str, GameBatch], Results]:
     """Play each member's games on. Returns the samples, the games as they then stand, and those that ended."""
-    engine, rollouts = engine_for(plan.env), ALGORITHMS[config.algo.name].rollouts
+    engine, rollouts = engine_for(plan.env), ALGORITHMS[config.algo_at(plan.version, 0).name].rollouts
     samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
     fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
     met = set().union(*plan.opponent_probs.values()) - {SELF, *samplers}
@@ -59,7 +60,8 @@ def play_fragment(
         players: dict[str, Player] = {**named, **samplers, SELF: _other_selves(config, samplers[member])}
         players = {name: with_seats(player, fixed) for name, player in players.items()}
         if batch is None and config.staggers:
-            after[member].stagger(engine, samplers[member], config.run.save_games)
+            opener = shared_player(config.rollout.opener) if config.rollout.opener else samplers[member]
+            after[member].stagger(engine, opener, config.run.save_games)
         samples[member], results[member] = rollouts(
             config, engine, after[member], samplers[member], players, opponent_probs, plan.version
         )
@@ -86,9 +88,10 @@ def make_targets(
     turn, bonus = samples.turn, np.zeros(len(samples), np.float32)
     played = np.flatnonzero(turn["rows"] > 0)
     metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
-    if config.population.alpha and member in population:
+    name = config.algo_at(turn["version"].max(), 0).name
+    if config.population.alpha and member in population and name != "distil":
         started = time.perf_counter()
         bonus[played] = bonus_for(config, policy, member, population, samples.take(played), parallel)
         metrics["mep_seconds"] = time.perf_counter() - started
-    targets, more = ALGORITHMS[config.algo.name].advantages(config, policy, member, samples, bonus, parallel)
+    targets, more = ALGORITHMS[name].advantages(config, policy, member, samples, bonus, parallel)
     return targets, metrics | more

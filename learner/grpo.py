@@ -16,7 +16,7 @@ from ..envs.turns import Player
 from ..policies.agents import shared_player
 from ..policies.base import Policy, Sampler
 from ..rollout.credit import order_credit
-from ..rollout.game_batch import GameBatch, GameResult, opponents
+from ..rollout.game_batch import GameBatch, GameResult, opponents, wait_for_turns
 from ..rollout.samples import Samples
 from ..rollout.trainee import Trainee
 from .data_parallel import DataParallel
@@ -40,7 +40,7 @@ def play_groups(
     algo = config.algo
     assert isinstance(algo, GrpoConfig)
     games, powers = len(batch.boards), len(engine.map.powers)
-    results = _wait_for_turns(config, engine, batch, players, opponent_probs)
+    results = wait_for_turns(config, engine, batch, players, opponent_probs)
     opponent, seats = np.array(batch.opponent), batch.own_seat(powers)
 
     # Forks keep their game's seed, so the other powers differ between them only where they have heard something else.
@@ -77,22 +77,6 @@ def _is_past(boards: Array, last_year: Array) -> Array:
     """Whether centres have changed hands in `last_year`."""
     past: Array = boards["year"] + (boards["phase"] == WINTER) > last_year
     return past
-
-
-def _wait_for_turns(
-    config: Config, engine: Engine, batch: GameBatch, players: Mapping[str, Player], opponent_probs: Mapping[str, float]
-) -> list[GameResult]:
-    """Play each game on until the member's power has an order to give."""
-    results: list[GameResult] = []
-    while True:
-        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
-        seats = batch.own_seat(len(engine.map.powers))
-        idle = np.setdiff1d(np.arange(len(seats)), engine.turns(batch.boards, seats)[0])
-        if not len(idle):
-            return results
-        phase = batch.phase(engine, idle)
-        batch.advance(idle, phase, phase.play(opponents(players, np.array(batch.opponent)[idle], ~seats[idle])))
-        results += batch.finish(engine, config.reward)
 
 
 def group_normalize(reward: Array, peers: Array, least_deviation: float = 1e-6) -> Array:

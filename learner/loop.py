@@ -36,12 +36,12 @@ def train(
             with using_threads(threads):
                 training.warm_start(learner.warm_start(training.demonstrations))
         compile_kernels(config)
-        training.begin(learner.state, LocalEvaluator(config, lambda: training.weights))
+        training.begin(learner.state, LocalEvaluator(config, learner.policy, lambda: training.weights))
 
         with training.saved_on_exit():
             while not training.reason_to_stop():
                 # Play: each slot's games go on for a while, with the latest weights.
-                samplers, played = LocalSamplers(config.policy, training.weights, config.policy.temperature), []
+                samplers, played = LocalSamplers(learner.policy, training.weights, config.policy.temperature), []
                 for slot in range(config.rollout.actors):
                     plan = training.plan(slot, learner.version)
                     fragment, games[slot], results = play_fragment(config, plan, games.get(slot, {}), samplers)

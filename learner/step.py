@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from ..conf.schema import Algo
+from ..conf.schema import Algo, Distillation
 from ..policies.base import Policy
 from .algorithms import ALGORITHMS
 from .data_parallel import ALONE, DataParallel
@@ -14,7 +14,7 @@ from .targets import Targets
 
 
 def backward(
-    algo: Algo,
+    algo: Algo | Distillation,
     policy: Policy,
     member: str,
     minibatch: Targets,

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import torch
 
-from ..conf.schema import Algo, Config
+from ..conf.schema import Algo, Config, Distillation
 from ..envs.board import Array
 from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
@@ -66,7 +66,8 @@ class Learner:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
         config, started = self.config, time.perf_counter()
         rng = np.random.default_rng([config.run.seed, self.version])
-        algo = config.algo.at(progress)
+        played_at = max((samples.turn["version"].max() for samples in batch.values()), default=self.version)
+        algo = config.algo_at(played_at, progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
         prepared = {
             member: make_targets(config, self.policy, member, config.population.members, samples, self._parallel)
@@ -87,6 +88,9 @@ class Learner:
             for member in batch.keys() & config.league.exploiter_members:
                 set_weights(self.policy, member, get_weights(self.policy, config.members[0]))
                 self._optimisers[member].state.clear()
+        if algo.name == "distil" and self.version + 1 >= config.distil.updates:  # the next loss has another scale
+            for optimiser in self._optimisers.values():
+                optimiser.state.clear()
         self._history[self.version + 1] = self.weights | self._snapshot(list(batch))
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
@@ -96,7 +100,9 @@ class Learner:
     def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}
 
-    def _train(self, member: str, targets: Targets, algo: Algo, rng: np.random.Generator) -> dict[str, float]:
+    def _train(
+        self, member: str, targets: Targets, algo: Algo | Distillation, rng: np.random.Generator
+    ) -> dict[str, float]:
         optimiser = self._optimisers[member]
         for group in optimiser.param_groups:
             group["lr"] = algo.learning_rate

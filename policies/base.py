@@ -103,6 +103,21 @@ class Policy(Protocol):
         `None` is the base model. A turn with no rows still gets a value.
         """
 
+    def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
+        """Turn weights of the turns' legal orders into probabilities that match `Scores.option_log_prob`.
+
+        A choice whose options all have no weight gets zeros.
+        """
+
+    def sampler(self, weights: Weights, temperature: float) -> Sampler:
+        """A sampler in this thread, which shares what it can with the policy."""
+
+
+def normalised(weights: Array, option_choice: Array) -> Array:
+    """[options] weights, scaled to add up to 1 within each choice that has any."""
+    probs: Array = weights / np.maximum(np.bincount(option_choice, weights), np.finfo(float).tiny)[option_choice]
+    return probs
+
 
 def get_weights(policy: Policy, member: str) -> Weights:
     return {name: tensor.detach().float().cpu().numpy().copy() for name, tensor in policy.parameters(member).items()}

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from safetensors.numpy import load, save
 
-from ..conf.language_model import LmConfig
+from ..conf.language_model import COLDEST_LM, LmConfig
 from ..conf.schema import NetConfig
 from .base import Policy, Sampler, Weights
 from .lm import files as lm_files
@@ -14,7 +14,6 @@ from .net.policy import NetPolicy, NetSampler
 
 PolicyConfig: TypeAlias = NetConfig | LmConfig
 
-COLDEST_LM = 1e-4  # the language model's samplers divide by the temperature
 _NET_FILE = "model.safetensors"
 
 

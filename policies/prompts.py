@@ -2,10 +2,13 @@
 
 from ..conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
 from ..envs.text.prompt import turn_text
+from ..envs.text.units import heading
 from ..envs.turns import Turns
 
 
 def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
+    if prompt == "units":
+        return heading(turns, turn)
     if not prompt.startswith(PREFIX):
         return turn_text(turns, turn, own_only=prompt == "own")
     with blamed_on(prompt):

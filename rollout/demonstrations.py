@@ -17,7 +17,7 @@ from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
-from ..policies.base import Decisions
+from ..policies.base import Decisions, Sampler
 from .samples import Samples
 
 _STREAM = 2  # of games, apart from training's and evaluation's
@@ -47,10 +47,23 @@ def demonstrations(config: Config) -> Samples | None:
     return Samples.join(kept).take(np.sort(rng.permutation(count)[: settings.turns]))
 
 
-def _samples(turns: Turns, orders: Array) -> Samples:
+class Demonstrator(Sampler):
+    """Any player as a sampler. Its decisions have orders, but no choices and no values."""
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    def sample(self, turns: Turns) -> Decisions:
+        return _shown(turns, self._player.choose(turns))
+
+
+def _shown(turns: Turns, orders: Array) -> Decisions:
     no_choices = np.zeros(0, np.int64)
-    decisions = Decisions(orders, no_choices, no_choices.astype(np.float32), np.full(len(turns), np.nan))
-    return Samples.record(turns, decisions, np.arange(len(turns)), version=0)
+    return Decisions(orders, no_choices, no_choices.astype(np.float32), np.full(len(turns), np.nan))
+
+
+def _samples(turns: Turns, orders: Array) -> Samples:
+    return Samples.record(turns, _shown(turns, orders), np.arange(len(turns)), version=0)
 
 
 def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[Samples]:

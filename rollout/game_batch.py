@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conf.schema import RewardConfig
+from ..conf.schema import Config, RewardConfig
 from ..envs.board import FIRST_YEAR, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
@@ -148,3 +148,19 @@ class GameBatch:
 def opponents(players: Mapping[str, Player], opponent: Array, seats: Array) -> Seating:
     """The [games, powers] `seats`, each game's filled by its own opponent."""
     return [(players[name], seats & (opponent == name)[:, None]) for name in np.unique(opponent[seats.any(axis=1)])]
+
+
+def wait_for_turns(
+    config: Config, engine: Engine, batch: GameBatch, players: Mapping[str, Player], opponent_probs: Mapping[str, float]
+) -> list[GameResult]:
+    """Play each game on until the member's power has an order to give."""
+    results: list[GameResult] = []
+    while True:
+        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
+        seats = batch.own_seat(len(engine.map.powers))
+        idle = np.setdiff1d(np.arange(len(seats)), engine.turns(batch.boards, seats)[0])
+        if not len(idle):
+            return results
+        phase = batch.phase(engine, idle)
+        batch.advance(idle, phase, phase.play(opponents(players, np.array(batch.opponent)[idle], ~seats[idle])))
+        results += batch.finish(engine, config.reward)

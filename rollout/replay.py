@@ -51,7 +51,7 @@ class Replay:
         self._dropped = Counter[str]()  # turns, since the last batch
 
     def add(self, fragment: Fragment) -> None:
-        has_values = self._config.policy.sampler_has_values
+        has_values = self._config.policy.sampler_has_values and fragment.version >= self._config.distil.updates
         sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
         self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
         self._fragments.append(replace(fragment, samples=sound))
@@ -69,7 +69,7 @@ class Replay:
         taken, self._fragments = self._fragments[:size], self._fragments[size:]
         parts: dict[str, list[Samples]] = {}
         for fragment in taken:
-            if fragment.env.map != taken[-1].env.map:  # the curriculum has moved on
+            if self._stage(fragment) != self._stage(taken[-1]):
                 self._dropped["dropped_stale"] += _turn_count(fragment)
                 continue
             for member, samples in fragment.samples.items():
@@ -82,6 +82,10 @@ class Replay:
         metrics |= {name: sum(fragment.counts.get(name, 0) for fragment in taken) for name in taken[-1].counts}
         metrics["staleness"] = version - min(fragment.version for fragment in taken)
         return Batch(batch, metrics)
+
+    def _stage(self, fragment: Fragment) -> tuple[str, bool]:
+        """A batch cannot span two maps of a curriculum, or the end of distillation."""
+        return fragment.env.map, fragment.version < self._config.distil.updates
 
 
 def _turn_count(fragment: Fragment) -> int:

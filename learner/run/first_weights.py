@@ -15,6 +15,7 @@ from .progress import SECONDS_BETWEEN_LINES
 
 _NET_KEYS = ("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder")
 _ARCHITECTURE = ("name", *_NET_KEYS, "model", "lora_rank", "lora_alpha")
+_INHERITED = (*_ARCHITECTURE, "prompt")  # weights can go on under another prompt, if the run asks for one
 
 
 def with_inherited_architecture(config: Config) -> Config:
@@ -32,7 +33,7 @@ def with_inherited_architecture(config: Config) -> Config:
     defaults = type(config.policy)().model_dump()
     taken = {
         key: theirs.get(key, defaults[key])
-        for key in _ARCHITECTURE
+        for key in _INHERITED
         if key in defaults and key not in config.policy.model_fields_set
     }
     require_allowed(plugins_in(taken), agent)

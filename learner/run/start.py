@@ -128,6 +128,8 @@ def _check_agents(config: Config) -> None:
         load_map(config.env.map).power_index(power)
     if config.algo.name == "grpo" and config.algo.continuation != "policy":
         agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
+    named = {"rollout.opener": config.rollout.opener, "distil.teacher": config.distil.updates and config.distil.teacher}
+    agents |= {f"{key} must be an agent": agent for key, agent in named.items() if agent}
     for demand, agent in agents.items():
         try:
             check_agent(agent)

@@ -16,6 +16,7 @@ from ...envs.maps import GameMap
 from ...envs.notation import order_text, orders_text
 from ...envs.press.parley import Briefing
 from ...envs.press.repertoire import repertoire
+from ...envs.text import units
 from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
 from ...envs.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
 from ...envs.text.replies import write_block
@@ -46,13 +47,16 @@ class Encoder:
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
             self.tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-            self._frames = {has_press: self._frame(has_press).partition(_SLOT) for has_press in (False, True)}
+            self._frames = functools.cache(lambda *settings: self._frame(*settings).partition(_SLOT))
+            self._frames(False, "")  # refuses a broken chat template now
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        self._system_prompts = {power.upper(): text for power, text in config.system_prompts.items()}
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)
         self._lines = functools.lru_cache(maxsize=1 << 12)(self._row_lines)
+        self._note = functools.lru_cache(maxsize=1 << 12)(self._part_tokens)
         self._prompt = functools.lru_cache(maxsize=1 << 10)(self._prompt_tokens)
         self._count = functools.lru_cache(maxsize=1 << 14)(lambda text: len(self._encode(text)))
         self._messages = MessageLines(self._part_tokens)
@@ -95,7 +99,8 @@ class Encoder:
             budgets = config.diary_tokens, config.press_tokens
             press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets)
             text += f"\n{self._special.sub(_defused, press)}"
-        prompt, vocabulary = self._prompt(text, briefing is not None), self.architecture.vocab_size
+        system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
+        prompt, vocabulary = self._prompt(text, briefing is not None, system), self.architecture.vocab_size
         task: Task
         if briefing and briefing.is_talking and rows and config.press == "free":
             task = Question(prompt, config.message_tokens, vocabulary, self.tokenizer.eos_token_id)
@@ -103,8 +108,10 @@ class Encoder:
             sentences = repertoire(turns.map, view, turns.power[turn], briefing)
             task = Trie(prompt, int(view["phase"]), 0, (self._messages.row(sentences),) * config.messages)
         elif config.constrained:
-            lines = tuple(self._lines(turns.map, tuple(turns.options_of(row).tolist())) for row in rows)
-            task = Trie(prompt, int(view["phase"]), int(turns.quota[turn]), lines)
+            phase = int(view["phase"])
+            lines = tuple(self._lines(turns.map, phase, tuple(turns.options_of(row).tolist())) for row in rows)
+            notes = units.unit_notes(turns, turn) if config.prompt == "units" else ()
+            task = Trie(prompt, phase, int(turns.quota[turn]), lines, tuple(map(self._note, notes)))
         else:
             task = Question(prompt, config.answer_tokens if rows else 0, vocabulary, self.tokenizer.eos_token_id)
         if (needed := len(prompt) + task.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
@@ -114,18 +121,24 @@ class Encoder:
             )
         return task
 
-    def _prompt_tokens(self, text: str, has_press: bool) -> Tokens:
-        before, _, after = self._frames[has_press]
+    def _prompt_tokens(self, text: str, has_press: bool, system: str) -> Tokens:
+        before, _, after = self._frames(has_press, system)
         return self._encode(before + text + after, add_special_tokens=not self.tokenizer.chat_template)
 
-    def _row_lines(self, game_map: GameMap, options: tuple[int, ...]) -> tuple[Line, ...]:
+    def _row_lines(self, game_map: GameMap, phase: int, options: tuple[int, ...]) -> tuple[Line, ...]:
+        if self._config.prompt == "units":
+            return tuple(Line(order, self.line_tokens(units.aimed_text(game_map, phase, order))) for order in options)
         return tuple(Line(order, self.line_tokens(order_text(game_map, order))) for order in options)
 
-    def _frame(self, has_press: bool) -> str:
+    def _frame(self, has_press: bool, system: str) -> str:
         """The text around a turn's own."""
         instructions = INSTRUCTIONS if self._config.constrained else FREE_INSTRUCTIONS
+        if self._config.prompt == "units":
+            instructions = units.INSTRUCTIONS
         if has_press and self._config.press == "free":
             instructions += f" {FREE_PRESS_INSTRUCTIONS}"
+        if system:
+            instructions += f" {self._special.sub(_defused, system).replace(_SLOT, '').strip()}"
         plain = f"{instructions}\n{_SLOT}"
         if not self.tokenizer.chat_template:
             return f"{plain}\n"

@@ -10,10 +10,12 @@ from torch.utils.checkpoint import checkpoint
 from ...conf.language_model import LmConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
-from ..base import Policy, Scores
+from ..base import Policy, Sampler, Scores, Weights, normalised
 from .answers import AnyWalk, Task, choice_rows, retrace
 from .model import Adapter, LanguageModel
 from .packing import ROOT, TokenTree, footprint, packs
+from .sampler import LocalSampler
+from .trie import Trie, branch_weights
 
 _FREE_CHOICES_AT_ONCE = 32  # each takes a row of logits as long as the vocabulary
 
@@ -73,6 +75,19 @@ class LmPolicy(Policy):
         log_prob, entropy = torch.cat([scores.log_prob, rest.log_prob]), torch.cat([scores.entropy, rest.entropy])
         options = torch.cat([scores.option_log_prob, rest.option_log_prob])
         return Scores(rows, log_prob[place], entropy[place], value, options)
+
+    def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
+        branches = []
+        for turn, trie in enumerate(self.model.encoder.tasks(turns)):
+            assert isinstance(trie, Trie)
+            rows = turns.rows(turn)
+            weights = [order_probs[turns.first_option[row] : turns.first_option[row + 1]].tolist() for row in rows]
+            branches += branch_weights(trie, orders[rows].tolist(), weights)
+        option_choice = np.repeat(np.arange(len(branches)), [len(branch) for branch in branches])
+        return normalised(np.concatenate([[], *branches]), option_choice)
+
+    def sampler(self, weights: Weights, temperature: float) -> Sampler:
+        return LocalSampler(self.model, self.model.adapter(weights), temperature)
 
     def _free_scores(self, hidden: Tensor, chosen: Tensor, rows: Array, value: Tensor) -> Scores:
         """The backward pass computes the logits again, a few rows at a time, so that they are never all kept."""

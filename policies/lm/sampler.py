@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from ...conf.language_model import LmConfig
+from ...conf.language_model import COLDEST_LM, LmConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
@@ -26,13 +26,14 @@ def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
 
 
 class LocalSampler(Talker):
-    def __init__(self, model: LanguageModel, adapter: Adapter | None) -> None:
+    def __init__(self, model: LanguageModel, adapter: Adapter | None, temperature: float | None = None) -> None:
         self._model = model
+        self._temperature = model.config.temperature if temperature is None else max(temperature, COLDEST_LM)
         self._adapter = adapter
 
     def sample(self, turns: Turns) -> Decisions:
         model, encoder = self._model, self._model.encoder
-        answers = answer(model, self._adapter, encoder.tasks(turns), turns.seed.tolist(), model.config.temperature)
+        answers = answer(model, self._adapter, encoder.tasks(turns), turns.seed.tolist(), self._temperature)
         return decisions(turns, answers, encoder.decode)
 
 

@@ -4,7 +4,8 @@ A line ends in a newline, so none is a prefix of another: `A LON - BEL` parts fr
 tokens at branches are choices. The others are forced, and have no probability and no loss.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -37,17 +38,21 @@ class Trie:
     phase: int
     quota: int
     rows: tuple[tuple[Line, ...], ...]
+    notes: tuple[Tokens, ...] = ()  # by row: forced tokens that come before its line
 
     @cached_property
     def longest_answer(self) -> int:
         """An upper bound on the tokens of an answer."""
-        return sum(map(_longest, self.rows))
+        return sum(map(_longest, self.rows)) + sum(map(len, self.notes))
 
     def open_lines(self, row: int, quota: int) -> Sequence[Line]:
         """The lines of a row that leave the turn a legal ending, given what remains of the quota."""
         if self.phase != WINTER:
             return self.rows[row]
         return [line for line in self.rows[row] if within_quota(line.order, self.phase, quota, len(self.rows) - row)]
+
+    def note(self, row: int) -> Tokens:
+        return self.notes[row] if self.notes else ()
 
     def begin(self) -> "Walk":
         return Walk(self)
@@ -114,19 +119,38 @@ class Walk:
     def _start_row(self) -> None:
         row, self._depth, self._live = len(self.orders), 0, ()
         if row < len(self.trie.rows):
+            self.answer += self.trie.note(row)
             self._live = self.trie.open_lines(row, self._quota)
             if not self._live:
                 raise ValueError(f"Row {row} has no order within the quota.")
 
 
-def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
-    """The walk that gives these orders, one for each row."""
-    tokens: list[int] = []
+def _ordered_lines(trie: Trie, orders: Sequence[int]) -> Iterator[tuple[Line, Sequence[Line]]]:
+    """For each row, the line of its order and the lines that were open."""
     quota = trie.quota
     for row, order in zip(range(len(trie.rows)), orders, strict=True):
-        line = next((line for line in trie.open_lines(row, quota) if line.order == order), None)
+        lines = trie.open_lines(row, quota)
+        line = next((line for line in lines if line.order == order), None)
         if line is None:
             raise ValueError(f"Order {order} is not open to row {row} of its turn.")
-        tokens += line.tokens
+        yield line, lines
         quota = int(quota_after(order, quota))
-    return trie.follow(tokens)
+
+
+def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
+    """The walk that gives these orders, one for each row."""
+    lines = enumerate(_ordered_lines(trie, orders))
+    return trie.follow([token for row, (line, _) in lines for token in (*trie.note(row), *line.tokens)])
+
+
+def branch_weights(trie: Trie, orders: Sequence[int], weights: Sequence[Sequence[float]]) -> Iterator[list[float]]:
+    """For each choice of that walk, the weight of the lines behind each allowed token. `weights` are by row and line."""
+    for row, (chosen, live) in enumerate(_ordered_lines(trie, orders)):
+        weight = {line.order: own for line, own in zip(trie.rows[row], weights[row], strict=True)}
+        for depth, token in enumerate(chosen.tokens):
+            behind: dict[int, list[Line]] = defaultdict(list)
+            for line in live:
+                behind[line.tokens[depth]].append(line)
+            if len(behind) > 1:
+                yield [sum(weight[line.order] for line in behind[one]) for one in sorted(behind)]
+            live = behind[token]

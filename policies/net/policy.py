@@ -11,7 +11,7 @@ from torch import nn
 from ...conf.schema import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
-from ..base import Decisions, Sampler, Scores, Weights, best_device
+from ..base import Decisions, Sampler, Scores, Weights, best_device, normalised
 from .model import BoardNet
 from .options import walk
 from .outputs import Outputs
@@ -54,6 +54,13 @@ def decide_from(outputs: Outputs, turns: Turns, orders: Array, temperature: floa
     return replace(scores, outputs=outputs)
 
 
+def allowed_options(turns: Turns, orders: Array) -> tuple[Array, Array]:
+    """The options that the choices of these orders allow, as indices into `turns.options`, and the choice of each."""
+    terms = np.zeros((len(turns.options), 1), np.float32)
+    _, allowed, option_choice, _, _ = walk(turns.map.tables, turns.arrays, orders.copy(), terms, 1.0)
+    return allowed, option_choice
+
+
 def own_forecast(outputs: Outputs, turns: Turns) -> torch.Tensor:
     """[turns] the final score that each turn's power can expect, or NaN from a net without that head."""
     if outputs.score_logits is None:
@@ -80,6 +87,13 @@ class NetPolicy:
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         return decide(self._nets[member], turns, orders.copy(), self.config.temperature)
+
+    def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
+        allowed, option_choice = allowed_options(turns, orders)
+        return normalised(order_probs[allowed], option_choice)
+
+    def sampler(self, weights: Weights, temperature: float) -> Sampler:
+        return NetSampler(self.config, weights, temperature)
 
     def outputs(self, member: str, turns: Turns) -> Outputs:
         return run_net(self._nets[member], turns)

@@ -1,0 +1,121 @@
+"""The `units` format: facts about each unit and its neighbours stand on the line where its order is written.
+
+    A Bur: near Gas backed held Mun Par -> Mun
+
+Each word describes the name that follows it, and none recommends a move. An order names the place that it is aimed at,
+and then how: a small model need only copy a name from the line, and a support repeats the name of an earlier move.
+"""
+
+import numpy as np
+
+from ..board import NOBODY, WINTER, Record, is_fleet, is_retreats, location_of, make_piece
+from ..maps import FAR, GameMap
+from ..orders import (
+    BUILD,
+    CONVOY,
+    DISBAND,
+    HOLD,
+    MOVE_VIA,
+    SUPPORT_HOLD,
+    SUPPORT_MOVE,
+    WAIVE,
+    destination_of,
+    kind_of,
+    piece_of,
+    target_of,
+)
+from ..turns import Turns
+
+INSTRUCTIONS = "You play Diplomacy."
+_SEASONS = ("Spring", "Spring retreats", "Fall", "Fall retreats", "Winter")
+_HOW = {MOVE_VIA: " via", SUPPORT_HOLD: " support", SUPPORT_MOVE: " support {}", CONVOY: " convoy {}"}
+
+
+def heading(turns: Turns, turn: int) -> str:
+    """The prompt. It is short, because the facts are in the answer's lines."""
+    quota, phase = turns.quota[turn], turns.views["phase"][turns.view_index[turn]]
+    task = f", build {quota}" if quota > 0 else f", disband {-quota}" if quota else ""
+    return f"{_SEASONS[phase]}{task}, {turns.map.powers[turns.power[turn]].title()}"
+
+
+def unit_notes(turns: Turns, turn: int) -> list[str]:
+    """Each row's line, up to its order."""
+    view = turns.views[turns.view_index[turn]]
+    places = _Places(turns.map, view, turns.power[turn])
+    provinces = turns.province[turns.rows(turn)].tolist()
+    if turns.quota[turn] > 0:
+        return [places.site_note(province) for province in provinces]
+    pieces = view["dislodged_piece" if is_retreats(view["phase"]) else "piece"][provinces]
+    return [places.unit_note(piece) for piece in pieces.tolist()]
+
+
+def aimed_text(game_map: GameMap, phase: int, order: int) -> str:
+    """An order as it follows its unit's note. A hold names the unit's own place."""
+    kind, piece, target = kind_of(order), piece_of(order), location_of(target_of(order))
+    if kind == BUILD:
+        coast = game_map.locations[location_of(piece)][3:].lower()
+        return f" {'fleet' if is_fleet(piece) else 'army'}{coast}"
+    if kind in (DISBAND, WAIVE) or phase == WINTER:
+        return {DISBAND: " disband", WAIVE: " nothing", HOLD: " keep"}[kind]
+    aim = location_of(piece) if kind == HOLD else target if kind == SUPPORT_HOLD else destination_of(order)
+    return f" {_name(game_map, aim)}{_HOW.get(kind, '').format(_name(game_map, target))}"
+
+
+def _name(game_map: GameMap, location: int) -> str:
+    """`Bur` is one token where `BUR` is two."""
+    return game_map.locations[location].capitalize()
+
+
+class _Places:
+    """One view's provinces, in words, from one power's side."""
+
+    def __init__(self, game_map: GameMap, view: Record, power: int) -> None:
+        self._map, self._view, self._power, tables = game_map, view, power, game_map.tables
+        occupied = np.flatnonzero(view["owner"] != NOBODY)
+        reach = np.zeros((len(game_map.powers), len(view["owner"])), int)
+        np.add.at(reach, view["owner"][occupied], tables["can_reach"][view["piece"][occupied]])
+        self._friends, self._threat = reach[power], np.delete(reach, power, axis=0).max(axis=0)
+        self._is_prize = (tables["is_centre"] != 0) & (view["centre"] != power)
+        self._distance = tables["distance"][:, self._is_prize].min(axis=1, initial=FAR)  # by piece
+
+    def unit_note(self, piece: int) -> str:
+        tables, is_standing = self._map.tables, not is_retreats(self._view["phase"])
+        ends = tables["moves"][piece, : tables["move_count"][piece]].tolist()
+        own = self._place(location_of(piece), self._distance[piece], is_own=True)
+        neighbours = (
+            self._place(end, self._distance[make_piece(end, is_fleet(piece))], self._distance[piece], is_standing)
+            for end in ends
+        )
+        return f"{'AF'[is_fleet(piece)]} {own}: {' '.join(neighbours)} ->"
+
+    def site_note(self, province: int) -> str:
+        tables = self._map.tables
+        borders = tables["borders"][province, : tables["border_count"][province]].tolist()
+        neighbours = (self._place(one, self._distance[2 * one : 2 * one + 2].min()) for one in borders)
+        return f"Build {self._place(province, FAR, is_own=True)}: {' '.join(neighbours)} ->"
+
+    def _place(
+        self, location: int, distance: int, before: int = 0, is_reached: bool = False, *, is_own: bool = False
+    ) -> str:
+        """`distance` is from the place to the nearest prize, and `before` from where the unit stands.
+
+        `is_reached` says that the unit itself is among the friends who can reach the place.
+        """
+        province = self._map.tables["province"][location]
+        owner, threat = self._view["owner"][province], self._threat[province]
+        is_prize, is_ours = self._is_prize[province], self._view["centre"][province] == self._power
+        is_occupied = owner == self._power and not is_own
+        backed = "backed " if self._friends[province] > is_reached else ""
+        if self._view["hidden"][province]:
+            words = "fog"
+        elif owner not in (NOBODY, self._power):
+            words = f"{backed}{'held' if is_prize or is_ours else 'enemy'}"
+        elif is_occupied and (is_prize or is_ours) and threat > 1:
+            words = "besieged"
+        elif is_prize:
+            words = "taken" if is_occupied else f"{backed or 'contested '}prize" if threat else "prize"
+        elif is_ours and threat and not is_occupied:
+            words = "exposed"
+        else:
+            words = "nearer" if 1 < distance < before else "near" if distance == 1 and not is_own else ""
+        return f"{words} {_name(self._map, location)}".lstrip()

@@ -1,0 +1,40 @@
+"""What a teacher would order in a student's place, as a distribution over each row's legal orders."""
+
+import numpy as np
+import torch
+
+from ..envs.board import Array
+from ..envs.turns import Player, Turns
+from .net.policy import NetSampler, allowed_options, decide
+from .search.player import SearchPlayer
+
+_MISMATCH = 0.01  # what is left of a candidate's weight for each earlier order in which the student left it
+
+
+@torch.no_grad()
+def order_probs(teacher: Player, turns: Turns, orders: Array) -> Array:
+    """[options] in proportion to the teacher's chance of each, given the turn's earlier `orders`.
+
+    A net and a search give whole distributions. Any other agent gives all the weight to the orders that it chose.
+    """
+    if isinstance(teacher, NetSampler):
+        probs = np.zeros(len(turns.options))
+        scores = decide(teacher.net, turns, orders.copy(), teacher.temperature)
+        probs[allowed_options(turns, orders)[0]] = scores.option_log_prob.double().exp().numpy()
+        return probs
+    if isinstance(teacher, SearchPlayer):
+        game, solution = teacher.search(turns)
+        return mix_probs(turns, orders, game.candidates.orders[game.own_rows], solution.mix[game.own])
+    return mix_probs(turns, orders, teacher.choose(turns)[:, None], np.ones((len(turns), 1)))
+
+
+def mix_probs(turns: Turns, orders: Array, candidates: Array, mix: Array) -> Array:
+    """[options] from a [turns, candidates] mix of [rows, candidates] whole turns."""
+    probs = np.zeros(len(turns.options))
+    for turn, weight in enumerate(mix.astype(float)):
+        for row in turns.rows(turn):
+            probs[turns.first_option[row] : turns.first_option[row + 1]] = (
+                turns.options_of(row)[:, None] == candidates[row]
+            ) @ (weight / weight.sum())
+            weight = np.where(candidates[row] == orders[row], weight, _MISMATCH * weight)
+    return probs
