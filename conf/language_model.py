@@ -35,6 +35,9 @@ class LmConfig(PolicySection):
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     answer_tokens: int = Field(128, ge=1, le=16384)
     """The longest unconstrained answer."""
+    reasoning_tokens: int | None = Field(None, ge=0, le=16384)
+    """The most tokens of private reasoning before each answer. With 0, which `policy=lm` sets, a `<think>` block that
+    the chat template opens is closed at once. With null the template is left as it is."""
     press: Literal["structured", "free"] = "structured"
     """`structured` decodes messages through a trie of plain sentences. `free` lets the model write anything."""
     messages: int = Field(1, ge=1, le=8)
@@ -54,7 +57,7 @@ class LmConfig(PolicySection):
 
     @property
     def writes_freely(self) -> bool:
-        return not self.constrained
+        return not self.constrained or bool(self.reasoning_tokens)
 
     @model_validator(mode="after")
     def _can_be_written(self) -> Self:

@@ -100,8 +100,9 @@ class LeagueConfig(Section):
     """Games against each anchor, for each member."""
     eval_temperature: float | None = Field(None, ge=0, le=10)
     """Default: that of `detente eval`."""
-    gate_games: int = Field(100, ge=1, le=1_000_000)
-    """Games between a candidate and the champion."""
+    gate_games: int = Field(100, ge=0, le=1_000_000)
+    """Games between a candidate and the champion. With 0 every evaluation plays the same games against the anchors,
+    and the best rating in them is champion."""
     min_games: int = Field(50, ge=1)
     """The fewest games on which a candidate can be promoted."""
     min_win_rate: float = Field(0.55, ge=0.5, le=1)
@@ -142,6 +143,8 @@ class LeagueConfig(Section):
     def _can_promote(self) -> Self:
         if not self.eval_every and (self.exploiters or self.plateau or self.target_rating is not None):
             raise ValueError("league.exploiters, plateau and target_rating need league.eval_every above 0")
-        if self.gate_games < self.min_games:
+        if not (self.gate_games or self.anchors):
+            raise ValueError("league.gate_games=0 leaves the choice of champion to league.anchors, which is empty")
+        if 0 < self.gate_games < self.min_games:
             raise ValueError("league.gate_games is below league.min_games, so nothing could ever be promoted")
         return self

@@ -113,11 +113,15 @@ class NetConfig(PolicySection):
     """Sampler and learner both divide the logits by this."""
     encoder: PluginName | None = None
     """`py:MODULE:NAME`, a module that replaces the board layers."""
+    talks: bool = False
+    """Whether it has heads for structured press. `run.init_from` may name a net without them."""
 
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:
         if self.architecture == "shared" and self.width % 2:
             raise ValueError("policy.architecture=shared needs an even policy.width")
+        if self.talks and self.architecture != "shared":
+            raise ValueError("policy.talks needs policy.architecture=shared")
         return self
 
 
@@ -187,8 +191,12 @@ class GrpoConfig(AlgoConfig):
     name: Literal["grpo"] = "grpo"
     group_size: int = Field(8, ge=2)
     """Turns sampled from each position."""
-    horizon: int = Field(2, ge=1, le=100)
-    """Each fork runs until centres have changed hands this many times."""
+    horizon: int = Field(2, ge=0, le=100)
+    """Each fork runs until centres have changed hands this many times. With 0 it stops after its first phase."""
+    value: AgentName | None = None
+    """A board net whose value of the rest of the game closes each fork, and prices `credit=order`."""
+    draws: int = Field(1, ge=1, le=256)
+    """Draws of the other powers' orders, over which `credit=order` is averaged."""
     continuation: AgentName = "greedy"
     """Who plays the power in a fork after its sampled turn: `policy`, or any agent, such as a bot or `pretrained`."""
     baseline: Literal["group", "power"] = "group"
@@ -197,6 +205,12 @@ class GrpoConfig(AlgoConfig):
     """`order` gives each movement order the reward lost in that phase had its unit held: sharper, but biased."""
     kl: float = Field(0, ge=0)
     """Weight of the KL to the base model."""
+
+    @model_validator(mode="after")
+    def _forks_have_a_worth(self) -> Self:
+        if not (self.horizon or self.value):
+            raise ValueError("algo.horizon=0 stops before centres change hands, so set algo.value, as to pretrained")
+        return self
 
 
 Algo = PpoConfig | GrpoConfig | SearchConfig
@@ -331,13 +345,21 @@ class Config(Section):
         if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
             raise ValueError("algo.kl needs a base model, so policy=lm")
         if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":
-            raise ValueError("algo.credit=order needs to know each order's tokens, so policy.constrained=true")
+            raise ValueError(
+                "algo.credit=order needs to know each order's tokens, so policy.constrained=true and no reasoning"
+            )
         if self.env.press_rounds and self.algo.name == "grpo" and self.algo.credit == "order":
             raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
         if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
             raise ValueError("cluster=none is one process, so it takes no groups, no more learners and no serving=vllm")
         if self.distil.updates and (self.policy.writes_freely or replays):
-            raise ValueError("distil.updates needs policy.constrained=true, and takes no replay.priority or buffer")
+            raise ValueError(
+                "distil.updates needs policy.constrained=true, no reasoning and no replay.priority or buffer"
+            )
+        if self.distil.updates and self.env.press_rounds:
+            raise ValueError("distil.updates teaches no messages, so use warm_start.agent with press")
+        if self.algo.name == "search" and self.env.press_rounds and getattr(self.policy, "talks", False):
+            raise ValueError("algo=search has no search over messages, so use algo=ppo with policy.talks")
         if self.algo.name == "search":
             if not self.has_shared_net:
                 raise ValueError("algo=search needs the net's lookahead, so policy=net and policy.architecture=shared")

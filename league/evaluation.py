@@ -11,7 +11,7 @@ from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, shared_player
 from ..policies.base import Weights
 from .matches import MatchResult, play_match
-from .promotion import head_to_head, judge
+from .promotion import HeadToHead, head_to_head, judge, judge_by_rating
 from .ratings import rate_against
 from .state import Conclusion, League, Snapshot, best_candidate
 
@@ -55,7 +55,8 @@ def evaluation_engine(config: Config) -> Engine:
 def evaluate(config: Config, league: League, player_for: Callable[[str], Player]) -> tuple[Conclusion, dict[str, Any]]:
     """Returns what the league should conclude, and the report for `evals/`. `player_for` takes a snapshot's name."""
     settings, engine, update = config.league, evaluation_engine(config), league.pending[0].update
-    seed = (config.run.seed + 1) << 32 | update  # far from any seed that a user gives `detente eval`
+    # This is far from any seed that a user gives `detente eval`.
+    seed = (config.run.seed + 1) << 32 | (update if settings.gate_games else 0)
     report: dict[str, Any] = {"update": update, "snapshots": {}}
 
     champion = league.champion
@@ -71,14 +72,17 @@ def evaluate(config: Config, league: League, player_for: Callable[[str], Player]
 
     nominees = [rated(snapshot) for snapshot in league.pending]
     candidate = best_candidate(config, nominees)
-    # The champion plays the same games again, because the rating that won it the title was partly luck.
-    champion = rated(champion) if anchors else champion.model_copy(update={"rating": champion.rating or 0})
-    assert candidate.rating is not None
-    assert champion.rating is not None
     player = player_for(candidate.name)
-    match = head_to_head(engine, player, player_for(champion.name), settings.gate_games, seed)
-    gain = candidate.rating - champion.rating
-    verdict = judge(match, gain, settings.min_games, settings.min_win_rate, settings.min_rating_gain)
+    assert candidate.rating is not None
+    if settings.gate_games:
+        # The champion plays the same games again, because the rating that won it the title was partly luck.
+        champion = rated(champion) if anchors else champion.model_copy(update={"rating": champion.rating or 0})
+        assert champion.rating is not None
+        match = head_to_head(engine, player, player_for(champion.name), settings.gate_games, seed)
+        gain = candidate.rating - champion.rating
+        verdict = judge(match, gain, settings.min_games, settings.min_win_rate, settings.min_rating_gain)
+    else:
+        match, verdict = HeadToHead(0, 0, 0), judge_by_rating(candidate.rating, champion.rating)
     report["gate"] = {"candidate": candidate.name, "champion": champion.name, **asdict(match), **asdict(verdict)}
     if candidate.member == RESPONSE:
         report["held_out"] = {

@@ -80,3 +80,10 @@ def judge(
     if not rating_gain >= min_rating_gain:  # NaN is refused too
         return Verdict(False, f"the rating gain of {rating_gain:.1f} is below {min_rating_gain:g}")
     return Verdict(True, f"a win rate of {head_to_head} and a rating gain of {rating_gain:.1f}")
+
+
+def judge_by_rating(rating: float, best: float | None) -> Verdict:
+    """For ratings from the same games. The first snapshot to be rated is promoted."""
+    if best is None:
+        return Verdict(True, "it is the first to be rated")
+    return Verdict(rating > best, f"the best rating in the same games had been {best:.0f}")

@@ -1,5 +1,6 @@
 """GRPO: its rollouts, its advantages and its loss. A group is one power's turns from one position, each in a fork."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,11 +11,13 @@ from ..conf.schema import Config, GrpoConfig
 from ..envs.board import MAX_LOCATIONS, WINTER, Array
 from ..envs.engine.batch import Engine
 from ..envs.maps import load_map
-from ..envs.press.phase import Phase
+from ..envs.press.phase import Phase, Seating
 from ..envs.rewards import level_weights, potential_with_press
-from ..envs.turns import Player
+from ..envs.rng import fold_in
+from ..envs.turns import Player, Turns
 from ..policies.agents import shared_player
 from ..policies.base import Policy, Sampler
+from ..rollout.closing import closed_centres, rest_of_game
 from ..rollout.credit import order_credit
 from ..rollout.game_batch import GameBatch, GameResult, opponents, wait_for_turns
 from ..rollout.samples import Samples
@@ -25,6 +28,7 @@ from .micro_batches import MicroBatch
 from .targets import Targets
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
+_REDRAW = 1 << 28  # counters for a game's seed that nothing else uses
 
 
 def play_groups(
@@ -58,19 +62,40 @@ def play_groups(
         first.orders[:], first.keeps_history = shared.orders[origin], shared.keeps_history[origin]
         parleys[:] = shared.parleys[origin]
         trainee.decide([])
-    credit = order_credit(engine, forks, first.orders, fork, trainee.turns) if algo.credit == "order" else np.nan
+    credit: Array | float = np.nan
+    if algo.credit == "order":
+        credit = _credit(config, batch, first, origin, trainee.turns, opponents(players, opponent, ~seats))
     batch.advance(np.arange(games), first, first.adjudicate(), trainee.chances(), step=algo.group_size)
     samples = trainee.samples(origin, version)
     samples.row["credit"] = credit
 
     continuation = sampler if algo.continuation == "policy" else shared_player(algo.continuation)
-    while (due := np.flatnonzero(~forks["done"] & ~_is_past(forks, last_year))).size:
+    while algo.horizon and (due := np.flatnonzero(~forks["done"] & ~_is_past(forks, last_year))).size:
         phase, mine = Phase(engine, forks.take(due), parleys[due]), seats[origin[due]]
         phase.play([(continuation, mine), *opponents(players, opponent[origin[due]], ~mine)])
         forks[due], parleys[due] = phase.boards, phase.parleys
     samples.turn["levels"] += potential_with_press(config.reward, engine, forks, parleys)[fork, power] - before
     samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
+    if algo.value:
+        samples.turn["reward"] += rest_of_game(algo.value, engine, forks, power)
     return samples, results + batch.finish(engine, config.reward)
+
+
+def _credit(config: Config, batch: GameBatch, first: Phase, origin: Array, turns: Turns, others: Seating) -> Array:
+    """[rows] each order's credit against what the other powers ordered, and against more draws of what they might."""
+    algo, engine, fork = config.algo, first.engine, np.arange(len(origin))
+    assert isinstance(algo, GrpoConfig)
+    worth = functools.partial(closed_centres, algo.value, config.reward, engine) if algo.value else None
+    credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
+    for draw in range(1, algo.draws):
+        again = batch.phase(engine, np.arange(len(batch.boards)))
+        again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(again.boards), _REDRAW + draw))
+        again.ask(others)
+        orders, own = again.orders[origin], (turns.turn_of_row, turns.province)
+        orders[own] = first.orders[own]
+        credits.append(order_credit(engine, first.boards, orders, fork, turns, worth))
+    mean: Array = np.mean(credits, axis=0)
+    return mean
 
 
 def _is_past(boards: Array, last_year: Array) -> Array:

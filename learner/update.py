@@ -41,7 +41,7 @@ class Learner:
         for member in config.members:
             self.policy.add_member(member, zlib.crc32(f"{config.run.seed} {member}".encode()))
             if first_weights:
-                set_weights(self.policy, member, first_weights)
+                set_weights(self.policy, member, get_weights(self.policy, member) | first_weights)
             self._optimisers[member] = make_optimiser(config.algo.optimiser, self.policy.parameters(member))
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}

@@ -10,7 +10,7 @@ from ..conf.language_model import COLDEST_LM, LmConfig
 from ..conf.schema import NetConfig
 from .base import Policy, Sampler, Weights
 from .lm import files as lm_files
-from .net.policy import NetPolicy, NetSampler
+from .net.policy import NetPolicy, net_sampler
 
 PolicyConfig: TypeAlias = NetConfig | LmConfig
 
@@ -43,7 +43,7 @@ def make_sampler(config: PolicyConfig, weights: Weights | None, temperature: flo
     """A sampler in this process. Only a language model can play without weights."""
     if config.name == "net":
         assert weights is not None
-        return NetSampler(config, weights, temperature)
+        return net_sampler(config, weights, temperature)
     from .lm.sampler import local_sampler
 
     return local_sampler(at_temperature(config, temperature), weights)

@@ -18,6 +18,7 @@ from ..policies.lm.answers import Answer, Task
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name
+from ..policies.lm.reasoning import Reasoned
 from ..policies.lm.trie import Trie
 from .backend import Backend
 from .grammar import lark_grammar
@@ -25,6 +26,7 @@ from .grammar import lark_grammar
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
 _WHOLE_GPU = 0.9
+_SECOND_SEED = 1 << 40  # or an answer would repeat the draws of its reasoning
 _STEP_TOKENS = 2048  # vLLM's default on a CPU
 _COLDEST, _HOTTEST = 0.01, 2  # vLLM's temperatures; only an evaluation can ask for others
 
@@ -71,8 +73,8 @@ class VllmBackend(Backend[Any]):
     ) -> tuple[str, list[Answer]]:
         if temperature > _HOTTEST:
             raise InputError(f"vLLM samples at temperatures up to {_HOTTEST}, not {temperature}. Use serving=torch.")
-        distinct = {id(task): task for task in tasks if isinstance(task, Trie) and task.rows}  # a group shares one trie
-        grammars = {key: lark_grammar(trie) for key, trie in distinct.items()}
+        distinct = {id(task): task.task if isinstance(task, Reasoned) else task for task in tasks}  # a group shares one
+        grammars = {key: lark_grammar(task) for key, task in distinct.items() if isinstance(task, Trie) and task.rows}
         # If one turn fails, the group cancels the rest, so none is still running when the adapter is released.
         async with asyncio.TaskGroup() as group:
             requests = [
@@ -100,13 +102,15 @@ class VllmBackend(Backend[Any]):
     ) -> tuple[str, Answer]:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
+        if isinstance(task, Reasoned):
+            return await self._answer_after_reasoning(adapter, task, grammar, seed, temperature)
         if not (walk := task.begin()).allowed:
             return adapter.lora_name, Answer(walk, [], math.nan)
         ending: dict[str, Any]
         if isinstance(task, Trie):
             ending = {"structured_outputs": StructuredOutputsParams(grammar=grammar)}
-        else:  # the learner knows one end token, and a model's own settings may list more
-            ending = {"ignore_eos": True, "stop_token_ids": [] if task.end_token is None else [task.end_token]}
+        else:  # a model's own settings may list end tokens that the learner does not know
+            ending = {"ignore_eos": True, "stop_token_ids": list(task.ends)}
         settings = SamplingParams(
             temperature=max(temperature, _COLDEST),
             seed=seed >> 1,  # vLLM's seeds are signed
@@ -122,6 +126,19 @@ class VllmBackend(Backend[Any]):
         walk = task.follow(output.token_ids)
         log_probs = [output.logprobs[choice.offset][choice.token].logprob for choice in walk.choices]
         return result.lora_request.lora_name, Answer(walk, log_probs, math.nan)
+
+    async def _answer_after_reasoning(
+        self, adapter: Any, task: Reasoned, grammar: str | None, seed: int, temperature: float
+    ) -> tuple[str, Answer]:
+        """Two requests, of which the second finds the first in the prefix cache."""
+        _, thought = await self._answer(adapter, task.question, None, seed, temperature)
+        walk = task.begin()
+        for token in thought.walk.answer:
+            walk.take(token)
+        used, rest = await self._answer(adapter, walk.rest, grammar, seed ^ _SECOND_SEED, temperature)
+        for choice in rest.walk.choices:
+            walk.take(choice.token)
+        return used, Answer(walk, [*thought.log_probs, *rest.log_probs], math.nan)
 
 
 def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:

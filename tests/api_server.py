@@ -34,7 +34,16 @@ def api_server(*script):
             if self.path == "/v1/messages":
                 return {"content": [{"type": "text", "text": text}], "usage": {"input_tokens": 90, "output_tokens": 10}}
             assert self.path == "/v1/chat/completions"
-            return {"choices": [{"message": {"role": "assistant", "content": text}}], "usage": {"total_tokens": 100}}
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+            usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
+            return {
+                "id": "1",
+                "object": "chat.completion",
+                "created": 0,
+                "model": "m",
+                "choices": [choice],
+                "usage": usage,
+            }
 
         def answer(self, status, data):
             self.send_response(status)

@@ -1,5 +1,5 @@
 # @package _global_
-# SmolLM2-135M learns whole games: first by distillation from `pretrained`, and then by GRPO. `pretrained_lm` is this run.
+# SmolLM2-135M learns whole games, by distillation from `pretrained` and then by GRPO. `pretrained_lm` is this run.
 defaults:
   - override /policy: lm
   - override /algo: grpo
@@ -11,8 +11,20 @@ policy:
 env:
   max_year: 1910
 distil:
-  updates: 150
+  updates: 170
+  own_games: 0.2
+  learning_rate: 3e-3
   minibatch: 4
+algo:
+  optimiser: muon
+  learning_rate: 4e-4
+  entropy: 0.02
+  group_size: 4
+  minibatch: 28
+  horizon: 0
+  value: pretrained
+  credit: order
+  draws: 8
 rollout:
   games: 28
   opener: pretrained
@@ -21,9 +33,12 @@ population:
   alpha: 0
 league:
   opponents: { random: 0, dumbbot_dipnet: 0.7, pretrained_v1: 0.3 }
-  eval_every: 0
+  anchors: [dumbbot_dipnet]
+  eval_every: 170
+  eval_games: 28
+  gate_games: 0
 run:
-  max_updates: 150
+  max_updates: 178
   max_staleness: 0
   probe_turns: 1
   final_games: 0

@@ -2,6 +2,7 @@
 # Sized for a CPU, where one turn costs the model about a second.
 policy:
   name: lm
+  reasoning_tokens: 0
 env:
   max_year: 1902
 algo:

@@ -14,7 +14,7 @@ from ..board import NOBODY, Array, count_by_power, is_movement
 from ..notation import order_text
 from ..orders import SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
 from ..press.commitments import province_of_order
-from ..press.credit import are_in_contact, reach
+from ..press.credit import all_reaches
 from ..press.deeds import aim_of
 from ..press.messages import Draft, Speech, Truth
 from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
@@ -74,8 +74,10 @@ class Negotiator:
 
 def _talk(bot: Negotiator, me: Pledges) -> Iterator[_Say]:
     powers, trust = me.map.powers, [max(one, 0) if bot.forgives else one for one in me.briefing.memory.trust]
+    reaches = all_reaches(me.map, me.board)
+    is_near = (reaches & reaches[me.power]).any(axis=1).tolist()
     living = map(me.map.power_index, me.briefing.living)
-    neighbours = [other for other in living if are_in_contact(me.map, me.board, me.power, other)]
+    neighbours = [other for other in living if is_near[other]]
     target = _target(me, neighbours, trust)
     welcome = {name for other, name in enumerate(powers) if other != target and trust[other] > _LEAST_TRUST}
     for sender, recipient, terms in me.said.offers:
@@ -99,7 +101,7 @@ def _talk(bot: Negotiator, me: Pledges) -> Iterator[_Say]:
     for answer in _answer_requests(me):
         yield answer._replace(kind="promise", truth="LIE") if bot.lies and answer.kind == "denial" else answer
     if me.briefing.round == me.briefing.rounds - 2:  # as late as leaves a round for the answer
-        yield from _ask_for_support(me)
+        yield from _ask_for_support(me, reaches)
 
 
 def _target(me: Pledges, neighbours: list[int], trust: list[float]) -> int:
@@ -138,11 +140,11 @@ def _can_spare(me: Pledges, support: int, asker: str) -> bool:
     return bool(is_for_partner and is_spare and support in me.options[province] and me.allows(support))
 
 
-def _ask_for_support(me: Pledges) -> Iterator[_Say]:
+def _ask_for_support(me: Pledges, reaches: Array) -> Iterator[_Say]:
     """For each move that a rival could stop, it asks one partner, and tells it the move."""
     tables, owner = me.map.tables, me.board["owner"]
     rivals = set(range(len(me.map.powers))) - me.partners - {me.power}
-    contested = np.any([reach(me.map, me.board, rival) for rival in rivals] or [np.zeros(len(owner))], axis=0)
+    contested = reaches[list(rivals)].any(axis=0)
     helpers = [int(place) for place in np.flatnonzero(owner != NOBODY) if owner[place] in me.partners]
     for province, order in me.plan.items():
         aim = aim_of(me.map, order)

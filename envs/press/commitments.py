@@ -1,12 +1,13 @@
 """What a phase's messages bind their senders to."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..board import FALL_MOVES, FIRST_YEAR, WINTER, Record, is_movement, is_retreats, location_of
+from ..board import BOARD, FALL_MOVES, FIRST_YEAR, WINTER, Record, is_movement, is_retreats, location_of
 from ..engine.batch import Engine
 from ..maps import GameMap
 from ..notation import order_text, parse_order
@@ -91,6 +92,7 @@ class _Reader:
         self.map, self.board, self.found = game_map, board, found
         self._messages: list[Message] = []
         self._offered: dict[tuple[str, str, Claim], int] = {}  # the number of the message that offered each order
+        self._position = board.tobytes()
         self._legal: dict[str, list[int]] = {}
 
     def read(self, message: Message) -> None:
@@ -113,23 +115,23 @@ class _Reader:
                 self._answer(claim)
 
     def _claims(self, message: Message) -> Sequence[Claim]:
-        if is_daide(message.text):
+        exact, is_structured = _exact_claims(message.text)
+        if not is_structured and is_daide(message.text):
             return daide_claims(message)
-        exact = [Claim(one.kind, one.about) for one in sentences(message.text)]
-        is_structured = len(exact) == 1 and str(Sentence(exact[0].kind, exact[0].about)) == message.text
-        if is_structured and (
-            exact[0].kind not in ORDER_KINDS or parse_order(self.map, self.board, exact[0].about, remarks=False)
-        ):
+        if is_structured and (exact[0].kind not in ORDER_KINDS or self._parsed(exact[0].about)):
             return exact  # bots write nothing else, so they never wait for the reader of English
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
         return list(dict.fromkeys([*exact, *english_claims(self.map, message.text, message.sender, season, year)]))
 
+    def _parsed(self, text: str) -> int:
+        return _parsed(self.map, self._position, text)
+
     def _state(self, number: int, claim: Claim) -> None:
         message = self._messages[number]
         commander = message.recipient if claim.kind == "request" else message.sender
         if claim.wording == "exact":
-            order = _order_of(self.map, self.board, commander, claim.about)
+            order = _order_of(self.map, self.board, commander, self._parsed(claim.about))
             self._add(number, claim.kind, (order,) if order else (), is_spelled=True)
         elif commander != GLOBAL:
             hearer = len(self.map.powers) if message.recipient == GLOBAL else self.map.power_index(message.recipient)
@@ -196,9 +198,21 @@ class _Reader:
         return self._messages[number].round
 
 
-def _order_of(game_map: GameMap, board: Record, power: str, text: str) -> int:
+@functools.lru_cache(maxsize=1 << 14)
+def _exact_claims(text: str) -> tuple[tuple[Claim, ...], bool]:
+    """Those of the structured sentences in a text, and whether it is one such sentence and nothing else."""
+    found = sentences(text)
+    return tuple(Claim(one.kind, one.about) for one in found), len(found) == 1 and str(found[0]) == text
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _parsed(game_map: GameMap, position: bytes, text: str) -> int:
+    """Both sides read each message again in every round."""
+    return parse_order(game_map, np.frombuffer(position, BOARD)[0], text, remarks=False)
+
+
+def _order_of(game_map: GameMap, board: Record, power: str, order: int) -> int:
     """NO_ORDER unless it is the power's to give in this phase: winter's talk of spring moves binds nobody."""
-    order = parse_order(game_map, board, text, remarks=False)
     if order == NO_ORDER or power == GLOBAL:
         return NO_ORDER
     kind, phase = kind_of(order), board["phase"]

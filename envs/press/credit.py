@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..board import Array, Record
+from ..board import NOBODY, Array, Record
 from ..engine.batch import Engine
 from ..maps import GameMap
 from ..orders import MOVE, NO_ORDER, make_order
@@ -92,10 +92,18 @@ def dishonesty(review: Review) -> Array:
     return flags
 
 
+def all_reaches(game_map: GameMap, board: Record) -> Array:
+    """[powers, provinces] where each has a unit or a centre, or can move to without a convoy."""
+    powers, occupied = np.arange(len(game_map.powers))[:, None], np.flatnonzero(board["owner"] != NOBODY)
+    units = board["owner"] == powers
+    counts = units[:, occupied].astype(np.float32) @ game_map.tables["can_reach"][board["piece"][occupied]]
+    near: Array = (counts > 0) | units | (board["centre"] == powers)
+    return near
+
+
 def reach(game_map: GameMap, board: Record, power: int) -> Array:
-    """[provinces] where the power has a unit or a centre, or can move to without a convoy."""
-    units = board["owner"] == power
-    near: Array = game_map.tables["can_reach"][board["piece"][units]].any(axis=0) | units | (board["centre"] == power)
+    """[provinces] one power's row of `all_reaches`."""
+    near: Array = all_reaches(game_map, board)[power]
     return near
 
 

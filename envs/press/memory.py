@@ -42,6 +42,8 @@ class Memory:
 
     def told(self, game_map: GameMap, phase: str, speech: Speech) -> "Memory":
         """Return this memory with the goals, relationships and note from the power's own speech."""
+        if not (speech.goals or speech.note or speech.relationships):
+            return self
         stated = {name.upper(): word.lower() for name, word in speech.relationships if word.lower() in RELATIONSHIPS}
         trust = tuple(
             float(RELATIONSHIPS.index(stated[name]) - _MOST_TRUST) if name in stated else before

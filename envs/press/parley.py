@@ -50,9 +50,11 @@ class Parley:
         memories = self.all_memories(game_map)
         return replace(self, memories=(*memories[:power], memory, *memories[power + 1 :]))
 
-    def briefing(self, game_map: GameMap, power: int, living: list[str], round_number: int, rounds: int) -> Briefing:
+    def briefing(
+        self, game_map: GameMap, power: int, living: list[str], round_number: int, rounds: int, seed: int = 0
+    ) -> Briefing:
         name = game_map.powers[power]
         others = tuple(other for other in living if other != name)
         allies = tuple(one.partner(name) for one in self.alliances if name in (one.one, one.other))
         heard = seen_by((message for message in self.messages if message.round < round_number), name)
-        return Briefing(self.all_memories(game_map)[power], allies, others, heard, round_number, rounds)
+        return Briefing(self.all_memories(game_map)[power], allies, others, heard, round_number, rounds, seed)

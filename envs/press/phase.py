@@ -1,5 +1,7 @@
 """One phase of a batch of games, from its press to its adjudication. With no rounds it is the engine's own loop."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
@@ -19,6 +21,7 @@ from .parley import Parley
 from .review import Review, hidden_from_each, review
 
 Seating: TypeAlias = Sequence[tuple[Player, Array]]  # each player, and its [games, powers] seats
+_SILENCE = Speech()
 
 
 @runtime_checkable
@@ -76,6 +79,8 @@ class Phase:
                     self.post(one, power, speech, round_number)
 
     def post(self, game: int, power: int, speech: Speech, round_number: int) -> None:
+        if speech == _SILENCE:
+            return
         game_map, parley = self.engine.map, self.parleys[game]
         sender = game_map.powers[power]
         sent = deliver(speech.drafts, sender, self._living(game), round_number)
@@ -113,22 +118,19 @@ class Phase:
         if not self.rounds:
             return turns
         rounds = self.has_press * self.rounds
-        briefings = [
-            self.parleys[one].briefing(
-                turns.map, power, self._living(one), min(round_number, int(rounds[one])), int(rounds[one])
-            )
-            for one, power in zip(game, turns.power, strict=True)
-        ]
         seeds = one_way(self.boards["seed"][game], turns.power).tolist()  # no turn's counter is this low
-        return replace(
-            turns, briefings=tuple(replace(one, seed=seed) for one, seed in zip(briefings, seeds, strict=True))
+        briefings = (
+            self.parleys[one].briefing(turns.map, power, self._living(one), min(round_number, last), last, seed)
+            for one, power, last, seed in zip(game, turns.power, rounds[game].tolist(), seeds, strict=True)
         )
+        return replace(turns, briefings=tuple(briefings))
 
     def adjudicate(self) -> Array:
         talked = np.flatnonzero(self.has_press)
         remembered = np.flatnonzero(self.keeps_history)
         before, earlier = self.boards.take(talked), self.boards.take(remembered)
         results = self.engine.step(self.boards, self.orders)
+        vars(self).pop("_all_living", None)
         for game, board in zip(remembered.tolist(), earlier, strict=True):
             history = self.parleys[game].history.after(board, self.orders[game], results[game])
             self.parleys[game] = replace(self.parleys[game], history=history)
@@ -146,8 +148,12 @@ class Phase:
 
     def _living(self, game: int) -> list[str]:
         """Even under fog, everyone knows who is out of the game."""
+        return self._all_living[game]
+
+    @functools.cached_property
+    def _all_living(self) -> list[list[str]]:
         powers = self.engine.map.powers
-        return [powers[power] for power in np.flatnonzero(is_alive(self.boards[game : game + 1], len(powers)))]
+        return [list(itertools.compress(powers, own)) for own in is_alive(self.boards, len(powers)).tolist()]
 
     def _settle(self, parley: Parley, verdicts: Review, after: Record) -> Parley:
         game_map, before = self.engine.map, verdicts.deeds.board

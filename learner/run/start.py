@@ -14,7 +14,7 @@ from ...conf.plugins import load_plugin, plugins_in
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.maps import load_map
-from ...policies.agents import check_agent
+from ...policies.agents import check_agent, net_inside
 from ...policies.kinds import with_model_at_hand
 from ...reports.exports import Exports
 from ...reports.exports.wandb import require_wandb
@@ -124,7 +124,7 @@ def _check_agents(config: Config) -> None:
     """Refuse a wrong agent now, and not when an actor first loads it."""
     agents = {f"league.seats.{power} must be an agent": agent for power, agent in config.league.seats.items()}
     agents |= {f"league.agents.{name} must be an agent": agent for name, agent in config.league.agents.items()}
-    for power in config.league.seats:
+    for power in (*config.league.seats, *getattr(config.policy, "system_prompts", ())):
         load_map(config.env.map).power_index(power)
     if config.algo.name == "grpo" and config.algo.continuation != "policy":
         agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
@@ -135,3 +135,5 @@ def _check_agents(config: Config) -> None:
             check_agent(agent)
         except InputError as error:
             raise InputError(f"{demand}. {error}") from None
+    if config.algo.name == "grpo" and config.algo.value and net_inside(config.algo.value) != config.algo.value:
+        raise InputError(f"algo.value must be a board net, such as pretrained, and {config.algo.value} is not one.")

@@ -8,16 +8,17 @@ import numpy as np
 from ...envs.board import Array
 from ...envs.press.messages import Draft, Speech
 from ...envs.submission import read_turn
-from ...envs.text.reasoning import Reply
+from ...envs.text.reasoning import Reply, without_reasoning
 from ...envs.text.replies import read_block
 from ...envs.text.speech import speech_in
 from ...envs.turns import Turns
 from ..base import Decisions
 from .free_text import FreeWalk, Question
+from .reasoning import Reasoned, ReasonedWalk
 from .trie import Trie, Walk
 
-Task: TypeAlias = Trie | Question  # a prompt, and what may answer it
-AnyWalk: TypeAlias = Walk | FreeWalk
+Task: TypeAlias = Trie | Question | Reasoned  # a prompt, and what may answer it
+AnyWalk: TypeAlias = Walk | FreeWalk | ReasonedWalk
 _UNREADABLE = Speech((Draft("", ""),))  # which the game drops and counts
 
 
@@ -40,18 +41,18 @@ def choice_rows(turns: Turns, walks: Sequence[Sequence[AnyWalk]]) -> Array:
 def decisions(turns: Turns, answers: Sequence[Answer], decode: Callable[[Sequence[int]], str]) -> Decisions:
     walks, said = [answer.walk for answer in answers], []
     orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
-    for turn, walk in enumerate(walks):
-        rows = turns.rows(turn)
+    for turn, whole in enumerate(walks):
+        rows, walk = turns.rows(turn), whole.conclusion if isinstance(whole, ReasonedWalk) else whole
         if turns.briefings and turns.briefings[turn].is_talking:
-            is_cut = isinstance(walk, FreeWalk) and walk.answer[-1:] != [walk.question.end_token]
-            said.append(speech_in(Reply(decode(walk.answer), is_cut)) or _UNREADABLE)
+            is_cut = isinstance(walk, FreeWalk) and not walk.has_ended
+            said.append(speech_in(without_reasoning(Reply(decode(walk.answer), is_cut))) or _UNREADABLE)
         elif isinstance(walk, Walk):
             orders[rows] = walk.orders
         else:
             texts = read_block(decode(walk.answer))
             orders[rows], is_default = read_turn(turns, turn, texts or ())
             invalid[rows] = is_default | (texts is None)
-    kept = [walk for walk in walks if turns.briefings or isinstance(walk, FreeWalk)]
+    kept = [walk for walk in walks if turns.briefings or not isinstance(walk, Walk)]
     return Decisions(
         orders=orders,
         choice_row=choice_rows(turns, [[walk] for walk in walks]),

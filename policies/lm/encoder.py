@@ -3,10 +3,8 @@
 import functools
 import re
 from collections.abc import Sequence
-from datetime import date
 from typing import Any
 
-from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer
 
 from ...conf.language_model import LmConfig
@@ -22,14 +20,13 @@ from ...envs.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
 from ...envs.text.replies import write_block
 from ...envs.turns import Turns
 from ..prompts import prompt_text
-from .answers import AnyWalk, Task
+from .answers import AnyWalk, Task, retrace
+from .chat_format import end_tokens, frame
 from .free_text import Question
 from .hub import loading, model_folder, token_limit
 from .messages import MessageLines
+from .reasoning import CLOSING, Reasoned
 from .trie import Line, Tokens, Trie, walk_orders
-
-_SLOT = "<the turn>"
-_TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight
 
 
 def _defused(token: re.Match[str]) -> str:
@@ -47,11 +44,14 @@ class Encoder:
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
             self.tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-            self._frames = functools.cache(lambda *settings: self._frame(*settings).partition(_SLOT))
+            self._frames = functools.cache(self._frame)
             self._frames(False, "")  # refuses a broken chat template now
+            self._ends = end_tokens(self.tokenizer)
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        self._system_prompts = {power.upper(): text for power, text in config.system_prompts.items()}
+        self._system_prompts = {
+            power.upper(): self._special.sub(_defused, text).strip() for power, text in config.system_prompts.items()
+        }
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)
@@ -82,6 +82,9 @@ class Encoder:
 
     def walk(self, task: Task, turns: Turns, turn: int, orders: Array) -> AnyWalk:
         """The answer that gives a turn's orders. A free one is written in the plainest way, and cut at its limit."""
+        if isinstance(task, Reasoned):  # it is shown without any reasoning
+            chosen = (choice.token for choice in self.walk(task.task, turns, turn, orders).choices)
+            return retrace([task], [*task.question.ends[:1], *chosen])[0]
         if isinstance(task, Trie):
             return walk_orders(task, orders.tolist())
         block = write_block(orders_text(turns.map, turns.views["phase"][turns.view_index[turn]], orders))
@@ -100,10 +103,10 @@ class Encoder:
             press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets)
             text += f"\n{self._special.sub(_defused, press)}"
         system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
-        prompt, vocabulary = self._prompt(text, briefing is not None, system), self.architecture.vocab_size
-        task: Task
+        prompt = self._prompt(text, briefing is not None, system)
+        task: Trie | Question
         if briefing and briefing.is_talking and rows and config.press == "free":
-            task = Question(prompt, config.message_tokens, vocabulary, self.tokenizer.eos_token_id)
+            task = self._question(prompt, config.message_tokens)
         elif briefing and briefing.is_talking and rows:
             sentences = repertoire(turns.map, view, turns.power[turn], briefing)
             task = Trie(prompt, int(view["phase"]), 0, (self._messages.row(sentences),) * config.messages)
@@ -113,16 +116,17 @@ class Encoder:
             notes = units.unit_notes(turns, turn) if config.prompt == "units" else ()
             task = Trie(prompt, phase, int(turns.quota[turn]), lines, tuple(map(self._note, notes)))
         else:
-            task = Question(prompt, config.answer_tokens if rows else 0, vocabulary, self.tokenizer.eos_token_id)
-        if (needed := len(prompt) + task.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
+            task = self._question(prompt, config.answer_tokens if rows else 0)
+        whole = self._reasoned(task, config.reasoning_tokens) if config.reasoning_tokens and rows else task
+        if (needed := len(prompt) + whole.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
             raise InputError(
                 f"A turn needs up to {needed} tokens, and the limit is {self.token_limit}. Raise policy.max_tokens, or "
                 f"choose a model with a longer context than {self.model!r}."
             )
-        return task
+        return whole
 
     def _prompt_tokens(self, text: str, has_press: bool, system: str) -> Tokens:
-        before, _, after = self._frames(has_press, system)
+        before, after = self._frames(has_press, system)
         return self._encode(before + text + after, add_special_tokens=not self.tokenizer.chat_template)
 
     def _row_lines(self, game_map: GameMap, phase: int, options: tuple[int, ...]) -> tuple[Line, ...]:
@@ -130,32 +134,25 @@ class Encoder:
             return tuple(Line(order, self.line_tokens(units.aimed_text(game_map, phase, order))) for order in options)
         return tuple(Line(order, self.line_tokens(order_text(game_map, order))) for order in options)
 
-    def _frame(self, has_press: bool, system: str) -> str:
-        """The text around a turn's own."""
-        instructions = INSTRUCTIONS if self._config.constrained else FREE_INSTRUCTIONS
-        if self._config.prompt == "units":
-            instructions = units.INSTRUCTIONS
-        if has_press and self._config.press == "free":
-            instructions += f" {FREE_PRESS_INSTRUCTIONS}"
-        if system:
-            instructions += f" {self._special.sub(_defused, system).replace(_SLOT, '').strip()}"
-        plain = f"{instructions}\n{_SLOT}"
-        if not self.tokenizer.chat_template:
-            return f"{plain}\n"
-        try:
-            frame = self._chat(system=instructions, user=_SLOT)
-        except TemplateError:  # it has no system role
-            frame = ""
-        return frame if instructions in frame else self._chat(user=plain)
-
-    def _chat(self, **messages: str) -> str:
-        return self.tokenizer.apply_chat_template(
-            [{"role": role, "content": content} for role, content in messages.items()],
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-            strftime_now=_TODAY.strftime,
+    def _frame(self, has_press: bool, system: str) -> tuple[str, str]:
+        config = self._config
+        instructions = INSTRUCTIONS if config.constrained else FREE_INSTRUCTIONS
+        parts = (
+            units.INSTRUCTIONS if config.prompt == "units" else instructions,
+            FREE_PRESS_INSTRUCTIONS if has_press and config.press == "free" else "",
+            system,
         )
+        return frame(self.tokenizer, " ".join(filter(None, parts)), config.reasoning_tokens)
+
+    def _question(self, prompt: Tokens, limit: int, *first_ends: int) -> Question:
+        ends = (*first_ends, *self._ends)
+        return Question(prompt, limit, self.architecture.vocab_size, ends[0] if ends else None, ends[1:])
+
+    def _reasoned(self, task: Trie | Question, limit: int) -> Reasoned:
+        """A model without one token for the closing mark ends its reasoning as it would end a reply."""
+        mark = self._encode(CLOSING)
+        question = self._question(task.prompt, limit, *(mark if len(mark) == 1 else ()))
+        return Reasoned(question, self._encode(f"{CLOSING}\n\n"), task)
 
     def _line_tokens(self, text: str) -> Tokens:
         return self._part_tokens(f"{text}\n")

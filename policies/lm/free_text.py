@@ -14,6 +14,11 @@ class Question:
     longest_answer: int
     vocabulary: int
     end_token: int | None
+    other_ends: Tokens = ()
+
+    @property
+    def ends(self) -> Tokens:
+        return self.other_ends if self.end_token is None else (self.end_token, *self.other_ends)
 
     def begin(self) -> "FreeWalk":
         return FreeWalk(self)
@@ -35,8 +40,13 @@ class FreeWalk:
         self.choices: list[Choice] = []
 
     @property
+    def has_ended(self) -> bool:
+        """Whether the model ended it, and not the limit."""
+        return bool(self.answer) and self.answer[-1] in self.question.ends
+
+    @property
     def allowed(self) -> range:
-        is_over = len(self.answer) == self.question.longest_answer or self.answer[-1:] == [self.question.end_token]
+        is_over = len(self.answer) == self.question.longest_answer or self.has_ended
         return range(0 if is_over else self.question.vocabulary)
 
     def take(self, token: int) -> None:

@@ -12,7 +12,6 @@ from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .answers import Answer, Task, decisions
-from .free_text import Question
 from .model import Adapter, LanguageModel
 from .packing import ROOT, TokenTree, packs
 
@@ -45,10 +44,8 @@ def answer(
     model.use(adapter)
     answers: dict[int, Answer] = {}
     for pack in packs(tasks, model.config.pack_tokens * (_GPU_PACKS if model.device.type == "cuda" else 1)):
-        for kind in dict.fromkeys(type(tasks[i]) for i in pack):  # free messages may meet constrained orders
-            part = [i for i in pack if isinstance(tasks[i], kind)]
-            found = _sample_pack(model, adapter, [tasks[i] for i in part], [seeds[i] for i in part], temperature)
-            answers |= zip(part, found, strict=True)
+        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature)
+        answers |= zip(pack, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]
 
 
@@ -58,7 +55,6 @@ def _sample_pack(
     tree, cache = TokenTree(), DynamicCache()
     walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
-    is_free = isinstance(tasks[0], Question)
     log_probs: list[list[float]] = [[] for _ in walks]
 
     prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
@@ -67,14 +63,10 @@ def _sample_pack(
     values = [math.nan] * len(walks) if adapter is None else model.value(hidden[prompt_ends], adapter).tolist()
 
     while tips:
-        allowed = [walks[turn].allowed for turn in tips]
-        states = hidden[list(tips.values())]
-        raw = model.all_logits(states).flatten() if is_free else model.logits(states, allowed)
-        logits = raw.cpu().numpy().astype(np.float64) / temperature
-        by_turn = np.split(logits, np.cumsum([len(tokens) for tokens in allowed])[:-1])
+        by_turn = _logits(model, hidden[list(tips.values())], [walks[turn].allowed for turn in tips])
         for turn, of_turn in zip(list(tips), by_turn, strict=True):
             walk, tip = walks[turn], tips.pop(turn)
-            option, log_prob = _draw(of_turn, generators[turn])
+            option, log_prob = _draw(of_turn / temperature, generators[turn])
             log_probs[turn].append(log_prob)
             walk.take(walk.allowed[option])
             if walk.allowed:
@@ -82,6 +74,17 @@ def _sample_pack(
         if len(tree) > len(hidden):
             hidden = torch.cat([hidden, model.hidden(tree, cache, len(hidden))])
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
+
+
+def _logits(model: LanguageModel, states: torch.Tensor, allowed: Sequence[Sequence[int]]) -> list[Array]:
+    """Each state's logits of its allowed tokens. A free choice allows a range, which is the whole vocabulary."""
+    free = [at for at, tokens in enumerate(allowed) if isinstance(tokens, range)]
+    bound = [at for at, tokens in enumerate(allowed) if not isinstance(tokens, range)]
+    parts = [model.logits(states[bound], [allowed[at] for at in bound])] if bound else []
+    parts += [model.all_logits(states[free]).flatten()] if free else []
+    sizes = [len(allowed[at]) for at in bound + free]
+    logits = np.split(torch.cat(parts).cpu().numpy().astype(np.float64), np.cumsum(sizes)[:-1])
+    return [logits[place] for place in np.argsort(bound + free)]
 
 
 def _draw(logits: Array, generator: np.random.Generator) -> tuple[int, float]:

@@ -144,7 +144,7 @@ def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
 
 
 def branch_weights(trie: Trie, orders: Sequence[int], weights: Sequence[Sequence[float]]) -> Iterator[list[float]]:
-    """For each choice of that walk, the weight of the lines behind each allowed token. `weights` are by row and line."""
+    """For each choice of that walk, sum the [rows, lines] `weights` behind each token that it allows."""
     for row, (chosen, live) in enumerate(_ordered_lines(trie, orders)):
         weight = {line.order: own for line, own in zip(trie.rows[row], weights[row], strict=True)}
         for depth, token in enumerate(chosen.tokens):

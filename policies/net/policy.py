@@ -11,22 +11,29 @@ from torch import nn
 from ...conf.schema import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
-from ..base import Decisions, Sampler, Scores, Weights, best_device, normalised
+from ..base import Decisions, Sampler, Scores, Talker, Weights, best_device, normalised
 from .model import BoardNet
 from .options import walk
 from .outputs import Outputs
 from .shared import SharedNet
+from .speaking import say, with_speech
+from .talking import TalkingNet
 
 Net: TypeAlias = BoardNet | SharedNet
 
 
 def make_net(config: NetConfig) -> Net:
-    return SharedNet(config) if config.architecture == "shared" else BoardNet(config)
+    if config.architecture == "seat":
+        return BoardNet(config)
+    return TalkingNet(config) if config.talks else SharedNet(config)
+
+
+def _autocast(net: Net) -> torch.autocast:
+    return torch.autocast(net.places.device.type, torch.bfloat16, enabled=net.places.is_cuda)
 
 
 def run_net(net: Net, turns: Turns) -> Outputs:
-    device = net.places.device
-    with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+    with _autocast(net):
         outputs: Outputs = net(turns)
     return outputs
 
@@ -86,14 +93,23 @@ class NetPolicy:
         return [np.arange(len(turns))]
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
-        return decide(self._nets[member], turns, orders.copy(), self.config.temperature)
+        net, temperature = self._nets[member], self.config.temperature
+        if not (isinstance(net, TalkingNet) and written):
+            return decide(net, turns, orders.copy(), temperature)
+        with _autocast(net):
+            encoded = net.encode(turns)
+            outputs = net.informed(turns, encoded)
+            choices = net.choices(turns, encoded, [briefing.earlier for briefing in turns.briefings])
+        return with_speech(
+            decide_from(outputs, turns, orders.copy(), temperature), choices, turns, written, temperature
+        )
 
     def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
         allowed, option_choice = allowed_options(turns, orders)
         return normalised(order_probs[allowed], option_choice)
 
     def sampler(self, weights: Weights, temperature: float) -> Sampler:
-        return NetSampler(self.config, weights, temperature)
+        return net_sampler(self.config, weights, temperature)
 
     def outputs(self, member: str, turns: Turns) -> Outputs:
         return run_net(self._nets[member], turns)
@@ -114,3 +130,24 @@ class NetSampler(Sampler):
         outputs = run_net(self.net, turns)
         scores, forecast = decide_from(outputs, turns, orders, self.temperature), own_forecast(outputs, turns).numpy()
         return Decisions(orders, scores.choice_row, scores.log_prob.numpy(), scores.value.numpy(), forecast=forecast)
+
+
+class NetTalker(NetSampler, Talker):
+    """Plays a net that talks. In a game with press, each choice's pick is kept, because orders no longer tell all."""
+
+    net: TalkingNet
+
+    @torch.no_grad()
+    def sample(self, turns: Turns) -> Decisions:
+        if not turns.briefings:
+            return super().sample(turns)
+        if turns.briefings[0].is_talking and len(turns.province):
+            encoded = self.net.encode(turns)
+            choices = self.net.choices(turns, encoded, [[briefing] for briefing in turns.briefings])
+            return say(choices, turns, self.net.informed(turns, encoded).value.numpy(), self.temperature)
+        ordered = super().sample(turns)
+        return replace(ordered, tokens=np.zeros(len(turns), np.int64), written=ordered.orders[ordered.choice_row])
+
+
+def net_sampler(config: NetConfig, weights: Weights, temperature: float) -> NetSampler:
+    return (NetTalker if config.talks else NetSampler)(config, weights, temperature)

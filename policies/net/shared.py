@@ -3,6 +3,8 @@
 Messages say whether a neighbour is a friend or a rival, and never who it is. Only the heads work for one power.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,6 +24,15 @@ from .relations import FIRST_TERMS, TERMS
 _USUAL_SIZE = 8  # of a power, in units or centres
 _VALUE_SCALE, _MARK_SCALE = 0.25, 0.05  # a centre is worth about 0.05, and Adam's steps must not drown that
 _OUT_OF_THE_GAME = -30.0  # as a logit
+
+
+class Encoded(NamedTuple):
+    """A pass's outputs, and the features from which further heads can be made."""
+
+    outputs: Outputs
+    places: Tensor  # [places, width]
+    powers: Tensor  # [seats, 2 * width]
+    orders: Tensor  # [options, order_width] before their activation
 
 
 class MessageLayer(nn.Module):
@@ -70,6 +81,9 @@ class SharedNet(nn.Module):
         self.order_head.bias.data = torch.tensor([FIRST_TERMS.get(term, 0.0) for term in range(TERMS)])
 
     def forward(self, turns: Turns) -> Outputs:
+        return self.encode(turns).outputs
+
+    def encode(self, turns: Turns) -> Encoded:
         boards, censuses = read_boards(turns.map.tables, turns.views)
         nodes = read_turns(turns.map.tables, turns.arrays, censuses)
         encoded, powers = self._encode(turns.map, boards)
@@ -80,13 +94,14 @@ class SharedNet(nn.Module):
         for layer in self.seat_layers:
             hidden = hidden + layer(hidden).relu_()
         table = torch.cat([self.order_rows, self.roles(hidden).view(-1, self.order_rows.shape[1])])
-        terms = self.order_head(bag_sums(table, nodes.orders).relu()).float()
+        orders = bag_sums(table, nodes.orders)
+        terms = self.order_head(orders.relu()).float()
 
         view, power = self._tensor(turns.view_index), self._tensor(turns.power)
         lookahead = Lookahead(
             nodes.first, nodes.province, unmoved[view, power], _MARK_SCALE * self.mark_head(hidden).float()
         )
-        return Outputs(terms, value[view, power], score_logits[view], lookahead)
+        return Encoded(Outputs(terms, value[view, power], score_logits[view], lookahead), encoded, powers, orders)
 
     def values(self, game_map: GameMap, views: Array) -> tuple[Tensor, Tensor]:
         """[views, powers] each power's return, and its expected final score."""

@@ -1,0 +1,49 @@
+"""A model's chat format: the text around a turn, how it opens and closes reasoning, and the tokens that end a reply."""
+
+from datetime import date
+from typing import Any
+
+from jinja2 import TemplateError
+
+from .reasoning import CLOSING, OPENING
+
+SLOT = "<the turn>"
+_TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight
+
+
+def frame(tokenizer: Any, instructions: str, reasoning_tokens: int | None) -> tuple[str, str]:
+    """The text before a turn's own, and the text after it."""
+    plain, reasons = f"{instructions}\n{SLOT}", bool(reasoning_tokens)
+    text = f"{plain}\n"
+    if tokenizer.chat_template:
+        try:
+            text = _chat(tokenizer, reasons, system=instructions, user=SLOT)
+        except TemplateError:  # it has no system role
+            text = ""
+        text = text if instructions in text else _chat(tokenizer, reasons, user=plain)
+    before, _, after = text.rpartition(SLOT)
+    is_open = after.rstrip().endswith(OPENING)  # as Qwen3-Thinking and R1 leave it, whatever they are asked
+    if reasons and not is_open:
+        return before, f"{after}{OPENING}\n"
+    return before, f"{after}\n{CLOSING}\n\n" if is_open and reasoning_tokens == 0 else after
+
+
+def end_tokens(tokenizer: Any) -> tuple[int, ...]:
+    """The token with which the template ends a reply, and then the end of text. In Gemma they differ."""
+    ends = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+    if tokenizer.chat_template:
+        after = _chat(tokenizer, False, user="Hello", assistant=SLOT).partition(SLOT)[2]
+        marks = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        ends[:0] = [token for token in tokenizer.encode(after, add_special_tokens=False)[:2] if token in marks][:1]
+    return tuple(dict.fromkeys(ends))
+
+
+def _chat(tokenizer: Any, reasons: bool, **messages: str) -> str:
+    text: str = tokenizer.apply_chat_template(
+        [{"role": role, "content": content} for role, content in messages.items()],
+        tokenize=False,
+        add_generation_prompt="assistant" not in messages,
+        enable_thinking=reasons,
+        strftime_now=_TODAY.strftime,
+    )
+    return text

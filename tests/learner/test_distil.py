@@ -1,0 +1,162 @@
+"""Distillation, and GRPO with forks that a net's value closes."""
+
+import numpy as np
+import pytest
+import torch
+
+from detente.conf.errors import ConfigError
+from detente.conf.language_model import LmConfig
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.orders import HOLD, make_order, piece_of
+from detente.envs.turns import without_rows
+from detente.learner.update import Learner
+from detente.policies.agents import load_player, load_weights
+from detente.policies.lm.policy import LmPolicy
+from detente.policies.lm.trie import Line, Trie, branch_weights
+from detente.policies.net.policy import decide
+from detente.policies.teachers import mix_probs, order_probs
+from detente.rollout.closing import rest_of_game
+from tests.lm_turns import position, varied_turns
+from tests.small_runs import one_update, samples_of, small_config, small_run
+from tests.tiny_model import build_tiny_model
+
+CLOSED = ["algo=grpo", "algo.value=pretrained", "algo.horizon=0", "algo.group_size=3", "population.alpha=0"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return build_tiny_model(tmp_path_factory.mktemp("model"))
+
+
+def test_each_branch_weighs_the_orders_behind_its_tokens():
+    lines = Line(1, (7, 5, 9)), Line(2, (7, 4, 9)), Line(3, (6, 9)), Line(4, (7, 5, 8, 9))
+    trie = Trie((), 0, 0, (lines,), ((1, 2),))
+    assert list(branch_weights(trie, [1], [[1, 2, 4, 8]])) == [[4, 11], [2, 9], [8, 1]]
+    assert list(branch_weights(trie, [3], [[1, 2, 4, 8]])) == [[4, 11]]
+
+
+@pytest.mark.parametrize("prompt", ["own", "units"])
+def test_the_targets_along_an_answer_multiply_to_the_teachers_chance_of_it(model, prompt):
+    policy, turns, teacher = (
+        LmPolicy(LmConfig(model=model, prompt=prompt)),
+        varied_turns(),
+        load_player("pretrained", 2),
+    )
+    orders = BOTS["random"].choose(turns)
+    target = policy.option_probs(turns, orders, order_probs(teacher, turns, orders))
+    encoder, taken, start = policy.model.encoder, 0.0, 0
+    for turn, trie in enumerate(encoder.tasks(turns)):
+        for choice in encoder.walk(trie, turns, turn, orders[turns.rows(turn)]).choices:
+            assert target[start : start + len(choice.allowed)].sum() == pytest.approx(1)
+            taken += np.log(target[start + choice.allowed.index(choice.token)])
+            start += len(choice.allowed)
+    assert start == len(target) == len(policy.score(None, turns, orders).option_log_prob)
+    assert taken == pytest.approx(decide(teacher.net, turns, orders, 2).log_prob.sum().item(), rel=1e-4)
+
+
+def test_a_mix_of_whole_turns_follows_the_students_earlier_orders():
+    turns = varied_turns(group=1).take(np.array([0]))
+    first, second = turns.options_of(0), turns.options_of(1)
+    candidates = np.array([[first[0], first[1], first[1]], [second[0], second[1], second[2]]])
+    probs = mix_probs(turns, np.array([first[1], second[0]]), candidates, np.array([[0.5, 0.3, 0.2]]))
+    assert probs[:2] == pytest.approx([0.5, 0.5])
+    assert probs[len(first) :][:3] == pytest.approx(np.array([0.005, 0.3, 0.2]) / 0.505)
+    assert probs.sum() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("teacher", ["pretrained", "search:pretrained?candidates=4&draws=0", "greedy"])
+def test_a_net_comes_closer_to_any_teacher(tmp_path, teacher):
+    settings = ["distil.updates=12", "run.max_updates=12", "distil.learning_rate=0.02", "rollout.games=28"]
+    run = small_run(tmp_path, f"distil.teacher='{teacher}'", "rollout.opener=greedy", "rollout.stagger=true", *settings)
+    rows = run.metrics()
+    assert sum(row["dropped_corrupt"] for row in rows) == 0
+    assert np.mean([row["teacher_kl"] for row in rows[-4:]]) < 0.8 * rows[0]["teacher_kl"]
+
+
+def test_the_loss_is_zero_for_the_teacher_itself():
+    config, weights = load_weights("pretrained")
+    settings = small_config("distil.updates=1", "distil.temperature=1", "distil.minibatch=99")
+    assert one_update(Learner(settings.model_copy(update={"policy": config}), weights))["teacher_kl"] < 1e-5
+
+
+@pytest.mark.parametrize(("share", "has_choices"), [(0, False), (1, True)])
+def test_the_member_plays_its_share_of_the_games(share, has_choices):
+    samples = samples_of(Learner(small_config("distil.updates=1", f"distil.own_games={share}")))
+    assert (samples.turn["choices"] > 0).tolist() == [has_choices] * 7
+
+
+def test_the_recipe_distils_then_runs_grpo_and_resumes_between_them(model, tmp_path):
+    settings = ["experiment=lm_games", "policy=lm", f"policy.model={model}", "rollout.games=3", "distil.updates=2"]
+    settings += ["rollout.stagger=true", "env.max_year=1903", "algo.draws=2", "algo.group_size=2"]
+    whole = small_run(tmp_path / "whole", *settings, "run.max_updates=3")
+    small_run(tmp_path / "parts", *settings, "run.max_updates=2")
+    parts = small_run(tmp_path / "parts", *settings, "run.max_updates=3")
+    rows = whole.metrics()
+    assert [("teacher_kl" in row, row["turns"]) for row in rows] == [(True, 3), (True, 3), (False, 6)]
+    assert rows[-1]["ratio_error"] < 1e-3
+    np.testing.assert_equal(load_weights(str(parts.path))[1], load_weights(str(whole.path))[1])
+
+
+def test_an_opener_starts_groups_in_every_year():
+    settings = ["rollout.stagger=true", "rollout.opener=greedy", "env.max_year=1907"]
+    assert samples_of(Learner(small_config(*CLOSED, *settings))).views["year"].tolist() == list(range(1901, 1908))
+
+
+def value_of(boards, power):
+    turns = Engine().turns_of_views(boards, np.arange(len(boards)), np.full(len(boards), power))
+    return load_player("pretrained").sample(without_rows(turns)).value
+
+
+def test_a_fork_stops_after_one_phase_and_is_closed_with_the_nets_value():
+    samples = samples_of(Learner(small_config(*CLOSED, "algo.credit=order", "algo.draws=3")), "first")
+    engine, turns = Engine(), samples.turns()
+    for turn in (0, 1, 7):
+        power, provinces = turns.power[turn], turns.province[turns.rows(turn)]
+        boards, orders = engine.reset([0, 0]), engine.blank_orders(2)
+        engine.ask(BOTS["first"], boards, orders)
+        orders[:, provinces] = samples.orders[turns.rows(turn)]
+        orders[1, provinces[0]] = make_order(HOLD, piece_of(orders[1, provinces[0]]))
+        engine.step(boards, orders)
+        played, held = value_of(boards, power)
+        assert samples.turn["reward"][turn] == pytest.approx(played, abs=1e-5)
+        assert samples.row["credit"][turns.first_row[turn]] == pytest.approx(18 * (played - held), abs=1e-4)
+
+
+def test_more_draws_steady_an_orders_credit():
+    def credit(draws):
+        config = small_config(*CLOSED, "algo.credit=order", f"algo.draws={draws}")
+        return samples_of(Learner(config), "greedy").row["credit"]
+
+    many = credit(48)
+    assert np.abs(credit(12) - many).mean() < 0.6 * np.abs(credit(1) - many).mean()
+
+
+def test_a_finished_game_and_a_dead_power_have_no_value_left():
+    boards = np.concatenate([position("S1903M")] * 3)
+    boards["done"][0] = True
+    with torch.no_grad():
+        value = rest_of_game("pretrained", Engine(), boards, np.array([1, 0, 1]))
+    assert value.tolist() == [0, 0, pytest.approx(value_of(boards[2:], 1)[0])]
+
+
+def test_settings_that_cannot_work_are_refused(tmp_path):
+    with pytest.raises(ConfigError, match=r"set algo\.value"):
+        small_config("algo=grpo", "algo.horizon=0")
+    with pytest.raises(InputError, match=r"algo\.value must be a board net"):
+        small_run(tmp_path, "algo=grpo", "algo.value=greedy")
+    with pytest.raises(InputError, match=r"distil\.teacher must be an agent"):
+        small_run(tmp_path, "distil.updates=1", "distil.teacher=gredy")
+
+
+def test_without_gate_games_the_best_rating_in_the_same_games_is_champion(tmp_path):
+    settings = ["league.gate_games=0", "league.eval_every=1", "league.anchors=[random]", "league.eval_games=14"]
+    run = small_run(tmp_path, *settings, "run.max_updates=5", "env.max_year=1903", "algo.learning_rate=0.05")
+    reports = [run.read_json(f"evals/{update:08d}.json") for update in range(1, 6)]
+    assert [list(report["snapshots"]) for report in reports] == [[f"member-0.v{update}"] for update in range(1, 6)]
+    ratings = [one["rating"]["elo"] for report in reports for one in report["snapshots"].values()]
+    assert run.champion()["update"] == 1 + np.argmax(ratings)
+    assert [report["gate"]["promoted"] for report in reports] == [
+        all(rating > other for other in ratings[:at]) for at, rating in enumerate(ratings)
+    ]
