@@ -15,7 +15,7 @@ BotName = Literal[
 ]  # fmt: skip
 HELD_OUT_BOT = "backstabber"  # never trained against, so that a gain against it is not learned from it
 RESPONSE = "response"  # the member that stage two of MEP trains
-PRETRAINED_NAMES = ("pretrained", "pretrained_v1")
+PRETRAINED_NAMES = ("pretrained", "pretrained_v1", "pretrained_press", "pretrained_lm")
 ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
 _OWN_KINDS = ("current", "population", "snapshots")
 _BUILT_IN = (*get_args(BotName), *PRETRAINED_NAMES)

@@ -189,6 +189,8 @@ class SearchConfig(AlgoConfig):
 
 class GrpoConfig(AlgoConfig):
     name: Literal["grpo"] = "grpo"
+    groups: Literal["forks", "games"] = "forks"
+    """`games` forks nothing: it plays `rollout.years` of each game, and each turn gets its seat's whole return."""
     group_size: int = Field(8, ge=2)
     """Turns sampled from each position."""
     horizon: int = Field(2, ge=0, le=100)
@@ -208,6 +210,10 @@ class GrpoConfig(AlgoConfig):
 
     @model_validator(mode="after")
     def _forks_have_a_worth(self) -> Self:
+        if self.groups == "games" and (self.baseline, self.credit, self.value) != ("power", "turn", None):
+            raise ValueError(
+                "algo.groups=games needs algo.baseline=power and algo.credit=turn, and takes no algo.value"
+            )
         if not (self.horizon or self.value):
             raise ValueError("algo.horizon=0 stops before centres change hands, so set algo.value, as to pretrained")
         return self
@@ -280,7 +286,9 @@ class WarmStartConfig(Section):
     turns: int = Field(512, ge=1, le=1_000_000)
     """The most turns to learn from."""
     epochs: int = Field(1, ge=1)
-    """Passes over them, in steps of `algo.minibatch` turns."""
+    """Passes over them."""
+    minibatch: int | None = Field(None, ge=1)
+    """Turns per optimiser step. Default: `algo.minibatch`."""
     learning_rate: float | None = Field(None, gt=0, le=1)
     """Default: `algo.learning_rate`."""
 

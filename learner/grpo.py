@@ -25,6 +25,7 @@ from ..rollout.trainee import Trainee
 from .data_parallel import DataParallel
 from .losses import Choices, Metrics, choices_of, policy_loss, safe_log_ratio
 from .micro_batches import MicroBatch
+from .ppo import play_trajectories
 from .targets import Targets
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
@@ -43,6 +44,9 @@ def play_groups(
     """Take one group from each game, and go on with that game from its first fork."""
     algo = config.algo
     assert isinstance(algo, GrpoConfig)
+    if algo.groups == "games":
+        samples, results = play_trajectories(config, engine, batch, sampler, players, opponent_probs, version)
+        return _with_whole_returns(samples), results
     games, powers = len(batch.boards), len(engine.map.powers)
     results = wait_for_turns(config, engine, batch, players, opponent_probs)
     opponent, seats = np.array(batch.opponent), batch.own_seat(powers)
@@ -79,6 +83,14 @@ def play_groups(
     if algo.value:
         samples.turn["reward"] += rest_of_game(algo.value, engine, forks, power)
     return samples, results + batch.finish(engine, config.reward)
+
+
+def _with_whole_returns(samples: Samples) -> Samples:
+    """The turns that were played, each with the sum of its trajectory's rewards."""
+    samples = samples.take(np.flatnonzero(samples.turn["rows"] > 0))
+    trajectory = np.cumsum(samples.starts) - 1
+    samples.turn["reward"] = np.bincount(trajectory, samples.turn["reward"])[trajectory]
+    return samples
 
 
 def _credit(config: Config, batch: GameBatch, first: Phase, origin: Array, turns: Turns, others: Seating) -> Array:
@@ -139,7 +151,8 @@ def advantages(
     """Rewards relative to the baseline. There is no value to train."""
     assert isinstance(config.algo, GrpoConfig)
     rows = samples.turn["rows"]
-    signal = abs(_advantages(samples, np.zeros(len(samples)), "group")) >= NO_ADVANTAGE
+    peers = "group" if config.algo.groups == "forks" else "power"
+    signal = abs(_advantages(samples, np.zeros(len(samples)), peers)) >= NO_ADVANTAGE
     flat = 1 - np.logical_or.reduceat(signal, (np.cumsum(rows) - rows)[samples.starts]).mean()
     advantage = _advantages(samples, bonus, config.algo.baseline)
     return Targets(samples, advantage, np.zeros(len(samples), np.float32)), {"flat_groups": float(flat)}

@@ -20,7 +20,8 @@ def imitate(
     algo, settings = config.algo, config.warm_start
     optimiser = torch.optim.Adam(policy.parameters(member).values(), settings.learning_rate or algo.learning_rate)
     rng = np.random.default_rng(config.run.seed)
-    steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
+    size = settings.minibatch or algo.minibatch
+    steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, size, rng)]
     for step, index in enumerate(steps, 1):
         total, orders = 0.0, int(demonstrations.turn["rows"][index].sum())
         for micro in micro_batches(policy, demonstrations, parallel.share(index), algo.micro_batch):

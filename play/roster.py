@@ -25,7 +25,7 @@ from ..store.run import CHAMPION
 from .errors import RefusalError
 from .requests import HUMAN
 
-_BUILT_IN = ("pretrained", "search:pretrained", *BOTS)
+_BUILT_IN = ("pretrained", "search:pretrained", "pretrained_press", *BOTS)
 _CANDIDATES = 5  # in a hint
 
 logger = logging.getLogger(__name__)

@@ -2,23 +2,30 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..conf.language_model import LmConfig
 from ..conf.schema import Config
 from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.positions import COMPLETED, phase_moment, state_board
+from ..envs.press.messages import Draft, Speech
+from ..envs.press.phase import Phase, Speaker, new_parleys
+from ..envs.press.sentences import ALLIANCE, PEACE, sentences
 from ..envs.rng import game_seeds
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
-from ..policies.base import Decisions, Sampler
+from ..policies.base import Decisions, Talker
+from .fragments import engine_for
 from .samples import Samples
+from .trainee import Trainee
 
 _STREAM = 2  # of games, apart from training's and evaluation's
 
@@ -28,7 +35,11 @@ def demonstrations(config: Config) -> Samples | None:
     settings, rng = config.warm_start, np.random.default_rng(config.run.seed)
     engine = Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
     if settings.agent:
-        parts = _played(engine, load_player(settings.agent), settings.turns, config.run.seed)
+        player = load_player(settings.agent)
+        if config.env.press_rounds and isinstance(player, Speaker) and isinstance(config.policy, LmConfig):
+            parts = _talked(config, Demonstrator(player, config.policy.messages))
+        else:
+            parts = _played(engine, player, settings.turns, config.run.seed)
     elif settings.games:
         phases = _draw(_phases(engine, settings.games), settings.turns, rng)
         parts = (_recorded(engine, *phase) for phase in phases)
@@ -47,19 +58,31 @@ def demonstrations(config: Config) -> Samples | None:
     return Samples.join(kept).take(np.sort(rng.permutation(count)[: settings.turns]))
 
 
-class Demonstrator(Sampler):
-    """Any player as a sampler. Its decisions have orders, but no choices and no values."""
+class Demonstrator(Talker):
+    """Any player as a sampler. Its decisions have orders and at most `messages` a round, but no choices or values."""
 
-    def __init__(self, player: Player) -> None:
-        self._player = player
+    def __init__(self, player: Player, messages: int = 0) -> None:
+        self._player, self._messages = player, messages
 
     def sample(self, turns: Turns) -> Decisions:
         return _shown(turns, self._player.choose(turns))
 
+    def say(self, turns: Turns) -> Decisions:
+        speeches = self._player.speak(turns) if isinstance(self._player, Speaker) else [Speech()] * len(turns)
+        said = tuple(Speech(tuple(sorted(one.drafts, key=_urgency)[: self._messages])) for one in speeches)
+        return replace(_shown(turns, np.zeros(len(turns.province), np.int32)), said=said)
+
+
+def _urgency(draft: Draft) -> tuple[bool, bool]:
+    """Where not all can be sent, peace and alliances come first, and of those the acceptances."""
+    found = sentences(draft.text)
+    return not any(one.about in (PEACE, ALLIANCE) for one in found), not any(one.kind == "accept" for one in found)
+
 
 def _shown(turns: Turns, orders: Array) -> Decisions:
     no_choices = np.zeros(0, np.int64)
-    return Decisions(orders, no_choices, no_choices.astype(np.float32), np.full(len(turns), np.nan))
+    value, tokens = np.full(len(turns), np.nan), np.zeros(len(turns), np.int64)
+    return Decisions(orders, no_choices, no_choices.astype(np.float32), value, tokens)
 
 
 def _samples(turns: Turns, orders: Array) -> Samples:
@@ -78,6 +101,20 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
             orders[game[turns.turn_of_row], turns.province] = chosen
             engine.step(boards, orders)
             boards = boards.take(np.flatnonzero(~boards["done"]))
+        yield Samples.join(parts)
+
+
+def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
+    """Whole games with press, one at a time."""
+    engine = engine_for(config.env)
+    for game in itertools.count():
+        boards, parleys, parts = engine.reset(game_seeds(1, _STREAM, config.run.seed, game)), new_parleys(1), []
+        while not boards["done"][0]:
+            phase = Phase(engine, boards, parleys)
+            everyone = Trainee(config, phase, player, np.ones((1, len(engine.map.powers)), bool))
+            everyone.decide([])
+            phase.adjudicate()
+            parts.append(everyone.samples(everyone.turns.power, version=0))
         yield Samples.join(parts)
 
 

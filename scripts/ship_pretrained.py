@@ -1,4 +1,4 @@
-"""`python scripts/ship_pretrained.py RUN "COMMAND"` makes a run's champion the package's `pretrained` agent."""
+"""`python scripts/ship_pretrained.py RUN "COMMAND" [NAME]` makes a run's agent one that the package ships."""
 
 import shutil
 import sys
@@ -8,11 +8,12 @@ from detente.store.checkpoint import Checkpoint, checkpoint_files
 from detente.store.run import RunFolder
 
 
-def ship(run: RunFolder, command: str) -> None:
+def ship(run: RunFolder, command: str, agent: str = "pretrained") -> None:
     champion, manifest = run.champion(), run.manifest()
-    if not champion or not manifest:
-        sys.exit(f"{run.path} has no champion.")
-    checkpoint, member = Checkpoint(run.checkpoint_path(champion["update"])), champion["member"]
+    checkpoint = Checkpoint(run.checkpoint_path(champion["update"])) if champion else run.latest_checkpoint()
+    if not checkpoint or not manifest:
+        sys.exit(f"{run.path} has no checkpoint.")
+    member, target = champion["member"] if champion else checkpoint.state["lead"], PRETRAINED.with_name(agent)
     state = {
         "policy": checkpoint.state["policy"],
         "lead": member,
@@ -23,13 +24,13 @@ def ship(run: RunFolder, command: str) -> None:
     }
     folder = f"{MEMBERS}/{member}/"
     weights = {folder + name: data for name, data in checkpoint.files(folder).items()}
-    shutil.rmtree(PRETRAINED, ignore_errors=True)
+    shutil.rmtree(target, ignore_errors=True)
     for name, data in checkpoint_files(checkpoint.update, state, weights).items():
-        (PRETRAINED / name).parent.mkdir(parents=True, exist_ok=True)
-        (PRETRAINED / name).write_bytes(data)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(data)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
-    ship(RunFolder(sys.argv[1]), sys.argv[2])
+    ship(RunFolder(sys.argv[1]), *sys.argv[2:])

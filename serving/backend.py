@@ -27,3 +27,6 @@ class Backend(Protocol[Loaded]):
 
     def close(self) -> None:
         """Ends any process and removes any file that it made."""
+
+    def expect_press(self) -> None:
+        """Hear that prompts will come again, with more press at their end. vLLM keeps prefixes without being told."""

@@ -148,6 +148,8 @@ class Replica:
             try:
                 async with self._adapters.using(weights_id) as adapter:
                     tasks = self._backend.encoder.tasks(turns)
+                    if turns.briefings:
+                        self._backend.expect_press()
                     with self._counted():
                         used, answers = await self._backend.sample(adapter, tasks, turns.seed.tolist(), temperature)
             except Exception:

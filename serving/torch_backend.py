@@ -14,7 +14,8 @@ from ..conf.language_model import LmConfig, ServingConfig
 from ..policies.base import Weights
 from ..policies.lm.answers import Answer, Task
 from ..policies.lm.model import Adapter, LanguageModel
-from ..policies.lm.sampler import answer
+from ..policies.lm.prefixes import PrefixCache
+from ..policies.lm.sampler import answer, prefix_cache
 from .backend import Backend
 
 _MERGE_WAIT_S = 0.002
@@ -39,6 +40,9 @@ class TorchBackend(Backend[_Loaded]):
         self.encoder = self._model.encoder
         # The model runs off the event loop, which must stay free to fetch adapters and answer health checks.
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
+        self._prefixes: dict[str, PrefixCache] = {}
+        self._keeps_prefixes = False
+        self._may_round_differently = serving.max_batch > 1
         self._merged.set_max_batch_size(serving.max_batch)
 
     async def load(self, weights_id: str, weights: Weights) -> _Loaded:
@@ -51,6 +55,9 @@ class TorchBackend(Backend[_Loaded]):
         self, adapter: _Loaded, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
     ) -> tuple[str, list[Answer]]:
         return await self._merged(_Call(adapter, tasks, seeds, temperature))
+
+    def expect_press(self) -> None:
+        self._keeps_prefixes = self._may_round_differently
 
     async def check_health(self) -> None:
         """The model lives and dies with the replica's own process."""
@@ -71,7 +78,13 @@ class TorchBackend(Backend[_Loaded]):
             adapter, _, _, temperature = calls[numbers[0]]
             tasks = [task for number in numbers for task in calls[number].tasks]
             seeds = [seed for number in numbers for seed in calls[number].seeds]
-            answers = iter(answer(self._model, adapter.tensors, tasks, seeds, temperature))
+            answers = iter(answer(self._model, adapter.tensors, tasks, seeds, temperature, self._prefixes_for(adapter)))
             for number in numbers:
                 replies[number] = adapter.weights_id, list(islice(answers, len(calls[number].tasks)))
         return [replies[number] for number in range(len(calls))]
+
+    def _prefixes_for(self, adapter: _Loaded) -> PrefixCache | None:
+        """Only the adapter that spoke last has any, which bounds their memory."""
+        if self._keeps_prefixes and adapter.weights_id not in self._prefixes:
+            self._prefixes = {adapter.weights_id: prefix_cache(self._model.config)}
+        return self._prefixes.get(adapter.weights_id)

@@ -21,7 +21,7 @@ def small_config(*overrides):
 def small_overrides(*overrides):
     """Against `random` without Ray, and with no evaluation or closing games unless the overrides ask."""
     others = [f"league.opponents.{name}=0" for name in ("current", "population", "snapshots", "greedy", "dumbbot")]
-    return _small(["cluster=none", "league.eval_every=0", "run.final_games=0", *others, *overrides])
+    return _small(["cluster=none", "league.eval_every=0", "run.final_games=0", "run.threads=1", *others, *overrides])
 
 
 def small_run(folder, *overrides):

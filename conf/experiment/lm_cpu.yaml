@@ -8,7 +8,8 @@ policy:
   temperature: 1.3
   pack_tokens: 4096
 algo:
-  learning_rate: 4e-4
+  learning_rate: 6e-4
+  final_learning_rate: 0.05 # at a constant step size the entropy collapses, and play gets worse again
   credit: order
   group_size: 12
   minibatch: 28
@@ -20,9 +21,9 @@ population:
 league:
   eval_every: 0
 run:
-  max_updates: 60
+  max_updates: 36
   max_minutes: 50
-  checkpoint_every: 20
+  checkpoint_every: 12
   probe_turns: 4
   final_games: 70
   threads: 1

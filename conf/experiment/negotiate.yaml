@@ -11,7 +11,7 @@ reward:
   diplomacy: 0.1
 algo:
   optimiser: muon
-  learning_rate: 2e-3
+  learning_rate: 3e-3
   final_learning_rate: 0.05
   entropy: 0.01
   gamma: 0.98
@@ -30,6 +30,6 @@ league:
   eval_every: 0
 run:
   init_from: pretrained
-  max_updates: 200
+  max_updates: 150
   probe_turns: 8
   final_games: 70

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from ..maps import GameMap
+from ..press.memory import Memory
 from ..press.messages import GLOBAL, Message
 from ..press.parley import Briefing
 from .replies import SILENCE, address, label
@@ -32,20 +33,28 @@ def quoted(text: str) -> str:
 
 
 def press_text(
-    game_map: GameMap, power: int, briefing: Briefing, count: CountTokens, diary_tokens: int, press_tokens: int
+    game_map: GameMap,
+    power: int,
+    briefing: Briefing,
+    count: CountTokens,
+    diary_tokens: int,
+    press_tokens: int,
+    is_brief: bool = False,
 ) -> str:
     """The press in a prompt. It only grows from round to round, so a turn's prompts share all that they can."""
     memory = briefing.memory
     others = [(name, memory.relationship(game_map.power_index(name))) for name in briefing.living]
     facts = {
-        "Goals": quoted(memory.goals),
+        "Goals": "" if is_brief and memory.goals == Memory.first(game_map).goals else quoted(memory.goals),
         "Relationships": ", ".join(f"{name.title()} {word}" for name, word in others if word != "neutral"),
         "Allied with": ", ".join(ally.title() for ally in briefing.allies),
         "Diary": (diary := memory.condensed(diary_tokens, lambda text: count(quoted(text)))) and quoted(diary),
     }
     lines = [f"{name}: {text}" for name, text in facts.items() if text]
     lines += _within([_line(message, game_map.powers[power]) for message in briefing.messages], count, press_tokens)
-    if briefing.rounds:
+    if briefing.rounds and is_brief:
+        lines.append(f"Round {briefing.round + 1}" if briefing.is_talking else "Orders")
+    elif briefing.rounds:
         now = f"Press round {briefing.round + 1} of {briefing.rounds}. Write your messages."
         lines.append(now if briefing.is_talking else "Press is over. Write your orders.")
     return "\n".join(lines)

@@ -24,6 +24,7 @@ from ..orders import (
     piece_of,
     target_of,
 )
+from ..press.credit import all_reaches
 from ..turns import Turns
 
 INSTRUCTIONS = "You play Diplomacy."
@@ -32,10 +33,16 @@ _HOW = {MOVE_VIA: " via", SUPPORT_HOLD: " support", SUPPORT_MOVE: " support {}",
 
 
 def heading(turns: Turns, turn: int) -> str:
-    """The prompt. It is short, because the facts are in the answer's lines."""
-    quota, phase = turns.quota[turn], turns.views["phase"][turns.view_index[turn]]
+    """The prompt, which leaves the facts to the answer's lines. With press it names the powers in contact."""
+    view, power = turns.views[turns.view_index[turn]], turns.power[turn]
+    quota, phase = turns.quota[turn], view["phase"]
     task = f", build {quota}" if quota > 0 else f", disband {-quota}" if quota else ""
-    return f"{_SEASONS[phase]}{task}, {turns.map.powers[turns.power[turn]].title()}"
+    text = f"{_SEASONS[phase]}{task}, {turns.map.powers[power].title()}"
+    if not (turns.briefings and turns.briefings[turn].rounds):
+        return text
+    reaches = all_reaches(turns.map, view)
+    others = [other for other in np.flatnonzero((reaches & reaches[power]).any(axis=1)) if other != power]
+    return f"{text}\nBorders: {' '.join(turns.map.powers[other].title() for other in others)}"
 
 
 def unit_notes(turns: Turns, turn: int) -> list[str]:

@@ -12,19 +12,20 @@ from ...envs.board import Array
 from ...envs.errors import InputError
 from ...envs.maps import GameMap
 from ...envs.notation import order_text, orders_text
+from ...envs.press.messages import Message
 from ...envs.press.parley import Briefing
 from ...envs.press.repertoire import repertoire
 from ...envs.text import units
 from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
 from ...envs.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
-from ...envs.text.replies import write_block
+from ...envs.text.replies import SILENCE, address, label, write_block
 from ...envs.turns import Turns
 from ..prompts import prompt_text
 from .answers import AnyWalk, Task, retrace
 from .chat_format import end_tokens, frame
 from .free_text import Question
 from .hub import loading, model_folder, token_limit
-from .messages import MessageLines
+from .messages import MessageLines, spoken_tokens
 from .reasoning import CLOSING, Reasoned
 from .trie import Line, Tokens, Trie, walk_orders
 
@@ -32,6 +33,10 @@ from .trie import Line, Tokens, Trie, walk_orders
 def _defused(token: re.Match[str]) -> str:
     """A message may spell one of the tokenizer's own marks, such as `[INST]`, and must not become it."""
     return f"\\u{ord(token[0][0]):04x}{token[0][1:]}"
+
+
+def _without_thought(task: Reasoned, conclusion: AnyWalk) -> AnyWalk:
+    return retrace([task], [*task.question.ends[:1], *(choice.token for choice in conclusion.choices)])[0]
 
 
 class Encoder:
@@ -82,14 +87,31 @@ class Encoder:
 
     def walk(self, task: Task, turns: Turns, turn: int, orders: Array) -> AnyWalk:
         """The answer that gives a turn's orders. A free one is written in the plainest way, and cut at its limit."""
-        if isinstance(task, Reasoned):  # it is shown without any reasoning
-            chosen = (choice.token for choice in self.walk(task.task, turns, turn, orders).choices)
-            return retrace([task], [*task.question.ends[:1], *chosen])[0]
+        if isinstance(task, Reasoned):
+            return _without_thought(task, self.walk(task.task, turns, turn, orders))
         if isinstance(task, Trie):
             return walk_orders(task, orders.tolist())
         block = write_block(orders_text(turns.map, turns.views["phase"][turns.view_index[turn]], orders))
-        ending = () if task.end_token is None else (task.end_token,)
-        return task.follow((self._encode(block) + ending)[: task.longest_answer])
+        return self._written(task, block)
+
+    def shown(self, tasks: Sequence[Task], turns: Turns, turn: int, orders: Array) -> list[AnyWalk]:
+        """The walks of a turn that somebody else played. What it said in each round is in its last briefing."""
+        *rounds, last = tasks
+        name = turns.map.powers[turns.power[turn]]
+        own = [one for one in turns.briefings[turn].messages if one.sender == name] if rounds else []
+        spoken = [self._said(task, [one for one in own if one.round == at]) for at, task in enumerate(rounds)]
+        return [*spoken, self.walk(last, turns, turn, orders)]
+
+    def _said(self, task: Task, messages: Sequence[Message]) -> AnyWalk:
+        if isinstance(task, Reasoned):
+            return _without_thought(task, self._said(task.task, messages))
+        if isinstance(task, Trie):
+            return task.follow(spoken_tokens(task.rows, [self._messages.tokens(one) for one in messages]))
+        lines = [f"{address(one.recipient)} {one.text}{label(one.truth or 'TRUTH')}" for one in messages]
+        return self._written(task, self._special.sub(_defused, "\n".join(lines)) or SILENCE)
+
+    def _written(self, question: Question, text: str) -> AnyWalk:
+        return question.follow((self._encode(text) + question.ends[:1])[: question.longest_answer])
 
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
@@ -100,7 +122,7 @@ class Encoder:
         text = prompt_text(config.prompt, turns, turn)
         if briefing:
             budgets = config.diary_tokens, config.press_tokens
-            press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets)
+            press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets, config.prompt == "units")
             text += f"\n{self._special.sub(_defused, press)}"
         system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
         prompt = self._prompt(text, briefing is not None, system)

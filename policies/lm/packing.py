@@ -45,6 +45,15 @@ class TokenTree:
             node = child
         return node
 
+    def path(self, tokens: Iterable[int]) -> list[int]:
+        """The nodes of as many of these first tokens as the tree has."""
+        nodes = [ROOT]
+        for token in tokens:
+            if (child := self._children.get((nodes[-1], token))) is None:
+                break
+            nodes.append(child)
+        return nodes[1:]
+
     def mask(self, start: int) -> Array:
         """[nodes from `start`, all nodes]: whether the one attends to the other."""
         mask = np.zeros((len(self) - start, len(self)), bool)

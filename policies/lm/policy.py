@@ -50,7 +50,7 @@ class LmPolicy(Policy):
         walks = [
             retrace(tasks, written[turn].tolist())
             if written
-            else [model.encoder.walk(tasks[0], turns, turn, orders[turns.rows(turn)])]
+            else model.encoder.shown(tasks, turns, turn, orders[turns.rows(turn)])
             for turn, tasks in enumerate(segments)
         ]
         choices, rows = [choice for own in walks for walk in own for choice in walk.choices], choice_rows(turns, walks)

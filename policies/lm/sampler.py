@@ -14,8 +14,10 @@ from ..base import Decisions, Sampler, Talker, Weights
 from .answers import Answer, Task, decisions
 from .model import Adapter, LanguageModel
 from .packing import ROOT, TokenTree, packs
+from .prefixes import Computed, PrefixCache
 
 _GPU_PACKS = 4  # a GPU waits on Python in each pass, and sampling keeps no activations, so its trees can be larger
+_KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
 
 def local_sampler(config: LmConfig, weights: Weights | None) -> Sampler:
@@ -29,37 +31,54 @@ class LocalSampler(Talker):
         self._model = model
         self._temperature = model.config.temperature if temperature is None else max(temperature, COLDEST_LM)
         self._adapter = adapter
+        self._prefixes = prefix_cache(model.config)
 
     def sample(self, turns: Turns) -> Decisions:
         model, encoder = self._model, self._model.encoder
-        answers = answer(model, self._adapter, encoder.tasks(turns), turns.seed.tolist(), self._temperature)
+        prefixes = self._prefixes if any(briefing.rounds for briefing in turns.briefings) else None
+        answers = answer(model, self._adapter, encoder.tasks(turns), turns.seed.tolist(), self._temperature, prefixes)
         return decisions(turns, answers, encoder.decode)
+
+
+def prefix_cache(config: LmConfig) -> PrefixCache:
+    return PrefixCache(_KEPT_PACKS * config.pack_tokens)
 
 
 @torch.no_grad()
 def answer(
-    model: LanguageModel, adapter: Adapter | None, tasks: Sequence[Task], seeds: Sequence[int], temperature: float
+    model: LanguageModel,
+    adapter: Adapter | None,
+    tasks: Sequence[Task],
+    seeds: Sequence[int],
+    temperature: float,
+    prefixes: PrefixCache | None = None,
 ) -> list[Answer]:
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
     for pack in packs(tasks, model.config.pack_tokens * (_GPU_PACKS if model.device.type == "cuda" else 1)):
-        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature)
+        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature, prefixes)
         answers |= zip(pack, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]
 
 
 def _sample_pack(
-    model: LanguageModel, adapter: Adapter | None, tasks: list[Task], seeds: list[int], temperature: float
+    model: LanguageModel,
+    adapter: Adapter | None,
+    tasks: list[Task],
+    seeds: list[int],
+    temperature: float,
+    prefixes: PrefixCache | None,
 ) -> list[Answer]:
-    tree, cache = TokenTree(), DynamicCache()
+    known = prefixes.begin([task.prompt for task in tasks]) if prefixes else None
+    tree, cache, hidden = known or (TokenTree(), DynamicCache(), torch.zeros(0, model.width, device=model.device))
     walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
     log_probs: list[list[float]] = [[] for _ in walks]
 
     prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
-    hidden = model.hidden(tree, cache)
+    hidden = _caught_up(model, tree, cache, hidden)
     values = [math.nan] * len(walks) if adapter is None else model.value(hidden[prompt_ends], adapter).tolist()
 
     while tips:
@@ -71,9 +90,15 @@ def _sample_pack(
             walk.take(walk.allowed[option])
             if walk.allowed:
                 tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
-        if len(tree) > len(hidden):
-            hidden = torch.cat([hidden, model.hidden(tree, cache, len(hidden))])
+        hidden = _caught_up(model, tree, cache, hidden)
+    if prefixes:
+        prefixes.keep(Computed(tree, cache, hidden))
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
+
+
+def _caught_up(model: LanguageModel, tree: TokenTree, cache: DynamicCache, hidden: torch.Tensor) -> torch.Tensor:
+    """The hidden states of all the tree's nodes, given those of the first."""
+    return torch.cat([hidden, model.hidden(tree, cache, len(hidden))]) if len(tree) > len(hidden) else hidden
 
 
 def _logits(model: LanguageModel, states: torch.Tensor, allowed: Sequence[Sequence[int]]) -> list[Array]:

@@ -73,7 +73,7 @@ class Standing:
         return features
 
     def order_features(self, options: Array) -> Array:
-        """[options, ORDER_FEATURES] for the power's legal orders: its unit's place, its aim, and what was said of it."""
+        """[options, ORDER_FEATURES] for its legal orders: the unit's place, the aim, and what was said of the order."""
         province, kind = self.map.tables["province"], kind_of(options)
         aims = [aim_of(self.map, order) for order in options.tolist()]
         unit = province[location_of(piece_of(options))]

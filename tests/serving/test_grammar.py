@@ -36,11 +36,12 @@ def crowded_seas():
 
 
 @pytest.mark.vllm
+@pytest.mark.parametrize("prompt", ["board", "units"])
 @pytest.mark.parametrize("make_turns", [varied_turns, crowded_seas])
-def test_the_grammar_engine_allows_exactly_the_tokens_of_the_trie(make_turns):
+def test_the_grammar_engine_allows_exactly_the_tokens_of_the_trie(make_turns, prompt):
     from llguidance import LLMatcher, hf
 
-    encoder, random = Encoder(LmConfig()), np.random.default_rng(0)
+    encoder, random = Encoder(LmConfig(prompt=prompt)), np.random.default_rng(0)
     vocabulary = hf.from_tokenizer(encoder.tokenizer)
     for trie in [trie for trie in encoder.tasks(make_turns()) if trie.rows] * 3:
         walk, matcher = Walk(trie), LLMatcher(vocabulary, lark_grammar(trie))

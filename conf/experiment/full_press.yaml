@@ -1,0 +1,43 @@
+# @package _global_
+# `pretrained_lm` learns to talk by imitating `pretrained_press`, and then plays all seven powers by GRPO. A batch is five
+# whole games with three rounds, and each power's baseline is its mean over them.
+defaults:
+  - override /policy: lm
+  - override /algo: grpo
+  - override /reward: press
+policy:
+  prompt: units
+  messages: 2
+  diary_tokens: 24
+  press_tokens: 128
+  pack_tokens: 4096
+env:
+  max_year: 1902
+  press_rounds: 3
+warm_start:
+  agent: pretrained_press
+  turns: 160
+  learning_rate: 6e-4
+  minibatch: 4
+algo:
+  learning_rate: 1e-4
+  groups: games
+  baseline: power
+  minibatch: 35
+rollout:
+  games: 5
+  years: 2
+population:
+  size: 1
+  alpha: 0
+league:
+  anchors: [negotiator]
+  eval_every: 0
+  opponents: { current: 1, random: 0 }
+run:
+  init_from: pretrained_lm
+  max_updates: 2
+  max_staleness: 0
+  checkpoint_every: 1
+  probe_turns: 2
+  save_games: 1
