@@ -43,7 +43,7 @@ def write_model(folder: Path, shape: dict[str, Any], tokenizer: str) -> None:
 
 
 def measure(preset: str, folder: Path) -> dict[str, float]:
-    config = load_config([f"experiment={preset}", f"policy.model={folder}"])
+    config = load_config([f"experiment={preset}", f"policy.model={folder}", "distil.updates=0"])
     allowed = CARD_GIB[preset] * (1 - config.serving.gpu_memory) - 2 * CONTEXT_GIB
     torch.cuda.set_per_process_memory_fraction(allowed * 2**30 / torch.cuda.get_device_properties().total_memory)
     learner, tables = Learner(config), dict[str, GameBatch]()

@@ -20,7 +20,7 @@ algo:
   learning_rate: 4e-4
   entropy: 0.02
   group_size: 4
-  minibatch: 28
+  minibatch: 16
   horizon: 0
   value: pretrained
   credit: order
@@ -38,7 +38,7 @@ league:
   eval_games: 28
   gate_games: 0
 run:
-  max_updates: 178
+  max_updates: 176
   max_staleness: 0
   probe_turns: 1
   final_games: 0

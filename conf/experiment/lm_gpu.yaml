@@ -1,25 +1,28 @@
 # @package _global_
-# A 1.5B model, with vLLM and the learner on one GPU of 24 GB (g5.2xlarge, g6.2xlarge).
+# The recipe of `lm_games` for a 1.5B model, with vLLM and the learner on one GPU of 24 GB (g5.2xlarge, g6.2xlarge).
 defaults:
-  - override /policy: lm
-  - override /algo: grpo
+  - lm_games
   - override /serving: vllm
 policy:
   model: Qwen/Qwen2.5-1.5B-Instruct
-env:
-  max_year: 1905
+  lora_rank: 16
+  lora_alpha: 32
+  pack_tokens: 2048
+distil:
+  updates: 1000
+  own_games: 0.5
+  learning_rate: 1e-3
+  minibatch: 14
 algo:
-  learning_rate: 5e-5
-  horizon: 2
+  learning_rate: 1e-4
+  group_size: 8
   minibatch: 64
-rollout:
-  games: 28
 league:
-  anchors: [random, greedy, dumbbot]
-  eval_every: 25
-  eval_games: 70
-  gate_games: 100
-  opponents: { random: 1, greedy: 1, dumbbot: 1 }
+  eval_every: 100
+  eval_games: 140
 run:
+  max_updates: 2000
   max_minutes: 240
+  max_staleness: 1
+  probe_turns: 8
   final_games: 70

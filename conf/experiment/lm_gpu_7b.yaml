@@ -8,4 +8,4 @@ policy:
 serving:
   gpu_memory: 0.5
 algo:
-  learning_rate: 3e-5
+  learning_rate: 6e-5

@@ -163,6 +163,14 @@ def test_the_negotiator_answers_a_human(client):
     assert all("FRANCE" in (one["sender"], one["recipient"]) for one in messages)
 
 
+def test_a_human_meets_the_net_that_talks_and_can_ask_it_for_a_hint_in_a_round(client):
+    seat = Seat.create(client, opponent="pretrained_press", press_rounds=3, seed=0)
+    assert len(seat.get("hint?agent=pretrained_press")["orders"]) == 3
+    seat.say(("GERMANY", "I propose peace."), ("ITALY", "I propose peace."), ("ENGLAND", "I propose peace."))
+    heard = {one["text"] for one in seat.say()["position"]["messages"] if one["recipient"] == "FRANCE"}
+    assert heard & {"I accept peace.", "I propose peace.", "I propose an alliance."}
+
+
 def test_under_fog_a_view_does_not_depend_on_what_is_hidden(client):
     views = []
     for order in ("A CON - BUL", "A CON H"):
