@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..envs.board import Array, count_by_power
+from ..envs.board import PHASES_PER_YEAR, Array, count_by_power
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.maps import load_map
@@ -135,15 +135,17 @@ def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, bo
     for board, taken in zip(boards, seats, strict=True) if save else ():
         names = (engine.map.powers[power] for power in np.flatnonzero(taken))
         recorders.append(Recorder(engine.map, board, "-".join([*names, str(board["seed"])])))
-    live, parleys = np.arange(len(boards)), new_parleys(len(boards))
-    while len(live):
-        batch = boards.take(live)
-        phase = Phase(engine, batch, parleys)
-        results = phase.play([(player, seats[live]), (opponent, ~seats[live])])
-        for slot, game in enumerate(live if save else ()):
-            recorders[game].add(phase.orders[slot], results[slot], batch[slot], phase.messages(slot))
-        np.put(boards, live, batch)
-        live, parleys = live[~batch["done"]], parleys[~batch["done"]]
+    all_parleys = new_parleys(len(boards))
+    while not boards["done"].all():
+        # Games move in step, so that a language model gets all the turns of a season in one batch.
+        moment = np.where(boards["done"], np.inf, boards["year"] * PHASES_PER_YEAR + boards["phase"])
+        due = np.flatnonzero(moment == moment.min())
+        phase = Phase(engine, boards.take(due), all_parleys[due])
+        results = phase.play([(player, seats[due]), (opponent, ~seats[due])])
+        for slot, game in enumerate(due if save else ()):
+            recorders[game].add(phase.orders[slot], results[slot], phase.boards[slot], phase.messages(slot))
+        np.put(boards, due, phase.boards)
+        all_parleys[due] = phase.parleys
     if save:
         for recorder in recorders:
             save(recorder.saved_game())

@@ -11,7 +11,7 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AutoModelForCausalLM
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
@@ -19,6 +19,7 @@ from ...conf.language_model import LmConfig
 from ...envs.errors import InputError
 from ..base import Weights, best_device
 from .attention import TREE_ATTENTION, tree_mask
+from .cache import new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
 from .hub import dtype_name, first_line, loading
@@ -181,7 +182,7 @@ class LanguageModel:
             if "local" in getattr(self.encoder.architecture, "attention_layers", ()):
                 raise ValueError("its attention window ignores positions")
             expected = base(input_ids=self.indices(stem + branch)[None]).logits[0, -1, list(allowed)].float()
-            tree, cache = TokenTree(), DynamicCache()
+            tree, cache = TokenTree(), new_cache()
             tree.extend(ROOT, stem + decoy)
             start = len(self.hidden(tree, cache))
             tree.extend(ROOT, stem + branch)

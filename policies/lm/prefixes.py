@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
+from .cache import new_cache
 from .packing import ROOT, TokenTree
 from .trie import Tokens
 
@@ -51,7 +51,7 @@ class PrefixCache:
             parts = [one[..., nodes[kept == place], :] for place, one in zip(used, tensors, strict=True)]
             return torch.cat(parts, dim=-2)[..., back, :]
 
-        cache, old = DynamicCache(), [self._kept[place] for place in used]
+        cache, old = new_cache(), [self._kept[place] for place in used]
         for number, layers in enumerate(zip(*(one.cache.layers for one in old), strict=True)):
             cache.update(gathered([one.keys for one in layers]), gathered([one.values for one in layers]), number)
         return Computed(tree, cache, gathered([one.hidden for one in old]))

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import DynamicCache
 
 from ...conf.language_model import COLDEST_LM, LmConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .answers import Answer, Task, decisions
+from .cache import new_cache
 from .model import Adapter, LanguageModel
 from .packing import ROOT, TokenTree, packs
 from .prefixes import Computed, PrefixCache
 
-_GPU_PACKS = 4  # a GPU waits on Python in each pass, and sampling keeps no activations, so its trees can be larger
+_PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
 _KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
 
@@ -56,7 +57,7 @@ def answer(
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
-    for pack in packs(tasks, model.config.pack_tokens * (_GPU_PACKS if model.device.type == "cuda" else 1)):
+    for pack in packs(tasks, _PACKS * model.config.pack_tokens):
         found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature, prefixes)
         answers |= zip(pack, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]
@@ -71,7 +72,7 @@ def _sample_pack(
     prefixes: PrefixCache | None,
 ) -> list[Answer]:
     known = prefixes.begin([task.prompt for task in tasks]) if prefixes else None
-    tree, cache, hidden = known or (TokenTree(), DynamicCache(), torch.zeros(0, model.width, device=model.device))
+    tree, cache, hidden = known or (TokenTree(), new_cache(), torch.zeros(0, model.width, device=model.device))
     walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
     log_probs: list[list[float]] = [[] for _ in walks]
@@ -96,7 +97,7 @@ def _sample_pack(
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
 
 
-def _caught_up(model: LanguageModel, tree: TokenTree, cache: DynamicCache, hidden: torch.Tensor) -> torch.Tensor:
+def _caught_up(model: LanguageModel, tree: TokenTree, cache: Any, hidden: torch.Tensor) -> torch.Tensor:
     """The hidden states of all the tree's nodes, given those of the first."""
     return torch.cat([hidden, model.hidden(tree, cache, len(hidden))]) if len(tree) > len(hidden) else hidden
 
