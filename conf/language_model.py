@@ -59,6 +59,10 @@ class LmConfig(PolicySection):
     def writes_freely(self) -> bool:
         return not self.constrained or bool(self.reasoning_tokens)
 
+    def __hash__(self) -> int:
+        """Pydantic's own would fail on the dictionary."""
+        return hash(self.model_dump_json(exclude={"system_prompts"}))
+
     @model_validator(mode="after")
     def _can_be_written(self) -> Self:
         if self.prompt == "units" and not self.constrained:

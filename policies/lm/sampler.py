@@ -18,6 +18,7 @@ from .packing import ROOT, TokenTree, packs
 from .prefixes import Computed, PrefixCache
 
 _PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
+_MOST_TOKENS = 12_288  # for which a mask can take 600 MB
 _KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
 
@@ -57,7 +58,8 @@ def answer(
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
-    for pack in packs(tasks, _PACKS * model.config.pack_tokens):
+    budget = model.config.pack_tokens
+    for pack in packs(tasks, max(budget, min(_PACKS * budget, _MOST_TOKENS))):
         found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature, prefixes)
         answers |= zip(pack, found, strict=True)
     return [answers[turn] for turn in range(len(tasks))]

@@ -26,6 +26,7 @@ LEARNING = (
     ("Solo rate", "Share of those games won outright", "solo_rate"),
     ("Entropy", "Nats per choice", "entropy"),
     ("KL from the sampler", "Nats per choice", "kl"),
+    ("KL from the teacher", "Nats per order, in distillation", "teacher_kl"),
     ("Value loss", "Mean over the update's steps", "value_loss"),
 )
 PRESS = (
