@@ -22,7 +22,7 @@ from ..store.run import RunFolder
 from .hardware import usable_cores
 
 PRESET = ["experiment=lm_cpu", "run.final_games=0"]
-GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 12
+GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 16
 ARMS = {
     "order": [],
     "turn": ["algo.credit=turn", f"run.max_updates={SHORT}"],

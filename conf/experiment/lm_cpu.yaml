@@ -8,8 +8,9 @@ policy:
   temperature: 1.3
   pack_tokens: 4096
 algo:
-  learning_rate: 6e-4
-  final_learning_rate: 0.05 # at a constant step size the entropy collapses, and play gets worse again
+  learning_rate: 4e-4
+  final_learning_rate: 0.05
+  entropy: 0.1 # without it the entropy collapses, and play stops improving
   credit: order
   group_size: 12
   minibatch: 28
@@ -21,9 +22,9 @@ population:
 league:
   eval_every: 0
 run:
-  max_updates: 36
+  max_updates: 48
   max_minutes: 50
-  checkpoint_every: 12
+  checkpoint_every: 16
   probe_turns: 4
   final_games: 70
   threads: 1

@@ -35,7 +35,7 @@ league:
   opponents: { random: 0, dumbbot_dipnet: 0.7, pretrained_v1: 0.3 }
   anchors: [dumbbot_dipnet]
   eval_every: 170
-  eval_games: 28
+  eval_games: 21
   gate_games: 0
 run:
   max_updates: 176
