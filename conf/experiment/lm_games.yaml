@@ -17,7 +17,7 @@ distil:
   minibatch: 4
 algo:
   optimiser: muon
-  learning_rate: 4e-4
+  learning_rate: 1e-3
   entropy: 0.02
   group_size: 4
   minibatch: 16
@@ -38,7 +38,7 @@ league:
   eval_games: 21
   gate_games: 0
 run:
-  max_updates: 176
+  max_updates: 178
   max_staleness: 0
   probe_turns: 1
   final_games: 0
