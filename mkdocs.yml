@@ -28,6 +28,7 @@ nav:
       - guides/play.md
   - Negotiate:
       - guides/press.md
+      - guides/teams.md
       - guides/api-models.md
       - guides/analyze.md
   - Run on a cluster:

@@ -68,8 +68,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Play an agent against a table of each opponent, and return what `detente eval --json` prints.
 
-    The settings are `games`, `seed`, `max_year`, `map_name`, `fog`, `press_rounds`, `temperature`, and `seats`, which
-    maps powers to agents.
+    The settings are `games`, `seed`, `max_year`, `map_name`, `fog`, `press_rounds`, `temperature`, `ally`, `teams`,
+    which lists pairs of powers, and `seats`, which maps powers to agents.
     """
     from ..league.trials import Trial
 

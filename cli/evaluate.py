@@ -55,6 +55,11 @@ def evaluate(
     temperature: playing.Temperature = None,
     save_games: Annotated[Path | None, typer.Option(help="A new file for the games, one on each line.")] = None,
     as_json: playing.AsJson = False,
+    ally: Annotated[str | None, typer.Option(help="An agent that plays the other power of a team.")] = None,
+    team: Annotated[
+        list[str] | None,
+        typer.Option(help="POWER+POWER. Each game draws one.", show_default="ENGLAND+FRANCE and AUSTRIA+ITALY"),
+    ] = None,
 ) -> None:
     """Play an agent in one seat against a table of each opponent, with the seat rotating."""
     from ..league.trials import Trial
@@ -72,6 +77,8 @@ def evaluate(
         press_rounds=press_rounds,
         seats=_seats(seat or ()),
         temperature=temperature,
+        ally=ally,
+        teams=[one.split("+") for one in team or ()],
     )
     with _create(save_games) if save_games else nullcontext() as file:
         if not as_json:

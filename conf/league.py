@@ -26,6 +26,8 @@ class PopulationConfig(Section):
     """Members that train side by side."""
     alpha: float = Field(0.01, ge=0)
     """Weight of the population-entropy bonus."""
+    disagreement: float = Field(0, ge=0)
+    """A further weight for the part of that bonus that sets members apart: the KL from the mean policy."""
     response_after: int | None = Field(None, ge=1)
     """At this update the population stops, and a new member learns a best response to its snapshots."""
     beta: float = Field(3, ge=0, le=20)
@@ -82,6 +84,8 @@ class LeagueConfig(Section):
     """Short names for any agents, to use in `league.opponents` and `league.anchors`."""
     opponents: Opponents = Opponents()
     """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
+    rivals: AgentName = "dumbbot"
+    """With `env.teams` it plays the other powers, and `league.opponents` draws the member's ally instead."""
     seats: dict[str, AgentName] = Field(default_factory=dict)
     """By power, an agent that plays it in training in place of the opponent, such as an API model."""
     pool_size: int = Field(8, ge=1, le=256)

@@ -38,6 +38,8 @@ class EnvConfig(Section):
     """Whether a power sees only its own and adjacent provinces."""
     press_rounds: int = Field(0, ge=0, le=MAX_PRESS_ROUNDS)
     """Simultaneous rounds of messages before each movement phase."""
+    teams: tuple[tuple[str, str], ...] = ()
+    """Each game draws one of these pairs of powers, who share a reward, cannot talk and play `league.rivals`."""
     engine: Literal["compiled", "reference"] = "compiled"
     """`reference` plays on the `diplomacy` package."""
     curriculum: tuple[Stage, ...] = ()
@@ -115,13 +117,16 @@ class NetConfig(PolicySection):
     """`py:MODULE:NAME`, a module that replaces the board layers."""
     talks: bool = False
     """Whether it has heads for structured press. `run.init_from` may name a net without them."""
+    sees_ally: bool = False
+    """Whether it has features for its ally in `env.teams`. `run.init_from` may name a net without them."""
 
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:
         if self.architecture == "shared" and self.width % 2:
             raise ValueError("policy.architecture=shared needs an even policy.width")
-        if self.talks and self.architecture != "shared":
-            raise ValueError("policy.talks needs policy.architecture=shared")
+        for key in ("talks", "sees_ally"):
+            if getattr(self, key) and self.architecture != "shared":
+                raise ValueError(f"policy.{key} needs policy.architecture=shared")
         return self
 
 
@@ -363,6 +368,12 @@ class Config(Section):
         if self.distil.updates and (self.policy.writes_freely or replays):
             raise ValueError(
                 "distil.updates needs policy.constrained=true, no reasoning and no replay.priority or buffer"
+            )
+        if self.env.teams and (self.env.press_rounds or self.rollout.erratic):
+            raise ValueError("env.teams takes no env.press_rounds and no rollout.erratic")
+        if self.env.teams and self.league.eval_every and (self.league.gate_games or self.league.exploiters):
+            raise ValueError(
+                "env.teams has no match against the champion, so set league.gate_games=0 and no exploiters"
             )
         if self.distil.updates and self.env.press_rounds:
             raise ValueError("distil.updates teaches no messages, so use warm_start.agent with press")

@@ -37,6 +37,7 @@ BOARD = np.dtype(
         ("hidden", FLAG, MAX_LOCATIONS),  # under fog, in a power's view of the board
         ("last_owner", np.int8, MAX_LOCATIONS),  # by province: who gave an order from here in the last movement phase
         ("last_order", np.int32, MAX_LOCATIONS),
+        ("team", np.uint16),  # a bit for each of two powers that share their reward, or 0
     ],
     align=True,
 )

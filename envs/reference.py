@@ -1,6 +1,6 @@
 """The `diplomacy` package behind the engine's interface. It is the referee that the compiled engine is held to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import diplomacy
@@ -81,7 +81,7 @@ class ReferenceEngine(Engine):
     def _read(self, before: Record) -> Array:
         game = self.game
         after = state_board(self.map, game.get_state())
-        after["seed"] = before["seed"]
+        after["seed"], after["team"] = before["seed"], before["team"]
         year_ended = before["phase"] != WINTER and after["phase"][0] in (WINTER, SPRING_MOVES)
         if game.is_game_done or (year_ended and before["year"] >= self.max_year):
             after["done"], after["year"], after["phase"] = True, before["year"], WINTER
@@ -122,7 +122,9 @@ class ReferenceEngine(Engine):
             boards[index : index + 1], results[index] = self.play_loaded(board, texts, heard)
 
 
-def make_engine(kind: str, map_name: str, *, fog: bool, max_year: int, press_rounds: int = 0) -> Engine:
+def make_engine(
+    kind: str, map_name: str, *, fog: bool, max_year: int, press_rounds: int = 0, teams: Sequence[Sequence[str]] = ()
+) -> Engine:
     """Build the compiled engine or the reference one, as `env.engine` names them."""
     engine = {"compiled": Engine, "reference": ReferenceEngine}[kind]
-    return engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
+    return engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds, teams=teams)

@@ -9,6 +9,7 @@ from .engine.batch import Engine
 from .maps import GameMap
 from .rng import uniform
 from .scores import sum_of_squares
+from .teams import shared
 from .turns import Turns
 
 LEVELS = ("year", "game", "validity", "diplomacy")
@@ -42,16 +43,16 @@ def level_weights(config: RewardConfig) -> Array:
 
 
 def potential_by_level(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
-    """[games, powers, levels], unweighted: the centres held, and the outcome of a finished game."""
+    """[games, powers, levels], unweighted: the centres held, and the outcome of a finished game. Allies share them."""
     levels = np.zeros((len(boards), len(game_map.powers), len(LEVELS)))
     if config.function:
         levels[..., YEAR] = _users_potential(config.function, boards, len(game_map.powers))
-        return levels
+        return shared(levels, boards)
     centres = count_by_power(boards["centre"], len(game_map.powers))
     levels[..., YEAR] = np.minimum(centres / game_map.tables["centres_to_win"], 1)
     if len(done := np.flatnonzero(boards["done"])):
         levels[done, :, GAME] = outcome(config, game_map, boards.take(done))
-    return levels
+    return shared(levels, boards)
 
 
 def _users_potential(name: str, boards: Array, powers: int) -> Array:

@@ -49,7 +49,7 @@ def closing_match(config: Config, player: Player, anchor: str) -> MatchResult:
 def evaluation_engine(config: Config) -> Engine:
     """Evaluations always play the final game of a curriculum, so that all of a run's ratings compare."""
     env = config.env
-    return Engine(env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds)
+    return Engine(env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds, teams=env.teams)
 
 
 def evaluate(config: Config, league: League, player_for: Callable[[str], Player]) -> tuple[Conclusion, dict[str, Any]]:
@@ -85,9 +85,11 @@ def evaluate(config: Config, league: League, player_for: Callable[[str], Player]
         match, verdict = HeadToHead(0, 0, 0), judge_by_rating(candidate.rating, champion.rating)
     report["gate"] = {"candidate": candidate.name, "champion": champion.name, **asdict(match), **asdict(verdict)}
     if candidate.member == RESPONSE:
-        report["held_out"] = {
-            other.name: play_match(engine, player, player_for(other.name), settings.eval_games, seed).summary()
-            for other in league.held_out(config)
-        }
+        report["held_out"] = {}
+        for other in league.held_out(config):  # in a game of teams it is the ally
+            stranger = player_for(other.name)
+            opponent = shared_player(settings.rivals) if engine.teams else stranger
+            result = play_match(engine, player, opponent, settings.eval_games, seed, ally=stranger)
+            report["held_out"][other.name] = result.summary()
     winner = candidate if verdict.promoted else champion
     return Conclusion(rated=nominees, champion=winner, promoted=verdict.promoted), report

@@ -15,7 +15,9 @@ from ..envs.press.phase import Phase, new_parleys
 from ..envs.rng import game_seeds
 from ..envs.saved.recorder import Recorder
 from ..envs.scores import sum_of_squares
+from ..envs.teams import member_at, members
 from ..envs.turns import Player
+from ..policies.seats import against_rivals
 
 EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
 CONFIDENCE = 0.95
@@ -58,6 +60,7 @@ class MatchResult:
     seat: Array  # [games] the player's power
     winner: Array  # [games] the power that won outright, or NOBODY
     map_name: str
+    team: Array | None = None  # [games, powers] the player's power and its ally, whose figures are then added up
 
     @property
     def games(self) -> int:
@@ -65,20 +68,31 @@ class MatchResult:
 
     @property
     def own_centres(self) -> Array:
-        return self.centres[np.arange(self.games), self.seat]
+        own: Array = self.centres.sum(axis=1, where=self._side)
+        return own
+
+    @property
+    def _side(self) -> Array:
+        return self.seat[:, None] == np.arange(self.centres.shape[1]) if self.team is None else self.team
+
+    @property
+    def _solos(self) -> Array:
+        return (self.winner >= 0) & self._side[np.arange(self.games), self.winner]
 
     @property
     def outcomes(self) -> Array:
         """[games] indices into OUTCOMES. Another power's solo is a defeat, and a tie for most centres is survival."""
         own = self.own_centres
         defeated = (own == 0) | (self.winner >= 0)
-        leads = (self.centres >= own[:, None]).sum(axis=1) == 1
-        return np.select([self.winner == self.seat, defeated, leads], [0, 3, 1], default=2)
+        most, rivals_most = (self.centres.max(axis=1, where=side, initial=0) for side in (self._side, ~self._side))
+        leads = most > rivals_most
+        return np.select([self._solos, defeated, leads], [0, 3, 1], default=2)
 
     @property
     def scores(self) -> Array:
         """[games] sum-of-squares scores: the player's share of the squared centres, or all or nothing after a solo."""
-        return sum_of_squares(self.centres, self.winner)[np.arange(self.games), self.seat]
+        scores: Array = sum_of_squares(self.centres, self.winner).sum(axis=1, where=self._side)
+        return scores
 
     def share(self, outcome: str) -> float:
         """The share of games that ended in one of OUTCOMES."""
@@ -105,7 +119,7 @@ class MatchResult:
         own = self.seat == seat
         return {
             "games": int(own.sum()),
-            "solo": float(np.mean(self.winner[own] == seat)),
+            "solo": float(self._solos[own].mean()),
             "mean_centers": float(self.own_centres[own].mean()),
             "sum_of_squares": float(self.scores[own].mean()),
             "interval": list(mean_interval(self.scores[own], 1.0)),
@@ -165,13 +179,24 @@ def play_games(
 
 
 def play_match(
-    engine: Engine, player: Player, opponent: Player, games: int, seed: int, save: Save | None = None
+    engine: Engine,
+    player: Player,
+    opponent: Player,
+    games: int,
+    seed: int,
+    save: Save | None = None,
+    ally: Player | None = None,
 ) -> MatchResult:
     """Game i seats `player` as power i, counting round, and `opponent` as all the others.
 
-    `save` is given each game in the saved-game format, with an id that begins with the player's power.
+    `save` is given each game in the saved-game format, with an id that begins with the player's power. If the engine
+    has teams, `player` takes each of a team's powers in turn, and `ally`, by default itself, the other.
     """
     seeds, powers = evaluation_seeds(games, seed), len(engine.map.powers)
-    seat = np.arange(games) % powers
+    seat, team = np.arange(games) % powers, None
+    if engine.teams:
+        boards = engine.reset(seeds)
+        seat, team = member_at(boards, powers, np.arange(games)), members(boards, powers)
+        opponent = against_rivals(ally or player, opponent)
     centres, winner = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds, save)
-    return MatchResult(centres, seat, winner, engine.map.name)
+    return MatchResult(centres, seat, winner, engine.map.name, team)

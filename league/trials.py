@@ -1,6 +1,6 @@
 """One agent's matches against several opponents, as `detente eval` and `detente.evaluate` report them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +8,7 @@ from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR
 from ..envs.board import FIRST_YEAR, LAST_YEAR
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
+from ..envs.teams import STANDARD_TEAMS
 from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 from ..policies.api.player import take_usage
 from ..policies.seats import with_seats
@@ -31,15 +32,21 @@ class Trial:
         press_rounds: int = 0,
         seats: Mapping[str, str] | None = None,
         temperature: float | None = None,
+        ally: str | None = None,
+        teams: Sequence[Sequence[str]] = (),
     ) -> None:
         if not FIRST_YEAR <= max_year <= LAST_YEAR:
             raise InputError(f"max_year must be from {FIRST_YEAR} to {LAST_YEAR}, not {max_year}.")
         self.agent, self.opponents, self._games, self._seed = agent, list(dict.fromkeys(opponents)), games, seed
         self.temperature = DEFAULT_TEMPERATURE if temperature is None else temperature
-        self._engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
+        if ally and not teams and map_name != "standard":
+            raise InputError(f"Name the teams for the {map_name} map, as in --team POWER+POWER.")
+        self._teams = [list(team) for team in teams or (STANDARD_TEAMS if ally else ())]
+        self._ally = str(ally or agent) if self._teams else None
+        self._engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds, teams=self._teams)
         game_map = self._engine.map
         self._seats = {game_map.powers[game_map.power_index(power)]: str(one) for power, one in (seats or {}).items()}
-        names = dict.fromkeys([agent, *self.opponents, *self._seats.values()])
+        names = dict.fromkeys([agent, self._ally or agent, *self.opponents, *self._seats.values()])
         self._players = {name: load_player(name, self.temperature) for name in names}
         self._results: dict[str, MatchResult] = {}
         self.usage: dict[str, dict[str, Mapping[str, int]]] = {}  # by opponent, then by API model
@@ -47,14 +54,16 @@ class Trial:
     def play(self, opponent: str, save: Save | None = None) -> MatchResult:
         players = self._players
         table = with_seats(players[opponent], {power: players[name] for power, name in self._seats.items()})
-        self._results[opponent] = play_match(self._engine, players[self.agent], table, self._games, self._seed, save)
+        player, ally = players[self.agent], players[self._ally or self.agent]
+        self._results[opponent] = play_match(self._engine, player, table, self._games, self._seed, save, ally)
         self.usage[opponent] = {name: counts for name, player in players.items() if (counts := take_usage([player]))}
         return self._results[opponent]
 
     def rating(self) -> Rating | None:
-        """The bots' own ratings hold only at a table of one bot, without press."""
+        """The bots' own ratings hold only at a table of one bot, without press or teams."""
         against_bots = {name: result for name, result in self._results.items() if name in ANCHORS}
-        return rate(against_bots) if against_bots and not (self._seats or self._engine.press_rounds) else None
+        is_plain = not (self._seats or self._engine.press_rounds or self._teams)
+        return rate(against_bots) if against_bots and is_plain else None
 
     def report(self) -> dict[str, Any]:
         engine, rating = self._engine, self.rating()
@@ -67,6 +76,7 @@ class Trial:
             "seed": self._seed,
             "press_rounds": engine.press_rounds,
             "seats": self._seats,
+            **({"ally": self._ally, "teams": self._teams} if self._teams else {}),
             "temperature": self.temperature,
             "results": {name: one.summary() | {"api": self.usage[name]} for name, one in self._results.items()},
             "rating": asdict(rating) if rating else None,

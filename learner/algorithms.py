@@ -15,7 +15,7 @@ from ..policies.agents import shared_player
 from ..policies.api.player import take_usage
 from ..policies.base import Policy, Sampler
 from ..policies.net.policy import NetSampler
-from ..policies.seats import with_seats
+from ..policies.seats import against_rivals, with_seats
 from ..rollout.fragments import Fragment, Plan, engine_for
 from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
 from ..rollout.samples import Samples
@@ -58,6 +58,10 @@ def play_fragment(
         batch = copy.deepcopy(tables.get(member))
         after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
         players: dict[str, Player] = {**named, **samplers, SELF: _other_selves(config, samplers[member])}
+        if engine.teams:
+            players = {
+                name: against_rivals(ally, shared_player(config.league.rivals)) for name, ally in players.items()
+            }
         players = {name: with_seats(player, fixed) for name, player in players.items()}
         if batch is None and config.staggers:
             opener = shared_player(config.rollout.opener) if config.rollout.opener else samplers[member]
@@ -89,7 +93,7 @@ def make_targets(
     played = np.flatnonzero(turn["rows"] > 0)
     metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
     name = config.algo_at(turn["version"].max(), 0).name
-    if config.population.alpha and member in population and name != "distil":
+    if (config.population.alpha or config.population.disagreement) and member in population and name != "distil":
         started = time.perf_counter()
         bonus[played] = bonus_for(config, policy, member, population, samples.take(played), parallel)
         metrics["mep_seconds"] = time.perf_counter() - started

@@ -17,14 +17,18 @@ from .data_parallel import DataParallel
 from .micro_batches import micro_batches
 
 
-def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:
+def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float, disagreement: float = 0) -> Array:
     """[turns] -alpha * log m(a|s), averaged over each turn's orders and centred over the batch.
 
     `order_log_prob` is [members, rows]: how likely each member finds each order, given the turn's earlier ones.
     Without the average a power would be paid for having many units, and without the centring for living long.
+
+    That bonus's expected value is alpha times the member's own entropy plus its KL from m. `disagreement` weighs the
+    KL alone, as log p(a|s) - log m(a|s), for which the acting member must come first.
     """
     log_mean = np.logaddexp.reduce(order_log_prob, axis=0) - math.log(len(order_log_prob))
-    bonus: Array = -alpha * np.bincount(turn_of_row, log_mean) / np.bincount(turn_of_row)
+    by_row = disagreement * (order_log_prob[0] - log_mean) - alpha * log_mean
+    bonus: Array = np.bincount(turn_of_row, by_row) / np.bincount(turn_of_row)
     centred: Array = bonus - bonus.mean()
     return centred
 
@@ -45,11 +49,12 @@ def bonus_for(
     for among, choice_row, theirs in itertools.chain(*parallel.gather(scored)):
         log_probs[1:, samples.choices_of(among)] = theirs
         row_of_choice[samples.choices_of(among)] = samples.rows_of(among)[choice_row]
+    weights = config.population.alpha, config.population.disagreement
     # With free answers or press, tokens stand in for orders, or the bonus would pay for length.
     if len(samples.written):
-        return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), config.population.alpha)
+        return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), *weights)
     by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
-    return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), config.population.alpha)
+    return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), *weights)
 
 
 class PopulationMeasures(NamedTuple):
@@ -58,6 +63,11 @@ class PopulationMeasures(NamedTuple):
     entropy: float  # PE: of the mean policy
     diversity: float  # PD: the members' mean entropy plus their mean KL over all n * n ordered pairs
     kl: Array  # [members, members]: KL(row || column)
+
+    @property
+    def disagreement(self) -> float:
+        """The members' mean KL from the mean policy, which is PE less their mean entropy."""
+        return max(self.entropy - self.diversity + float(self.kl.mean()), 0)
 
 
 def measure_population(option_log_prob: Tensor, choice_count: int) -> PopulationMeasures:

@@ -128,7 +128,9 @@ class Learner:
         """With the weights that played each probe, so that staleness cannot pass for a gap from the sampler."""
         probes = {member: probe for member, probe in probes.items() if len(probe.samples)}
         if not probes:
-            return dict.fromkeys(("ratio_error", "population_entropy", "population_diversity", "pairwise_kl"))
+            return dict.fromkeys(
+                ("ratio_error", "population_entropy", "population_diversity", "disagreement", "pairwise_kl")
+            )
         members, option_log_probs, gaps = self.config.population.members, [], []
         for member, probe in probes.items():
             scored = list(dict.fromkeys([*members, member]))
@@ -143,6 +145,7 @@ class Learner:
             "ratio_error": float(np.max(gaps)),
             "population_entropy": population.entropy,
             "population_diversity": population.diversity,
+            "disagreement": population.disagreement,
             "pairwise_kl": population.kl.tolist(),
         }
 

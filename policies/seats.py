@@ -5,15 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..envs.board import Array
+from ..envs.board import NOBODY, Array
 from ..envs.press.messages import Speech
 from ..envs.press.phase import Speaker
+from ..envs.teams import allies
 from ..envs.turns import Player, Turns
 
 
 def with_seats(player: Player, fixed: Mapping[str, Player]) -> Player:
     """Hand the powers in `fixed`, in any case, to players of their own. One that a map lacks is passed over."""
     return _Seats(player, {power.upper(): own for power, own in fixed.items()}) if fixed else player
+
+
+def against_rivals(ally: Player, rivals: Player) -> Player:
+    """One player for the powers of each game's team, and another for the rest."""
+    return _Sides(ally, {"": rivals})
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,15 @@ class _Seats:
 
     def _shares(self, turns: Turns) -> Iterator[tuple[Player, Array]]:
         """Each player that has turns, and [turns] which."""
-        players = [self.fixed.get(turns.map.powers[power], self.player) for power in turns.power]
+        players = self._players(turns)
         for player in {id(player): player for player in players}.values():
             yield player, np.array([one is player for one in players])
+
+    def _players(self, turns: Turns) -> list[Player]:
+        return [self.fixed.get(turns.map.powers[power], self.player) for power in turns.power]
+
+
+class _Sides(_Seats):
+    def _players(self, turns: Turns) -> list[Player]:
+        (rivals,) = self.fixed.values()
+        return [rivals if ally == NOBODY else self.player for ally in allies(turns)]

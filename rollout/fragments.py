@@ -38,7 +38,9 @@ class Fragment:
 
 
 def engine_for(env: EnvConfig) -> Engine:
-    return make_engine(env.engine, env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds)
+    return make_engine(
+        env.engine, env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds, teams=env.teams
+    )
 
 
 def compile_kernels(config: Config) -> None:

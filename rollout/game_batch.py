@@ -14,6 +14,7 @@ from ..envs.rewards import outcome
 from ..envs.rng import fold_in, game_seeds, uniform
 from ..envs.saved.recorder import Recorder
 from ..envs.scatter import scattered
+from ..envs.teams import member_at, members, shared
 from ..envs.turns import Player
 
 SELF = "self"  # the opponent in a game where the member plays every power
@@ -70,6 +71,8 @@ class GameBatch:
         # With a multiple of the powers as `games`, each slot keeps its power, so every batch holds each equally.
         number = free + games * self.started[free]
         self.seat[free], self.parleys[free] = number % powers, new_parleys(len(free))
+        if engine.teams:
+            self.seat[free] = member_at(self.boards.take(free), powers, free + self.started[free])
         self._scatter(engine, free, scatter)
         self.recorders = {slot: recorder for slot, recorder in self.recorders.items() if not over[slot]}
         for slot in free[np.ceil((number + 1) * recorded) > np.ceil(number * recorded)].tolist():
@@ -86,8 +89,9 @@ class GameBatch:
     def _scatter(self, engine: Engine, slots: Array, share: float) -> None:
         seeds = self.boards["seed"][slots]
         for slot in slots[uniform(seeds, np.full(len(slots), _SCATTER_DRAW)) < share]:
-            seed = int(self.boards["seed"][slot])
+            seed, team = int(self.boards["seed"][slot]), self.boards["team"][slot]
             self.boards[slot] = scattered(engine.map, seed, self.seat[slot])[0]
+            self.boards["team"][slot] = team
             self.boards["year"][slot] = max(FIRST_YEAR, engine.max_year - seed % _SCATTERED_YEARS)
 
     def stagger(self, engine: Engine, player: Player, recorded: float) -> None:
@@ -106,10 +110,11 @@ class GameBatch:
         return mask
 
     def trained_seats(self, powers: int, erratic: float) -> Array:
-        """[games, powers] the member's seat, and in self-play the rest, but for half of them in `erratic` games."""
+        """[games, powers] the member's seat, and in self-play its ally, or else all but half in `erratic` games."""
         counters = np.tile(_ERRATIC_DRAW + np.arange(1 + powers), len(self.boards))
         draws = uniform(np.repeat(self.boards["seed"], 1 + powers), counters).reshape(-1, 1 + powers)
         is_steady = (draws[:, :1] >= erratic) | (draws[:, 1:] < 0.5)
+        is_steady &= members(self.boards, powers) | (self.boards["team"] == 0)[:, None]
         seats: Array = self.own_seat(powers) | ((np.array(self.opponent) == SELF)[:, None] & is_steady)
         return seats
 
@@ -128,10 +133,11 @@ class GameBatch:
     def finish(self, engine: Engine, reward: RewardConfig) -> list[GameResult]:
         """End each game in which the member's power is gone, and report all that are over."""
         powers, games = len(engine.map.powers), np.arange(len(self.boards))
-        shared = np.array(self.opponent) == SELF
-        self.boards["done"] |= ~shared & ~is_alive(self.boards, powers)[games, self.seat]
+        is_self_play = np.array(self.opponent) == SELF
+        self.boards["done"] |= ~is_self_play & ~is_alive(self.boards, powers)[games, self.seat]
         done = np.flatnonzero(self.boards["done"])
-        outcomes = outcome(reward, engine.map, self.boards.take(done))[np.arange(len(done)), self.seat[done]]
+        ended = self.boards.take(done)
+        outcomes = shared(outcome(reward, engine.map, ended), ended)[np.arange(len(done)), self.seat[done]]
         won, seeds = self.boards["winner"] == self.seat, self.boards["seed"]
         return [
             GameResult(self.opponent[game], float(score), bool(won[game]), str(seeds[game]), self._saved(engine, game))

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from ...conf.base import Section
 from ...conf.schema import MapName, RewardConfig, Year
 from ..board import Array, count_by_power
+from ..engine.batch import Engine
 from ..engine.rows import list_rows
 from ..errors import InputError, unknown
 from ..orders import ILLEGAL, NO_ORDER
@@ -31,6 +32,12 @@ class GameSettings(Section):
     """`reference` plays on the `diplomacy` package."""
     reward: RewardConfig = RewardConfig()
     """The weights of the reward, as in training."""
+    team: tuple[str, str] | None = None
+    """Two powers that each get the mean of their rewards. A bot that plays one of them does not attack the other."""
+
+    def new_engine(self, press_rounds: int = 0) -> Engine:
+        rules = {"max_year": self.max_year, "press_rounds": press_rounds}
+        return make_engine(self.engine, self.map, fog=self.fog, **rules, teams=[self.team] if self.team else ())
 
 
 class Settings(GameSettings):
@@ -74,7 +81,7 @@ class Report(NamedTuple):
 
 class Games:
     def __init__(self, count: int, opponents: Sequence[Any], settings: Settings) -> None:
-        self.engine = make_engine(settings.engine, settings.map, fog=settings.fog, max_year=settings.max_year)
+        self.engine = settings.new_engine()
         self.map = self.engine.map
         self.layout = Layout(self.map, settings.max_options, settings.features, settings.flat)
         self.boards = self.engine.reset([0] * count)

@@ -11,7 +11,6 @@ from ..board import Array
 from ..errors import InputError
 from ..press.messages import Speech
 from ..press.phase import Phase, new_parleys
-from ..reference import make_engine
 from ..rewards import LEVELS, VALIDITY, potential_with_press, validity
 from ..submission import read_turn
 from ..text import chat
@@ -38,9 +37,7 @@ class TextEnv:
 
     def __init__(self, powers: Sequence[str] | None = None, opponents: Any = "dumbbot", **settings: Any) -> None:
         game = checked_settings(TextSettings, settings)
-        self._engine = make_engine(
-            game.engine, game.map, fog=game.fog, max_year=game.max_year, press_rounds=game.press_rounds
-        )
+        self._engine = game.new_engine(game.press_rounds)
         self._reward, self._opponent, names = game.reward, as_player(opponents, game.map), self._engine.map.powers
         if isinstance(powers, str) or (powers is not None and not len(powers)):
             raise InputError(f"powers is a list of at least one power, such as [{names[0]!r}].")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..board import Array, Record
+from ..teams import loyal
 from ..turns import Player, TurnArrays, Turns
 from .appraisal import Variant
 from .dumbbot import DumbBot
@@ -17,6 +18,7 @@ from .simple import choose_first, choose_greedy, choose_random
 class Bot:
     kernel: Callable[[Record, TurnArrays, Array], None]
 
+    @loyal
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
         self.kernel(turns.map.tables, turns.arrays, orders)

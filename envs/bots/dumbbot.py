@@ -23,6 +23,7 @@ from ..orders import (
     piece_of,
 )
 from ..rng import uniform
+from ..teams import loyal
 from ..turns import TurnArrays, Turns
 from .appraisal import APPRAISAL, Variant, appraise, influence
 from .simple import pass_in_winter, shuffled_rows
@@ -211,6 +212,7 @@ def _choose(tables: Record, turns: TurnArrays, spread: Array, variant: Variant, 
 class DumbBot:
     variant: Variant
 
+    @loyal
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
         spread = influence(turns.map, self.variant.mixes_units)

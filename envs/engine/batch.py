@@ -7,6 +7,7 @@ import numpy as np
 from ..board import LAST_YEAR, Array
 from ..errors import InputError
 from ..maps import GameMap, load_map
+from ..teams import team_bits
 from ..turns import Player, Turns
 from .checks import as_indices, as_orders, check_boards, check_order_array, check_rows, check_writable
 from .fog import hide
@@ -22,17 +23,28 @@ class Engine:
     """
 
     def __init__(
-        self, map_name: str = "standard", *, fog: bool = False, max_year: int = LAST_YEAR, press_rounds: int = 0
+        self,
+        map_name: str = "standard",
+        *,
+        fog: bool = False,
+        max_year: int = LAST_YEAR,
+        press_rounds: int = 0,
+        teams: Sequence[Sequence[str]] = (),
     ) -> None:
         self.map: GameMap = load_map(map_name)
         self.fog = fog
         self.max_year = max_year
         self.press_rounds = press_rounds  # for `envs.press.phase`, which holds them; the engine knows only orders
+        self.teams = team_bits(self.map, teams)
+        if teams and press_rounds:
+            raise InputError("Allies cannot talk, so a game with a team takes no rounds of press.")
 
     def reset(self, seeds: Sequence[int] | Array) -> Array:
-        """A new game for each seed."""
+        """A new game for each seed, which also draws its team."""
         boards = np.repeat(self.map.opening, len(seeds))
         boards["seed"] = seeds
+        if self.teams:
+            boards["team"] = np.array(self.teams)[boards["seed"] % len(self.teams)]
         return boards
 
     def turns(self, boards: Array, seats: Array | None = None) -> tuple[Array, Turns]:

@@ -10,6 +10,7 @@ import numpy as np
 from ..board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
 from ..maps import GameMap
 from ..notation import piece_text
+from ..teams import allies
 from ..turns import Turns
 
 INSTRUCTIONS = "You play Diplomacy. Write one order per line."
@@ -51,6 +52,7 @@ def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
 def _seat_text(turns: Turns, turn: int, view: Record) -> str:
     """Names the turn's rows in the order of the lines to come."""
     seat, quota = f"You are {turns.map.powers[turns.power[turn]].title()}.", turns.quota[turn]
+    seat += ally_text(turns, turn, " Your ally is {}.")
     provinces = turns.province[turns.first_row[turn] : turns.first_row[turn + 1]]
     if not len(provinces):
         return f"{seat} You have no orders to give."
@@ -60,6 +62,12 @@ def _seat_text(turns: Turns, turn: int, view: Record) -> str:
         return f"{seat} Retreat or disband: {_units(turns.map, view['dislodged_piece'][provinces])}"
     task = f"Disband {-quota} of" if view["phase"] == WINTER else "Order"
     return f"{seat} {task}: {_units(turns.map, view['piece'][provinces])}"
+
+
+def ally_text(turns: Turns, turn: int, form: str) -> str:
+    """The name of the power's ally in a form, or nothing if it has none."""
+    ally = allies(turns)[turn] if turns.views["team"][turns.view_index[turn]] else NOBODY
+    return "" if ally == NOBODY else form.format(turns.map.powers[ally].title())
 
 
 def _units(game_map: GameMap, pieces: Array) -> str:

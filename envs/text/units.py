@@ -26,6 +26,7 @@ from ..orders import (
 )
 from ..press.credit import all_reaches
 from ..turns import Turns
+from .prompt import ally_text
 
 INSTRUCTIONS = "You play Diplomacy."
 _SEASONS = ("Spring", "Spring retreats", "Fall", "Fall retreats", "Winter")
@@ -37,7 +38,7 @@ def heading(turns: Turns, turn: int) -> str:
     view, power = turns.views[turns.view_index[turn]], turns.power[turn]
     quota, phase = turns.quota[turn], view["phase"]
     task = f", build {quota}" if quota > 0 else f", disband {-quota}" if quota else ""
-    text = f"{_SEASONS[phase]}{task}, {turns.map.powers[power].title()}"
+    text = f"{_SEASONS[phase]}{task}, {turns.map.powers[power].title()}{ally_text(turns, turn, ' with {}')}"
     if not (turns.briefings and turns.briefings[turn].rounds):
         return text
     reaches = all_reaches(turns.map, view)

@@ -15,8 +15,8 @@ from .progress import SECONDS_BETWEEN_LINES
 
 _NET_KEYS = ("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder")
 _ARCHITECTURE = ("name", *_NET_KEYS, "model", "lora_rank", "lora_alpha")
-# Weights can go on with other values of the last three, if the run asks for that.
-_INHERITED = (*_ARCHITECTURE, "prompt", "system_prompts", "talks")
+# Weights can go on with other values of the last four, if the run asks for that.
+_INHERITED = (*_ARCHITECTURE, "prompt", "system_prompts", "talks", "sees_ally")
 
 
 def with_inherited_architecture(config: Config) -> Config:

@@ -14,6 +14,7 @@ from ...conf.plugins import load_plugin, plugins_in
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.maps import load_map
+from ...envs.teams import team_bits
 from ...policies.agents import check_agent, net_inside
 from ...policies.kinds import with_model_at_hand
 from ...reports.exports import Exports
@@ -129,6 +130,7 @@ def _check_agents(config: Config) -> None:
     if config.algo.name == "grpo" and config.algo.continuation != "policy":
         agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
     named = {"rollout.opener": config.rollout.opener, "distil.teacher": config.distil.updates and config.distil.teacher}
+    named["league.rivals"] = bool(team_bits(load_map(config.env.map), config.env.teams)) and config.league.rivals
     agents |= {f"{key} must be an agent": agent for key, agent in named.items() if agent}
     for demand, agent in agents.items():
         try:

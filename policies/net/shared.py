@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...conf.schema import NetConfig
-from ...envs.board import MAX_LOCATIONS, Array
+from ...envs.board import MAX_LOCATIONS, NOBODY, Array
 from ...envs.maps import GameMap
 from ...envs.observations import SUMMARY_FEATURES, YEARS_PLAYED
+from ...envs.teams import allies
 from ...envs.turns import Turns
+from .allies import AllyHeads, read_allies
 from .bags import Bags, bag_sums
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
 from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
@@ -79,6 +81,7 @@ class SharedNet(nn.Module):
             nn.init.normal_(head.weight, std=0.01)
             nn.init.zeros_(head.bias)
         self.order_head.bias.data = torch.tensor([FIRST_TERMS.get(term, 0.0) for term in range(TERMS)])
+        self.ally = AllyHeads(config) if config.sees_ally else None
 
     def forward(self, turns: Turns) -> Outputs:
         return self.encode(turns).outputs
@@ -90,18 +93,28 @@ class SharedNet(nn.Module):
         value, unmoved, score_logits = self._values(turns.map, boards, powers)
 
         table = torch.cat([self.read_place(encoded), self.tell_nodes(powers)])
-        hidden = (bag_sums(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))).relu_()
+        hidden = bag_sums(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))
+        view, power = self._tensor(turns.view_index), self._tensor(turns.power)
+        value, unmoved = value[view, power], unmoved[view, power]
+        if self.ally:
+            ally = allies(turns)
+            read = read_allies(turns.map.tables, turns.arrays, censuses, ally, nodes.first, nodes.province)
+            of_nodes, of_orders = map(self._tensor, read)
+            hidden = hidden + of_nodes @ self.ally.read_node
+            theirs = powers[self._tensor(turns.view_index * len(turns.map.powers) + ally.clip(0))]
+            theirs = _MARK_SCALE * (theirs @ self.ally.read_power).float() * self._tensor(ally != NOBODY)
+            value, unmoved = value + theirs, unmoved + theirs
+        hidden = hidden.relu_()
         for layer in self.seat_layers:
             hidden = hidden + layer(hidden).relu_()
         table = torch.cat([self.order_rows, self.roles(hidden).view(-1, self.order_rows.shape[1])])
         orders = bag_sums(table, nodes.orders)
-        terms = self.order_head(orders.relu()).float()
+        terms = self.order_head((orders + of_orders @ self.ally.read_order if self.ally else orders).relu()).float()
+        if self.ally:
+            terms = terms + functional.pad(of_orders @ self.ally.order_terms, (0, TERMS - 1))
 
-        view, power = self._tensor(turns.view_index), self._tensor(turns.power)
-        lookahead = Lookahead(
-            nodes.first, nodes.province, unmoved[view, power], _MARK_SCALE * self.mark_head(hidden).float()
-        )
-        return Encoded(Outputs(terms, value[view, power], score_logits[view], lookahead), encoded, powers, orders)
+        lookahead = Lookahead(nodes.first, nodes.province, unmoved, _MARK_SCALE * self.mark_head(hidden).float())
+        return Encoded(Outputs(terms, value, score_logits[view], lookahead), encoded, powers, orders)
 
     def values(self, game_map: GameMap, views: Array) -> tuple[Tensor, Tensor]:
         """[views, powers] each power's return, and its expected final score."""
