@@ -10,7 +10,7 @@ import numpy as np
 from .board import NOBODY, Array, is_movement
 from .errors import InputError
 from .maps import GameMap
-from .orders import HOLD, MOVE, MOVE_VIA, SUPPORT_MOVE, destination_of, kind_of, make_order, piece_of
+from .orders import CONVOY, HOLD, MOVE, MOVE_VIA, SUPPORT_MOVE, destination_of, kind_of, make_order, piece_of
 from .turns import Turns
 
 STANDARD_TEAMS = (("ENGLAND", "FRANCE"), ("AUSTRIA", "ITALY"))
@@ -70,7 +70,7 @@ def loyal(choose: Callable[[Bot, Turns], Array]) -> Callable[[Bot, Turns], Array
         views["centre"] = np.where(centres, turns.power[:, None], views["centre"])
         orders = choose(self, replace(turns, views=views, view_index=np.arange(len(turns))))
         is_theirs = (units | centres)[turns.turn_of_row, turns.map.tables["province"][destination_of(orders)]]
-        is_attack = is_theirs & np.isin(kind_of(orders), (MOVE, MOVE_VIA, SUPPORT_MOVE))
+        is_attack = is_theirs & np.isin(kind_of(orders), (MOVE, MOVE_VIA, SUPPORT_MOVE, CONVOY))
         return np.where(is_attack, make_order(HOLD, piece_of(orders)), orders)
 
     return as_ally

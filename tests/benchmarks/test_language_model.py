@@ -22,7 +22,8 @@ def test_each_format_is_trained_and_scored_on_other_games(small):
 
 def test_the_stages_play_the_same_games_and_their_gain_is_paired(small, tmp_path):
     settings = ["experiment=lm_games", "policy=lm", *small, "rollout.games=2", "distil.updates=1", "algo.draws=1"]
-    run = small_run(tmp_path, *settings, "run.max_updates=2", "run.checkpoint_every=1", "algo.learning_rate=0.1")
+    settings += ["distil.learning_rate=0.5"]
+    run = small_run(tmp_path, *settings, "run.max_updates=2", "run.checkpoint_every=1", "algo.learning_rate=0.5")
     figures = lm_stages.compare(run, games=7)
     scores = {stage: run.read_json(f"evals/stage-{stage}.json")["scores"] for stage in lm_stages.STAGES}
     assert scores["untrained"] != scores["distilled"] != scores["grpo"]

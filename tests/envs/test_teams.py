@@ -83,7 +83,7 @@ def test_the_net_sees_which_orders_help_or_attack_its_ally_and_what_that_ally_la
     assert [{order_text(turns.map, one) for one in turns.options[column > 0]} for column in features.T] == [
         {"A PIC S F ENG - BEL", "A PIC S F ENG - BRE"},
         {"A PIC S F ENG - BEL"},
-        {"A PIC - BRE", "A PIC - BRE VIA"},
+        {"A PIC - BRE", "A PIC - BRE VIA", "A PIC S A BEL - BRE"},
         {"A PIC - BEL", "A PIC - BEL VIA"},
     ]
 

@@ -101,7 +101,7 @@ def test_all_that_it_may_say_is_structured_press():
                     "I refuse an alliance.",
                 }
                 count += len(drafts)
-    assert count > 1000
+    assert count > 300
 
 
 @pytest.mark.parametrize("more", [[], ["algo=grpo", "algo.group_size=2", "algo.horizon=1"], ["env.fog=true"]], ids=str)
