@@ -1,7 +1,8 @@
 """What each stage of `experiment=lm_games` adds: `python -m detente.benchmarks.lm_stages RUN [STAGE...]` prints JSON.
 
 The untrained model, the distilled one and the run's last weights play the same games against six `dumbbot`. Matches are
-kept in the run's `evals/`, so stages can be played side by side, and none is played twice.
+kept in the run's `evals/`, so stages can be played side by side, and none is played twice. A run that distils
+nothing has `run.init_from` as its distilled model.
 """
 
 import json
@@ -31,6 +32,8 @@ def match(run: RunFolder, config: Config, stage: str, games: int) -> dict[str, A
         return kept
     if stage == "untrained":
         player = make_sampler(config.policy, None, DEFAULT_TEMPERATURE)
+    elif stage == "distilled" and config.run.init_from and not config.distil.updates:
+        player = load_player(config.run.init_from)  # type: ignore[assignment]
     else:
         update = config.distil.updates if stage == "distilled" else max(run.checkpoint_updates())
         player = load_player(str(run.checkpoint_path(update)))  # type: ignore[assignment]

@@ -27,9 +27,13 @@ class PopulationConfig(Section):
     alpha: float = Field(0.01, ge=0)
     """Weight of the population-entropy bonus."""
     disagreement: float = Field(0, ge=0)
-    """A further weight for the part of that bonus that sets members apart: the KL from the mean policy."""
+    """Weight in the loss of the part of that bonus that sets members apart: the KL from the mean policy."""
+    scored: float = Field(1, gt=0, le=1)
+    """The share of turns that the other members score, for both terms. Less is cheaper and noisier."""
     response_after: int | None = Field(None, ge=1)
     """At this update the population stops, and a new member learns a best response to its snapshots."""
+    warm_response: bool = False
+    """The best response starts from the first member's weights at that update, and not from the run's first."""
     beta: float = Field(3, ge=0, le=20)
     """The best response meets opponents in proportion to rank ** beta; the hardest has the highest rank."""
     held_out: int = Field(0, ge=0)

@@ -93,7 +93,7 @@ def make_targets(
     played = np.flatnonzero(turn["rows"] > 0)
     metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
     name = config.algo_at(turn["version"].max(), 0).name
-    if (config.population.alpha or config.population.disagreement) and member in population and name != "distil":
+    if config.population.alpha and member in population and name != "distil":
         started = time.perf_counter()
         bonus[played] = bonus_for(config, policy, member, population, samples.take(played), parallel)
         metrics["mep_seconds"] = time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""Maximum-entropy population training (Zhao et al., 2023): the bonus, and the measures of a population."""
+"""Maximum-entropy population training (Zhao et al., 2023): the bonus, the disagreement, and the measures of a population."""
 
 import itertools
 import math
@@ -14,47 +14,83 @@ from ..envs.board import Array
 from ..policies.base import Policy
 from ..rollout.samples import Samples
 from .data_parallel import DataParallel
-from .micro_batches import micro_batches
+from .micro_batches import micro_batches, shuffle_by_view
+
+Gradient = dict[str, Tensor]  # by parameter
 
 
-def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float, disagreement: float = 0) -> Array:
+def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:
     """[turns] -alpha * log m(a|s), averaged over each turn's orders and centred over the batch.
 
     `order_log_prob` is [members, rows]: how likely each member finds each order, given the turn's earlier ones.
     Without the average a power would be paid for having many units, and without the centring for living long.
-
-    That bonus's expected value is alpha times the member's own entropy plus its KL from m. `disagreement` weighs the
-    KL alone, as log p(a|s) - log m(a|s), for which the acting member must come first.
     """
     log_mean = np.logaddexp.reduce(order_log_prob, axis=0) - math.log(len(order_log_prob))
-    by_row = disagreement * (order_log_prob[0] - log_mean) - alpha * log_mean
-    bonus: Array = np.bincount(turn_of_row, by_row) / np.bincount(turn_of_row)
+    bonus: Array = -alpha * np.bincount(turn_of_row, log_mean) / np.bincount(turn_of_row)
     centred: Array = bonus - bonus.mean()
     return centred
+
+
+def _some_turns(samples: Samples, share: float, rng: np.random.Generator) -> Array:
+    """At least one, in order. Turns on one view come together, and share its encoding or its prompt."""
+    return np.sort(shuffle_by_view(samples, rng)[: math.ceil(share * len(samples))])
 
 
 @torch.no_grad()
 def bonus_for(
     config: Config, policy: Policy, member: str, population: Sequence[str], samples: Samples, parallel: DataParallel
 ) -> Array:
-    """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass."""
+    """[turns] the MEP bonus. The sampler has given the acting member's log-probabilities, so it takes no pass.
+
+    A turn that the others do not score gets the member's own surprise. What they add to the scored turns is scaled up
+    to make that good on average.
+    """
     turn, others = samples.turn, [other for other in population if other != member]
     log_probs = np.tile(samples.log_prob, (len(population), 1))  # [members, choices]
     # A lone member's bonus depends only on each turn's sum, so any of the turn's rows will do.
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
-    scored, index = [], parallel.share(np.arange(len(samples) if others else 0))
-    for micro in micro_batches(policy, samples, index, config.algo.micro_batch):
+    rng = np.random.default_rng([config.run.seed, turn["version"].max(), *member.encode()])
+    scored, index = [], _some_turns(samples, config.population.scored, rng)
+    for micro in micro_batches(policy, samples, parallel.share(index if others else index[:0]), config.algo.micro_batch):
         scores = [micro.score(policy, other) for other in others]
         scored.append((micro.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
     for among, choice_row, theirs in itertools.chain(*parallel.gather(scored)):
         log_probs[1:, samples.choices_of(among)] = theirs
         row_of_choice[samples.choices_of(among)] = samples.rows_of(among)[choice_row]
-    weights = config.population.alpha, config.population.disagreement
     # With free answers or press, tokens stand in for orders, or the bonus would pay for length.
-    if len(samples.written):
-        return mep_bonus(log_probs, np.repeat(np.arange(len(turn)), turn["choices"]), *weights)
-    by_order = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
-    return mep_bonus(by_order, np.repeat(np.arange(len(turn)), turn["rows"]), *weights)
+    if not len(samples.written):
+        log_probs = np.array([np.bincount(row_of_choice, one, minlength=len(samples.row)) for one in log_probs])
+    turn_of = np.repeat(np.arange(len(turn)), turn["choices" if len(samples.written) else "rows"])
+    own, whole = (mep_bonus(some, turn_of, config.population.alpha) for some in (log_probs[:1], log_probs))
+    bonus: Array = own + (whole - own) * len(samples) / len(index)
+    return bonus
+
+
+def disagreement_gradients(
+    config: Config, policy: Policy, samples: Samples, rng: np.random.Generator, parallel: DataParallel
+) -> dict[str, Gradient]:
+    """For each member, this learner's part of the gradient of -weight * KL(member || mean policy), per choice.
+
+    It is exact over all that each choice allows, so a few turns tell more than a reward on many would. Moving the mean
+    adds nothing to the gradient of the members' summed KL, so the mean is held fixed and one graph is kept at a time.
+    """
+    members, index = config.population.members, _some_turns(samples, config.population.scored, rng)
+    weight = config.population.disagreement / max(int(samples.turn["choices"][index].sum()), 1)
+    gradients: dict[str, Gradient] = {member: {} for member in members}
+    for micro in micro_batches(policy, samples, parallel.share(index), config.algo.micro_batch):
+        last = micro.score(policy, members[-1]).option_log_prob
+        with torch.no_grad():
+            everyone = torch.stack([last, *(micro.score(policy, one).option_log_prob for one in members[:-1])])
+            log_mean = everyone.logsumexp(dim=0) - math.log(len(members))
+        for member in reversed(members):
+            own = last if member == members[-1] else micro.score(policy, member).option_log_prob
+            if not own.requires_grad:  # every order was forced
+                break
+            parameters, total = policy.parameters(member), gradients[member]
+            loss = -weight * (own.exp() * (own - log_mean)).sum()
+            parts = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+            total |= {name: total.get(name, 0) + one for name, one in zip(parameters, parts, strict=True) if one is not None}
+    return gradients
 
 
 class PopulationMeasures(NamedTuple):

@@ -24,16 +24,18 @@ def backward(
     algorithm, samples, choice_count = ALGORITHMS[algo.name], minibatch.samples, minibatch.choice_count
     has_gradient = algorithm.has_gradient(algo, minibatch)
     is_useful = np.ones(len(samples), bool) if has_gradient is None else has_gradient
-    totals: dict[str, float] = defaultdict(float)
+    parts: dict[str, list[torch.Tensor]] = defaultdict(list)
     for micro in micro_batches(policy, samples, parallel.share(np.flatnonzero(is_useful)), algo.micro_batch):
         loss, metrics = algorithm.loss(algo, policy, member, micro, minibatch)
         if loss.requires_grad:  # it does not where every order was forced
             loss.backward()
         for name, metric in metrics.items():
-            totals[name] += metric.item()
+            parts[name].append(metric.detach().double())
 
     parallel.add_gradients(policy, member)
-    totals = parallel.add_metrics(totals)
+    # Reading a number makes the host wait for the device, so all are read at once.
+    sums = torch.stack([torch.stack(one).sum() for one in parts.values()]).tolist() if parts else []
+    totals = parallel.add_metrics(dict(zip(parts, sums, strict=True)))
     if has_gradient is not None:
         # The turns that were scored are the less predictable ones, so the sampler's surprise estimates the entropy.
         totals["entropy"] = -float(samples.log_prob.sum()) / choice_count

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import torch
 
+from ..conf.league import RESPONSE
 from ..conf.schema import Algo, Config, Distillation
 from ..envs.board import Array
 from ..envs.rewards import LEVELS
@@ -19,7 +20,7 @@ from ..rollout.samples import TURN, Samples, press_metrics
 from .algorithms import make_targets
 from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
-from .mep import measure_population
+from .mep import Gradient, disagreement_gradients, measure_population
 from .micro_batches import MicroBatch, micro_batch_of, minibatches, shuffle_by_view
 from .optimiser import make_optimiser
 from .step import backward, optimizer_step
@@ -76,12 +77,16 @@ class Learner:
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
         row: dict[str, Any] = dict.fromkeys(("reward", "policy_loss", "entropy", "kl", "clip_fraction"))
         row |= {"learning_rate": algo.learning_rate, **self._measure(probes)}
+        played, pushing = {member: targets.samples for member, (targets, _) in prepared.items()}, time.perf_counter()
+        apart = {} if algo.name == "distil" else self._apart(played, rng)
+        mep_seconds = time.perf_counter() - pushing if apart else 0
         by_member = {
-            member: metrics | self._train(member, targets, algo, rng) for member, (targets, metrics) in prepared.items()
+            member: metrics | self._train(member, targets, algo, rng, apart.get(member, {}))
+            for member, (targets, metrics) in prepared.items()
         }
         row |= _means(list(by_member.values()))
-        row["mep_seconds"] = sum(metrics.get("mep_seconds", 0) for metrics in by_member.values())
-        row |= _counts([targets.samples for targets, _ in prepared.values()])
+        row["mep_seconds"] = mep_seconds + sum(metrics.get("mep_seconds", 0) for metrics in by_member.values())
+        row |= _counts(list(played.values()))
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
 
         if (every := config.league.reset_exploiters_every) and (self.version + 1) % every == 0:
@@ -91,7 +96,11 @@ class Learner:
         if algo.name == "distil" and self.version + 1 >= config.distil.updates:  # the next loss has another scale
             for optimiser in self._optimisers.values():
                 optimiser.state.clear()
-        self._history[self.version + 1] = self.weights | self._snapshot(list(batch))
+        moved = list(batch)
+        if config.population.warm_response and self.version + 1 == config.population.response_after:
+            set_weights(self.policy, RESPONSE, get_weights(self.policy, config.members[0]))
+            moved.append(RESPONSE)
+        self._history[self.version + 1] = self.weights | self._snapshot(moved)
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
         memory = psutil.Process().memory_info().rss >> 20
@@ -100,16 +109,27 @@ class Learner:
     def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}
 
+    def _apart(self, played: Mapping[str, Samples], rng: np.random.Generator) -> dict[str, Gradient]:
+        """The gradients that set the population's members apart, from turns that any of them played."""
+        population = self.config.population
+        parts = [played[member] for member in population.members if member in played]
+        if not (population.disagreement and population.size > 1 and parts):
+            return {}
+        return disagreement_gradients(self.config, self.policy, Samples.join(parts), rng, self._parallel)
+
     def _train(
-        self, member: str, targets: Targets, algo: Algo | Distillation, rng: np.random.Generator
+        self, member: str, targets: Targets, algo: Algo | Distillation, rng: np.random.Generator, apart: Gradient
     ) -> dict[str, float]:
-        optimiser = self._optimisers[member]
+        """`apart` is added to the gradient of every step."""
+        optimiser, parameters = self._optimisers[member], self.policy.parameters(member)
         for group in optimiser.param_groups:
             group["lr"] = algo.learning_rate
         steps = []
         for _ in range(algo.epochs):
             for index in minibatches(targets.samples, algo.minibatch, rng):
                 optimiser.zero_grad()
+                for name, gradient in apart.items():
+                    parameters[name].grad = gradient.clone()
                 metrics = backward(algo, self.policy, member, targets.take(index), self._parallel)
                 steps.append(metrics | {"grad_norm": optimizer_step(optimiser, algo.max_grad_norm, member)})
         return _means(steps)

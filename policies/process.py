@@ -16,7 +16,7 @@ def tune_process(threads: int) -> None:
         # By default each large tensor is mapped afresh, and faulting its pages in takes longer than filling them.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2000 << 20)
 
 
 @contextmanager

@@ -36,7 +36,7 @@ league:
   opponents: { current: 1, random: 0 }
 run:
   init_from: pretrained_lm
-  max_updates: 2
+  max_updates: 12
   max_staleness: 0
   checkpoint_every: 1
   probe_turns: 2

@@ -1,23 +1,54 @@
-"""Linear layers with a LoRA, made faster for a CPU in float32. They compute what PEFT's do."""
+"""Linear layers with a LoRA, made faster for a CPU in float32. They compute what PEFT's do.
 
+On x86, PyTorch multiplies with MKL, which is slow on AMD's processors and with few rows. oneDNN is not, and a frozen
+weight can be stored once in the order in which oneDNN reads it.
+"""
+
+import functools
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 
+def _one_dnn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+class _FrozenLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return _one_dnn(rows, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _one_dnn(gradient, context.weight.to_dense().T, None), None, None
+
+
+def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
+    """The layer's function. The weight is kept only once, so `base` itself may no longer work."""
+    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
+        # With weights stored by column, the few dozen tokens of a sampling pass multiply up to twice as fast.
+        base.weight.data = base.weight.data.T.contiguous().T
+        return functools.partial(functional.linear, weight=base.weight, bias=base.bias)
+    weight = torch.ops.mkldnn._reorder_linear_weight(base.weight.data)
+    base.weight.data = base.weight.data.new_empty(0)
+    return lambda rows: _FrozenLinear.apply(rows, weight, base.bias)
+
+
 def streamline(layer: Any) -> None:
     """Changes one of PEFT's layers in place, if it wraps a plain `nn.Linear`."""
-    base = layer.base_layer
-    if type(base) is not nn.Linear:
+    if type(layer.base_layer) is not nn.Linear:
         return
-    # With weights stored by column, the few dozen tokens of a sampling pass multiply up to twice as fast.
-    base.weight.data = base.weight.data.T.contiguous().T
+    base = _frozen(layer.base_layer)
     down, up, scale = layer.lora_A["default"], layer.lora_B["default"], layer.scaling["default"]
 
     def forward(states: Tensor) -> Tensor:
         rows = states.reshape(-1, states.shape[-1])
-        result = functional.linear(rows, base.weight, base.bias)
+        result = base(rows)
         if not layer.disable_adapters:  # PEFT takes three passes over the result to multiply, scale and add
             result.addmm_(functional.linear(rows, down.weight), up.weight.T, alpha=scale)
         return result.unflatten(0, states.shape[:-1])

@@ -102,7 +102,7 @@ class LmPolicy(Policy):
         pairs = zip(hidden.split(_FREE_CHOICES_AT_ONCE), chosen.split(_FREE_CHOICES_AT_ONCE), strict=True)
         parts = [checkpoint(part, *pair, use_reentrant=False, preserve_rng_state=False) for pair in pairs]
         log_prob, entropy = map(torch.cat, zip(*parts, strict=True))
-        spread = hidden.detach()[:: len(hidden) // _FREE_CHOICES_AT_ONCE + 1]
+        spread = hidden[:: len(hidden) // _FREE_CHOICES_AT_ONCE + 1]
         return Scores(rows, log_prob, entropy, value, log_softmax(spread).flatten())
 
     def _hidden(self, segments: Sequence[Sequence[Task]], walks: Sequence[Sequence[AnyWalk]]) -> tuple[Tensor, Tensor]:

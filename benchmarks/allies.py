@@ -1,0 +1,147 @@
+"""Play beside allies that were never met: `python -m detente.benchmarks.allies FOLDER GAMES [SEED...]` prints JSON.
+
+For each seed it trains `experiment=teams` in four ways, with equal updates. Each agent then plays beside two bots, a net
+that imitates the people in the saved GAMES, and the four agents of the next seed. With seeds it only trains those, so
+that several can train side by side. Nothing that FOLDER holds is done again.
+"""
+
+import itertools
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ..cli.api import train
+from ..conf.league import RESPONSE
+from ..conf.load import load_config
+from ..envs.board import Array
+from ..league.behaviour import openings
+from ..league.evaluation import evaluation_engine
+from ..league.matches import CONFIDENCE, MatchResult, play_match
+from ..policies.agents import MEMBERS, load_player
+from ..policies.process import using_threads
+from ..store.run import RunFolder
+
+SEEDS, GAMES = (0, 1, 2, 3, 4), 140
+BOTS = ("dumbbot", "greedy")
+COMMON = ("experiment=teams", "cluster=none", "run.threads=1", "run.final_games=0")
+_NO_BONUS = ("population.alpha=0", "population.disagreement=0")
+_ALONE = (*_NO_BONUS, "population.size=1", "population.response_after=null", "league.eval_every=0")
+METHODS = {
+    "self_play": _ALONE,
+    "matched_entropy": (*_ALONE, "algo.entropy=0.04"),
+    "population": _NO_BONUS,
+    "mep": (),
+}
+_IMITATION = (
+    *("experiment=selfplay", "cluster=none", "run.threads=1", "run.final_games=0", "league.eval_every=0"),
+    *("warm_start.turns=10000", "warm_start.epochs=8", "warm_start.minibatch=32", "warm_start.learning_rate=2e-3"),
+    *("run.max_updates=1", "algo.learning_rate=1e-9"),  # a run takes at least one update
+)
+
+
+class Experiment:
+    def __init__(self, folder: Path, overrides: Sequence[str] = (), games: int = GAMES) -> None:
+        self.folder, self.settings, self.games = folder, [*COMMON, *overrides], games
+        self.config = load_config(self.settings)
+        self.engine, self.stage_one = evaluation_engine(self.config), self.config.population.response_after or 0
+
+    def _trained(self, name: str, *settings: str) -> RunFolder:
+        run = RunFolder(self.folder / name)
+        is_done = load_config(settings).run.max_updates in run.checkpoint_updates()
+        return run if is_done else train(*settings, f"run.dir={run.path}")
+
+    def run(self, method: str, seed: int) -> RunFolder:
+        """A lone agent gets an update for each that any member of a population gets."""
+        settings, config = [*self.settings, *METHODS[method], f"run.seed={seed}"], self.config
+        if load_config(settings).population.size == 1:
+            updates = (config.run.max_updates or 0) + (config.population.size - 1) * self.stage_one
+            settings.append(f"run.max_updates={updates}")
+        return self._trained(f"{method}-{seed}", *settings)
+
+    def agent(self, method: str, seed: int) -> str:
+        run = self.run(method, seed)
+        return _member(run, RESPONSE if RESPONSE in run.metrics()[-1]["member_rewards"] else "member-0")
+
+    def imitator(self, saved_games: Path) -> str:
+        return _member(self._trained("human", *_IMITATION, f"warm_start.games=[{saved_games}]"), "member-0")
+
+    def match(self, agent: str, ally: str, seed: int) -> MatchResult:
+        rivals = load_player(self.config.league.rivals)
+        return play_match(self.engine, load_player(agent), rivals, self.games, seed, ally=load_player(ally))
+
+    def scores(self, method: str, seed: int, allies: dict[str, str]) -> dict[str, float]:
+        """The team's score beside each ally. Every method plays the same games."""
+        run, agent = self.run(method, seed), self.agent(method, seed)
+        known = run.read_json("evals/allies.json") or {}
+        for name in allies.keys() - known.keys():
+            known[name] = float(self.match(agent, allies[name], seed).scores.mean())
+            run.write_json("evals/allies.json", known)
+        return {name: known[name] for name in allies}
+
+    def members(self, method: str, seed: int) -> dict[str, float]:
+        """How far apart a population's members end, and how well each plays beside itself."""
+        run = self.run(method, seed)
+        if known := run.read_json("evals/members.json"):
+            return known
+        rows, agents = run.metrics()[: self.stage_one], [_member(run, one) for one in self.config.population.members]
+        matches = [self.match(agent, agent, seed) for agent in agents]
+        books = [openings(self.engine, load_player(agent), self.games) for agent in agents]
+        powers = list(itertools.chain(*self.config.env.teams))
+        figures = {
+            **{key: np.mean([row[key] for row in rows[-10:]]) for key in ("disagreement", "population_entropy")},
+            "score": np.mean([match.scores for match in matches]),
+            "openings": np.mean([len({tuple(book[power][0]["orders"]) for book in books}) for power in powers]),
+            "bonus_share": sum(row["mep_seconds"] for row in rows) / sum(row["learner_seconds"] for row in rows),
+        }
+        run.write_json("evals/members.json", figures)
+        return figures
+
+    def figures(self, saved_games: Path, seeds: Sequence[int] = SEEDS) -> dict[str, Any]:
+        """Each figure is a mean over the seeds, and then the ends of its interval."""
+        strangers = {bot: bot for bot in BOTS} | {"human": self.imitator(saved_games)}
+        result: dict[str, Any] = {}
+        unseen = {}
+        for method in METHODS:
+            by_seed = []
+            for seed, other in zip(seeds, [*seeds[1:], seeds[0]], strict=True):
+                allies = strangers | {f"{kind}-{other}": self.agent(kind, other) for kind in METHODS}
+                by_seed.append(list(self.scores(method, seed, allies | {"itself": self.agent(method, seed)}).values()))
+            table, rows = np.array(by_seed), [self.run(method, seed).metrics() for seed in seeds]
+            unseen[method] = table[:, :-1].mean(axis=1)
+            result[method] = {
+                "beside": dict(zip([*strangers, *METHODS, "itself"], map(_interval, table.T), strict=True)),
+                "unseen": _interval(unseen[method]),
+                "seconds": _interval([own[-1]["seconds"] for own in rows]),
+                "entropy": _interval([np.mean([row["entropy"] for row in own[-10:]]) for own in rows]),
+            }
+        for method in ("population", "mep"):
+            measured = [self.members(method, seed) for seed in seeds]
+            result[method]["members"] = {key: _interval([one[key] for one in measured]) for key in measured[0]}
+        result["mep_less"] = {one: _interval(unseen["mep"] - unseen[one]) for one in METHODS if one != "mep"}
+        return result
+
+
+def _member(run: RunFolder, member: str) -> str:
+    return str(run.checkpoint_path(max(run.checkpoint_updates())) / MEMBERS / member)
+
+
+def _interval(values: Sequence[float] | Array) -> list[float]:
+    mean, reach = np.mean(values), stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values)
+    return [float(mean), float(mean - reach), float(mean + reach)]
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3 or not all(map(str.isdigit, sys.argv[3:])):
+        sys.exit(__doc__)
+    experiment = Experiment(Path(sys.argv[1]).resolve())
+    with redirect_stdout(sys.stderr), using_threads(1):
+        for chosen, name in itertools.product(map(int, sys.argv[3:]), METHODS):
+            experiment.run(name, chosen)
+        found = {} if sys.argv[3:] else experiment.figures(Path(sys.argv[2]).resolve())
+    print(json.dumps(found, indent=2))
