@@ -1,8 +1,8 @@
 """Play beside allies that were never met: `python -m detente.benchmarks.allies FOLDER GAMES [SEED...]` prints JSON.
 
-For each seed it trains `experiment=teams` in four ways, with equal updates. Each agent then plays beside two bots, a net
-that imitates the people in the saved GAMES, and the four agents of the next seed. With seeds it only trains those, so
-that several can train side by side. Nothing that FOLDER holds is done again.
+For each seed it trains `experiment=teams` in four ways, with equal updates. Each agent then plays beside two bots, a
+net that imitates the people in the saved GAMES, and the four agents of the next seed. With seeds it only trains those,
+so that several can train side by side. Nothing that FOLDER holds is done again.
 """
 
 import itertools

@@ -61,7 +61,7 @@ def measure(preset: str, folder: Path) -> dict[str, float]:
 
     # Real packs stay below the budget, so the bound comes from a pass that fills it.
     tree = TokenTree()
-    tree.extend(ROOT, range(model.config.pack_tokens))
+    tree.extend(ROOT, range(model.pack_tokens))
     model.use(learner.policy.parameters(members[0]))
     model.hidden(tree).float().sum().backward()
     return {

@@ -22,13 +22,20 @@ from ..envs.errors import InputError
 from ..learner.update import Learner
 from ..policies.base import best_device
 from ..policies.lm.encoder import Encoder
-from ..policies.lm.hub import dtype_name
+from ..policies.lm.hub import dtype_name, first_line
+from ..policies.lm.memory import weight_bytes
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
 from ..policies.process import tune_process
 from ..rollout.samples import Samples
 from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 from .hardware import usable_cores
+from .rounds import in_turn, ratio
+
+_OURS = "detente"
+# NVIDIA's figures for dense bfloat16. The first name that matches counts.
+_PEAK_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
+_PEAK_TERAFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "A10G": 70}
 
 
 def _ours(work: Work) -> list[Step]:
@@ -52,14 +59,14 @@ def _ours(work: Work) -> list[Step]:
         row = learner.update({member: samples}, progress=0)
         if row["skipped_turns"]:
             raise RuntimeError("Some samples were not back-propagated.")
-        steps.append(Step(sampled - started, clock() - sampled, row["tokens"]))
+        steps.append(Step(sampled - started, clock() - sampled, row["tokens"], row["learner_tokens"]))
     return steps[1:]
 
 
 def _measure(side: Callable[..., list[Step]], work: Work, *arguments: object) -> dict[str, float]:
     tune_process(usable_cores())
     torch.backends.cuda.enable_cudnn_sdp(False)  # as our model does; it is slow where lengths keep changing
-    sampling, update, tokens = np.sum(side(work, *arguments), axis=0).tolist()
+    sampling, update, tokens, trained = np.sum(side(work, *arguments), axis=0).tolist()
     samples = work.steps * work.groups * GROUP_SIZE
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
@@ -68,7 +75,7 @@ def _measure(side: Callable[..., list[Step]], work: Work, *arguments: object) ->
         "update_samples_per_second": samples / update,
         "peak_memory_gib": (torch.cuda.max_memory_allocated() if torch.cuda.is_available() else resident) / 2**30,
         "mean_completion_tokens": tokens / samples,
-    }
+    } | ({"learner_tokens_per_second": trained / update} if trained else {})
 
 
 def _in_fresh_process(*arguments: Any) -> dict[str, float]:
@@ -77,26 +84,60 @@ def _in_fresh_process(*arguments: Any) -> dict[str, float]:
         return pool.submit(_measure, *arguments).result()
 
 
-def run(model: str | None, groups: int, steps: int) -> dict[str, Any]:
+def _means(rows: list[dict[str, float]]) -> dict[str, Any]:
+    return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
+
+
+def share_of_peak(flops: float) -> float | None:
+    """None without a card whose peak is known."""
+    card = torch.cuda.get_device_name() if torch.cuda.is_available() else ""
+    return next((flops / 1e12 / peak for name, peak in _PEAK_TERAFLOPS.items() if name in card), None)
+
+
+def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str, Any]:
     if importlib.util.find_spec("trl") is None:
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
-    from .grpo_peer import train_with_trl
+    from .grpo_peer import DEFAULT_MODE, modes, train_with_trl
 
     device, policy = best_device(), LmConfig(model=model) if model else LmConfig()
-    if device.type == "cuda":  # room for about as many groups in a pass as TRL takes
-        policy = policy.model_copy(update={"pack_tokens": 8192})
+    if device.type == "cuda":
+        policy = policy.model_copy(update={"pack_tokens": None})
     work = Work(policy, groups, steps)
     encoder = Encoder(work.policy)
     prompts = [[task.prompt for task in encoder.tasks(work.turns(step))[::GROUP_SIZE]] for step in range(1 + steps)]
-    ours = _in_fresh_process(_ours, work)
-    peer = _in_fresh_process(train_with_trl, work, prompts, round(ours["mean_completion_tokens"]))
+    timed: dict[str, list[dict[str, float]]] = {side: [] for side in (_OURS, *modes(work))}
+    failed: dict[str, str] = {}
+    for side in in_turn(list(timed), rounds):
+        if side == _OURS:
+            timed[side].append(_in_fresh_process(_ours, work))
+        elif side not in failed:
+            length = round(timed[_OURS][0]["mean_completion_tokens"])
+            try:
+                timed[side].append(_in_fresh_process(train_with_trl, work, prompts, length, side))
+            except Exception as error:  # whatever one of TRL's optional modes raises on this machine
+                if side == DEFAULT_MODE:
+                    raise
+                failed[side] = first_line(error)
+    speeds = {side: [one.pop("samples_per_second") for one in own] for side, own in timed.items() if side not in failed}
+    ours, details = speeds.pop(_OURS), {side: _means(timed[side]) for side in (_OURS, DEFAULT_MODE)}
+    by_mode = {mode: float(np.mean(own)) for mode, own in speeds.items()}
+    # Each weight is multiplied and added once forward and, being frozen, once backward. Attention is left out.
+    weights = weight_bytes(policy, encoder.folder, device) / getattr(torch, dtype_name(policy, device)).itemsize
+    weights -= (
+        encoder.architecture.hidden_size
+        * encoder.architecture.vocab_size
+        * (1 if encoder.architecture.tie_word_embeddings else 2)
+    )
+    flops = 4 * weights * details[_OURS]["learner_tokens_per_second"]
     return {
-        "ours": ours["samples_per_second"],
-        "peer": peer["samples_per_second"],
-        "ratio": ours.pop("samples_per_second") / peer.pop("samples_per_second"),
+        "ours": float(np.mean(ours)),
+        "peer": by_mode[DEFAULT_MODE],
+        **ratio("ratio", ours, speeds[DEFAULT_MODE]),
+        **ratio("ratio_fastest_mode", ours, speeds[max(by_mode, key=by_mode.__getitem__)]),
         "unit": "samples back-propagated/s",
-        "detente": ours,
-        "trl": peer,
+        "detente": details[_OURS] | {"learner_teraflops": flops / 1e12, "share_of_peak": share_of_peak(flops)},
+        "trl": details[DEFAULT_MODE],
+        "trl_modes": by_mode | failed,
         "model": work.policy.model,
         "dtype": dtype_name(work.policy, device),
         "device": torch.cuda.get_device_name() if device.type == "cuda" else "cpu",

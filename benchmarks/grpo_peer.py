@@ -1,6 +1,7 @@
 """TRL's side of `detente bench grpo`, set up for speed: no checkpointing, no reference model, one pass per sample."""
 
 import contextlib
+import importlib.util
 import sys
 import tempfile
 from typing import Any
@@ -17,7 +18,20 @@ from ..policies.lm.hub import dtype_name
 from ..policies.lm.trie import Tokens
 from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 
+DEFAULT_MODE = "generate"
 _GPU_GROUPS_PER_PASS = 8  # a CPU takes one, which fills it
+
+
+def modes(work: Work) -> dict[str, dict[str, Any]]:
+    """TRL's ways to go faster that this machine has the means for."""
+    found: dict[str, dict[str, Any]] = {DEFAULT_MODE: {}, "static_cache": {"cache_implementation": "static"}}
+    if (device := best_device()).type == "cuda":
+        found["continuous_batching"] = {"use_transformers_continuous_batching": True}
+        if importlib.util.find_spec("vllm"):
+            found["vllm"] = {"use_vllm": True, "vllm_mode": "colocate"}
+    elif dtype_name(work.policy, device) == "float32" and torch.cpu._is_avx512_bf16_supported():
+        found["bfloat16"] = {"bf16": True}
+    return found
 
 
 class _Stopwatch(TrainerCallback):
@@ -38,7 +52,9 @@ class _Stopwatch(TrainerCallback):
         self.steps.append(Step(self._sampled - self._started, clock() - self._sampled, self._tokens))
 
 
-def train_with_trl(work: Work, prompts: list[list[Tokens]], completion_tokens: int) -> list[Step]:
+def train_with_trl(
+    work: Work, prompts: list[list[Tokens]], completion_tokens: int, mode: str = DEFAULT_MODE
+) -> list[Step]:
     """Time TRL on each step's `prompts`. Every completion is `completion_tokens` long, so none is padded."""
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
@@ -69,7 +85,9 @@ def train_with_trl(work: Work, prompts: list[list[Tokens]], completion_tokens: i
             "logging_strategy": "no",
             "report_to": "none",
             "disable_tqdm": True,
-        }
+        } | modes(work)[mode]
+        if settings.get("use_vllm"):
+            settings["generation_kwargs"] = {"min_tokens": completion_tokens}
         GRPOTrainer(
             model=AutoModelForCausalLM.from_pretrained(encoder.folder, dtype=dtype),
             reward_funcs=stopwatch.reward,

@@ -44,6 +44,7 @@ class Step(NamedTuple):
     sampling_seconds: float
     update_seconds: float
     completion_tokens: int
+    trained_tokens: int = 0  # that our learner computed, a shared prefix counting once
 
 
 def clock() -> float:

@@ -1,4 +1,4 @@
-"""Decisions trained per second: our whole loop beside RLlib's PPO on the `diplomacy` package.
+"""Decisions trained per second: our whole loop beside RLlib's PPO, on the `diplomacy` package and on our engine.
 
 Both sides have the same cores, net, batch, minibatch, epochs and opponents, and start-up counts on neither. A decision
 is one order in a training batch, counted once however many epochs there are.
@@ -25,6 +25,7 @@ from ..envs.errors import InputError
 from ..learner.rllib import BoardNetModule, ppo_config, running
 from ..store.run import RunFolder
 from .hardware import usable_cores
+from .rounds import in_turn, ratio
 
 # RLlib's PPO has no league, so ours does without too.
 ONE_NET_ALONE = [
@@ -78,21 +79,26 @@ class CountingModule(BoardNetModule):
         return super()._forward_train(batch)
 
 
-def run(seconds: float = 40, overrides: tuple[str, ...] = ("experiment=strong",)) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder, local_cluster() as cluster, join(cluster.address):
-        budget = [f"run.dir={folder}", f"run.max_minutes={seconds / (1 - WARM_UP) / 60}"]
-        config = load_config([*overrides, *ONE_NET_ALONE, *budget])
-        mix = _shared_mix(config.league.opponents)
-        league = config.league.model_copy(update={"opponents": Opponents(**mix)})
-        config = config.model_copy(update={"league": league})
-        ours = _time_ours(config)
-        peer = _time_peer(config, mix, ours["turns_per_update"], seconds)
+def run(seconds: float = 40, overrides: tuple[str, ...] = ("experiment=strong",), rounds: int = 1) -> dict[str, Any]:
+    budget = f"run.max_minutes={seconds / (1 - WARM_UP) / 60}"
+    config = load_config([*overrides, *ONE_NET_ALONE, budget])
+    mix = _shared_mix(config.league.opponents)
+    config = config.model_copy(update={"league": config.league.model_copy(update={"opponents": Opponents(**mix)})})
+    timed: dict[str, list[dict[str, float]]] = {"ours": [], "peer": [], "peer_same_engine": []}
+    with local_cluster() as cluster, join(cluster.address):
+        for side in in_turn(list(timed), rounds):
+            if side == "ours":
+                timed[side].append(_time_ours(config))
+            else:
+                engine = "reference" if side == "peer" else config.env.engine
+                timed[side].append(_time_peer(config, mix, timed["ours"][0]["turns_per_update"], seconds, engine))
+    speeds = {side: [one["decisions"] / one["seconds"] for one in own] for side, own in timed.items()}
     return {
-        "ours": ours["decisions"] / ours["seconds"],
-        "peer": peer["decisions"] / peer["seconds"],
-        "ratio": ours["decisions"] / ours["seconds"] / (peer["decisions"] / peer["seconds"]),
+        **{side: float(np.mean(own)) for side, own in speeds.items()},
+        **ratio("ratio", speeds["ours"], speeds["peer"]),
+        **ratio("ratio_same_engine", speeds["ours"], speeds["peer_same_engine"]),
         "unit": "decisions/s",
-        "measured": {"ours": ours, "peer": peer},
+        "measured": {side: {key: np.mean([one[key] for one in own]) for key in own[0]} for side, own in timed.items()},
         "settings": {"opponents": mix, "minibatch": config.algo.minibatch, "epochs": config.algo.epochs},
     }
 
@@ -106,7 +112,9 @@ def _shared_mix(opponents: Opponents) -> dict[str, float]:
 
 
 def _time_ours(config: Config) -> dict[str, float]:
-    rows = RunFolder(train(config)).metrics()
+    with tempfile.TemporaryDirectory() as folder:
+        placed = config.model_copy(update={"run": config.run.model_copy(update={"dir": folder})})
+        rows = RunFolder(train(placed)).metrics()
     if len(rows) < 2:
         raise InputError("The time was too short for two updates. Raise --seconds.")
     start, *counted = rows[int(WARM_UP * len(rows)) :]
@@ -118,7 +126,9 @@ def _time_ours(config: Config) -> dict[str, float]:
     }
 
 
-def _time_peer(config: Config, mix: dict[str, float], turns_per_update: float, seconds: float) -> dict[str, float]:
+def _time_peer(
+    config: Config, mix: dict[str, float], turns_per_update: float, seconds: float, engine: str
+) -> dict[str, float]:
     """RLlib's PPO samples and learns in turn, so every core samples, and then every core learns."""
     cores = usable_cores()
     torch.set_num_threads(cores)
@@ -126,7 +136,7 @@ def _time_peer(config: Config, mix: dict[str, float], turns_per_update: float, s
     self_play = mix.get("current", 0) / sum(mix.values())
     in_self_play = _turns_per_step(MixedEnv({**ppo.env_config, "mix": {"current": 1}}))
     steps = round(turns_per_update / (self_play * in_self_play + 1 - self_play))
-    ppo.environment(env_config={"engine": "reference"})
+    ppo.environment(env_config={"engine": engine})
     ppo.training(train_batch_size_per_learner=steps)
     ppo.experimental(_validate_config=False)  # it would hold the minibatch, in turns, against the batch, in steps
     ppo.env_runners(num_env_runners=cores, num_envs_per_env_runner=GAMES_PER_RUNNER, sample_timeout_s=None)

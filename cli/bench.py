@@ -10,6 +10,7 @@ import typer
 
 app = typer.Typer(help="Measure speed beside a peer, in one run.", no_args_is_help=True)
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Rounds = Annotated[int, typer.Option(min=1, max=20, help="How often the sides take turns.")]
 
 
 @app.command()
@@ -24,11 +25,12 @@ def engine(as_json: AsJson = False) -> None:
 def ppo(
     seconds: Annotated[int, typer.Option(min=1, max=3600, help="How long each side trains after warming up.")] = 40,
     as_json: AsJson = False,
+    rounds: Rounds = 2,
 ) -> None:
-    """Decisions trained per second, beside RLlib's PPO on the `diplomacy` package."""
+    """Decisions trained per second, beside RLlib's PPO on the `diplomacy` package and on our engine."""
     from ..benchmarks.ppo import run
 
-    _report(lambda: run(seconds), as_json)
+    _report(lambda: run(seconds, rounds=rounds), as_json)
 
 
 @app.command()
@@ -37,11 +39,12 @@ def grpo(
     groups: Annotated[int, typer.Option(min=1, max=256, help="Groups of 8 samples in each step.")] = 2,
     steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps that each side takes after warming up.")] = 2,
     as_json: AsJson = False,
+    rounds: Rounds = 2,
 ) -> None:
     """Samples back-propagated per second by a language model, beside TRL's GRPOTrainer."""
     from ..benchmarks.grpo import run
 
-    _report(lambda: run(model, groups, steps), as_json)
+    _report(lambda: run(model, groups, steps, rounds), as_json)
 
 
 @app.command()

@@ -18,6 +18,7 @@ from . import (
     analyze,
     bench,
     check,
+    doctor,
     evaluate,
     exploit,
     play,
@@ -42,6 +43,7 @@ def _application(*, completes: bool) -> typer.Typer:
 
 app = _application(completes=True)
 app.command("train", epilog=train.GROUPS_HELP)(train.train)
+app.command("doctor")(doctor.doctor)
 app.command("runs")(runs.runs)
 app.command("eval")(evaluate.evaluate)
 app.command("tournament")(tournament.tournament)

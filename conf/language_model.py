@@ -50,8 +50,9 @@ class LmConfig(PolicySection):
     """The diary is condensed to this many tokens."""
     max_tokens: int = Field(2048, ge=16, le=32768)
     """The most tokens that a prompt and its orders may take. The model's own context may lower it."""
-    pack_tokens: int = Field(2048, ge=1, le=16384)
-    """The most tokens in a pass, unless one turn has more. It bounds memory, and changes results only by rounding."""
+    pack_tokens: int | None = Field(2048, ge=1, le=16384)
+    """The most tokens in a pass, unless one turn has more. It bounds memory, and changes results only by rounding.
+    With null, a pass takes about 60% of the memory that is free."""
     gradient_checkpointing: bool = False
     """Keep only each layer's input for the backward pass, at the price of one more forward pass."""
 

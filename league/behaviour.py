@@ -1,5 +1,6 @@
-"""How a run's members play, beside how well: their openings, and the agent's puzzles."""
+"""How a run's members play, beside how well: their openings, their cross-play in teams, and the agent's puzzles."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,15 +10,16 @@ from ..envs.engine.batch import Engine
 from ..envs.notation import orders_text
 from ..envs.press.phase import Phase, new_parleys
 from ..envs.turns import Player
+from ..policies.agents import shared_player
 from .evaluation import evaluation_engine
-from .matches import evaluation_seeds
+from .matches import evaluation_seeds, play_match
 from .puzzles import set_puzzles
 from .puzzles_book import PUZZLES
 from .state import Snapshot, trainees
 
 BEHAVIOUR = "evals/portrait.json"
 _ATTEMPTS, _SERVED_ATTEMPTS = 100, 8
-_OPENINGS_KEPT = 3
+_OPENINGS_KEPT, _MOST_PAIRED = 3, 8
 
 
 def trained_members(config: Config, update: int) -> list[Snapshot]:
@@ -31,12 +33,25 @@ def behaviour_stats(
 ) -> dict[str, Any]:
     """The members' openings and the agent's puzzle results. `player_for` turns a snapshot's name into a player."""
     engine, attempts = evaluation_engine(config), _SERVED_ATTEMPTS if config.policy.is_served else _ATTEMPTS
-    return {
+    stats: dict[str, Any] = {
         "agent": agent,
         "attempts": attempts,
         "openings": {member: openings(engine, player_for(member), attempts) for member in members},
         "puzzles": set_puzzles(PUZZLES, player_for(agent), attempts, seed=0, fog=config.env.fog),
     }
+    if engine.teams and len(members) > 1:
+        players, rivals = [player_for(one) for one in members[:_MOST_PAIRED]], shared_player(config.league.rivals)
+        stats["cross_play"] = cross_play(engine, players, rivals, attempts)
+    return stats
+
+
+def cross_play(engine: Engine, players: Sequence[Player], rivals: Player, games: int) -> list[list[float]]:
+    """[players, players] the mean score of each pair as a team, in the same games."""
+    scores = [[0.0] * len(players) for _ in players]
+    for one, other in itertools.combinations_with_replacement(range(len(players)), 2):
+        result = play_match(engine, players[one], rivals, games, seed=0, ally=players[other])
+        scores[one][other] = scores[other][one] = float(result.scores.mean())
+    return scores
 
 
 def openings(engine: Engine, player: Player, games: int) -> dict[str, list[dict[str, Any]]]:

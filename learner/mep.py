@@ -1,4 +1,4 @@
-"""Maximum-entropy population training (Zhao et al., 2023): the bonus, the disagreement, and the measures of a population."""
+"""Maximum-entropy population training (Zhao et al., 2023): the bonus, the disagreement and their measures."""
 
 import itertools
 import math
@@ -51,7 +51,9 @@ def bonus_for(
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
     rng = np.random.default_rng([config.run.seed, turn["version"].max(), *member.encode()])
     scored, index = [], _some_turns(samples, config.population.scored, rng)
-    for micro in micro_batches(policy, samples, parallel.share(index if others else index[:0]), config.algo.micro_batch):
+    for micro in micro_batches(
+        policy, samples, parallel.share(index if others else index[:0]), config.algo.micro_batch
+    ):
         scores = [micro.score(policy, other) for other in others]
         scored.append((micro.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
     for among, choice_row, theirs in itertools.chain(*parallel.gather(scored)):
@@ -89,7 +91,9 @@ def disagreement_gradients(
             parameters, total = policy.parameters(member), gradients[member]
             loss = -weight * (own.exp() * (own - log_mean)).sum()
             parts = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
-            total |= {name: total.get(name, 0) + one for name, one in zip(parameters, parts, strict=True) if one is not None}
+            total |= {
+                name: total.get(name, 0) + one for name, one in zip(parameters, parts, strict=True) if one is not None
+            }
     return gradients
 
 

@@ -29,7 +29,7 @@ def micro_batches(policy: Policy, samples: Samples, index: Array, most: int) -> 
     """The turns in `index`, at most `most` at a time, and fewer where the policy packs them to a budget."""
     for start in range(0, len(index), most):
         whole = micro_batch_of(samples, index[start : start + most])
-        packs = policy.packs(whole.turns)
+        packs = policy.packs(whole.turns, whole.samples.turn["tokens"])
         yield from [whole] if len(packs) == 1 else (micro_batch_of(samples, whole.among[pack]) for pack in packs)
 
 

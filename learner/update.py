@@ -65,7 +65,7 @@ class Learner:
 
     def update(self, batch: Mapping[str, Samples], progress: float) -> dict[str, Any]:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
-        config, started = self.config, time.perf_counter()
+        config, started, tokens_before = self.config, time.perf_counter(), self.policy.trained_tokens
         rng = np.random.default_rng([config.run.seed, self.version])
         played_at = max((samples.turn["version"].max() for samples in batch.values()), default=self.version)
         algo = config.algo_at(played_at, progress)
@@ -87,6 +87,8 @@ class Learner:
         row |= _means(list(by_member.values()))
         row["mep_seconds"] = mep_seconds + sum(metrics.get("mep_seconds", 0) for metrics in by_member.values())
         row |= _counts(list(played.values()))
+        if config.policy.is_served:
+            row["learner_tokens"] = sum(self._parallel.gather(self.policy.trained_tokens - tokens_before))
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
 
         if (every := config.league.reset_exploiters_every) and (self.version + 1) % every == 0:

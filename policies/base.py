@@ -87,6 +87,7 @@ class Policy(Protocol):
     """The learner's side of a policy: any number of named members of one architecture."""
 
     device: torch.device
+    trained_tokens: int = 0  # that a language model has computed with gradients, a shared prefix counting once
 
     def add_member(self, member: str, seed: int) -> None:
         """Create a member with fresh weights that the seed fixes."""
@@ -94,8 +95,8 @@ class Policy(Protocol):
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         """What training changes. The names are the same for every member, and are the keys of `Weights`."""
 
-    def packs(self, turns: Turns) -> Sequence[Array]:
-        """The turns' indices, in parts that each fit in memory."""
+    def packs(self, turns: Turns, tokens: Array | int = 0) -> Sequence[Array]:
+        """The turns' indices, in parts that each fit in memory. `tokens` are their answers' lengths, if known."""
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         """Score one order per row, or the tokens `written` in each turn, its rounds of press included.

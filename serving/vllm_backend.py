@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ..conf.language_model import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..policies.base import Weights, best_device
@@ -18,9 +20,11 @@ from ..policies.lm.answers import Answer, Task
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name
+from ..policies.lm.memory import weight_bytes
 from ..policies.lm.reasoning import Reasoned
 from ..policies.lm.trie import Trie
 from .backend import Backend
+from .gpu import cache_bytes, check_driver, driver_version
 from .grammar import lark_grammar
 
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
@@ -142,7 +146,12 @@ class VllmBackend(Backend[Any]):
 
 
 def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:
-    device = best_device()
+    device, cache = best_device(), None
+    if device.type == "cuda":
+        check_driver(driver_version())
+        if gpu_share < 1:
+            total = torch.cuda.get_device_properties(device).total_memory
+            cache = cache_bytes(serving.gpu_memory, total, weight_bytes(policy, encoder.folder, device))
     os.environ.update(_LOOPBACK_ONLY, OMP_NUM_THREADS=str(threads))
     for name, value in {"VLLM_LOGGING_LEVEL": "ERROR", **(_CPU_DEFAULTS if device.type == "cpu" else {})}.items():
         os.environ.setdefault(name, value)
@@ -159,6 +168,7 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
     arguments = AsyncEngineArgs(
         model=str(encoder.folder),
         dtype=dtype_name(policy, device),
+        hf_overrides={"head_dtype": "float32"},  # as the learner's is
         max_model_len=encoder.token_limit,
         generation_config="vllm",  # a model's own top-p or repetition penalty would change the probabilities
         logprobs_mode="processed_logprobs",  # after the grammar's mask and the temperature, as the learner scores
@@ -169,6 +179,7 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
         max_loras=serving.max_adapters,
         max_cpu_loras=_ADAPTERS_IN_MEMORY,
         gpu_memory_utilization=_WHOLE_GPU if gpu_share == 1 else serving.gpu_memory,
+        kv_cache_memory_bytes=cache,
         enforce_eager=device.type == "cpu",
         disable_log_stats=True,
         use_tqdm_on_load=False,

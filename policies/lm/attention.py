@@ -1,7 +1,8 @@
 """Attention over a tree of tokens that skips most of what the mask hides.
 
-Neighbouring nodes have few ancestors between them. So a CPU takes the nodes a block at a time, each with only the keys
-that it attends to, and the cost grows with the size of the tree and not its square. A GPU is faster with one block.
+Neighbouring nodes have few ancestors between them. So the nodes are taken a block at a time, each with only the keys
+that it attends to, and the cost grows with the size of the tree and not its square. The host sends two numbers for each
+node, and the masks are made on the device.
 """
 
 from typing import Any, NamedTuple
@@ -15,24 +16,45 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from ...envs.board import Array
+from .packing import TokenTree, attends_to
 
 TREE_ATTENTION = "detente_tree"  # its name in Transformers
-_BLOCK = 96  # nodes
+_CPU_BLOCK, _GPU_BLOCK = 96, 2048  # nodes
 
 
 class _Block(NamedTuple):
     keys: Tensor  # [keys] indices
-    mask: Tensor  # [queries, keys]
+    mask: Tensor  # [1, 1, queries, keys]
 
 
-def tree_mask(attends: Array, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """[1, 1, queries, keys] to add to the attention logits. On a CPU it carries its blocks to every layer."""
-    hides = torch.from_numpy(~attends).to(device)
-    mask: Any = torch.zeros_like(hides, dtype=dtype).masked_fill_(hides, torch.finfo(dtype).min)[None, None]
-    if device.type == "cpu":
-        rows = [slice(start, start + _BLOCK) for start in range(0, len(attends), _BLOCK)]
-        keys = [torch.from_numpy(np.flatnonzero(attends[block].any(axis=0))) for block in rows]
-        mask.blocks = [_Block(own, mask[0, 0, block][:, own]) for block, own in zip(rows, keys, strict=True)]
+def sent(values: Array, device: torch.device) -> Tensor:
+    """A copy that does not make the host wait for the device."""
+    return torch.from_numpy(values).to(device, non_blocking=True)
+
+
+def tree_mask(attends: Array | Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """[1, 1, queries, keys] to add to the attention logits."""
+    hides = ~torch.as_tensor(attends, device=device)
+    return torch.zeros_like(hides, dtype=dtype).masked_fill_(hides, torch.finfo(dtype).min)[None, None]
+
+
+def whole_mask(tree: TokenTree, start: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """For the nodes from `start`, in a model with its own attention."""
+    spans = sent(tree.spans(), device)
+    return tree_mask(attends_to(spans[:, start:], spans), dtype, device)
+
+
+def block_mask(tree: TokenTree, start: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """For TREE_ATTENTION. It has the shape of the whole mask but no room, and carries the blocks to every layer."""
+    spans, size = tree.spans(), _CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK
+    there, blocks = sent(spans, device), []
+    for first in range(start, len(tree), size):
+        before, until = np.searchsorted(np.sort(spans[0, first : first + size]), spans)
+        keys = sent(np.flatnonzero(before < until), device)
+        attends = attends_to(there[:, first : first + size], there.index_select(1, keys))
+        blocks.append(_Block(keys, tree_mask(attends, dtype, device)))
+    mask: Any = torch.zeros((), dtype=dtype, device=device).expand(1, 1, len(tree) - start, len(tree))
+    mask.blocks = blocks
     return mask
 
 
@@ -42,6 +64,9 @@ def _attend(
     """All are [1, heads, nodes, features], and the result is [1, nodes, heads, features]."""
     if not hasattr(attention_mask, "blocks"):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **settings)
+    if query.is_cuda:  # whose fast kernels take a mask or shared heads, but not both
+        key, value = (one.repeat_interleave(query.shape[1] // one.shape[1], dim=1) for one in (key, value))
+    blocks = attention_mask.blocks
     outputs = [
         functional.scaled_dot_product_attention(
             queries,
@@ -49,9 +74,9 @@ def _attend(
             value.index_select(2, block.keys),
             block.mask,
             scale=settings.get("scaling"),
-            enable_gqa=True,
+            enable_gqa=not query.is_cuda,
         ).transpose(1, 2)
-        for queries, block in zip(query.split(_BLOCK, dim=2), attention_mask.blocks, strict=True)
+        for queries, block in zip(query.split([one.mask.shape[2] for one in blocks], dim=2), blocks, strict=True)
     ]
     return torch.cat(outputs, dim=1), None
 

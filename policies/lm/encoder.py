@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer
@@ -39,6 +40,21 @@ def _without_thought(task: Reasoned, conclusion: AnyWalk) -> AnyWalk:
     return retrace([task], [*task.question.ends[:1], *(choice.token for choice in conclusion.choices)])[0]
 
 
+@dataclass(frozen=True)
+class _Asked:
+    """Equal for turns that get the same task, whichever batch they are in."""
+
+    content: tuple[Any, ...]
+    arguments: tuple[Turns, int, Briefing | None] = field(compare=False)
+
+    @staticmethod
+    def of(turns: Turns, turn: int, briefing: Briefing | None) -> "_Asked":
+        rows, view = turns.rows(turn), turns.views[turns.view_index[turn]]
+        options = turns.options[turns.first_option[rows.start] : turns.first_option[rows.stop]]
+        fields = tuple(view[name].tobytes() for name in view.dtype.names)  # the padding between them may hold anything
+        return _Asked((turns.map, fields, turns.power[turn], options.tobytes(), briefing), (turns, turn, briefing))
+
+
 class Encoder:
     """Loads a model's tokenizer and architecture, but not its weights."""
 
@@ -64,6 +80,7 @@ class Encoder:
         self._note = functools.lru_cache(maxsize=1 << 12)(self._part_tokens)
         self._prompt = functools.lru_cache(maxsize=1 << 10)(self._prompt_tokens)
         self._count = functools.lru_cache(maxsize=1 << 14)(lambda text: len(self._encode(text)))
+        self._recent_task = functools.lru_cache(maxsize=1 << 9)(lambda asked: self._task(*asked.arguments))
         self._messages = MessageLines(self._part_tokens)
         self.line_tokens("F STP/NC S A MOS - LVN")  # refuses an unfit tokenizer before any weights are loaded
 
@@ -78,7 +95,7 @@ class Encoder:
         def task(turn: int, briefing: Briefing | None) -> Task:
             key = (turns.view_index[turn], turns.power[turn], len(turns.rows(turn)), briefing)
             if key not in known:
-                known[key] = self._task(turns, turn, briefing)
+                known[key] = self._recent_task(_Asked.of(turns, turn, briefing))
             return known[key]
 
         if not turns.briefings:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
@@ -16,14 +17,16 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
 from ...conf.language_model import LmConfig
+from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device
-from .attention import TREE_ATTENTION, tree_mask
+from .attention import TREE_ATTENTION, block_mask, sent, whole_mask
 from .cache import new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
 from .hub import dtype_name, first_line, loading
 from .linear import streamline
+from .memory import tokens_that_fit
 from .packing import ROOT, TokenTree
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
@@ -45,6 +48,7 @@ class LanguageModel:
                 warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT corrects it for GPT-2's layers
                 wrapped = get_peft_model(base, lora).eval().requires_grad_(False)
         self._body, self._head = base.base_model, base.get_output_embeddings()
+        self._mask = block_mask if base.config._attn_implementation == TREE_ATTENTION else whole_mask
         self.width: int = self._head.weight.shape[1]
         self._layers = {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
         self._sockets: dict[str, Any] = {
@@ -68,6 +72,11 @@ class LanguageModel:
                 raise InputError(f"{config.model!r} has no layers to checkpoint. Drop policy.gradient_checkpointing.")
             for block in blocks:
                 block.forward = self._checkpointed(block.forward)
+
+    @functools.cached_property
+    def pack_tokens(self) -> int:
+        """Free memory is measured at the first pass, when a replica on the same GPU has taken its share."""
+        return self.config.pack_tokens or tokens_that_fit(self.config, self.encoder.architecture, self.device)
 
     def _checkpointed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         """Transformers checkpoints only in training mode, and would recompute with whichever adapter came last."""
@@ -139,7 +148,7 @@ class LanguageModel:
             output = self._body(
                 input_ids=self.indices(tree.tokens[start:])[None],
                 position_ids=self.indices(tree.positions[start:])[None],
-                attention_mask=tree_mask(tree.mask(start), self._dtype, self.device),
+                attention_mask=self._mask(tree, start, self._dtype, self.device),
                 past_key_values=cache,
                 use_cache=cache is not None,
             )
@@ -148,7 +157,7 @@ class LanguageModel:
     def logits(self, hidden: Tensor, allowed: Sequence[Sequence[int]]) -> Tensor:
         """[options] float32 logits of only the tokens allowed after each of [choices, width] hidden states."""
         tokens = self.indices([token for tokens in allowed for token in tokens])
-        states = hidden.float().repeat_interleave(self.indices([len(tokens) for tokens in allowed]), dim=0)
+        states = hidden.float().index_select(0, self.choice_of_option(allowed))
         logits = (states * self._head.weight[tokens].float()).sum(dim=1)
         if self._head.bias is not None:
             logits = logits + self._head.bias[tokens]
@@ -170,8 +179,11 @@ class LanguageModel:
         features = functional.normalize(hidden.float(), dim=1)
         return functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])[:, 0]
 
-    def indices(self, values: Sequence[int]) -> Tensor:
-        return torch.tensor(values, dtype=torch.int64, device=self.device)
+    def indices(self, values: Sequence[int] | Array) -> Tensor:
+        return sent(np.array(values, np.int64), self.device)
+
+    def choice_of_option(self, allowed: Sequence[Sequence[int]]) -> Tensor:
+        return self.indices(np.repeat(np.arange(len(allowed)), np.array([len(one) for one in allowed], np.int64)))
 
     @torch.no_grad()
     def _check_exactness(self, base: Any) -> None:

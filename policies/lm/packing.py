@@ -7,11 +7,12 @@ prompt by its group, and the first orders by the answers that agree on them.
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...envs.board import Array
+from ...envs.compiled import kernel
 from .answers import Task
 from .trie import Tokens
 
@@ -24,7 +25,7 @@ class TokenTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.positions: list[int] = []
-        self._lineages: list[Array] = []  # by node: which nodes up to it are itself or its ancestors
+        self._parents: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
 
     def __len__(self) -> int:
@@ -35,11 +36,7 @@ class TokenTree:
         for token in tokens:
             child = self._children.setdefault((node, token), len(self))
             if child == len(self):
-                lineage = np.zeros(child + 1, bool)
-                lineage[child] = True
-                if node != ROOT:
-                    lineage[: node + 1] = self._lineages[node]
-                self._lineages.append(lineage)
+                self._parents.append(node)
                 self.tokens.append(token)
                 self.positions.append(0 if node == ROOT else self.positions[node] + 1)
             node = child
@@ -54,12 +51,33 @@ class TokenTree:
             nodes.append(child)
         return nodes[1:]
 
+    def spans(self) -> Array:
+        """[2, nodes]: each node's place in a depth-first walk, and the first place after its descendants."""
+        return _spans(np.array(self._parents, np.int32))
+
     def mask(self, start: int) -> Array:
         """[nodes from `start`, all nodes]: whether the one attends to the other."""
-        mask = np.zeros((len(self) - start, len(self)), bool)
-        for row, lineage in zip(mask, self._lineages[start:], strict=True):
-            row[: len(lineage)] = lineage
+        spans = self.spans()
+        mask: Array = attends_to(spans[:, start:], spans)
         return mask
+
+
+@kernel
+def _spans(parents: Array) -> Array:
+    sizes = np.ones(len(parents) + 1, np.int32)  # the root's is last
+    for node in range(len(parents) - 1, -1, -1):
+        sizes[parents[node]] += sizes[node]
+    spans, free = np.empty((2, len(parents)), np.int32), np.zeros(len(parents) + 1, np.int32)
+    for node in range(len(parents)):
+        spans[0, node] = free[parents[node]]
+        spans[1, node] = free[parents[node]] = spans[0, node] + sizes[node]
+        free[node] = spans[0, node] + 1
+    return spans
+
+
+def attends_to(queries: Any, keys: Any) -> Any:
+    """[queries, keys] from their spans, as arrays or as tensors."""
+    return (keys[0] <= queries[0, :, None]) & (queries[0, :, None] < keys[1])
 
 
 class Footprint(NamedTuple):
@@ -69,9 +87,10 @@ class Footprint(NamedTuple):
     longest_answer: int
 
 
-def footprint(segments: Sequence[Task]) -> Footprint:
+def footprint(segments: Sequence[Task], written: int = 0) -> Footprint:
+    """`written` is the length of its answers. Where that is not known, they may be the longest."""
     news = (len(later.prompt) - _shared_length(one.prompt, later.prompt) for one, later in itertools.pairwise(segments))
-    return Footprint(segments[0].prompt, sum(news) + sum(task.longest_answer for task in segments))
+    return Footprint(segments[0].prompt, sum(news) + (written or sum(task.longest_answer for task in segments)))
 
 
 def packs(tasks: Sequence[Task | Footprint], budget: int) -> Iterator[list[int]]:

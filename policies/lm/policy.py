@@ -39,9 +39,10 @@ class LmPolicy(Policy):
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._members[member])
 
-    def packs(self, turns: Turns) -> list[Array]:
-        footprints = list(map(footprint, self.model.encoder.segments(turns)))
-        return [np.array(pack) for pack in packs(footprints, self.config.pack_tokens)]
+    def packs(self, turns: Turns, tokens: Array | int = 0) -> list[Array]:
+        lengths = np.broadcast_to(tokens, len(turns)).tolist()
+        footprints = list(map(footprint, self.model.encoder.segments(turns), lengths))
+        return [np.array(pack) for pack in packs(footprints, self.model.pack_tokens)]
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         """The base model has no value head, and its values are 0."""
@@ -59,13 +60,13 @@ class LmPolicy(Policy):
         value = torch.zeros(len(turns), device=self.device) if adapter is None else model.value(after_prompt, adapter)
         chosen = model.indices([choice.allowed.index(choice.token) for choice in choices])
         is_free = np.array([isinstance(choice.allowed, range) for choice in choices], bool)
-        free, bound = (model.indices(np.flatnonzero(kind).tolist()) for kind in (is_free, ~is_free))
+        free, bound = (model.indices(np.flatnonzero(kind)) for kind in (is_free, ~is_free))
 
         allowed = [choice.allowed for choice in choices if not isinstance(choice.allowed, range)]
         counts = model.indices([len(tokens) for tokens in allowed])
         logits = model.logits(before_choice[bound], allowed) / self.config.temperature
         first_option = counts.cumsum(0) - counts
-        scores = Scores.from_logits(logits, torch.repeat_interleave(counts), first_option + chosen[bound], rows, value)
+        scores = Scores.from_logits(logits, model.choice_of_option(allowed), first_option + chosen[bound], rows, value)
         if not len(free):
             return scores
         rest, place = (
@@ -111,11 +112,13 @@ class LmPolicy(Policy):
             nothing = torch.zeros(0, self.model.width, device=self.device)
             return nothing, nothing
         states: dict[int, Tensor] = {}
-        for pack in packs(list(map(footprint, segments)), self.config.pack_tokens):
+        lengths = [sum(len(walk.answer) for walk in own) for own in walks]
+        for pack in packs(list(map(footprint, segments, lengths)), self.model.pack_tokens):
             tree = TokenTree()
             nodes = [_plant(tree, segments[turn], walks[turn]) for turn in pack]
             wanted = self.model.indices([node for of_turn in nodes for node in of_turn])
             hidden = self.model.hidden(tree).index_select(0, wanted)
+            self.trained_tokens += len(tree) * hidden.requires_grad
             states |= zip(pack, hidden.split([len(of_turn) for of_turn in nodes]), strict=True)
         in_order = [states[turn] for turn in range(len(walks))]
         return torch.stack([state[0] for state in in_order]), torch.cat([state[1:] for state in in_order])

@@ -8,17 +8,18 @@ import numpy as np
 import torch
 
 from ...conf.language_model import COLDEST_LM, LmConfig
-from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .answers import Answer, Task, decisions
 from .cache import new_cache
+from .drawing import draw
 from .model import Adapter, LanguageModel
 from .packing import ROOT, TokenTree, packs
 from .prefixes import Computed, PrefixCache
 
 _PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
-_MOST_TOKENS = 12_288  # for which a mask can take 600 MB
+_MOST_TOKENS = 12_288  # for which a whole mask can take 600 MB
+_USUAL_PACK = 4096
 _KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
 
@@ -43,7 +44,7 @@ class LocalSampler(Talker):
 
 
 def prefix_cache(config: LmConfig) -> PrefixCache:
-    return PrefixCache(_KEPT_PACKS * config.pack_tokens)
+    return PrefixCache(_KEPT_PACKS * (config.pack_tokens or _USUAL_PACK))
 
 
 @torch.no_grad()
@@ -58,7 +59,7 @@ def answer(
     """A turn's draws come from its own seed, whatever it is batched with."""
     model.use(adapter)
     answers: dict[int, Answer] = {}
-    budget = model.config.pack_tokens
+    budget = model.pack_tokens
     for pack in packs(tasks, max(budget, min(_PACKS * budget, _MOST_TOKENS))):
         found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature, prefixes)
         answers |= zip(pack, found, strict=True)
@@ -82,13 +83,17 @@ def _sample_pack(
     prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
     hidden = _caught_up(model, tree, cache, hidden)
-    values = [math.nan] * len(walks) if adapter is None else model.value(hidden[prompt_ends], adapter).tolist()
+    values = (
+        [math.nan] * len(walks)
+        if adapter is None
+        else model.value(hidden[model.indices(prompt_ends)], adapter).tolist()
+    )
 
     while tips:
-        by_turn = _logits(model, hidden[list(tips.values())], [walks[turn].allowed for turn in tips])
-        for turn, of_turn in zip(list(tips), by_turn, strict=True):
+        allowed, own = [walks[turn].allowed for turn in tips], [generators[turn] for turn in tips]
+        drawn = draw(model, hidden[model.indices(list(tips.values()))], allowed, own, temperature)
+        for turn, (option, log_prob) in zip(list(tips), drawn, strict=True):
             walk, tip = walks[turn], tips.pop(turn)
-            option, log_prob = _draw(of_turn / temperature, generators[turn])
             log_probs[turn].append(log_prob)
             walk.take(walk.allowed[option])
             if walk.allowed:
@@ -102,23 +107,3 @@ def _sample_pack(
 def _caught_up(model: LanguageModel, tree: TokenTree, cache: Any, hidden: torch.Tensor) -> torch.Tensor:
     """The hidden states of all the tree's nodes, given those of the first."""
     return torch.cat([hidden, model.hidden(tree, cache, len(hidden))]) if len(tree) > len(hidden) else hidden
-
-
-def _logits(model: LanguageModel, states: torch.Tensor, allowed: Sequence[Sequence[int]]) -> list[Array]:
-    """Each state's logits of its allowed tokens. A free choice allows a range, which is the whole vocabulary."""
-    free = [at for at, tokens in enumerate(allowed) if isinstance(tokens, range)]
-    bound = [at for at, tokens in enumerate(allowed) if not isinstance(tokens, range)]
-    parts = [model.logits(states[bound], [allowed[at] for at in bound])] if bound else []
-    parts += [model.all_logits(states[free]).flatten()] if free else []
-    sizes = [len(allowed[at]) for at in bound + free]
-    logits = np.split(torch.cat(parts).cpu().numpy().astype(np.float64), np.cumsum(sizes)[:-1])
-    return [logits[place] for place in np.argsort(bound + free)]
-
-
-def _draw(logits: Array, generator: np.random.Generator) -> tuple[int, float]:
-    """One option from the softmax, by the Gumbel-max trick, and its log-probability."""
-    if not np.isfinite(logits).all():
-        raise FloatingPointError("The model gave a logit that is not finite, so its weights have diverged.")
-    option = int(np.argmax(logits + generator.gumbel(size=len(logits))))
-    shifted = logits - logits.max()
-    return option, float(shifted[option] - np.log(np.exp(shifted).sum()))

@@ -11,7 +11,7 @@ from torch import nn
 from ...conf.schema import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
-from ..base import Decisions, Sampler, Scores, Talker, Weights, best_device, normalised
+from ..base import Decisions, Policy, Sampler, Scores, Talker, Weights, best_device, normalised
 from .model import BoardNet
 from .options import walk
 from .outputs import Outputs
@@ -75,7 +75,7 @@ def own_forecast(outputs: Outputs, turns: Turns) -> torch.Tensor:
     return outputs.score_logits.softmax(dim=1)[np.arange(len(turns)), turns.power.copy()]
 
 
-class NetPolicy:
+class NetPolicy(Policy):
     def __init__(self, config: NetConfig) -> None:
         self.config = config
         self.device = best_device()
@@ -89,7 +89,7 @@ class NetPolicy:
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._nets[member].named_parameters())
 
-    def packs(self, turns: Turns) -> list[Array]:
+    def packs(self, turns: Turns, tokens: Array | int = 0) -> list[Array]:
         return [np.arange(len(turns))]
 
     def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:

@@ -66,6 +66,7 @@ def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
         "Population": [
             chart("Population entropy", "PE and its upper bound PD, in nats per choice", _population),
             *pairwise_kl(runs),
+            *cross_play(runs),
         ],
         "Throughput": [chart(*one) for one in throughput(runs)],
     }
@@ -140,3 +141,15 @@ def pairwise_kl(runs: Sequence[Run]) -> Iterator[Chart]:
         picture = charts.heat_map(values, [f"member-{number}" for number in range(len(values))], most)
         caption = f"KL(row, column) at update {row['update']}, in nats per choice"
         yield Chart("Pairwise KL", f"{run.name}: {caption}" if len(runs) > 1 else caption, picture)
+
+
+def cross_play(runs: Sequence[Run]) -> Iterator[Chart]:
+    """A heat map for each run whose members played in teams, all on one scale."""
+    found = [(run, run.portrait) for run in runs if run.portrait and "cross_play" in run.portrait]
+    most = max((np.max(drawn["cross_play"]) for _, drawn in found), default=0)
+    for run, drawn in found:
+        values = np.array(drawn["cross_play"], float)
+        names = [name.partition(".v")[0] for name in drawn["openings"]][: len(values)]
+        caption = f"Each pair's score as a team, in {drawn['attempts']} games"
+        picture = charts.heat_map(values, names, most)
+        yield Chart("Cross-play", f"{run.name}: {caption}" if len(runs) > 1 else caption, picture)

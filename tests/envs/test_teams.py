@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from typer.testing import CliRunner
 
 import detente
@@ -21,14 +20,16 @@ from detente.envs.press.deeds import Deeds
 from detente.envs.reference import make_engine
 from detente.envs.rewards import potential
 from detente.envs.teams import STANDARD_TEAMS, allies
+from detente.league.behaviour import cross_play
 from detente.league.matches import MatchResult
-from detente.learner.mep import measure_population, mep_bonus
 from detente.learner.update import Learner
 from detente.policies.net.allies import read_allies
 from detente.policies.net.graph import read_boards, read_turns
+from detente.reports.runs import figures
+from detente.reports.runs.reading import read_run
 from detente.rollout.game_batch import SELF
 from tests.lm_turns import position
-from tests.small_runs import one_update, samples_of, small_config, small_run
+from tests.small_runs import samples_of, small_config, small_run
 
 WEST = [("england", "france")]
 TEAMS = ["env.teams=[[ENGLAND,FRANCE],[AUSTRIA,ITALY]]", "policy.architecture=shared", "policy.sees_ally=true"]
@@ -151,13 +152,14 @@ def test_teams_that_cannot_play_are_refused():
         small_config(TEAMS[0])
 
 
-def test_disagreement_pays_for_what_the_others_would_not_order():
-    chances = np.array([[0.8, 0.5, 0.2], [0.2, 0.5, 0.8]])
-    assert mep_bonus(np.log(chances), np.arange(3), 0, 2) == pytest.approx(
-        2 * (np.log([1.6, 1, 0.4]) - np.log(0.64) / 3)
-    )
-    measures = measure_population(torch.tensor([[0.8, 0.2], [0.2, 0.8]]).log(), 1)
-    assert measures.disagreement == pytest.approx(0.8 * np.log(1.6) + 0.2 * np.log(0.4))
-    row = one_update(Learner(small_config("population.size=2", "population.alpha=0", "population.disagreement=1")))
-    assert row["mep_seconds"] > 0
-    assert 0 < row["disagreement"] < row["population_entropy"]
+def test_the_report_of_a_population_in_teams_draws_its_cross_play(tmp_path):
+    settings = ["population.size=2", "env.max_year=1902", "league.rivals=random", "run.max_updates=1"]
+    run = small_run(tmp_path / "run", *TEAMS, *settings)
+    (chart,) = figures.cross_play([read_run(run, "run")])
+    assert (chart.title, bool(chart.picture)) == ("Cross-play", True)
+
+
+def test_cross_play_ranks_pairs_by_their_players():
+    engine = Engine(max_year=1904, teams=WEST)
+    (both, mixed), (also_mixed, neither) = cross_play(engine, [BOTS["greedy"], BOTS["first"]], BOTS["random"], 20)
+    assert both > mixed == also_mixed > neither

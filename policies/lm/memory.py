@@ -1,0 +1,46 @@
+"""The memory that a base model takes, and how many tokens a learner can back-propagate in what is free."""
+
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from ...conf.language_model import LmConfig
+from .hub import dtype_name, loading
+
+_SHARE_OF_FREE = 0.6
+_FEWEST_TOKENS, _MOST_CPU_TOKENS, _MOST_GPU_TOKENS = 512, 4096, 16384
+_RECOMPUTED_LAYERS = 3  # with checkpointing: about one layer's activations, and their gradients
+
+
+def _number_bytes(config: LmConfig, device: torch.device) -> int:
+    size: int = getattr(torch, dtype_name(config, device)).itemsize
+    return size
+
+
+def weight_bytes(config: LmConfig, folder: Path, device: torch.device) -> int:
+    """It loads no weights."""
+    with loading(config.model), torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+    return sum(one.numel() for one in model.parameters()) * _number_bytes(config, device)
+
+
+def token_bytes(config: LmConfig, architecture: Any, device: torch.device) -> int:
+    """About what each token of a pack keeps for the backward pass."""
+    width, layers = architecture.hidden_size, architecture.num_hidden_layers
+    layer = 10 * width + 4 * (getattr(architecture, "intermediate_size", None) or 4 * width)
+    numbers: int = layers * width + _RECOMPUTED_LAYERS * layer if config.gradient_checkpointing else layers * layer
+    return numbers * _number_bytes(config, device)
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return int(psutil.virtual_memory().available)
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def tokens_that_fit(config: LmConfig, architecture: Any, device: torch.device) -> int:
+    tokens = int(_SHARE_OF_FREE * free_bytes(device) / token_bytes(config, architecture, device))
+    return max(_FEWEST_TOKENS, min(tokens, _MOST_GPU_TOKENS if device.type == "cuda" else _MOST_CPU_TOKENS))
