@@ -15,6 +15,7 @@ nav:
   - Train:
       - guides/training.md
       - guides/language-model.md
+      - guides/gpu.md
       - guides/configuring.md
       - guides/resuming.md
       - guides/sweeps.md

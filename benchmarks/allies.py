@@ -53,7 +53,7 @@ class Experiment:
 
     def _trained(self, name: str, *settings: str) -> RunFolder:
         run = RunFolder(self.folder / name)
-        is_done = load_config(settings).run.max_updates in run.checkpoint_updates()
+        is_done = (load_config(list(settings)).run.max_updates or 0) in run.checkpoint_updates()
         return run if is_done else train(*settings, f"run.dir={run.path}")
 
     def run(self, method: str, seed: int) -> RunFolder:

@@ -30,3 +30,4 @@ class Backend(Protocol[Loaded]):
 
     def expect_press(self) -> None:
         """Hear that prompts will come again, with more press at their end. vLLM keeps prefixes without being told."""
+        return

@@ -34,8 +34,8 @@ def lark_grammar(trie: Trie) -> str:
                 leaving[int(quota_after(line.order, quota))].append(line)
             is_last = row + 1 == len(trie.rows)
             ways = [any_of(lines) + ("" if is_last else f" {_rule(row + 1, left)}") for left, lines in leaving.items()]
-            note, line = "".join(f"<[{token}]> " for token in trie.note(row)), " | ".join(ways)
-            rules.append(f"{_rule(row, quota)}: {f'{note}({line})' if note else line}")
+            note, any_way = "".join(f"<[{token}]> " for token in trie.note(row)), " | ".join(ways)
+            rules.append(f"{_rule(row, quota)}: {f'{note}({any_way})' if note else any_way}")
             reached.update(leaving)
         quotas = reached
     return "\n".join(rules)

@@ -93,7 +93,8 @@ class DiplomacyEnv(vf.Env[Seats]):
         config: DiplomacyConfig = self.taskset.config
         game = config.game(task.data.powers)
         prompts, totals = game.reset(task.data.seed), {power: Counter[str]() for power in game.powers}
-        seats, is_over = {}, dict.fromkeys(game.powers, False)
+        seats: dict[str, Any] = {}
+        is_over = dict.fromkeys(game.powers, False)
 
         async def reply(power: str) -> str:
             if is_over[power]:

@@ -144,7 +144,7 @@ def _ask_for_support(me: Pledges, reaches: Array) -> Iterator[_Say]:
     """For each move that a rival could stop, it asks one partner, and tells it the move."""
     tables, owner = me.map.tables, me.board["owner"]
     rivals = set(range(len(me.map.powers))) - me.partners - {me.power}
-    contested = reaches[list(rivals)].any(axis=0)
+    contested = np.logical_or.reduce(reaches[list(rivals)])
     helpers = [int(place) for place in np.flatnonzero(owner != NOBODY) if owner[place] in me.partners]
     for province, order in me.plan.items():
         aim = aim_of(me.map, order)

@@ -4,6 +4,7 @@ A row of the data set is a seed and a power. A completion is scored by playing i
 """
 
 import tempfile
+from typing import Any
 
 import typer
 from datasets import Dataset
@@ -33,7 +34,7 @@ def reward(completions: list[list[dict[str, str]]], seed: list[int], power: list
 
 
 def train(model: str, steps: int, tokens: int, folder: str) -> GRPOTrainer:
-    rows = [{"seed": seed, "power": POWERS[seed % len(POWERS)]} for seed in range(steps)]
+    rows: list[dict[str, Any]] = [{"seed": seed, "power": POWERS[seed % len(POWERS)]} for seed in range(steps)]
     settings = GRPOConfig(
         folder,
         max_steps=steps,

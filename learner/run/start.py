@@ -129,8 +129,11 @@ def _check_agents(config: Config) -> None:
         load_map(config.env.map).power_index(power)
     if config.algo.name == "grpo" and config.algo.continuation != "policy":
         agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
-    named = {"rollout.opener": config.rollout.opener, "distil.teacher": config.distil.updates and config.distil.teacher}
-    named["league.rivals"] = bool(team_bits(load_map(config.env.map), config.env.teams)) and config.league.rivals
+    named = {
+        "rollout.opener": config.rollout.opener,
+        "distil.teacher": config.distil.teacher if config.distil.updates else None,
+        "league.rivals": config.league.rivals if team_bits(load_map(config.env.map), config.env.teams) else None,
+    }
     agents |= {f"{key} must be an agent": agent for key, agent in named.items() if agent}
     for demand, agent in agents.items():
         try:

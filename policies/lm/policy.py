@@ -78,7 +78,7 @@ class LmPolicy(Policy):
         return Scores(rows, log_prob[place], entropy[place], value, options)
 
     def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
-        branches = []
+        branches: list[list[float]] = []
         for turn, trie in enumerate(self.model.encoder.tasks(turns)):
             assert isinstance(trie, Trie)
             rows = turns.rows(turn)

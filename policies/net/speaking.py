@@ -17,8 +17,9 @@ from .talking import Choices
 def speech_scores(choices: Choices, turns: Turns, picks: Array, temperature: float) -> Scores:
     """`picks` are [choices] places in their menus. A sentence counts toward its turn's first row."""
     logits, rows = choices.logits / (temperature or 1), turns.first_row[choices.turn]
-    indices = (torch.from_numpy(one).to(logits.device) for one in (choices.option_choice, choices.first_option + picks))
-    return Scores.from_logits(logits, *indices, rows, logits.new_zeros(0))
+    option_choice = torch.from_numpy(choices.option_choice).to(logits.device)
+    chosen = torch.from_numpy(choices.first_option + picks).to(logits.device)
+    return Scores.from_logits(logits, option_choice, chosen, rows, logits.new_zeros(0))
 
 
 def say(choices: Choices, turns: Turns, value: Array, temperature: float) -> Decisions:
