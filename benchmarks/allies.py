@@ -1,8 +1,9 @@
 """Play beside allies that were never met: `python -m detente.benchmarks.allies FOLDER GAMES [SEED...]` prints JSON.
 
-For each seed it trains `experiment=teams` in four ways, with equal updates. Each agent then plays beside two bots, a
-net that imitates the people in the saved GAMES, and the four agents of the next seed. With seeds it only trains those,
-so that several can train side by side. Nothing that FOLDER holds is done again.
+For each seed one net learns the game of `experiment=teams` by self-play, and goes on from there in four ways, with
+equal updates. Each agent then plays beside two bots, a net that imitates the people in the saved GAMES, and the four
+agents of the next seed. With seeds it only trains those, so that several can train side by side. Nothing that FOLDER
+holds is done again.
 """
 
 import itertools
@@ -16,25 +17,30 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..cli.api import train
 from ..conf.league import RESPONSE
 from ..conf.load import load_config
 from ..envs.board import Array
 from ..league.behaviour import openings
 from ..league.evaluation import evaluation_engine
 from ..league.matches import CONFIDENCE, MatchResult, play_match
+from ..learner.loop import train
 from ..policies.agents import MEMBERS, load_player
 from ..policies.process import using_threads
 from ..store.run import RunFolder
 
 SEEDS, GAMES = (0, 1, 2, 3, 4), 140
 BOTS = ("dumbbot", "greedy")
-COMMON = ("experiment=teams", "cluster=none", "run.threads=1", "run.final_games=0")
+COMMON = (
+    *("experiment=teams", "cluster=none", "run.threads=1", "run.final_games=0"),
+    *("population.response_after=20", "run.max_updates=100", "league.eval_every=10"),
+)
 _NO_BONUS = ("population.alpha=0", "population.disagreement=0")
 _ALONE = (*_NO_BONUS, "population.size=1", "population.response_after=null", "league.eval_every=0")
+_START = (*_ALONE, "algo.entropy=0.012", "algo.final_learning_rate=0.5")
+START_UPDATES = 250
 METHODS = {
     "self_play": _ALONE,
-    "matched_entropy": (*_ALONE, "algo.entropy=0.04"),
+    "matched_entropy": (*_ALONE, "algo.entropy=0.02"),
     "population": _NO_BONUS,
     "mep": (),
 }
@@ -46,19 +52,29 @@ _IMITATION = (
 
 
 class Experiment:
-    def __init__(self, folder: Path, overrides: Sequence[str] = (), games: int = GAMES) -> None:
-        self.folder, self.settings, self.games = folder, [*COMMON, *overrides], games
+    def __init__(
+        self, folder: Path, overrides: Sequence[str] = (), games: int = GAMES, start_updates: int = START_UPDATES
+    ) -> None:
+        self.folder, self.settings, self.games, self.start_updates = folder, [*COMMON, *overrides], games, start_updates
         self.config = load_config(self.settings)
         self.engine, self.stage_one = evaluation_engine(self.config), self.config.population.response_after or 0
 
     def _trained(self, name: str, *settings: str) -> RunFolder:
         run = RunFolder(self.folder / name)
-        is_done = (load_config(list(settings)).run.max_updates or 0) in run.checkpoint_updates()
-        return run if is_done else train(*settings, f"run.dir={run.path}")
+        config = load_config([*settings, f"run.dir={run.path}"])
+        if config.run.max_updates not in run.checkpoint_updates():
+            train(config)
+        return run
+
+    def start(self, seed: int) -> str:
+        """The net from which every method of a seed starts."""
+        settings = [*self.settings, *_START, f"run.seed={seed}", f"run.max_updates={self.start_updates}"]
+        return _member(self._trained(f"start-{seed}", *settings), "member-0")
 
     def run(self, method: str, seed: int) -> RunFolder:
         """A lone agent gets an update for each that any member of a population gets."""
-        settings, config = [*self.settings, *METHODS[method], f"run.seed={seed}"], self.config
+        config = self.config
+        settings = [*self.settings, *METHODS[method], f"run.seed={seed}", f"run.init_from={self.start(seed)}"]
         if load_config(settings).population.size == 1:
             updates = (config.run.max_updates or 0) + (config.population.size - 1) * self.stage_one
             settings.append(f"run.max_updates={updates}")

@@ -11,15 +11,15 @@ env:
 algo:
   learning_rate: 1e-3
   final_learning_rate: 0.2
-  entropy: 0.012
+  entropy: 0.006
   final_entropy: 1
 rollout:
   scatter: 0
 population:
   size: 4
-  alpha: 0.01
-  disagreement: 0.1
-  scored: 0.015
+  alpha: 0.0003
+  disagreement: 0.2
+  scored: 0.01
   response_after: 60
   warm_response: true
 league:

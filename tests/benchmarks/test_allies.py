@@ -8,7 +8,7 @@ from detente.benchmarks.rounds import in_turn, ratio
 
 def test_a_lone_agent_gets_as_many_updates_as_all_members_together(tmp_path):
     small = ["population.size=2", "population.response_after=2", "run.max_updates=3", "league.eval_every=1"]
-    experiment = Experiment(tmp_path, [*small, "rollout.games=4", "env.max_year=1901"], games=4)
+    experiment = Experiment(tmp_path, [*small, "rollout.games=4", "env.max_year=1901"], games=4, start_updates=1)
     for method in ("self_play", "mep"):
         assert sum(len(row["member_rewards"]) for row in experiment.run(method, 0).metrics()) == 5
     assert experiment.agent("mep", 0).endswith("response")
