@@ -1,4 +1,4 @@
-"""MEP beside plain self-play on a two-player map: `python -m detente.benchmarks.mep FOLDER` prints the result as JSON.
+"""The paper's MEP beside self-play on a two-player map: `python -m detente.benchmarks.mep FOLDER` prints JSON.
 
 For each seed it trains a population with the bonus and then its best response, a population without the bonus, and
 one self-play agent with the compute of both MEP stages. Finished runs in FOLDER are not trained again.
@@ -29,6 +29,7 @@ SETTINGS = [
     *["policy.width=16", "policy.order_width=16", "policy.seat_layers=1", "algo.learning_rate=0.006"],
     *["rollout.games=24", "league.anchors=[greedy]", "league.eval_games=30", "league.gate_games=2"],
     *["league.min_games=2", "algo.minibatch=128"],
+    *["population.disagreement=0", "population.scored=1", "population.warm_response=false"],
 ]
 ONE_STAGE = ["population.response_after=null", "population.held_out=0", "league.eval_every=0", "population.alpha=0"]
 PASSES = 4  # that a turn costs, in forward passes: one to play it and about three to train on it

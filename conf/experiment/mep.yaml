@@ -1,10 +1,14 @@
 # @package _global_
-# Both stages of MEP: a population in self-play with the entropy bonus, then a best response to its snapshots.
+# Both stages of MEP: a population in self-play with the bonus, then a best response to its snapshots.
+# The two weights are those that were tuned for experiment=teams.
 run:
   max_updates: 600
 population:
   size: 4
-  alpha: 0.01
+  alpha: 0.0003
+  disagreement: 0.2
+  scored: 0.05
+  warm_response: true
   held_out: 1
   response_after: 200
 league:
