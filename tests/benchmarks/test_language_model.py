@@ -28,5 +28,5 @@ def test_the_stages_play_the_same_games_and_their_gain_is_paired(small, tmp_path
     scores = {stage: run.read_json(f"evals/stage-{stage}.json")["scores"] for stage in lm_stages.STAGES}
     assert scores["untrained"] != scores["distilled"] != scores["grpo"]
     gain = np.subtract(scores["grpo"], scores["distilled"])
-    reach = 2.446912 * gain.std(ddof=1) / 7**0.5  # Student's t for six degrees of freedom
-    assert figures["paired_gain"] == pytest.approx([gain.mean(), gain.mean() - reach, gain.mean() + reach])
+    reach = 2.446911851145 * gain.std(ddof=1) / 7**0.5  # Student's t for six degrees of freedom
+    assert figures["paired_gain"] == pytest.approx([gain.mean(), gain.mean() - reach, gain.mean() + reach], abs=1e-9)
