@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.saved.games import read_games
-from tests.browser.steps import click, drafted, friend, idle, start, submit, type_orders
+from tests.browser.steps import at, click, drafted, friend, idle, start, submit, type_orders
 from tests.play_server import play_server
 
 pytestmark = pytest.mark.browser
@@ -178,3 +178,15 @@ def test_the_api_docs_list_every_route(page, url):
     page.goto(f"{url}/docs")
     for path in page.request.get(f"{url}/openapi.json").json()["paths"]:
         expect(page.get_by_text(path, exact=True).first).to_be_visible()
+
+
+def test_a_click_on_a_unit_counts_though_the_map_is_redrawn_under_it(page, url):
+    start(page, url, opponent="first")
+    page.mouse.move(*at(page, "PAR"))
+    page.mouse.down()
+    pressed = page.locator('#board [data-unit="A PAR"]').element_handle()
+    page.mouse.wheel(0, -5)
+    page.wait_for_function("(unit) => !unit.isConnected", arg=pressed)
+    page.mouse.up()
+    click(page, "BUR")
+    expect(drafted(page)).to_have_text(["A PAR - BUR"])

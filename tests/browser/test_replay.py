@@ -152,9 +152,11 @@ def test_the_map_is_zoomed_and_panned_by_wheel_drag_and_keys(page, tmp_path):
 def test_the_map_is_pinched_and_tapped_on_a_phone(phone, tmp_path):
     open_page(phone, tmp_path, "replay", broken_peace(tmp_path))
     whole = view_box(phone)
+    phone.evaluate("addEventListener('touchmove', (event) => (window.canFling = !event.defaultPrevented))")
     pinch(phone, at(phone, "MUN"), 20, 60)
-    assert view_box(phone)[2] == pytest.approx(whole[2] / 3, rel=0.05)
     expect(phone.locator('[data-label="MUN"]')).to_contain_text("Munich")
+    assert view_box(phone)[2] == pytest.approx(whole[2] / 3, rel=0.05)
+    assert phone.evaluate("window.canFling") is False  # or Chromium might swallow the tap on a button
     phone.touchscreen.tap(*at(phone, "BUR"))
     expect(phone.locator(".details p")).to_have_text(["Burgundy (BUR)", "France's army", "A BUR H"])
     phone.get_by_role("button", name="Key").tap()

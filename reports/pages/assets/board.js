@@ -15,17 +15,15 @@ class Board {
     this.labels = new Labels(this.map, drawing);
     [this.lines, this.units, this.signs] = ["marks", "units", "marks"].map((name) => svg("g", { class: name }));
     fill(this.map, { role: "img", "aria-label": `The ${drawing.name} map` }, [...this.map.children, surround, this.lines, this.labels.layer, this.units, this.signs]);
-    this.viewport = new Viewport(this.map, () => this.shown && this.draw(...this.shown));
-    this.details = html("div", { class: "details", "aria-live": "polite", hidden: true });
-    container.append(this.details, ...this.controls());
     const provinceAt = (event) => event.target.closest("[data-province]")?.dataset.province;
-    this.map.onpointerover = (event) => event.pointerType === "mouse" && this.describe(provinceAt(event));
-    this.map.onpointerleave = (event) => event.pointerType === "mouse" && this.describe(null);
-    this.map.onclick = (event) => {
-      if (this.viewport.isDragged) return;
+    this.viewport = new Viewport(this.map, () => this.shown && this.draw(...this.shown), (event) => {
       this.describe(provinceAt(event));
       this.onPick?.(provinceAt(event));
-    };
+    });
+    this.details = html("div", { class: "details", "aria-live": "polite", hidden: true });
+    container.append(this.details, ...this.controls());
+    this.map.onpointerover = (event) => event.pointerType === "mouse" && this.describe(provinceAt(event));
+    this.map.onpointerleave = (event) => event.pointerType === "mouse" && this.describe(null);
   }
 
   controls() {

@@ -7,10 +7,10 @@ const distance = (one, other) => Math.sqrt((one[0] - other[0]) ** 2 + (one[1] - 
 const middleOf = (points) => [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
 
 class Viewport {
-  // `onRescale` is called once the scale has settled.
-  constructor(map, onRescale) {
+  // `onRescale` is called once the scale has settled, and `onTap` with the end of a press that dragged nothing.
+  constructor(map, onRescale, onTap) {
     const { width, height } = map.viewBox.baseVal;
-    Object.assign(this, { map, onRescale, extent: [width, height], centre: [width / 2, height / 2], zoom: 1 });
+    Object.assign(this, { map, onRescale, onTap, extent: [width, height], centre: [width / 2, height / 2], zoom: 1 });
     this.pointers = new Map();
     this.listen();
     this.measure();
@@ -76,13 +76,17 @@ class Viewport {
       event.preventDefault();
       this.zoomBy(2 ** (-event.deltaY / (event.ctrlKey ? 80 : 400)), this.fromMiddle(event)); // a trackpad's pinch sets ctrlKey
     };
+    // Chromium would take a quick drag or pinch for a fling, and swallow the next tap to stop it.
+    map.addEventListener("touchmove", (event) => this.isDragged && event.preventDefault(), { passive: false });
     map.onpointerdown = (event) => {
       if (event.isPrimary) pointers.clear();
       pointers.set(event.pointerId, this.fromMiddle(event));
       this.isDragged = pointers.size > 1;
     };
     map.onpointermove = (event) => pointers.has(event.pointerId) && event.buttons && this.drag(event);
-    map.onpointerup = map.onpointercancel = (event) => pointers.delete(event.pointerId);
+    // A click would not do: none is sent if a redraw replaces the unit while it is pressed.
+    map.onpointerup = (event) => pointers.delete(event.pointerId) && !event.button && !this.isDragged && this.onTap(event);
+    map.onpointercancel = (event) => pointers.delete(event.pointerId);
   }
 
   drag(event) {
