@@ -1,7 +1,6 @@
 """Linear layers with a LoRA, made faster for a CPU in float32. They compute what PEFT's do.
 
-On x86, PyTorch multiplies with MKL, which is slow on AMD's processors and with few rows. oneDNN is not, and a frozen
-weight can be stored once in the order in which oneDNN reads it.
+A frozen weight can be stored once in the order in which oneDNN reads it.
 """
 
 import functools
@@ -12,25 +11,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def _one_dnn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+from ..matmul import PREFERS_ONE_DNN, product
 
 
 class _FrozenLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.weight = weight
-        return _one_dnn(rows, weight, bias)
+        return product(rows, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _one_dnn(gradient, context.weight.to_dense().T, None), None, None
+        return product(gradient, context.weight.to_dense().T), None, None
 
 
 def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
     """The layer's function. The weight is kept only once, so `base` itself may no longer work."""
-    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
+    if not PREFERS_ONE_DNN:
         # With weights stored by column, the few dozen tokens of a sampling pass multiply up to twice as fast.
         base.weight.data = base.weight.data.T.contiguous().T
         return functools.partial(functional.linear, weight=base.weight, bias=base.bias)

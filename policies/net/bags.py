@@ -1,4 +1,4 @@
-"""Sums of gathered rows. Messages, pools and the orders' features of the `shared` architecture are all such sums."""
+"""Sums of gathered rows. The board nets' messages, pools and features of orders are all such sums."""
 
 from typing import Any, NamedTuple
 

@@ -12,7 +12,9 @@ from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
 from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe
 from ...envs.turns import Turns
-from .options import ORDER_TYPES, describe
+from .bags import bag_sums
+from .mixing import Mixing
+from .options import ORDER_TYPES, describe, roles_in_use
 from .outputs import Outputs
 from .relations import FIRST_TERMS, SEAT_TERMS
 
@@ -40,13 +42,14 @@ class GraphLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        """`x` is [provinces, batch, width]: with provinces first, each step is one large matrix product."""
-        provinces, _, width = x.shape
-        active = x.relu()
-        out = torch.addmm((x + self.bias).view(-1, width), active.view(-1, width), self.mix[0])
-        for borders, mix in zip(adjacency, self.mix[1:], strict=True):
-            out = out.addmm_((borders @ active.view(provinces, -1)).view(-1, width), mix.to(out.dtype))
-        return out.view(x.shape)
+        """`x` is [provinces, batch, width]. It is fastest as a view of a tensor that has the batch first."""
+        x = x.transpose(0, 1).contiguous()
+        if x.is_cpu and x.dtype == torch.float32:
+            out: Tensor = Mixing.apply(x, self.mix, self.bias, adjacency)
+        else:
+            active = x.relu()
+            out = x + self.bias + torch.cat([active, *(adjacency[:, None] @ active)], dim=2) @ self.mix.flatten(0, 1)
+        return out.transpose(0, 1)
 
 
 class UsersEncoder(nn.Module):
@@ -72,7 +75,7 @@ class UsersEncoder(nn.Module):
             raise PluginError(
                 f"{self._name} must return a tensor of the shape that it was given, {tuple(given.shape)}."
             )
-        return out.transpose(0, 1).contiguous()
+        return out.transpose(0, 1)
 
 
 class BoardNet(nn.Module):
@@ -104,20 +107,19 @@ class BoardNet(nn.Module):
         device = self.places.device
         board, seat, summary = (torch.from_numpy(array).to(device) for array in observe(turns))
         encoded = self.encode(turns.map, board, seat, summary, torch.tensor(turns.view_index, device=device))
-        terms = self.order_terms(encoded, torch.from_numpy(describe(turns.map.tables, turns.arrays)).to(device))
+        terms = self.order_terms(encoded, torch.from_numpy(describe(turns.map.tables, turns.arrays)))
         return Outputs(terms, self.value(encoded, seat, summary))
 
     def encode(self, game_map: GameMap, board: Tensor, seat: Tensor, summary: Tensor, view_index: Tensor) -> Tensor:
         """[provinces, turns, width] from an `Observation`. Each view of a board goes through the board layers once."""
         adjacency = adjacency_of(game_map, board.device)
-        places = self.places[BOARDS.index(game_map.name.split("_")[0]), : game_map.provinces]
-        x = self.read_board(board.transpose(0, 1).contiguous()) + places
+        places = self.places[BOARDS.index(game_map.name.split("_")[0]), : game_map.provinces, 0]
+        x = (self.read_board(board) + places).transpose(0, 1)
         for layer in self.board_layers:
             x = layer(x, adjacency)
-        if not torch.equal(view_index, torch.arange(len(board), device=board.device)):
-            x = x.index_select(1, view_index)
         # Only the value sees the year, so that the policy plays the same in games longer than those it trained on.
-        x = x + self.read_seat(seat.transpose(0, 1).contiguous()) + self.read_summary(summary[:, :YEARS_PLAYED])
+        own = self.read_seat(seat) + self.read_summary(summary[:, None, :YEARS_PLAYED])
+        x = (own + x.transpose(0, 1).index_select(0, view_index)).transpose(0, 1)
         for layer in self.seat_layers:
             x = layer(x, adjacency)
         return x.relu()
@@ -136,9 +138,9 @@ class BoardNet(nn.Module):
         `parts` is [options, 4], from `options.describe`. Because earlier orders enter only through these terms, one
         pass serves a whole turn, in sampling as in training.
         """
-        table = torch.cat([self.roles(encoded).view(-1, self.order_types.shape[1]), self.order_types])
-        hidden = table.index_select(0, parts[:, 0])
-        for column in range(1, 4):
-            hidden = hidden.add_(table.index_select(0, parts[:, column]))
-        terms: Tensor = self.order_head(hidden.relu_())
+        places, bags = roles_in_use(parts.cpu().numpy(), *encoded.shape[:2])
+        used = encoded.transpose(0, 1).flatten(0, 1).index_select(0, torch.from_numpy(places).to(encoded.device))
+        table = torch.cat([self.order_types, self.roles(used).view(-1, self.order_types.shape[1])])
+        hidden = bag_sums(table, bags)
+        terms: Tensor = self.order_head(hidden.relu())
         return terms.float()

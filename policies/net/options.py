@@ -8,6 +8,7 @@ from ...envs.engine.wide import lowest_bit
 from ...envs.orders import BUILD, NO_ORDER, ORDER_KINDS, destination_of, kind_of, piece_of
 from ...envs.rng import uniform
 from ...envs.turns import TurnArrays, quota_after, within_quota
+from .bags import Bags
 from .relations import PLAN, begin_plan, places, relate, settle, to_place
 
 ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
@@ -30,7 +31,7 @@ def order_type(tables: Record, order: int) -> int:
 
 @kernel
 def describe(tables: Record, turns: TurnArrays) -> Array:
-    """[options, 4] rows of the table in `BoardNet.order_terms`: three provinces, each in its role, and a type."""
+    """[options, 4] rows of a table of [provinces, turns, roles] and then types: three provinces and a type."""
     count = len(turns.power)
     parts = np.empty((len(turns.options), 4), np.int64)
     for turn in range(count):
@@ -41,6 +42,22 @@ def describe(tables: Record, turns: TurnArrays) -> Array:
                 parts[option, role] = 3 * (provinces[role] * count + turn) + role
             parts[option, 3] = 3 * tables.provinces * count + order_type(tables, order)
     return parts
+
+
+@kernel
+def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Bags]:
+    """Which of the [turns, provinces] these parts name, and the parts as rows of a table of types and then of those."""
+    places, rows = np.empty(provinces * turns, np.int64), np.empty(parts.shape, np.int32)
+    first_row, used = np.zeros(provinces * turns, np.int32), 0
+    for option in range(len(parts)):
+        for role in range(3):
+            node = parts[option, role] // 3
+            if not first_row[node]:
+                places[used], first_row[node] = node % turns * provinces + node // turns, ORDER_TYPES + 3 * used
+                used += 1
+            rows[option, role] = first_row[node] + role
+        rows[option, 3] = parts[option, 3] - 3 * provinces * turns
+    return places[:used], Bags(rows.ravel(), np.arange(0, rows.size + 1, 4).astype(np.int32))
 
 
 @inlined
