@@ -1,7 +1,7 @@
 """Matrix products on a CPU in float32.
 
 On x86, PyTorch multiplies with MKL, which is slow on AMD's processors and with few rows. oneDNN is not, but it takes
-a millisecond to plan each new shape.
+a millisecond to plan each new shape, and longer than Intel's processors need for narrow matrices.
 """
 
 import torch
@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 PREFERS_ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+_IS_INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, without a gradient."""
-    if PREFERS_ONE_DNN:
+    if weight.is_mkldnn or (PREFERS_ONE_DNN and not _IS_INTEL):
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return functional.linear(rows, weight, bias)

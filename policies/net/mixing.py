@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ..matmul import product
 
-_BOARDS_A_THREAD = 32
+_BOARDS_A_THREAD = 16
 
 
 class Mixing(torch.autograd.Function):
@@ -41,7 +41,7 @@ class Mixing(torch.autograd.Function):
             spread = _gather(given, context.adjacency, True)
             of_weight += product(rows.relu().T, spread.T)
             torch.add(given, torch.ops.aten.threshold_backward(product(spread, weight), rows, 0), out=result)
-        return of_x, of_weight.unflatten(1, (3, -1)).transpose(0, 1), gradient.sum(dim=(0, 1)), None
+        return of_x, of_weight.unflatten(1, (3, -1)).transpose(0, 1).contiguous(), gradient.sum(dim=(0, 1)), None
 
 
 def _in_parts(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
