@@ -4,6 +4,7 @@ import numpy as np
 
 from ..envs.board import Array
 from ..envs.maps import load_map
+from .legality import are_offered, checksums
 from .samples import Samples
 
 
@@ -20,8 +21,10 @@ def drop_corrupt(samples: Samples, has_values: bool) -> Samples:
     bad |= (turn["power"] < 0) | (turn["power"] >= len(load_map(samples.map_name).powers))
     is_probability = np.isfinite(samples.log_prob) & (samples.log_prob < 1e-4)
     bad[np.repeat(np.arange(len(turn)), turn["choices"])[~is_probability]] = True
-    if len(played := np.flatnonzero(~bad & (turn["rows"] > 0))):
-        bad[played] = ~_were_offered(samples.take(played))
+    sound = samples.take(np.flatnonzero(~bad)) if bad.any() else samples
+    is_doubtful = (sound.turn["rows"] > 0) & (sound.turn["checksum"] != checksums(sound.views, sound.turn, sound.row))
+    if len(doubtful := np.flatnonzero(~bad)[is_doubtful]):
+        bad[doubtful] = ~_were_offered(samples.take(doubtful))
     return samples.take(np.flatnonzero(~np.isin(turn["sequence"], turn["sequence"][bad]))) if bad.any() else samples
 
 
@@ -31,6 +34,4 @@ def _were_offered(samples: Samples) -> Array:
     sound: Array = np.diff(turns.first_row) == samples.turn["rows"]
     orders = np.zeros(len(turns.province), np.int32)
     orders[sound[turns.turn_of_row]] = samples.row["order"][samples.rows_of(np.flatnonzero(sound))]
-    is_given = turns.options == np.repeat(orders, np.diff(turns.first_option))
-    sound[turns.turn_of_row[~np.logical_or.reduceat(is_given, turns.first_option[:-1])]] = False
-    return sound
+    return sound & are_offered(turns, orders)

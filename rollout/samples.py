@@ -17,6 +17,7 @@ from ..envs.press.parley import Briefing
 from ..envs.rewards import LEVELS
 from ..envs.turns import Turns, spans, without_rows
 from ..policies.base import Decisions
+from .legality import are_offered, checksums
 
 PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
 TURN = np.dtype(
@@ -36,6 +37,7 @@ TURN = np.dtype(
         ("score", np.float32),  # that score, in the power's last turn of a game; otherwise 0
         ("marks", np.uint8, MAX_LOCATIONS),  # where units stood after the phase, for a net that has a lookahead
         ("weight", np.float32),  # importance weight from replay
+        ("checksum", np.int64),  # of its position and orders, if those were legal when it was recorded; otherwise 0
     ]
 )
 ROW = np.dtype(
@@ -82,6 +84,7 @@ class Samples:
         turn["rows"], turn["tokens"] = np.diff(turns.first_row), decisions.tokens
         turn["choices"] = np.bincount(turns.turn_of_row[decisions.choice_row], minlength=len(turns))
         row["order"], row["credit"], row["invalid"] = decisions.orders, np.nan, decisions.invalid
+        turn["checksum"] = checksums(turns.views, turn, row) * are_offered(turns, row["order"])
         return cls(turns.map.name, turns.views, turn, row, decisions.log_prob, decisions.written, turns.briefings)
 
     @classmethod

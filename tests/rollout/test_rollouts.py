@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from detente.rollout.game_batch import GameBatch
 from detente.rollout.prioritised import prioritise, td_errors
 from detente.rollout.replay import Replay
 from detente.rollout.samples import Samples
-from tests.small_runs import one_update, play, samples_of, small_config
+from tests.small_runs import one_update, play, sampler_of, samples_of, small_config
 
 
 @pytest.mark.parametrize("opponent", ["random", "self"])
@@ -153,6 +154,7 @@ def test_replay_drops_and_counts_stale_fragments():
         ("power", 7),
         ("power", 6),
         ("order", 12345),
+        ("view", 30),
     ],
 )
 def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, value):
@@ -168,6 +170,24 @@ def test_replay_drops_and_counts_the_trajectory_of_a_corrupt_sample(column, valu
     assert batch.metrics["dropped_corrupt"] == spoilt
     assert batch.samples["member-0"].turn["reward"].tolist() == samples.turn["reward"][spoilt:].tolist()
     assert np.isfinite(learner.update(batch.samples, 0)["policy_loss"])
+
+
+@pytest.mark.parametrize("settings", [[], ["algo=grpo"], ["env.fog=true"]])
+def test_replay_lists_no_legal_orders_for_sound_samples(monkeypatch, settings):
+    learner = Learner(small_config(*settings))
+    fragment, replay = pickle.loads(pickle.dumps(play(learner)[0])), Replay(learner.config)
+    monkeypatch.delattr(Samples, "turns")
+    replay.add(fragment)
+    assert len(replay.take(0).samples["member-0"]) == len(fragment.samples["member-0"]) > 0
+
+
+def test_an_illegal_order_from_the_sampler_is_not_vouched_for():
+    engine = Engine()
+    turns = engine.turns(engine.reset([0]))[1]
+    decisions = sampler_of(Learner(small_config())).sample(turns)
+    decisions.orders[0] = decisions.orders[-1]
+    kept = drop_corrupt(Samples.record(turns, decisions, np.arange(7), 0), True)
+    assert kept.turn["power"].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_samples_whose_columns_do_not_line_up_are_dropped_whole():
