@@ -101,7 +101,7 @@ def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str
 
     device, policy = best_device(), LmConfig(model=model) if model else LmConfig()
     if device.type == "cuda":
-        policy = policy.model_copy(update={"pack_tokens": None})
+        policy = policy.model_copy(update={"pack_tokens": None, "cuda_graphs": True})
     work = Work(policy, groups, steps)
     encoder = Encoder(work.policy)
     prompts = [[task.prompt for task in encoder.tasks(work.turns(step))[::GROUP_SIZE]] for step in range(1 + steps)]

@@ -55,6 +55,8 @@ class LmConfig(PolicySection):
     With null, a pass takes about 60% of the memory that is free."""
     gradient_checkpointing: bool = False
     """Keep only each layer's input for the backward pass, at the price of one more forward pass."""
+    cuda_graphs: bool = False
+    """Whether the torch sampler replays its passes as CUDA graphs, over a static cache. Untried on a real GPU."""
 
     @property
     def writes_freely(self) -> bool:
@@ -79,6 +81,6 @@ class ServingConfig(Section):
     max_batch: int = Field(16, ge=1, le=1024)
     """Calls that a torch replica may merge. With 1, timing cannot change how a log-probability is rounded."""
     max_adapters: int = Field(8, ge=1, le=64)
-    """Adapters that vLLM can mix in one step. Requests for others wait."""
+    """Adapters that a replica can mix in one step. Requests for others wait."""
     gpu_memory: float = Field(0.3, gt=0, lt=1)
     """The share of a GPU's memory that vLLM takes when the learner uses the same GPU."""

@@ -13,6 +13,7 @@ from ..conf.language_model import LmConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Talker
+from ..policies.side_by_side import waiting
 from .calls import CALLS, Call
 from .tracing import current_trace
 
@@ -44,9 +45,9 @@ class ServedSampler(Talker):
         started, reply = time.perf_counter(), None
         try:
             with plain_input_errors():
-                reply = self._handle.sample.remote(
-                    self.weights_id, turns, self._temperature, current_trace.get()
-                ).result()
+                response = self._handle.sample.remote(self.weights_id, turns, self._temperature, current_trace.get())
+                with waiting():
+                    reply = response.result()
         finally:
             CALLS.append(Call(time.perf_counter() - started, was_lost=reply is None))
         if reply.weights_id != self.weights_id:

@@ -1,10 +1,10 @@
-"""The PyTorch back end. Calls that arrive while the model is busy are merged into its next batch."""
+"""The PyTorch back end. Calls that arrive while the model is busy are merged, whatever their adapters."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 import torch
@@ -14,8 +14,9 @@ from ..conf.language_model import LmConfig, ServingConfig
 from ..policies.base import Weights
 from ..policies.lm.answers import Answer, Task
 from ..policies.lm.model import Adapter, LanguageModel
+from ..policies.lm.packing import ROOT
 from ..policies.lm.prefixes import PrefixCache
-from ..policies.lm.sampler import answer, prefix_cache
+from ..policies.lm.sampler import Request, answer_together, prefix_cache
 from .backend import Backend
 
 _MERGE_WAIT_S = 0.002
@@ -24,6 +25,7 @@ _MERGE_WAIT_S = 0.002
 class _Loaded(NamedTuple):
     weights_id: str
     tensors: Adapter
+    root: int  # in trees of tokens
 
 
 class _Call(NamedTuple):
@@ -40,13 +42,13 @@ class TorchBackend(Backend[_Loaded]):
         self.encoder = self._model.encoder
         # The model runs off the event loop, which must stay free to fetch adapters and answer health checks.
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
-        self._prefixes: dict[str, PrefixCache] = {}
-        self._keeps_prefixes = False
+        self._roots, self._most_adapters = count(ROOT, -1), serving.max_adapters
+        self._prefixes: PrefixCache | None = None
         self._may_round_differently = serving.max_batch > 1
         self._merged.set_max_batch_size(serving.max_batch)
 
     async def load(self, weights_id: str, weights: Weights) -> _Loaded:
-        return _Loaded(weights_id, await asyncio.to_thread(self._model.adapter, weights))
+        return _Loaded(weights_id, await asyncio.to_thread(self._model.adapter, weights), next(self._roots))
 
     async def unload(self, adapter: _Loaded) -> None:
         """Its tensors are freed with the last reference to them."""
@@ -57,7 +59,8 @@ class TorchBackend(Backend[_Loaded]):
         return await self._merged(_Call(adapter, tasks, seeds, temperature))
 
     def expect_press(self) -> None:
-        self._keeps_prefixes = self._may_round_differently
+        if self._may_round_differently and not self._prefixes:
+            self._prefixes = prefix_cache(self._model.config)
 
     async def check_health(self) -> None:
         """The model lives and dies with the replica's own process."""
@@ -70,21 +73,20 @@ class TorchBackend(Backend[_Loaded]):
         return await asyncio.wrap_future(self._thread.submit(self._answer, calls))
 
     def _answer(self, calls: list[_Call]) -> list[tuple[str, list[Answer]]]:
-        alike: dict[tuple[str, float], list[int]] = defaultdict(list)
+        places = {root: place for place, root in enumerate(dict.fromkeys(call.adapter.root for call in calls))}
+        alike: dict[tuple[int, float], list[int]] = defaultdict(list)
         for number, call in enumerate(calls):
-            alike[call.adapter.weights_id, call.temperature].append(number)
+            alike[places[call.adapter.root] // self._most_adapters, call.temperature].append(number)
         replies = {}
-        for numbers in alike.values():
-            adapter, _, _, temperature = calls[numbers[0]]
-            tasks = [task for number in numbers for task in calls[number].tasks]
-            seeds = [seed for number in numbers for seed in calls[number].seeds]
-            answers = iter(answer(self._model, adapter.tensors, tasks, seeds, temperature, self._prefixes_for(adapter)))
-            for number in numbers:
-                replies[number] = adapter.weights_id, list(islice(answers, len(calls[number].tasks)))
+        for (_, temperature), numbers in alike.items():
+            own = [calls[number] for number in numbers]
+            adapters = {call.adapter.root: call.adapter.tensors for call in own}
+            requests = [
+                Request(task, seed, call.adapter.root)
+                for call in own
+                for task, seed in zip(call.tasks, call.seeds, strict=True)
+            ]
+            answers = iter(answer_together(self._model, adapters, requests, temperature, self._prefixes))
+            for number, call in zip(numbers, own, strict=True):
+                replies[number] = call.adapter.weights_id, list(islice(answers, len(call.tasks)))
         return [replies[number] for number in range(len(calls))]
-
-    def _prefixes_for(self, adapter: _Loaded) -> PrefixCache | None:
-        """Only the adapter that spoke last has any, which bounds their memory."""
-        if self._keeps_prefixes and adapter.weights_id not in self._prefixes:
-            self._prefixes = {adapter.weights_id: prefix_cache(self._model.config)}
-        return self._prefixes.get(adapter.weights_id)

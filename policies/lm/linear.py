@@ -47,7 +47,7 @@ def streamline(layer: Any) -> None:
         rows = states.reshape(-1, states.shape[-1])
         result = base(rows)
         if not layer.disable_adapters:  # PEFT takes three passes over the result to multiply, scale and add
-            result.addmm_(functional.linear(rows, down.weight), up.weight.T, alpha=scale)
+            result.addmm_(down.forward(rows), up.weight.T, alpha=scale)
         return result.unflatten(0, states.shape[:-1])
 
     layer.forward = forward

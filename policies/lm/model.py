@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,27 +20,27 @@ from ...conf.language_model import LmConfig
 from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device
+from .adapters import Adapter, Mixture, owners
 from .attention import TREE_ATTENTION, block_mask, sent, whole_mask
 from .cache import new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
+from .graphs import GraphedPasses
 from .hub import dtype_name, first_line, loading
 from .linear import streamline
 from .memory import tokens_that_fit
 from .packing import ROOT, TokenTree
 
-Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
-
 
 class LanguageModel:
-    """The base model under one LoRA at a time, for one thread. It is never in training mode, so has no dropout."""
+    """The base model under one adapter or mixture at a time, for one thread. It never applies dropout."""
 
     def __init__(self, config: LmConfig) -> None:
         self.config = config
         self.device = best_device()
         torch.backends.cuda.enable_cudnn_sdp(False)  # it plans afresh for each shape, and no two trees have the same
         self.encoder = Encoder(config)
-        self._dtype = getattr(torch, dtype_name(config, self.device))
+        self.dtype = getattr(torch, dtype_name(config, self.device))
         with loading(config.model):
             base = self._load_base()
             lora = LoraConfig(r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear")
@@ -59,13 +59,16 @@ class LanguageModel:
         self._idle = {name: socket.weight for name, socket in self._sockets.items()}
         self.shapes = {name: tuple(tensor.shape) for name, tensor in self._idle.items()}
         self.shapes |= {VALUE_WEIGHT: (1, self.width), VALUE_BIAS: (1,)}
+        self._gate: Tensor | None = None  # [tokens, ranks of a mixture]
         for layer in self._layers.values():
+            layer.lora_A["default"].forward = functools.partial(self._down, layer.lora_A["default"])
             layer.cast_input_dtype_enabled = False  # or each would keep a float32 copy of its input
-            if self.device.type == "cpu" and self._dtype == torch.float32:
+            if self.device.type == "cpu" and self.dtype == torch.float32:
                 streamline(layer)
         self._plugged: Adapter | None = self._idle
         self.use(None)
         self._check_exactness(base)
+        self.graphs = GraphedPasses(self) if config.cuda_graphs else None
         if config.gradient_checkpointing:
             blocks = [module for module in self._body.modules() if isinstance(module, GradientCheckpointingLayer)]
             if not blocks:
@@ -77,6 +80,10 @@ class LanguageModel:
     def pack_tokens(self) -> int:
         """Free memory is measured at the first pass, when a replica on the same GPU has taken its share."""
         return self.config.pack_tokens or tokens_that_fit(self.config, self.encoder.architecture, self.device)
+
+    def _down(self, socket: nn.Linear, states: Tensor) -> Tensor:
+        ranks = functional.linear(states, socket.weight)
+        return ranks if self._gate is None else ranks * self._gate
 
     def _checkpointed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         """Transformers checkpoints only in training mode, and would recompute with whichever adapter came last."""
@@ -98,7 +105,7 @@ class LanguageModel:
         is_capped = getattr(self.encoder.architecture, "attn_logit_softcapping", None)  # which SDPA would ignore
         base, report = AutoModelForCausalLM.from_pretrained(
             self.encoder.folder,
-            dtype=self._dtype,
+            dtype=self.dtype,
             attn_implementation="eager" if is_capped else None,
             trust_remote_code=False,
             output_loading_info=True,
@@ -121,7 +128,7 @@ class LanguageModel:
 
         def parameter(name: str) -> nn.Parameter:
             # A sampler's LoRA is rounded once, as `hidden` would round it in every pass.
-            dtype = self._dtype if name in self._sockets and not trainable else torch.float32
+            dtype = self.dtype if name in self._sockets and not trainable else torch.float32
             return nn.Parameter(torch.tensor(weights[name], dtype=dtype, device=self.device), trainable)
 
         return {name: parameter(name) for name in self.shapes}
@@ -144,11 +151,21 @@ class LanguageModel:
 
     def hidden(self, tree: TokenTree, cache: Any = None, start: int = 0) -> Tensor:
         """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
+        tokens, positions = self.indices(tree.tokens[start:]), self.indices(tree.positions[start:])
+        owner = self.indices(owners(self._plugged, tree.roots[start:])) if isinstance(self._plugged, Mixture) else None
+        return self.forward(tokens, positions, self._mask(tree, start, self.dtype, self.device), cache, owner)
+
+    def forward(self, tokens: Tensor, positions: Tensor, mask: Tensor, cache: Any, owner: Tensor | None) -> Tensor:
+        """One pass, which reads nothing back from the device. With a mixture, `owner` has each token's adapter."""
+        self._gate = None
+        if self._plugged and owner is not None:
+            ranks = torch.arange(len(self._plugged[VALUE_BIAS]) * self.config.lora_rank, device=self.device)
+            self._gate = owner[:, None] == ranks // self.config.lora_rank
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             output = self._body(
-                input_ids=self.indices(tree.tokens[start:])[None],
-                position_ids=self.indices(tree.positions[start:])[None],
-                attention_mask=self._mask(tree, start, self._dtype, self.device),
+                input_ids=tokens[None],
+                position_ids=positions[None],
+                attention_mask=mask,
                 past_key_values=cache,
                 use_cache=cache is not None,
             )
@@ -165,7 +182,7 @@ class LanguageModel:
 
     def all_logits(self, hidden: Tensor) -> Tensor:
         """[choices, vocabulary] in float32."""
-        return self._rescale(self._head(hidden.to(self._dtype)).float())
+        return self._rescale(self._head(hidden.to(self.dtype)).float())
 
     def _rescale(self, logits: Tensor) -> Tensor:
         architecture = self.encoder.architecture
@@ -174,10 +191,11 @@ class LanguageModel:
         cap = getattr(architecture, "final_logit_softcapping", None)
         return cap * torch.tanh(logits / cap) if cap else logits
 
-    def value(self, hidden: Tensor, adapter: Adapter) -> Tensor:
+    def value(self, hidden: Tensor, adapter: Adapter, roots: Sequence[int] = ()) -> Tensor:
         """[turns] from the hidden states that end their prompts, scaled so that one step size suits any model."""
         features = functional.normalize(hidden.float(), dim=1)
-        return functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])[:, 0]
+        values = functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])
+        return values.gather(1, self.indices(owners(adapter, roots))[:, None])[:, 0] if roots else values[:, 0]
 
     def indices(self, values: Sequence[int] | Array) -> Tensor:
         return sent(np.array(values, np.int64), self.device)
@@ -200,7 +218,7 @@ class LanguageModel:
             tree.extend(ROOT, stem + branch)
             for hidden in (self.hidden(tree, cache, start), self.hidden(tree)):
                 gap = (self.logits(hidden[-1:], [allowed]) - expected).abs().mean()
-                rounding = 4 * torch.finfo(self._dtype).eps * expected.abs().max()
+                rounding = 4 * torch.finfo(self.dtype).eps * expected.abs().max()
                 if not gap <= 1e-3 * expected.std() + rounding:
                     raise ValueError(f"its logits change by {gap:.2g} when sequences share a pass")
         except (ValueError, TypeError, RuntimeError, AttributeError, IndexError, KeyError) as error:

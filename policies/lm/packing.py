@@ -16,7 +16,7 @@ from ...envs.compiled import kernel
 from .answers import Task
 from .trie import Tokens
 
-ROOT = -1
+ROOT = -1  # any lower number is a root too, which shares nothing with the others
 
 
 class TokenTree:
@@ -25,6 +25,7 @@ class TokenTree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.positions: list[int] = []
+        self.roots: list[int] = []
         self._parents: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
 
@@ -36,15 +37,16 @@ class TokenTree:
         for token in tokens:
             child = self._children.setdefault((node, token), len(self))
             if child == len(self):
-                self._parents.append(node)
+                self._parents.append(max(node, ROOT))
                 self.tokens.append(token)
-                self.positions.append(0 if node == ROOT else self.positions[node] + 1)
+                self.positions.append(0 if node <= ROOT else self.positions[node] + 1)
+                self.roots.append(node if node <= ROOT else self.roots[node])
             node = child
         return node
 
-    def path(self, tokens: Iterable[int]) -> list[int]:
+    def path(self, tokens: Iterable[int], root: int = ROOT) -> list[int]:
         """The nodes of as many of these first tokens as the tree has."""
-        nodes = [ROOT]
+        nodes = [root]
         for token in tokens:
             if (child := self._children.get((nodes[-1], token))) is None:
                 break

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .cache import new_cache
-from .packing import ROOT, TokenTree
+from .packing import TokenTree
 from .trie import Tokens
 
 
@@ -22,7 +22,7 @@ class Computed(NamedTuple):
 
 
 class PrefixCache:
-    """It serves one adapter, and holds the newest trees up to a number of tokens."""
+    """It holds the newest trees, up to a number of tokens. A root must always stand for the same adapter."""
 
     def __init__(self, most_tokens: int) -> None:
         self._most_tokens, self._kept = most_tokens, deque[Computed]()
@@ -32,14 +32,14 @@ class PrefixCache:
         while sum(len(one.tree) for one in self._kept) > self._most_tokens:
             self._kept.pop()
 
-    def begin(self, prompts: Sequence[Tokens]) -> Computed | None:
+    def begin(self, prompts: Sequence[Tokens], roots: Sequence[int]) -> Computed | None:
         """A new tree of the longest known prefix of each prompt, or None if none is known."""
         tree, sources = TokenTree(), list[tuple[int, int]]()  # by new node: a kept tree, and its node there
-        for prompt in dict.fromkeys(prompts) if self._kept else ():
-            paths = [one.tree.path(prompt) for one in self._kept]
+        for prompt, root in dict.fromkeys(zip(prompts, roots, strict=True)) if self._kept else ():
+            paths = [one.tree.path(prompt, root) for one in self._kept]
             best = max(range(len(paths)), key=lambda place: len(paths[place]))
             known = len(tree)
-            tree.extend(ROOT, prompt[: len(paths[best])])
+            tree.extend(root, prompt[: len(paths[best])])
             sources += [(best, node) for node in paths[best][len(paths[best]) - (len(tree) - known) :]]
         if not sources:
             return None

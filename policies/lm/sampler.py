@@ -1,8 +1,8 @@
 """Sampling with PyTorch. Each forward pass takes every turn of a pack from one branch of its trie to the next."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ import torch
 from ...conf.language_model import COLDEST_LM, LmConfig
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
+from .adapters import Adapter, Mixture
 from .answers import Answer, Task, decisions
 from .cache import new_cache
 from .drawing import draw
-from .model import Adapter, LanguageModel
-from .packing import ROOT, TokenTree, packs
+from .model import LanguageModel
+from .packing import ROOT, Footprint, TokenTree, packs
 from .prefixes import Computed, PrefixCache
 
 _PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
@@ -47,7 +48,12 @@ def prefix_cache(config: LmConfig) -> PrefixCache:
     return PrefixCache(_KEPT_PACKS * (config.pack_tokens or _USUAL_PACK))
 
 
-@torch.no_grad()
+class Request(NamedTuple):
+    task: Task
+    seed: int
+    root: int  # which stands for its adapter
+
+
 def answer(
     model: LanguageModel,
     adapter: Adapter | None,
@@ -56,38 +62,58 @@ def answer(
     temperature: float,
     prefixes: PrefixCache | None = None,
 ) -> list[Answer]:
-    """A turn's draws come from its own seed, whatever it is batched with."""
-    model.use(adapter)
+    requests = [Request(task, seed, ROOT) for task, seed in zip(tasks, seeds, strict=True)]
+    return answer_together(model, {ROOT: adapter} if adapter else {}, requests, temperature, prefixes)
+
+
+@torch.no_grad()
+def answer_together(
+    model: LanguageModel,
+    adapters: Mapping[int, Adapter],
+    requests: Sequence[Request],
+    temperature: float,
+    prefixes: PrefixCache | None = None,
+) -> list[Answer]:
+    """`adapters` are by root, and share their passes. A turn's draws come from its own seed, whatever its batch."""
     answers: dict[int, Answer] = {}
     budget = model.pack_tokens
-    for pack in packs(tasks, max(budget, min(_PACKS * budget, _MOST_TOKENS))):
-        found = _sample_pack(model, adapter, [tasks[i] for i in pack], [seeds[i] for i in pack], temperature, prefixes)
-        answers |= zip(pack, found, strict=True)
-    return [answers[turn] for turn in range(len(tasks))]
+    # With its root in front, a prompt shares nothing with another adapter's.
+    footprints = [Footprint((root, *task.prompt), task.longest_answer) for task, _, root in requests]
+    for pack in packs(footprints, max(budget, min(_PACKS * budget, _MOST_TOKENS))):
+        own = [requests[turn] for turn in pack]
+        used = {root: adapters[root] for _, _, root in own if adapters}
+        adapter = Mixture(used) if len(used) > 1 else next(iter(used.values()), None)
+        answers |= zip(pack, _sample_pack(model, adapter, own, temperature, prefixes), strict=True)
+    return [answers[turn] for turn in range(len(requests))]
 
 
 def _sample_pack(
     model: LanguageModel,
     adapter: Adapter | None,
-    tasks: list[Task],
-    seeds: list[int],
+    requests: list[Request],
     temperature: float,
     prefixes: PrefixCache | None,
 ) -> list[Answer]:
-    known = prefixes.begin([task.prompt for task in tasks]) if prefixes else None
+    tasks, seeds, roots = zip(*requests, strict=True)
+    known = prefixes.begin([task.prompt for task in tasks], roots) if prefixes else None
     tree, cache, hidden = known or (TokenTree(), new_cache(), torch.zeros(0, model.width, device=model.device))
     walks = [task.begin() for task in tasks]
     generators = [np.random.default_rng(seed) for seed in seeds]
     log_probs: list[list[float]] = [[] for _ in walks]
 
-    prompt_ends = [tree.extend(ROOT, task.prompt) for task in tasks]
+    prompt_ends = [tree.extend(root, task.prompt) for task, _, root in requests]
+    most_nodes = len(tree) + sum(task.longest_answer for task in tasks)
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
-    hidden = _caught_up(model, tree, cache, hidden)
+    model.use(adapter)
+    if len(tree) > len(hidden):
+        hidden = torch.cat([hidden, model.hidden(tree, cache, len(hidden))])
     values = (
         [math.nan] * len(walks)
         if adapter is None
-        else model.value(hidden[model.indices(prompt_ends)], adapter).tolist()
+        else model.value(hidden[model.indices(prompt_ends)], adapter, roots).tolist()
     )
+    if graphs := model.graphs:
+        graphs.begin(cache, adapter, most_nodes)
 
     while tips:
         allowed, own = [walks[turn].allowed for turn in tips], [generators[turn] for turn in tips]
@@ -98,12 +124,8 @@ def _sample_pack(
             walk.take(walk.allowed[option])
             if walk.allowed:
                 tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
-        hidden = _caught_up(model, tree, cache, hidden)
+        if len(tree) > (start := len(hidden)):
+            hidden = torch.cat([hidden, graphs.hidden(tree, start) if graphs else model.hidden(tree, cache, start)])
     if prefixes:
-        prefixes.keep(Computed(tree, cache, hidden))
+        prefixes.keep(Computed(tree, graphs.cache(len(tree)) if graphs else cache, hidden))
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
-
-
-def _caught_up(model: LanguageModel, tree: TokenTree, cache: Any, hidden: torch.Tensor) -> torch.Tensor:
-    """The hidden states of all the tree's nodes, given those of the first."""
-    return torch.cat([hidden, model.hidden(tree, cache, len(hidden))]) if len(tree) > len(hidden) else hidden
