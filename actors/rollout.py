@@ -1,4 +1,4 @@
-"""The rollout actor. Games in progress come and go with each call, so it has no state to lose."""
+"""The rollout actor. It keeps the games that it played last, and hands back a sealed copy in case it is lost."""
 
 import time
 from collections.abc import Mapping
@@ -15,10 +15,11 @@ from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span
 from .pulse import start_pulse, watched
 from .samplers import Samplers, WeightsSource
+from .sealed import SealedGames
 
 
 class Played(NamedTuple):
-    games: dict[str, GameBatch]  # by member
+    games: Mapping[str, GameBatch]  # by member
     results: dict[str, list[GameResult]]  # by member
     seconds: float
     calls: list[Call]  # to the replicas
@@ -31,6 +32,7 @@ class RolloutActor:
         tune_process(threads=1)
         self._config, self._trace = config, trace
         self._samplers = Samplers(source, config.policy.temperature)
+        self._games: Mapping[str, GameBatch] = {}
 
     def warm_up(self) -> str:
         """Returns its node."""
@@ -40,9 +42,16 @@ class RolloutActor:
 
     @watched
     def play(self, plan: Plan, games: Mapping[str, GameBatch]) -> tuple[Fragment, Played]:
-        """Called with two returns, so that samples go to replay without passing through the driver."""
         started = time.perf_counter()
         self._samplers.keep_only(plan.snapshots.values())
         with span("rollout", self._trace, version=plan.version, slot=plan.actor) as trace:
             fragment, games, results = play_fragment(self._config, plan, games, self._samplers)
         return fragment, Played(games, results, time.perf_counter() - started, take_calls(), trace)
+
+    def play_on(self, plan: Plan, games: Mapping[str, GameBatch] | None) -> tuple[Fragment, Played]:
+        """Without `games` it goes on with its own. It is called with two returns, so that samples skip the driver."""
+        if games is not None:
+            self._games = games
+        fragment, played = self.play(plan, self._games)
+        self._games = played.games
+        return fragment, played._replace(games=SealedGames(played.games))

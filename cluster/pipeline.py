@@ -1,10 +1,12 @@
 """Keeps rollouts and the learner working side by side, as far apart as `run.max_staleness` allows.
 
-There are `rollout.actors` *slots* of games. A fragment whose actor is lost is played again from the same games.
+There are `rollout.actors` *slots* of games. A slot's games stay on the actor that played them, and the driver holds a
+sealed copy. A fragment whose actor is lost is played again from that copy.
 """
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import ray
@@ -24,7 +26,7 @@ _PATIENCE_S = 1.0
 
 class _Job(NamedTuple):
     plan: Plan
-    before: dict[str, GameBatch]
+    before: Mapping[str, GameBatch]
     worker: Worker
     fragment: Any  # a reference
 
@@ -60,14 +62,12 @@ class Pipeline:
             self._monitor.pipeline(
                 workers.rollouts.ready, workers.learners.is_ready, len(self._playing), len(self._buffered)
             )
-            for ready in ray.wait(
-                [*workers.learners.pending, *self._playing, *workers.rollouts.starting], timeout=left
-            )[0]:
+            for ready in _ready([*self._playing, *workers.rollouts.starting, *workers.learners.pending], left):
                 if ready in self._playing:
                     self._collect(ready)
                 elif ready in workers.rollouts.starting:
                     workers.rollouts.welcome(ready)
-                elif metrics := workers.learners.collect(ready):
+                elif ready in workers.learners.pending and (metrics := workers.learners.collect(ready)):
                     return self._finish_update(metrics)
         return None
 
@@ -97,14 +97,17 @@ class Pipeline:
         config, workers, size = self._config, self._workers, self._config.rollout.actors
         waiting = Counter(one.actor for one in self._buffered)
         free = set(range(size)) - {job.plan.actor for job in self._playing.values()}
+        plans: list[Plan] = []
         for slot in sorted(free, key=lambda slot: (waiting[slot], slot))[: len(workers.rollouts.idle)]:
             # The update that this fragment would feed, given those that are ahead of it.
-            update = self.version + workers.learners.is_busy + (len(self._buffered) + len(self._playing)) // size
+            ahead = len(self._buffered) + len(self._playing) + len(plans)
+            update = self.version + workers.learners.is_busy + ahead // size
             if update > self.version + config.run.max_staleness or update == config.run.max_updates:
-                return
-            plan, before = self._training.plan(slot, update), self._games.get(slot, {})
-            worker = workers.rollouts.idle.pop(0)
-            fragment, played = worker.actor.play.options(num_returns=2).remote(plan, before)
+                break
+            plans.append(self._training.plan(slot, update))
+        games = [self._games.get(plan.actor, {}) for plan in plans]
+        for plan, before, (worker, has_them) in zip(plans, games, workers.rollouts.take(games), strict=True):
+            fragment, played = worker.actor.play_on.options(num_returns=2).remote(plan, None if has_them else before)
             self._playing[played] = _Job(plan, before, worker, fragment)
 
     def _collect(self, reference: Any) -> None:
@@ -118,7 +121,7 @@ class Pipeline:
             else:
                 workers.rollouts.replace(job.worker, error)
             return
-        workers.rollouts.idle.append(job.worker)
+        workers.rollouts.release(job.worker, played.games)
         self._monitor.fragment(played.seconds, played.calls)
         try:
             ray.get(workers.replay.actor.add.remote(job.fragment))
@@ -147,3 +150,10 @@ class Pipeline:
         self.games = self._games | {one.actor: one.job.before for one in reversed(self._buffered)}
         taken, self._taken = self._taken, []
         return metrics, [(one.job.plan, one.played.results) for one in taken]
+
+
+def _ready(references: list[Any], seconds: float) -> list[Any]:
+    """All that are ready once one is, since the cost of a wait grows with the number of actors."""
+    if not ray.wait(references, timeout=seconds)[0]:
+        return []
+    return list(ray.wait(references, num_returns=len(references), timeout=0)[0])

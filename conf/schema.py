@@ -270,6 +270,8 @@ class RolloutConfig(Section):
     """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`."""
     erratic_temperature: float = Field(3, gt=0, le=100)
     """At which those powers draw their orders. Their turns are not learnt from."""
+    gpu: bool = False
+    """Whether the net plays its training games on a GPU, which rollout actors share. Untried on a real one."""
 
 
 class ReplayConfig(Section):
@@ -355,6 +357,8 @@ class Config(Section):
             )
         if self.rollout.erratic and (self.policy.is_served or self.algo.name == "grpo"):
             raise ValueError("rollout.erratic needs policy=net, and algo=ppo or algo=search")
+        if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):
+            raise ValueError("rollout.gpu needs policy=net, and no cluster.groups, whose rollout nodes have no GPU")
         if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
             raise ValueError("algo.kl needs a base model, so policy=lm")
         if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":

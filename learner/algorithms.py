@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,14 @@ from torch import Tensor
 
 from ..conf.schema import Config
 from ..envs.board import Array
+from ..envs.errors import InputError
 from ..envs.turns import Player
 from ..policies.agents import shared_player
 from ..policies.api.player import take_usage
-from ..policies.base import Policy, Sampler
+from ..policies.base import Policy, Sampler, best_device
 from ..policies.net.policy import NetSampler
 from ..policies.seats import against_rivals, with_seats
+from ..policies.side_by_side import side_by_side
 from ..rollout.fragments import Fragment, Plan, engine_for
 from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
 from ..rollout.samples import Samples
@@ -49,27 +51,41 @@ def play_fragment(
     """Play each member's games on. Returns the samples, the games as they then stand, and those that ended."""
     engine, rollouts = engine_for(plan.env), ALGORITHMS[config.algo_at(plan.version, 0).name].rollouts
     samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
+    if config.rollout.gpu:
+        _move_to_gpu(samplers.values())
     fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
     met = set().union(*plan.opponent_probs.values()) - {SELF, *samplers}
     named = {name: shared_player(config.league.agent(name)) for name in met}
-    samples, results, after = {}, {}, {}
-    for member, opponent_probs in plan.opponent_probs.items():
+
+    def play(member: str) -> tuple[GameBatch, Samples, list[GameResult]]:
         # A copy, because arrays that come through Ray's object store are read-only.
-        batch = copy.deepcopy(tables.get(member))
-        after[member] = batch or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
+        before = copy.deepcopy(tables.get(member))
+        batch = before or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
         players: dict[str, Player] = {**named, **samplers, SELF: _other_selves(config, samplers[member])}
         if engine.teams:
             players = {
                 name: against_rivals(ally, shared_player(config.league.rivals)) for name, ally in players.items()
             }
         players = {name: with_seats(player, fixed) for name, player in players.items()}
-        if batch is None and config.staggers:
+        if before is None and config.staggers:
             opener = shared_player(config.rollout.opener) if config.rollout.opener else samplers[member]
-            after[member].stagger(engine, opener, config.run.save_games)
-        samples[member], results[member] = rollouts(
-            config, engine, after[member], samplers[member], players, opponent_probs, plan.version
-        )
+            batch.stagger(engine, opener, config.run.save_games)
+        probs = plan.opponent_probs[member]
+        return batch, *rollouts(config, engine, batch, samplers[member], players, probs, plan.version)
+
+    members = list(plan.opponent_probs)
+    overlaps = config.policy.is_served and config.cluster.ray and len(members) > 1
+    played = side_by_side(play, members) if overlaps else list(map(play, members))
+    after, samples, results = (dict(zip(members, part, strict=True)) for part in zip(*played, strict=True))
     return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results
+
+
+def _move_to_gpu(samplers: Iterable[Sampler]) -> None:
+    if (device := best_device()).type == "cpu":
+        raise InputError("rollout.gpu is set, but PyTorch finds no GPU. Drop it, or run `detente doctor`.")
+    for sampler in samplers:
+        assert isinstance(sampler, NetSampler)
+        sampler.net.to(device)
 
 
 def _other_selves(config: Config, sampler: Sampler) -> Sampler:

@@ -58,7 +58,7 @@ class SearchSampler(Sampler):
         all_marks = np.zeros((len(everyone), MAX_LOCATIONS), np.uint8)
         all_marks[own] = samples.turn["marks"]
         assert lookahead
-        samples.turn["lookahead"] = looked_ahead(lookahead, everyone, all_marks).numpy()[own]
+        samples.turn["lookahead"] = looked_ahead(lookahead, everyone, all_marks).cpu().numpy()[own]
 
 
 def play_with_search(

@@ -30,7 +30,7 @@ from .targets import Targets
 class LearnerState(NamedTuple):
     version: int
     weights: dict[str, Weights]  # by member
-    optimiser: dict[str, Array]
+    optimiser: Mapping[str, Array]
 
 
 class Learner:

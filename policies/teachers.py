@@ -20,7 +20,7 @@ def order_probs(teacher: Player, turns: Turns, orders: Array) -> Array:
     if isinstance(teacher, NetSampler):
         probs = np.zeros(len(turns.options))
         scores = decide(teacher.net, turns, orders.copy(), teacher.temperature)
-        probs[allowed_options(turns, orders)[0]] = scores.option_log_prob.double().exp().numpy()
+        probs[allowed_options(turns, orders)[0]] = scores.option_log_prob.double().exp().cpu().numpy()
         return probs
     if isinstance(teacher, SearchPlayer):
         game, solution = teacher.search(turns)

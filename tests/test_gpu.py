@@ -28,9 +28,10 @@ def lm(tmp_path_factory):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
-def test_the_net_learns_in_bfloat16_from_a_sampler_on_the_cpu(tmp_path, algo):
+@pytest.mark.parametrize("sampler", ["rollout.gpu=false", "rollout.gpu=true"])
+def test_the_net_learns_in_bfloat16_from_a_sampler_on_either_device(tmp_path, algo, sampler):
     settings = ["env.max_year=1902", "rollout.games=35", "algo.learning_rate=0.02", "algo.minibatch=64"]
-    settings += [f"algo={algo}", "policy.width=16", "population.size=2", "run.max_updates=20"]
+    settings += [f"algo={algo}", "policy.width=16", "population.size=2", "run.max_updates=20", sampler]
     learner, run = Learner(small_config(*settings)), small_run(tmp_path, *settings)
     assert learner.policy.device.type == "cuda"
 
@@ -45,7 +46,9 @@ def test_the_net_learns_in_bfloat16_from_a_sampler_on_the_cpu(tmp_path, algo):
 
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("auto", 0.5)])
-@pytest.mark.parametrize("mode", ["constrained=true", "constrained=false", "gradient_checkpointing=true"])
+@pytest.mark.parametrize(
+    "mode", ["constrained=true", "constrained=false", "gradient_checkpointing=true", "cuda_graphs=true"]
+)
 def test_the_language_model_trains_and_agrees_with_its_sampler(lm, algo, dtype, tolerance, mode):
     settings = [f"algo={algo}", f"policy.dtype={dtype}", f"policy.{mode}", "policy.answer_tokens=12"]
     learner = Learner(small_config(*lm, *settings, "population.size=2"))

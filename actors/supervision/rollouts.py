@@ -1,6 +1,6 @@
 """The pool of rollout actors. Any of them can play any games, so the run goes on with those that have a node."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import ray
@@ -20,6 +20,7 @@ class Rollouts:
         self._actors: dict[int, Any] = {}
         self.starting: dict[Any, Worker] = {}  # by the reference that is ready when it is
         self.idle: list[Worker] = []
+        self._holds: dict[int, object] = {}  # by idle worker: the driver's copy of the games that it has
         for number in range(size):
             self._hire(number)
 
@@ -34,10 +35,28 @@ class Rollouts:
         except LOST as error:
             self.replace(worker, error)
 
+    def take(self, games: Sequence[object]) -> list[tuple[Worker, bool]]:
+        """An idle worker for each slot's games, and whether it has them already. Those that do are preferred."""
+        by_games = {id(self._holds[one.number]): one for one in self.idle if one.number in self._holds}
+        holders = [by_games.get(id(one)) for one in games]
+        numbers = {one.number for one in holders if one}
+        others = iter([one for one in self.idle if one.number not in numbers])
+        taken = [(holder or next(others), bool(holder)) for holder in holders]
+        self.idle = list(others)
+        for worker, _ in taken:
+            self._holds.pop(worker.number, None)
+        return taken
+
+    def release(self, worker: Worker, games: object) -> None:
+        """The worker has played, and has these games."""
+        self.idle.append(worker)
+        self._holds[worker.number] = games
+
     def replace(self, worker: Worker, error: BaseException | None = None) -> None:
         if error:
             self._faults.note("rollout actor", error, worker.number)
         ray.kill(worker.actor)
+        self._holds.pop(worker.number, None)
         self._hire(worker.number)
 
     def leave(self, nodes: Collection[str]) -> None:

@@ -31,10 +31,10 @@ class RunState:
     update: int = 0
     seconds: float = 0  # of training
     league: League = field(default_factory=League)
-    tables: dict[int, dict[str, GameBatch]] = field(default_factory=dict)  # by rollout actor, then by member
+    tables: Mapping[int, Mapping[str, GameBatch]] = field(default_factory=dict)  # by slot, then by member
     members: dict[str, Weights] = field(default_factory=dict)
     snapshots: dict[str, Weights] = field(default_factory=dict)
-    optimiser: dict[str, Array] = field(default_factory=dict)
+    optimiser: Mapping[str, Array] = field(default_factory=dict)
     dollars: float = 0
     restarts: int = 0  # of actors
 
@@ -52,7 +52,7 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
     for key, table in tables.items():
         games |= {f"{key}/{name}": getattr(table, name) for name in _TABLE_ARRAYS}
         games |= {f"{key}/boards/{name}": table.boards[name].copy() for name in _BOARD_FIELDS}
-    files = {_OPTIMISER: save(state.optimiser), _GAMES: save(games)}
+    files = {_OPTIMISER: save(dict(state.optimiser)), _GAMES: save(games)}
     for folder, by_name in ((MEMBERS, state.members), (_SNAPSHOTS, state.snapshots)):
         for name, weights in by_name.items():
             files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}

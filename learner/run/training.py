@@ -117,7 +117,7 @@ class Training:
         metrics: Mapping[str, Any],
         played: Sequence[tuple[Plan, Results]],
         learner: LearnerState,
-        games: Mapping[int, dict[str, GameBatch]],
+        games: Mapping[int, Mapping[str, GameBatch]],
     ) -> None:
         """Take in an update: write its metrics and games, and evaluate or checkpoint if that is due."""
         (update, members, optimiser), seconds = learner, time.monotonic() - self._started
@@ -170,7 +170,7 @@ class Training:
             self.save_if_new()
 
     def checkpoint(self) -> None:
-        """Save the last update from this process's copy, so that a lost actor cannot block it."""
+        """Save the last update. It calls no actor, so a lost one cannot block it."""
         state, started = replace(self.state, dollars=self.log.dollars, restarts=self.log.restarts), time.monotonic()
         with self.interrupts.held():
             self.run.write_checkpoint(state.update, *pack(self.config, state))

@@ -29,7 +29,7 @@ def make_net(config: NetConfig) -> Net:
 
 
 def _autocast(net: Net) -> torch.autocast:
-    return torch.autocast(net.places.device.type, torch.bfloat16, enabled=net.places.is_cuda)
+    return torch.autocast("cuda", torch.bfloat16, enabled=net.places.is_cuda)
 
 
 def run_net(net: Net, turns: Turns) -> Outputs:
@@ -116,7 +116,7 @@ class NetPolicy(Policy):
 
 
 class NetSampler(Sampler):
-    """Plays on the CPU. At temperature 0 it gives the likeliest orders."""
+    """Plays on the CPU, unless its `net` is moved. At temperature 0 it gives the likeliest orders."""
 
     def __init__(self, config: NetConfig, weights: Weights, temperature: float) -> None:
         with torch.random.fork_rng(devices=[]):
@@ -128,8 +128,9 @@ class NetSampler(Sampler):
     def sample(self, turns: Turns) -> Decisions:
         orders = np.zeros(len(turns.province), np.int32)
         outputs = run_net(self.net, turns)
-        scores, forecast = decide_from(outputs, turns, orders, self.temperature), own_forecast(outputs, turns).numpy()
-        return Decisions(orders, scores.choice_row, scores.log_prob.numpy(), scores.value.numpy(), forecast=forecast)
+        scores, forecast = decide_from(outputs, turns, orders, self.temperature), own_forecast(outputs, turns)
+        log_prob, value = scores.log_prob.cpu().numpy(), scores.value.cpu().numpy()
+        return Decisions(orders, scores.choice_row, log_prob, value, forecast=forecast.cpu().numpy())
 
 
 class NetTalker(NetSampler, Talker):
@@ -144,7 +145,7 @@ class NetTalker(NetSampler, Talker):
         if turns.briefings[0].is_talking and len(turns.province):
             encoded = self.net.encode(turns)
             choices = self.net.choices(turns, encoded, [[briefing] for briefing in turns.briefings])
-            return say(choices, turns, self.net.informed(turns, encoded).value.numpy(), self.temperature)
+            return say(choices, turns, self.net.informed(turns, encoded).value.cpu().numpy(), self.temperature)
         ordered = super().sample(turns)
         return replace(ordered, tokens=np.zeros(len(turns), np.int64), written=ordered.orders[ordered.choice_row])
 

@@ -26,7 +26,7 @@ def say(choices: Choices, turns: Turns, value: Array, temperature: float) -> Dec
     """Draw one round's sentences by the Gumbel-max trick, from each turn's own seed."""
     turn = choices.turn[choices.option_choice]
     chance = uniform(turns.seed[turn], np.arange(len(turn)) - np.searchsorted(turn, turn))
-    noisy = choices.logits.numpy() - temperature * np.log(-np.log(chance.clip(1e-12, 1 - 1e-12)))
+    noisy = choices.logits.cpu().numpy() - temperature * np.log(-np.log(chance.clip(1e-12, 1 - 1e-12)))
     spans = zip(choices.first_option, choices.menus, strict=True)
     picks = np.array([noisy[first : first + len(menu)].argmax() for first, menu in spans], np.int64)
     drafts: list[list[Draft]] = [[] for _ in range(len(turns))]
@@ -35,7 +35,7 @@ def say(choices: Choices, turns: Turns, value: Array, temperature: float) -> Dec
     scores, orders = speech_scores(choices, turns, picks, temperature), np.zeros(len(turns.province), np.int32)
     said, tokens = tuple(Speech(tuple(own)) for own in drafts), np.zeros(len(turns), np.int64)
     return Decisions(
-        orders, scores.choice_row, scores.log_prob.numpy(), value, tokens, picks.astype(np.int32), said=said
+        orders, scores.choice_row, scores.log_prob.cpu().numpy(), value, tokens, picks.astype(np.int32), said=said
     )
 
 

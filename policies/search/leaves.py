@@ -17,7 +17,9 @@ _PASS = 128  # boards at a time, which fit the cache
 @torch.no_grad()
 def forecasts(net: SharedNet, game_map: GameMap, boards: Array) -> Array:
     """[boards, powers] expected final scores, which add up to 1. A finished game gets its real scores."""
-    parts = [net.values(game_map, boards[start : start + _PASS])[1].numpy() for start in range(0, len(boards), _PASS)]
+    parts = [
+        net.values(game_map, boards[start : start + _PASS])[1].cpu().numpy() for start in range(0, len(boards), _PASS)
+    ]
     scores = sum_of_squares(count_by_power(boards["centre"], len(game_map.powers)), boards["winner"])
     return np.where(boards["done"][:, None], scores, np.concatenate([scores[:0], *parts]))
 
@@ -31,6 +33,6 @@ def leaf_values(net: Net, game_map: GameMap, boards: Array, power: Array) -> Arr
     engine, values = Engine(game_map.name), []
     for part in np.array_split(index, len(index) // _PASS + 1):
         turns = without_rows(engine.turns_of_views(boards.take(part), np.arange(len(part)), power[part]))
-        values.append(run_net(net, turns).value.numpy())
+        values.append(run_net(net, turns).value.cpu().numpy())
     held = count_by_power(boards["centre"], len(game_map.powers))[index, power] / game_map.tables["centres_to_win"]
     return np.where(boards["done"], 2 * (boards["winner"] == power), held + np.concatenate(values))

@@ -41,7 +41,9 @@ class OneTurnGame:
         outputs = run_net(net, everyone)
         temperatures = np.full(len(everyone), rival_temperature or temperature, float)
         temperatures[own] = temperature
-        candidates = draw_candidates(turns.map.tables, everyone.arrays, outputs.terms.numpy(), temperatures, draws)
+        candidates = draw_candidates(
+            turns.map.tables, everyone.arrays, outputs.terms.cpu().numpy(), temperatures, draws
+        )
         return cls(everyone, own, net, outputs, candidates)
 
     @property
@@ -61,9 +63,9 @@ class OneTurnGame:
         orders[own_rows] = self.orders(picks)
         scores = decide_from(self.outputs, self.everyone, orders, temperature)
         is_own = np.isin(scores.choice_row, own_rows)
-        choices = np.searchsorted(own_rows, scores.choice_row[is_own]), scores.log_prob.numpy()[is_own]
-        forecast = own_forecast(self.outputs, self.everyone).numpy()[self.own]
-        return Decisions(orders[own_rows], *choices, scores.value.numpy()[self.own], forecast=forecast)
+        choices = np.searchsorted(own_rows, scores.choice_row[is_own]), scores.log_prob.cpu().numpy()[is_own]
+        forecast = own_forecast(self.outputs, self.everyone).cpu().numpy()[self.own]
+        return Decisions(orders[own_rows], *choices, scores.value.cpu().numpy()[self.own], forecast=forecast)
 
     def net_payoffs(self, picks: Array, wanted: Array) -> Array:
         """[turns, candidates] by the whole net, for the candidates that are `wanted`, and 0 for the rest."""
@@ -76,5 +78,5 @@ class OneTurnGame:
         """[turns, candidates] by the net's lookahead."""
         lookahead, everyone = self.outputs.lookahead, self.everyone
         assert lookahead
-        arrays = LookaheadArrays(*lookahead[:2], lookahead.unmoved.numpy(), lookahead.weights.numpy())
+        arrays = LookaheadArrays(*lookahead[:2], lookahead.unmoved.cpu().numpy(), lookahead.weights.cpu().numpy())
         return lookahead_payoffs(everyone.map.tables, everyone.arrays, self.candidates, picks, arrays)

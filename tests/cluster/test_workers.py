@@ -1,19 +1,28 @@
 """The parts of a worker group that need no cluster."""
 
+import pickle
+from types import SimpleNamespace
+
 import httpx
 import pytest
 
 from detente.actors.errors import FaultError
+from detente.actors.rollout import RolloutActor
 from detente.actors.spot import interruption_notice
 from detente.actors.supervision import placement
 from detente.actors.supervision.faults import Faults
+from detente.actors.supervision.rollouts import Rollouts
 from detente.cluster.monitoring.monitor import Monitor
 from detente.cluster.monitoring.server import serve
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
 from detente.learner.run.progress import Progress
 from detente.learner.run.state import RunState
+from detente.learner.update import Learner
+from detente.rollout.fragments import Plan
+from detente.rollout.game_batch import GameBatch
 from detente.store.run import RunFolder
+from tests.small_runs import sampler_of, small_config
 from tests.watched_runs import metadata_service, stand_in
 
 
@@ -46,6 +55,11 @@ def test_a_run_that_could_never_be_placed_is_refused(monkeypatch):
         placement.check_cluster(load_config(["cluster.groups=true"]))
     with pytest.raises(InputError, match="a whole GPU"):
         placement.check_cluster(load_config(["cluster.learners=2"]))
+    with pytest.raises(InputError, match="at most 100"):
+        placement.check_cluster(load_config(["rollout.gpu=true", "rollout.actors=100"]))
+    monkeypatch.setattr("ray.cluster_resources", dict)
+    with pytest.raises(InputError, match="has no GPU"):
+        placement.check_cluster(load_config(["rollout.gpu=true"]))
 
 
 def test_a_run_that_lacks_an_actor_is_not_ready_and_says_so(tmp_path, monkeypatch, capsys):
@@ -75,3 +89,42 @@ def test_faults_count_for_each_actor_and_an_update_forgives_them():
     faults.note("rollout actor", RuntimeError("gone"))
     with pytest.raises(FaultError, match=r"lost 2 times.*The last cause: out of memory"):
         faults.note("rollout actor", RuntimeError("out of memory"))
+
+
+def test_a_slot_goes_to_the_actor_that_has_its_games(monkeypatch):
+    monkeypatch.setattr("ray.get", lambda _: "node")
+    rollouts = Rollouts(3, lambda: SimpleNamespace(warm_up=SimpleNamespace(remote=object)), Faults(1, print))
+    for reference in list(rollouts.starting):
+        rollouts.welcome(reference)
+    games = [{}, {}, {}]
+    for (worker, has_them), own in zip(rollouts.take(games), games, strict=True):
+        assert not has_them
+        rollouts.release(worker, own)
+    taken = rollouts.take([{}, games[0]])
+    assert [(worker.number, has_them) for worker, has_them in taken] == [(1, False), (0, True)]
+    rollouts.idle.append(taken[1][0])  # its call failed
+    assert [has_them for _, has_them in rollouts.take([games[0], games[2]])] == [False, True]
+
+
+def test_an_actor_plays_on_from_its_own_games_as_another_would_from_the_sealed_copy(monkeypatch):
+    learner = Learner(small_config())
+    monkeypatch.setattr("detente.actors.samplers.Samplers.__call__", lambda *_: sampler_of(learner))
+    monkeypatch.setattr("detente.actors.rollout.tune_process", lambda threads: None)
+    first, second = (RolloutActor(learner.config, None, None) for _ in range(2))
+    plan = Plan(0, 0, learner.config.env, {"member-0": {"random": 1}}, {"member-0": "latest"})
+    opening, played = first.play_on(plan, {})
+    with monkeypatch.context() as patch:
+        patch.delattr(GameBatch, "empty")
+        own, copied = first.play_on(plan, None)[0], second.play_on(plan, pickle.loads(pickle.dumps(played.games)))[0]
+    orders = [one.samples["member-0"].orders.tolist() for one in (opening, own, copied)]
+    assert orders[0] != orders[1] == orders[2]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "learners", "shares"), [(1, 1, (0.11, 0.11)), (2, 1, (1, 0.12)), (4, 2, (1, 0.25)), (16, 1, (1, 1))]
+)
+def test_rollout_actors_share_the_gpus_that_the_learners_leave(monkeypatch, gpus, learners, shares):
+    monkeypatch.setattr("ray.cluster_resources", lambda: {"GPU": gpus})
+    config = load_config(["rollout.gpu=true", "rollout.actors=8", f"cluster.learners={learners}"])
+    placement.check_cluster(config)
+    assert tuple(placement.options(config, role)["num_gpus"] for role in ("learner", "rollout")) == shares
