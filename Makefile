@@ -5,7 +5,7 @@ READY := .venv/ready
 TWO_AT_ONCE := --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 
-.PHONY: setup train test check docs test-browser test-cluster test-vllm test-gpu bench cluster-local
+.PHONY: setup train test check docs test-browser test-cluster test-vllm test-gpu bench bench-gpu cluster-local
 
 setup: $(READY)
 
@@ -57,6 +57,11 @@ bench: setup
 	$(BIN)/detente bench ppo $(value ARGS)
 	$(BIN)/detente bench grpo $(value ARGS)
 	$(BIN)/detente bench scale $(value ARGS)
+
+bench-gpu: setup
+	$(MAKE) test-gpu ARGS=-s
+	$(BIN)/detente bench grpo --model Qwen/Qwen2.5-1.5B-Instruct --groups 8 --steps 5 --json
+	$(BIN)/python -m detente.benchmarks.cores rollout.gpu=true
 
 cluster-local: setup
 	@$(BIN)/python -m detente.cli.local_cluster

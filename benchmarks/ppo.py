@@ -88,7 +88,7 @@ def run(seconds: float = 40, overrides: tuple[str, ...] = ("experiment=strong",)
     with local_cluster() as cluster, join(cluster.address):
         for side in in_turn(list(timed), rounds):
             if side == "ours":
-                timed[side].append(_time_ours(config))
+                timed[side].append(time_ours(config))
             else:
                 engine = "reference" if side == "peer" else config.env.engine
                 timed[side].append(_time_peer(config, mix, timed["ours"][0]["turns_per_update"], seconds, engine))
@@ -111,7 +111,7 @@ def _shared_mix(opponents: Opponents) -> dict[str, float]:
     return {"current": nets or 1.0, **mix} if nets or not mix else mix
 
 
-def _time_ours(config: Config) -> dict[str, float]:
+def time_ours(config: Config) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         placed = config.model_copy(update={"run": config.run.model_copy(update={"dir": folder})})
         rows = RunFolder(train(placed)).metrics()

@@ -12,6 +12,7 @@ import ray
 
 from ..actors.model_store import ModelStore
 from ..actors.replay import ReplayActor
+from ..actors.sealed import SealedGames
 from ..cluster.local import join, local_cluster
 from ..conf.load import load_config
 from ..learner.algorithms import play_fragment
@@ -29,7 +30,8 @@ _ADAPTER_BYTES = 74_000_000  # rank 16 on a 1.5B model, in float32
 class _Conveyor:
     """The peer. It joins no samples and checks none, so it shows what Ray alone costs."""
 
-    def __init__(self) -> None:
+    def __init__(self, games: SealedGames) -> None:
+        self._games = games
         self._fragments: list[Fragment] = []
 
     def add(self, fragment: Fragment) -> None:
@@ -39,8 +41,8 @@ class _Conveyor:
         taken, self._fragments = self._fragments, []
         return taken, None
 
-    def echo(self, tables: object) -> object:
-        return tables
+    def play(self, plan: Plan | None) -> SealedGames | None:
+        return self._games if plan else None
 
 
 def run(seconds: float) -> dict[str, Any]:
@@ -60,13 +62,14 @@ def run(seconds: float) -> dict[str, Any]:
     played, learnt = _rate(play, seconds), _rate(lambda: learner.update(fragment.samples, 0), seconds)
     with local_cluster() as cluster, join(cluster.address):
         new = ray.remote(num_cpus=0)
-        replay, conveyor, store = new(ReplayActor).remote(config), new(_Conveyor).remote(), new(ModelStore).remote()
+        replay, store = new(ReplayActor).remote(config), new(ModelStore).remote()
+        conveyor = new(_Conveyor).remote(SealedGames(tables))
         ray.get(store.publish.remote({"net": weights, "adapter": {"": np.ones(_ADAPTER_BYTES // 4, np.float32)}}))
         ours, peer = (_BATCH * _rate(_through(actor, ray.put(fragment)), seconds) for actor in (replay, conveyor))
         fetches = _BATCH * _rate(lambda: ray.get([store.fetch.remote("net") for _ in range(_BATCH)]), seconds)
         adapters = _rate(lambda: ray.get(store.fetch.remote("adapter")), seconds)
-        # For each fragment the driver sends games out, takes them back, and waits for the league and for replay.
-        errands = _rate(lambda: [ray.get(conveyor.echo.remote(load)) for load in (None, tables, None)], seconds)
+        # For each fragment the driver sends a plan, gets hold of the sealed games, and waits for replay's receipt.
+        errands = _rate(lambda: [ray.get(conveyor.play.remote(errand)) for errand in (plan, None)], seconds)
     # In the steady state each actor fetches one version for each fragment, and one learner takes them all.
     carried = {"learner_core": learnt, "driver": errands, "replay": ours, "model_store": fetches}
     return {

@@ -9,11 +9,16 @@ from torch import Tensor
 from torch.nn import functional
 
 PREFERS_ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-_IS_INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+_AVOIDS_MKL = PREFERS_ONE_DNN and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, without a gradient."""
-    if weight.is_mkldnn or (PREFERS_ONE_DNN and not _IS_INTEL):
+    if weight.is_mkldnn or _AVOIDS_MKL:
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return functional.linear(rows, weight, bias)
+
+
+def add_product(total: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+    """`total += rows @ weight.T`, without a gradient."""
+    return total.add_(product(rows, weight)) if _AVOIDS_MKL else total.addmm_(rows, weight.T)

@@ -1,14 +1,16 @@
-"""The learner and the torch sampler on CUDA, without Ray. `make test-gpu` runs these."""
+"""The learner and the samplers on CUDA, alone and in whole runs on Ray. `make test-gpu` runs these."""
 
 import numpy as np
 import pytest
 
+from detente.cluster.driver import train
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.league.matches import play_match
 from detente.learner.update import Learner
 from detente.policies.agents import load_player
 from detente.rollout.demonstrations import demonstrations
+from detente.store.run import RunFolder
 from tests.small_runs import one_update, sampler_of, samples_of, small_config, small_run
 from tests.tiny_model import build_tiny_model
 
@@ -78,3 +80,14 @@ def test_a_warm_start_lowers_its_loss(lm):
     config = small_config(*lm, "warm_start.agent=first", "warm_start.turns=32", "warm_start.epochs=6")
     losses = [step["loss"] for step in Learner(config).warm_start(demonstrations(config))]
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("algo", ["ppo", "grpo"])
+@pytest.mark.parametrize("policy", ["net", "lm"])
+def test_a_whole_run_on_ray_finishes_and_its_samplers_agree(lm, tmp_path, policy, algo):
+    settings = [*lm, "policy.cuda_graphs=true"] if policy == "lm" else ["rollout.gpu=true"]
+    settings += [f"algo={algo}", "population.size=3", "rollout.actors=2", "run.max_updates=3", "run.final_games=0"]
+    rows = RunFolder(train(small_config(*settings, f"run.dir={tmp_path}"))).metrics()
+    gap = max(row["ratio_error"] for row in rows)
+    print(f"ratio_error {gap:.1e}")
+    assert (len(rows), gap < 0.5) == (3, True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..matmul import product
+from ..matmul import add_product, product
 
 _BOARDS_A_THREAD = 16
 
@@ -29,7 +29,7 @@ class Mixing(torch.autograd.Function):
         context.adjacency = adjacency
         weight, out = mix.flatten(0, 1).T.contiguous(), torch.empty_like(x)
         for rows, result in _in_parts(x, out):
-            torch.add(rows, product(_gather(rows.relu(), adjacency, False), weight, bias), out=result)
+            add_product(torch.add(rows, bias, out=result), _gather(rows.relu(), adjacency, False), weight)
         return out
 
     @staticmethod
@@ -39,7 +39,7 @@ class Mixing(torch.autograd.Function):
         of_x, of_weight = torch.empty_like(x), torch.zeros_like(weight)
         for rows, given, result in _in_parts(x, gradient.contiguous(), of_x):
             spread = _gather(given, context.adjacency, True)
-            of_weight += product(rows.relu().T, spread.T)
+            add_product(of_weight, rows.relu().T, spread.T)
             torch.add(given, torch.ops.aten.threshold_backward(product(spread, weight), rows, 0), out=result)
         return of_x, of_weight.unflatten(1, (3, -1)).transpose(0, 1).contiguous(), gradient.sum(dim=(0, 1)), None
 
