@@ -8,9 +8,8 @@ import json
 import os
 from collections.abc import Sequence
 
-from ..conf.load import load_config
 from .hardware import hardware, usable_cores
-from .ppo import ONE_NET_ALONE, time_ours
+from .ppo import shared_work, time_ours
 
 CORES = (1, 2, 4, 8, 16)
 
@@ -21,7 +20,7 @@ def run(minutes: float, overrides: Sequence[str] = ()) -> dict[int, float]:
         for cores in [count for count in CORES if count <= usable_cores()]:
             os.sched_setaffinity(0, allowed[:cores])  # Ray's processes inherit it
             sizes = [f"rollout.actors={max(cores // 3, 1)}", f"run.max_minutes={minutes}"]
-            timed = time_ours(load_config(["experiment=strong", *ONE_NET_ALONE, *sizes, *overrides]))
+            timed = time_ours(shared_work(["experiment=strong", *sizes, *overrides])[0])
             speeds[cores] = timed["decisions"] / timed["seconds"]
     finally:
         os.sched_setaffinity(0, allowed)
@@ -31,6 +30,6 @@ def run(minutes: float, overrides: Sequence[str] = ()) -> dict[int, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="as for `detente train`")
-    parser.add_argument("--minutes", type=float, default=0.8, help="for each number of cores")
+    parser.add_argument("--minutes", type=float, default=5 / 6, help="for each number of cores")
     arguments = parser.parse_args()
     print(json.dumps({"decisions_per_second": run(arguments.minutes, arguments.overrides), "hardware": hardware()}))

@@ -6,7 +6,7 @@ is one order in a training batch, counted once however many epochs there are.
 
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -79,11 +79,15 @@ class CountingModule(BoardNetModule):
         return super()._forward_train(batch)
 
 
-def run(seconds: float = 40, overrides: tuple[str, ...] = ("experiment=strong",), rounds: int = 1) -> dict[str, Any]:
-    budget = f"run.max_minutes={seconds / (1 - WARM_UP) / 60}"
-    config = load_config([*overrides, *ONE_NET_ALONE, budget])
+def shared_work(overrides: Sequence[str]) -> tuple[Config, dict[str, float]]:
+    """The settings and the opponents that both sides can have."""
+    config = load_config([*overrides, *ONE_NET_ALONE])
     mix = _shared_mix(config.league.opponents)
-    config = config.model_copy(update={"league": config.league.model_copy(update={"opponents": Opponents(**mix)})})
+    return config.model_copy(update={"league": config.league.model_copy(update={"opponents": Opponents(**mix)})}), mix
+
+
+def run(seconds: float = 40, overrides: tuple[str, ...] = ("experiment=strong",), rounds: int = 1) -> dict[str, Any]:
+    config, mix = shared_work([*overrides, f"run.max_minutes={seconds / (1 - WARM_UP) / 60}"])
     timed: dict[str, list[dict[str, float]]] = {"ours": [], "peer": [], "peer_same_engine": []}
     with local_cluster() as cluster, join(cluster.address):
         for side in in_turn(list(timed), rounds):
