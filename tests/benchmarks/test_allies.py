@@ -6,6 +6,7 @@ from detente.benchmarks.allies import Experiment, _interval
 from detente.benchmarks.rounds import in_turn, ratio
 
 
+@pytest.mark.cluster
 def test_a_lone_agent_gets_as_many_updates_as_all_members_together(tmp_path):
     small = ["population.size=2", "population.response_after=2", "run.max_updates=3", "league.eval_every=1"]
     experiment = Experiment(tmp_path, [*small, "rollout.games=4", "env.max_year=1901"], games=4, start_updates=1)

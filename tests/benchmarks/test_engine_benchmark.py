@@ -1,10 +1,13 @@
 import json
 
+import pytest
+
 from detente.benchmarks import engine
 from detente.benchmarks.engine import BATCH, play_batch, play_package_game, run
 from detente.envs import BOTS, Engine
 
 
+@pytest.mark.cluster
 def test_both_sides_play_games_of_the_same_length():
     ours = play_batch(Engine(max_year=1903), BOTS["random"], 0) / BATCH
     theirs = sum(play_package_game(seed, 1903, expand=False) for seed in range(12)) / 12

@@ -1,5 +1,7 @@
 """Both sides of the comparison, on a tiny model."""
 
+import pytest
+
 from detente.benchmarks.grpo import GROUP_SIZE, Work, _ours
 from detente.benchmarks.grpo_peer import train_with_trl
 from detente.conf.language_model import LmConfig
@@ -7,6 +9,7 @@ from detente.policies.lm.encoder import Encoder
 from tests.tiny_model import build_tiny_model
 
 
+@pytest.mark.cluster
 def test_both_sides_get_the_same_prompts_and_complete_the_same_number_of_samples(tmp_path, monkeypatch):
     from trl import GRPOTrainer
 

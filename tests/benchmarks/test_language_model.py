@@ -13,6 +13,7 @@ def small(tmp_path_factory):
     return [f"policy.model={build_tiny_model(tmp_path_factory.mktemp('model'))}", "env.max_year=1901"]
 
 
+@pytest.mark.cluster
 def test_each_format_is_trained_and_scored_on_other_games(small):
     figures = prompts.run(1e-9, *small, "rollout.games=4")
     assert list(figures) == ["board", "own", "units"]

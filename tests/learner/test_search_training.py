@@ -90,6 +90,7 @@ def test_self_play_alone_learns_to_take_centres_and_chooses_a_champion(tmp_path,
     )  # from 3.1
 
 
+@pytest.mark.cluster
 def test_a_search_run_resumes_to_the_same_weights_and_an_heir_takes_its_architecture(tmp_path):
     settings = [*SEARCH, "rollout.stagger=true", "rollout.scatter=0.5", "algo.optimiser=muon", "env.max_year=1904"]
     settings += ["rollout.erratic=0.5", "league.opponents.current=3"]

@@ -38,6 +38,7 @@ def play_through(client, number):
     return view, given, seat.get("saved")
 
 
+@pytest.mark.cluster
 def test_fifty_games_at_once_end_as_the_referee_says(client):
     with ThreadPoolExecutor(50) as pool:
         games = list(pool.map(lambda number: play_through(client, number), range(50)))

@@ -133,6 +133,7 @@ def test_it_starts_from_a_mute_net_and_without_press_plays_as_that_net():
     assert talker.choose(turns).tolist() == load_player("pretrained").choose(turns).tolist()
 
 
+@pytest.mark.cluster
 def test_a_resumed_run_with_press_reaches_the_same_weights(tmp_path):
     settings = [*TALKS, "rollout.games=2", "rollout.years=1", "league.opponents.negotiator=1"]
     whole = small_run(tmp_path / "whole", *settings, "run.max_updates=2")
