@@ -224,7 +224,10 @@ def test_a_fault_that_repeats_ends_the_run_with_its_cause_and_a_checkpoint(head,
     assert RunFolder(tmp_path).latest_checkpoint().update == RunFolder(tmp_path).metrics()[-1]["update"]
 
 
-def test_moments_that_are_lost_with_their_node_are_rebuilt_exactly_and_block_no_checkpoint(head, tmp_path, caplog):
+def test_moments_that_are_lost_with_their_node_are_rebuilt_exactly_and_block_no_checkpoint(
+    head, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("detente.actors.supervision.learners._MOST_REPEAT_SECONDS", np.inf)
     # Ray would send a state of under 100 kB to the driver along with the weights.
     settings = [*NET, "rollout.actors=1", "policy.width=48", "run.max_updates=12", "run.final_games=0"]
     settings += ["run.checkpoint_every=10", "run.keep_checkpoints=2"]
