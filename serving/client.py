@@ -36,18 +36,19 @@ class ServedSampler(Talker):
 
     def sample(self, turns: Turns) -> Decisions:
         # A call dies with its replica. Seeds fix the answer, so asking another replica is harmless.
-        for _ in range(_RETRIES):
-            with suppress(RayActorError):
-                return self._ask(turns)
-        return self._ask(turns)
+        with waiting():
+            for _ in range(_RETRIES):
+                with suppress(RayActorError):
+                    return self._ask(turns)
+            return self._ask(turns)
 
     def _ask(self, turns: Turns) -> Decisions:
         started, reply = time.perf_counter(), None
         try:
             with plain_input_errors():
-                response = self._handle.sample.remote(self.weights_id, turns, self._temperature, current_trace.get())
-                with waiting():
-                    reply = response.result()
+                reply = self._handle.sample.remote(
+                    self.weights_id, turns, self._temperature, current_trace.get()
+                ).result()
         finally:
             CALLS.append(Call(time.perf_counter() - started, was_lost=reply is None))
         if reply.weights_id != self.weights_id:
