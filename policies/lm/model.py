@@ -195,7 +195,9 @@ class LanguageModel:
         """[turns] from the hidden states that end their prompts, scaled so that one step size suits any model."""
         features = functional.normalize(hidden.float(), dim=1)
         values = functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])
-        return values.gather(1, self.indices(owners(adapter, roots))[:, None])[:, 0] if roots else values[:, 0]
+        if isinstance(adapter, Mixture):
+            values = values.gather(1, self.indices(owners(adapter, roots))[:, None])
+        return values[:, 0]
 
     def indices(self, values: Sequence[int] | Array) -> Tensor:
         return sent(np.array(values, np.int64), self.device)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from .adapters import Adapter, Mixture
 from .answers import Answer, Task, decisions
 from .cache import new_cache
 from .drawing import draw
+from .graphs import GraphedPasses
 from .model import LanguageModel
 from .packing import ROOT, Footprint, TokenTree, packs
 from .prefixes import Computed, PrefixCache
@@ -105,8 +106,7 @@ def _sample_pack(
     most_nodes = len(tree) + sum(task.longest_answer for task in tasks)
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
     model.use(adapter)
-    if len(tree) > len(hidden):
-        hidden = torch.cat([hidden, model.hidden(tree, cache, len(hidden))])
+    hidden = _caught_up(model, tree, cache, hidden)
     values = (
         [math.nan] * len(walks)
         if adapter is None
@@ -124,8 +124,16 @@ def _sample_pack(
             walk.take(walk.allowed[option])
             if walk.allowed:
                 tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
-        if len(tree) > (start := len(hidden)):
-            hidden = torch.cat([hidden, graphs.hidden(tree, start) if graphs else model.hidden(tree, cache, start)])
+        hidden = _caught_up(model, tree, cache, hidden, graphs)
     if prefixes:
         prefixes.keep(Computed(tree, graphs.cache(len(tree)) if graphs else cache, hidden))
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
+
+
+def _caught_up(
+    model: LanguageModel, tree: TokenTree, cache: Any, hidden: torch.Tensor, graphs: GraphedPasses | None = None
+) -> torch.Tensor:
+    """The hidden states of all the tree's nodes, given those of the first."""
+    if len(tree) <= (start := len(hidden)):
+        return hidden
+    return torch.cat([hidden, graphs.hidden(tree, start) if graphs else model.hidden(tree, cache, start)])

@@ -47,17 +47,17 @@ def describe(tables: Record, turns: TurnArrays) -> Array:
 @kernel
 def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Bags]:
     """Which of the [turns, provinces] these parts name, and the parts as rows of a table of types and then of those."""
-    places, rows = np.empty(provinces * turns, np.int64), np.empty(parts.shape, np.int32)
+    named, rows = np.empty(provinces * turns, np.int64), np.empty(parts.shape, np.int32)
     first_row, used = np.zeros(provinces * turns, np.int32), 0
     for option in range(len(parts)):
         for role in range(3):
             node = parts[option, role] // 3
             if not first_row[node]:
-                places[used], first_row[node] = node % turns * provinces + node // turns, ORDER_TYPES + 3 * used
+                named[used], first_row[node] = node % turns * provinces + node // turns, ORDER_TYPES + 3 * used
                 used += 1
             rows[option, role] = first_row[node] + role
         rows[option, 3] = parts[option, 3] - 3 * provinces * turns
-    return places[:used], Bags(rows.ravel(), np.arange(0, rows.size + 1, 4).astype(np.int32))
+    return named[:used], Bags(rows.ravel(), np.arange(0, rows.size + 1, 4).astype(np.int32))
 
 
 @inlined

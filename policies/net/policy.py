@@ -29,7 +29,7 @@ def make_net(config: NetConfig) -> Net:
 
 
 def _autocast(net: Net) -> torch.autocast:
-    return torch.autocast("cuda", torch.bfloat16, enabled=net.places.is_cuda)
+    return torch.autocast(net.places.device.type, torch.bfloat16, enabled=net.places.is_cuda)
 
 
 def run_net(net: Net, turns: Turns) -> Outputs:
