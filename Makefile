@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 setup: $(READY)
 
 # The marker is written last, so an install that was cut short is finished next time.
-$(READY): pyproject.toml constraints.txt $(wildcard aliases/*.*)
+$(READY): pyproject.toml constraints.txt
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || { \
 		$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Détente needs Python 3.11 or later: set PYTHON.")' \
 		&& $(PYTHON) -m venv --clear .venv; }
@@ -61,7 +61,7 @@ bench: setup
 bench-gpu: setup
 	$(MAKE) test-gpu ARGS=-s
 	$(BIN)/detente bench grpo --model Qwen/Qwen2.5-1.5B-Instruct --groups 8 --steps 5 --json
-	$(BIN)/python -m detente.benchmarks.cores rollout.gpu=true
+	$(BIN)/python -m experiments.cores rollout.gpu=true
 
 cluster-local: setup
 	@$(BIN)/python -m detente.cli.local_cluster

@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-import runpy
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -26,7 +25,7 @@ _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    writers = {"commands": commands, "config": config, "python": python, "moves": moves, "search": search}
+    writers = {"commands": commands, "config": config, "python": python, "search": search}
     return re.sub(r"<!-- generated: (\w+) -->", lambda found: "\n\n".join(writers[found[1]]()), markdown)
 
 
@@ -119,24 +118,6 @@ def _callable(name: str, thing: Any) -> Iterator[str]:
     bare = inspect.Signature([one.replace(annotation=one.empty) for one in given if one.name != "self"])
     yield f"```python\n{name}{bare}\n```"
     yield inspect.getdoc(thing) or ""
-
-
-def moves() -> Iterator[str]:
-    tables = runpy.run_path(str(ROOT / "aliases" / "_detente_names.py"))
-    for heading, table in (("Module", "MODULES"), ("`python -m`", "PROGRAMS")):
-        yield _table((heading, "Is now"), ((f"`{old}`", f"`detente.{new}`") for old, new in tables[table].items()))
-    rows = [
-        (f"`detente.{module}`", f"`{old}`", f"`{'detente.' * (':' in new)}{new.replace(':', '.')}`")
-        for module, names in tables["NAMES"].items()
-        for old, new in names.items()
-    ]
-    rows += [
-        (f"`detente.{module}`", f"`{function}({old}=)`", f"`{new}=`")
-        for module, functions in tables["ARGUMENTS"].items()
-        for function, renamed in functions.items()
-        for old, new in renamed.items()
-    ]
-    yield _table(("In", "Name", "Is now"), rows)
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -19,7 +19,7 @@ from detente.store.run import RunFolder
 from tests.small_runs import SMALL_NET
 
 ROOT = Path(__file__).parents[1]
-NOT_SHIPPED = ("aliases", "docker", "docs", "examples", "scripts", "tests")
+NOT_SHIPPED = ("docker", "docs", "examples", "experiments", "scripts", "tests")
 LAB = {
     "conf/__init__.py": "VERB = 'H'\n",
     "envs/phases.py": "MOVEMENT = 'M'\n",
@@ -43,9 +43,8 @@ import detente
 assert not {"numba", "ray", "torch"} & set(sys.modules)
 assert detente.__file__.startswith(sys.prefix), detente.__file__
 
-import store.run  # a name of 0.1 that the lab has not taken
 import conf, envs.phases, detente.conf.load, detente.envs.errors, detente.store.run, importlib.metadata, importlib.util
-assert store.run is detente.store.run
+assert importlib.util.find_spec("detente_diplomacy") and not importlib.util.find_spec("store")
 assert (conf.VERB, envs.phases.MOVEMENT) == ("H", "M")
 assert not importlib.util.find_spec("conf.load") and not importlib.util.find_spec("envs.errors")
 assert detente.conf.load.load_config(["experiment=mep"]).population.response_after
@@ -159,7 +158,7 @@ def test_a_run_on_its_own_ray_trains_against_the_labs_agent(installs, lab):
 
 @pytest.mark.cluster
 def test_a_submitted_job_trains_against_the_labs_agent_and_names_one_that_breaks_the_rules(installs, lab, tmp_path):
-    install, command = installs["wheel"], ["python", "-m", "cluster.local"]
+    install, command = installs["wheel"], ["python", "-m", "detente.cli.local_cluster"]
     # The cluster starts elsewhere, so its actors can find the lab's code only in what the job sends.
     with subprocess.Popen(command, cwd=tmp_path, env=install.variables, stdout=subprocess.PIPE, text=True) as cluster:
         try:

@@ -1,4 +1,4 @@
-"""Lists commands, flags, `--json` fields, routes and metrics. It uses 0.1's imports, so it runs on either version."""
+"""Lists commands, flags, `--json` fields, routes and metrics."""
 
 import json
 import tempfile
@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 
 def commands():
-    from cluster.aws.__main__ import app as aws
-    from cluster.cli import app
+    from detente.cli.aws import app as aws
+    from detente.cli.main import app
 
     def walk(name, command):
         yield f"{name}: exists"
@@ -23,7 +23,7 @@ def commands():
             yield from walk(f"{name} {word}", below)
 
     yield from walk("detente", typer.main.get_command(app))
-    yield from walk("python -m cluster.aws", typer.main.get_command(aws))
+    yield from walk("python -m detente.cli.aws", typer.main.get_command(aws))
 
 
 def fields(value, path=""):
@@ -37,7 +37,7 @@ def fields(value, path=""):
 
 
 def json_output(saved_game):
-    from cluster.cli import app
+    from detente.cli.main import app
 
     short = ["--games", "2", "--max-year", "1901"]
     for words in (
@@ -52,9 +52,9 @@ def json_output(saved_game):
 
 
 def routes():
-    from serving.play.app import make_app
-    from serving.play.lobby import open_lobby
-    from serving.play.roster import Roster
+    from detente.play.app import make_app
+    from detente.play.lobby import open_lobby
+    from detente.play.roster import Roster
 
     with tempfile.TemporaryDirectory() as folder, open_lobby(folder, 1) as lobby:
         app = make_app(lobby, Roster(["random"], 0.5), None)
@@ -81,7 +81,7 @@ def routes():
 
 
 def metrics():
-    from cluster.monitoring.metrics import Metrics
+    from detente.cluster.monitoring.metrics import Metrics
 
     for collector in Metrics("run").registry._collector_to_names:
         yield f"{collector._name}: {' '.join([collector._type, *collector._labelnames])}"
