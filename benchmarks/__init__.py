@@ -1,1 +1,1 @@
-"""Speed beside peers, and the long checks."""
+"""What `detente bench` runs: speed beside peers, and the capacity of a cluster's parts."""

@@ -7,9 +7,6 @@ import diplomacy
 import numpy as np
 import pytest
 
-from detente.benchmarks.differential import coverage, differences
-from detente.benchmarks.referee import Referee
-from detente.benchmarks.scenarios import Campaign, retreats_or_adjustments
 from detente.envs.board import BOARD
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
@@ -19,6 +16,9 @@ from detente.envs.orders import BOUNCED, MOVE, kind_of
 from detente.envs.positions import board_state
 from detente.envs.reference import ReferenceEngine
 from detente.envs.submission import submit
+from experiments.differential import coverage, differences
+from experiments.referee import Referee
+from experiments.scenarios import Campaign, retreats_or_adjustments
 
 
 def test_generated_phases_agree_and_reach_the_hard_rules():

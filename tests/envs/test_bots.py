@@ -7,7 +7,6 @@ import numba
 import numpy as np
 import pytest
 
-from detente.benchmarks.scenarios import crowded_position
 from detente.envs.board import FALL_MOVES, NOBODY, SPRING_MOVES, WINTER, is_retreats
 from detente.envs.bots import BOTS
 from detente.envs.bots.appraisal import APPRAISAL, appraise, influence
@@ -17,6 +16,7 @@ from detente.envs.notation import order_text, orders_text, piece_text
 from detente.envs.orders import BUILD, CONVOY, DISBAND, MOVE, MOVE_VIA, SUPPORT_MOVE, is_support, kind_of
 from detente.envs.positions import board_state, state_board
 from detente.league.matches import play_match
+from experiments.scenarios import crowded_position
 
 DUMBBOTS = ("dumbbot", "dumbbot_plus", "dumbbot_dipnet")
 DISTINCT = [name for name in BOTS if name not in ("liar", "forgiver", "backstabber")]  # without press

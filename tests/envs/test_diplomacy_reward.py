@@ -4,11 +4,11 @@ import functools
 
 import pytest
 
-from detente.benchmarks.farming import FARMERS, earnings
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.envs.bots import BOTS
 from detente.envs.rewards import DIPLOMACY, potential_with_press
+from experiments.farming import FARMERS, earnings
 from tests.press_games import WEST, WEST_CENTRES, Game
 
 SUPPORT = "F NTH S A PIC - BEL"

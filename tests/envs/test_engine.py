@@ -11,7 +11,6 @@ from random import Random
 import numpy as np
 import pytest
 
-from detente.benchmarks.scenarios import crowded_position
 from detente.envs.board import BOARD, is_retreats
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
@@ -19,6 +18,7 @@ from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.orders import ILLEGAL, make_order
 from detente.envs.positions import board_state, state_board
+from experiments.scenarios import crowded_position
 from tests.envs.test_engine_input import calls, damaged_boards
 
 ROOT = Path(__file__).parents[2]

@@ -4,13 +4,13 @@ import diplomacy
 import numpy as np
 import pytest
 
-from detente.benchmarks.scenarios import crowded_position
 from detente.envs.board import NOBODY, WINTER, make_piece
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.envs.observations import observe
 from detente.envs.orders import ILLEGAL
+from experiments.scenarios import crowded_position
 
 
 def in_sight(game_map, board, power):

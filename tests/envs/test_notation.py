@@ -3,7 +3,6 @@ from random import Random
 import diplomacy
 import pytest
 
-from detente.benchmarks.scenarios import crowded_position
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.grammar import split_orders
@@ -12,6 +11,7 @@ from detente.envs.notation import order_text, parse_order
 from detente.envs.orders import NO_ORDER, WAIVE, kind_of
 from detente.envs.positions import board_state, phase_name, state_board
 from detente.envs.submission import submit
+from experiments.scenarios import crowded_position
 
 MAP = load_map("standard")
 UNITS = {"FRANCE": ["A PAR", "F GAS", "F MAO", "A BRE", "A MAR"], "RUSSIA": ["F STP/SC"], "ENGLAND": ["F NTH", "A LON"]}

@@ -9,9 +9,9 @@ from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
 from detente.benchmarks import search
-from detente.benchmarks.calibration import reliability, run
 from detente.cli.main import app
 from detente.league.recorded import clustered_interval
+from experiments.calibration import reliability, run
 
 HOLDER = "py:examples.plugins.agent:Holder"
 

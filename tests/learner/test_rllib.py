@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from detente.benchmarks.rllib_example import train
 from detente.envs.adapters import SeatVectorEnv
 from detente.learner.rllib import BoardNetModule
+from experiments.rllib_example import train
 
 
 def test_the_module_plays_legally_and_rllibs_distribution_agrees_with_its_sampling():

@@ -8,8 +8,8 @@ import pytest
 from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
-from detente.benchmarks.promises import compare
 from detente.cli.main import app
+from experiments.promises import compare
 from tests.api_server import api_server
 
 SHARED = Path(__file__).parents[3] / "shared"

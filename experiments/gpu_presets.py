@@ -1,4 +1,4 @@
-"""The learner's memory and speed under the GPU presets: `python -m detente.benchmarks.gpu_presets FOLDER [TOKENIZER]`.
+"""The learner's memory and speed under the GPU presets: `python -m experiments.gpu_presets FOLDER [TOKENIZER]`.
 
 It needs a GPU, but no Ray and no large download: it writes models with the presets' shapes and random weights into
 FOLDER, with the tokenizer of the default model or of another. The torch sampler plays, in the same process.
@@ -14,16 +14,16 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 
-from ..conf.language_model import LmConfig
-from ..conf.load import load_config
-from ..learner.algorithms import play_fragment
-from ..learner.update import Learner
-from ..policies.lm.packing import ROOT, TokenTree
-from ..policies.lm.policy import LmPolicy
-from ..policies.lm.sampler import LocalSampler
-from ..rollout.fragments import Plan
-from ..rollout.game_batch import GameBatch
-from .grpo import clock
+from detente.benchmarks.grpo import clock
+from detente.conf.language_model import LmConfig
+from detente.conf.load import load_config
+from detente.learner.algorithms import play_fragment
+from detente.learner.update import Learner
+from detente.policies.lm.packing import ROOT, TokenTree
+from detente.policies.lm.policy import LmPolicy
+from detente.policies.lm.sampler import LocalSampler
+from detente.rollout.fragments import Plan
+from detente.rollout.game_batch import GameBatch
 
 _KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
 SHAPES = {  # of Qwen2.5, which has 28 layers in both sizes

@@ -1,4 +1,4 @@
-"""How well a net forecasts the final score: `python -m detente.benchmarks.calibration AGENT [GAMES [MAX_YEAR]]`.
+"""How well a net forecasts the final score: `python -m experiments.calibration AGENT [GAMES [MAX_YEAR]]`.
 
 The net plays every seat of games that no run trains on. Each living power's forecast, at each movement phase, is held
 against its final score, and so are two plain guesses: par, and the score if the game ended with the centres in hand.
@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.board import NOBODY, Array, count_by_power, is_movement
-from ..envs.engine.batch import Engine
-from ..envs.errors import InputError
-from ..envs.press.phase import is_alive
-from ..envs.scores import centres_in_hand, sum_of_squares
-from ..league.matches import evaluation_seeds
-from ..policies.agents import load_player
-from ..policies.search.advice import position_values
+from detente.envs.board import NOBODY, Array, count_by_power, is_movement
+from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
+from detente.envs.press.phase import is_alive
+from detente.envs.scores import centres_in_hand, sum_of_squares
+from detente.league.matches import evaluation_seeds
+from detente.policies.agents import load_player
+from detente.policies.search.advice import position_values
 
 EDGES = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.001])
 

@@ -1,4 +1,4 @@
-"""Strength against search time: `python -m detente.benchmarks.search AGENT [GAMES [MAX_YEAR]]`.
+"""Strength against search time: `python -m experiments.search AGENT [GAMES [MAX_YEAR]]`.
 
 Each kind of search plays one seat against six of the net that it searches with, on one core.
 """
@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import torch
 
-from ..envs.board import Array
-from ..envs.engine.batch import Engine
-from ..envs.turns import Player, Turns
-from ..league.matches import MatchResult, play_match
-from ..policies.agents import load_player
-from .hardware import hardware
+from detente.benchmarks.hardware import hardware
+from detente.envs.board import Array
+from detente.envs.engine.batch import Engine
+from detente.envs.turns import Player, Turns
+from detente.league.matches import MatchResult, play_match
+from detente.policies.agents import load_player
 
 SETTINGS = (
     "candidates=8&iterations=4&draws=0",

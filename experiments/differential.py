@@ -1,6 +1,6 @@
 """Holds the compiled engine to the `diplomacy` package on generated phases.
 
-`python -m detente.benchmarks.differential` compares legal orders, result flags and next positions,
+`python -m experiments.differential` compares legal orders, result flags and next positions,
 and exits with status 1 on any difference.
 """
 
@@ -13,12 +13,13 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from ..envs.board import BOARD, WINTER, Array, is_movement, is_retreats
-from ..envs.engine.batch import Engine
-from ..envs.notation import order_text, orders_text
-from ..envs.orders import HOLD, ILLEGAL, kind_of
-from ..envs.positions import board_state
-from ..envs.submission import submit
+from detente.envs.board import BOARD, WINTER, Array, is_movement, is_retreats
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text, orders_text
+from detente.envs.orders import HOLD, ILLEGAL, kind_of
+from detente.envs.positions import board_state
+from detente.envs.submission import submit
+
 from .referee import Referee, checksum
 
 CHUNK = 2000  # phases

@@ -1,4 +1,4 @@
-"""What each stage of `experiment=lm_games` adds: `python -m detente.benchmarks.lm_stages RUN [STAGE...]` prints JSON.
+"""What each stage of `experiment=lm_games` adds: `python -m experiments.lm_stages RUN [STAGE...]` prints JSON.
 
 The untrained model, the distilled one and the run's last weights play the same games against six `dumbbot`. Matches are
 kept in the run's `evals/`, so stages can be played side by side, and none is played twice. A run that distils
@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..conf.schema import Config
-from ..envs.bots import BOTS
-from ..league.evaluation import evaluation_engine
-from ..league.matches import CONFIDENCE, play_match
-from ..policies.agents import DEFAULT_TEMPERATURE, load_player
-from ..policies.kinds import make_sampler
-from ..store.history import latest_settings
-from ..store.run import RunFolder
+from detente.conf.schema import Config
+from detente.envs.bots import BOTS
+from detente.league.evaluation import evaluation_engine
+from detente.league.matches import CONFIDENCE, play_match
+from detente.policies.agents import DEFAULT_TEMPERATURE, load_player
+from detente.policies.kinds import make_sampler
+from detente.store.history import latest_settings
+from detente.store.run import RunFolder
 
 STAGES = ("untrained", "distilled", "grpo")
 GAMES = 70

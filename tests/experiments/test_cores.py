@@ -1,6 +1,6 @@
 import os
 
-from detente.benchmarks import cores
+from experiments import cores
 
 
 def test_each_count_of_cores_gets_its_own_affinity_and_actors(monkeypatch):

@@ -1,4 +1,4 @@
-"""Which prompt teaches most in a second: `python -m detente.benchmarks.prompts [SECONDS]` prints the result as JSON.
+"""Which prompt teaches most in a second: `python -m experiments.prompts [SECONDS]` prints the result as JSON.
 
 With each format, SmolLM2-135M distils `pretrained` on the same turns for the same time on one thread. It is then scored
 on that teacher's orders in other games.
@@ -11,15 +11,15 @@ import time
 import numpy as np
 import torch
 
-from ..conf.load import load_config
-from ..learner.algorithms import play_fragment
-from ..learner.micro_batches import micro_batches
-from ..learner.update import Learner
-from ..policies.process import tune_process
-from ..rollout.demonstrations import demonstrations
-from ..rollout.fragments import Plan
-from ..rollout.game_batch import GameBatch
-from ..rollout.samples import Samples
+from detente.conf.load import load_config
+from detente.learner.algorithms import play_fragment
+from detente.learner.micro_batches import micro_batches
+from detente.learner.update import Learner
+from detente.policies.process import tune_process
+from detente.rollout.demonstrations import demonstrations
+from detente.rollout.fragments import Plan
+from detente.rollout.game_batch import GameBatch
+from detente.rollout.samples import Samples
 
 FORMATS = ("board", "own", "units")
 SECONDS, HELD_OUT_TURNS = 120, 35

@@ -2,8 +2,8 @@
 
 import pytest
 
-from detente.benchmarks.allies import Experiment, _interval
 from detente.benchmarks.rounds import in_turn, ratio
+from experiments.allies import Experiment, _interval
 
 
 @pytest.mark.cluster

@@ -8,8 +8,8 @@ import json
 import os
 from collections.abc import Sequence
 
-from .hardware import hardware, usable_cores
-from .ppo import shared_work, time_ours
+from detente.benchmarks.hardware import hardware, usable_cores
+from detente.benchmarks.ppo import shared_work, time_ours
 
 CORES = (1, 2, 4, 8, 16)
 

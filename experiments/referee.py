@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import diplomacy
 import numpy as np
 
-from ..envs.board import BOARD, NOBODY, WINTER, Array, Record, is_movement, is_retreats
-from ..envs.notation import RESULT_FLAGS, parse_order
-from ..envs.positions import board_state, order_givers
-from ..envs.reference import ReferenceEngine
+from detente.envs.board import BOARD, NOBODY, WINTER, Array, Record, is_movement, is_retreats
+from detente.envs.notation import RESULT_FLAGS, parse_order
+from detente.envs.positions import board_state, order_givers
+from detente.envs.reference import ReferenceEngine
+
 from .scenarios import Campaign, Legal, Plan, blunder, crowded_position, retreats_or_adjustments
 
 ORDER_SETS = 4  # tried from a set-up position, because listing legal orders is the package's slowest step

@@ -1,4 +1,4 @@
-"""What the language model learns on a CPU: `python -m detente.benchmarks.lm_learning FOLDER` prints the result as JSON.
+"""What the language model learns on a CPU: `python -m experiments.lm_learning FOLDER` prints the result as JSON.
 
 It trains `experiment=lm_cpu`, and shorter runs without per-order credit and with a warm start, and plays their
 checkpoints against the bots. Runs and matches that are finished in FOLDER are not repeated.
@@ -10,16 +10,16 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from ..cluster.driver import train
-from ..conf.load import load_config
-from ..envs.bots import BOTS
-from ..envs.engine.batch import Engine
-from ..league.matches import play_match
-from ..policies.agents import load_player
-from ..policies.kinds import make_sampler
-from ..policies.process import tune_process
-from ..store.run import RunFolder
-from .hardware import usable_cores
+from detente.benchmarks.hardware import usable_cores
+from detente.cluster.driver import train
+from detente.conf.load import load_config
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.league.matches import play_match
+from detente.policies.agents import load_player
+from detente.policies.kinds import make_sampler
+from detente.policies.process import tune_process
+from detente.store.run import RunFolder
 
 PRESET = ["experiment=lm_cpu", "run.final_games=0"]
 GAMES, MAX_YEAR, TEMPERATURE, SHORT = 70, 1902, 0.5, 16

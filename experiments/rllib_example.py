@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import torch
 
-from ..cluster.local import connect
-from ..conf.schema import Config, EnvConfig, PpoConfig
-from ..learner.rllib import ppo_config, running
+from detente.cluster.local import connect
+from detente.conf.schema import Config, EnvConfig, PpoConfig
+from detente.learner.rllib import ppo_config, running
 
 
 def train(iterations: int, max_year: int = 1902) -> Iterator[float]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from detente.benchmarks import lm_stages, prompts
+from experiments import lm_stages, prompts
 from tests.small_runs import small_run
 from tests.tiny_model import build_tiny_model
 

@@ -1,4 +1,4 @@
-"""Play beside allies that were never met: `python -m detente.benchmarks.allies FOLDER GAMES [SEED...]` prints JSON.
+"""Play beside allies that were never met: `python -m experiments.allies FOLDER GAMES [SEED...]` prints JSON.
 
 For each seed one net learns the game of `experiment=teams` by self-play, and goes on from there in four ways, with
 equal updates. Each agent then plays beside two bots, a net that imitates the people in the saved GAMES, and the four
@@ -17,16 +17,16 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..conf.league import RESPONSE
-from ..conf.load import load_config
-from ..envs.board import Array
-from ..league.behaviour import openings
-from ..league.evaluation import evaluation_engine
-from ..league.matches import CONFIDENCE, MatchResult, play_match
-from ..learner.loop import train
-from ..policies.agents import MEMBERS, load_player
-from ..policies.process import using_threads
-from ..store.run import RunFolder
+from detente.conf.league import RESPONSE
+from detente.conf.load import load_config
+from detente.envs.board import Array
+from detente.league.behaviour import openings
+from detente.league.evaluation import evaluation_engine
+from detente.league.matches import CONFIDENCE, MatchResult, play_match
+from detente.learner.loop import train
+from detente.policies.agents import MEMBERS, load_player
+from detente.policies.process import using_threads
+from detente.store.run import RunFolder
 
 SEEDS, GAMES = (0, 1, 2, 3, 4), 140
 BOTS = ("dumbbot", "greedy")

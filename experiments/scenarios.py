@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from random import Random
 from typing import TypeAlias
 
-from ..envs.board import FALL_MOVES, FIRST_YEAR, LAST_YEAR, SPRING_MOVES, WINTER, Array, empty_boards, make_piece
-from ..envs.maps import GameMap
+from detente.envs.board import FALL_MOVES, FIRST_YEAR, LAST_YEAR, SPRING_MOVES, WINTER, Array, empty_boards, make_piece
+from detente.envs.maps import GameMap
 
 Legal: TypeAlias = Mapping[str, list[str]]  # by province
 Plan: TypeAlias = dict[str, str]  # by province

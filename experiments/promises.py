@@ -1,6 +1,6 @@
 """The precision and recall with which promises are read in other people's press, against model-labelled messages.
 
-Run it with `python -m detente.benchmarks.promises FOLDER...`. It scores the games of `assets/promises.yaml` that it
+Run it with `python -m experiments.promises FOLDER...`. It scores the games of `promises.yaml` that it
 finds there, and `--errors` lists each disagreement.
 """
 
@@ -12,13 +12,13 @@ import typer
 import yaml
 from scipy.stats import binomtest
 
-from ..envs.orders import CONVOY, is_support, kind_of
-from ..envs.positions import state_board
-from ..envs.press.commitments import province_of_order, read_commitments
-from ..envs.press.deeds import aim_of
-from ..envs.saved.games import SavedGame, read_games
+from detente.envs.orders import CONVOY, is_support, kind_of
+from detente.envs.positions import state_board
+from detente.envs.press.commitments import province_of_order, read_commitments
+from detente.envs.press.deeds import aim_of
+from detente.envs.saved.games import SavedGame, read_games
 
-LABELS = Path(__file__).parent / "assets" / "promises.yaml"
+LABELS = Path(__file__).parent / "promises.yaml"
 
 
 class Promise(NamedTuple):

@@ -1,6 +1,6 @@
 """What `reward=press` pays to play, and to farmers that try to earn it without playing.
 
-Run it with `python -m detente.benchmarks.farming [GAMES]`.
+Run it with `python -m experiments.farming [GAMES]`.
 """
 
 import sys
@@ -9,21 +9,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..conf.load import load_config
-from ..conf.schema import RewardConfig
-from ..envs.board import Array, is_movement
-from ..envs.bots import BOTS
-from ..envs.engine.batch import Engine
-from ..envs.notation import order_text
-from ..envs.orders import HOLD, is_support, kind_of
-from ..envs.press.commitments import province_of_order, read_commitments
-from ..envs.press.credit import reach
-from ..envs.press.messages import GLOBAL, Draft, Speech
-from ..envs.press.phase import Phase, new_parleys
-from ..envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
-from ..envs.rewards import DIPLOMACY, level_weights, potential_with_press
-from ..envs.rng import game_seeds
-from ..envs.turns import Player, Turns
+from detente.conf.load import load_config
+from detente.conf.schema import RewardConfig
+from detente.envs.board import Array, is_movement
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text
+from detente.envs.orders import HOLD, is_support, kind_of
+from detente.envs.press.commitments import province_of_order, read_commitments
+from detente.envs.press.credit import reach
+from detente.envs.press.messages import GLOBAL, Draft, Speech
+from detente.envs.press.phase import Phase, new_parleys
+from detente.envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
+from detente.envs.rewards import DIPLOMACY, level_weights, potential_with_press
+from detente.envs.rng import game_seeds
+from detente.envs.turns import Player, Turns
 
 
 @dataclass(frozen=True)

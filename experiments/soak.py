@@ -1,7 +1,7 @@
 """Trains a tiny net on a local Ray for hours, and checks that no process's memory or open files grow, nor the disk.
 
-python -m detente.benchmarks.soak FOLDER MINUTES [OVERRIDES]   trains in a new FOLDER, and prints the verdict
-python -m detente.benchmarks.soak FOLDER                       prints the verdict on the samples that are there
+python -m experiments.soak FOLDER MINUTES [OVERRIDES]   trains in a new FOLDER, and prints the verdict
+python -m experiments.soak FOLDER                       prints the verdict on the samples that are there
 """
 
 import json
@@ -19,7 +19,7 @@ from typing import Any
 
 import psutil
 
-from .hardware import hardware
+from detente.benchmarks.hardware import hardware
 
 SETTINGS = [
     *["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8", "population.size=1"],

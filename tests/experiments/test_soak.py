@@ -1,6 +1,6 @@
 import pytest
 
-from detente.benchmarks.soak import ALLOWED, verdict
+from experiments.soak import ALLOWED, verdict
 
 CLEAN = {"status": 0, "left": [], "hardware": {}}
 

@@ -1,4 +1,4 @@
-"""The paper's MEP beside self-play on a two-player map: `python -m detente.benchmarks.mep FOLDER` prints JSON.
+"""The paper's MEP beside self-play on a two-player map: `python -m experiments.mep FOLDER` prints JSON.
 
 For each seed it trains a population with the bonus and then its best response, a population without the bonus, and
 one self-play agent with the compute of both MEP stages. Finished runs in FOLDER are not trained again.
@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ..cluster.driver import train
-from ..cluster.local import connect
-from ..conf.load import load_config
-from ..envs.engine.batch import Engine
-from ..league.matches import play_match
-from ..policies.agents import load_player
-from ..store.documents import Document
-from ..store.run import RunFolder
+from detente.cluster.driver import train
+from detente.cluster.local import connect
+from detente.conf.load import load_config
+from detente.envs.engine.batch import Engine
+from detente.league.matches import play_match
+from detente.policies.agents import load_player
+from detente.store.documents import Document
+from detente.store.run import RunFolder
 
 MAP, MAX_YEAR, SEEDS, GAMES = "standard_france_austria", 1905, (0, 1, 2), 100
 SIZE, ALPHA, STAGE_ONE, STAGE_TWO = 4, 0.03, 40, 100
