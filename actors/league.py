@@ -5,7 +5,7 @@ from typing import Any
 from ..conf.schema import Config
 from ..league.behaviour import behaviour_stats
 from ..league.evaluation import closing_match, evaluate, evaluation_temperature
-from ..league.matches import MatchResult
+from ..league.results import MatchResult
 from ..league.state import Conclusion, League
 from ..policies.process import tune_process
 from .pulse import start_pulse, watched

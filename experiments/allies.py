@@ -22,7 +22,8 @@ from detente.conf.load import load_config
 from detente.envs.board import Array
 from detente.league.behaviour import openings
 from detente.league.evaluation import evaluation_engine
-from detente.league.matches import CONFIDENCE, MatchResult, play_match
+from detente.league.matches import play_match
+from detente.league.results import CONFIDENCE, MatchResult
 from detente.learner.loop import train
 from detente.policies.agents import MEMBERS, load_player
 from detente.policies.process import using_threads

@@ -16,7 +16,8 @@ from scipy import stats
 from detente.conf.schema import Config
 from detente.envs.bots import BOTS
 from detente.league.evaluation import evaluation_engine
-from detente.league.matches import CONFIDENCE, play_match
+from detente.league.matches import play_match
+from detente.league.results import CONFIDENCE
 from detente.policies.agents import DEFAULT_TEMPERATURE, load_player
 from detente.policies.kinds import make_sampler
 from detente.store.history import latest_settings

@@ -13,7 +13,8 @@ from detente.benchmarks.hardware import hardware
 from detente.envs.board import Array
 from detente.envs.engine.batch import Engine
 from detente.envs.turns import Player, Turns
-from detente.league.matches import MatchResult, play_match
+from detente.league.matches import play_match
+from detente.league.results import MatchResult
 from detente.policies.agents import load_player
 
 SETTINGS = (

@@ -10,9 +10,10 @@ from ..envs.engine.batch import Engine
 from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, shared_player
 from ..policies.base import Weights
-from .matches import MatchResult, play_match
+from .matches import play_match
 from .promotion import HeadToHead, head_to_head, judge, judge_by_rating
 from .ratings import rate_against
+from .results import MatchResult
 from .state import Conclusion, League, Snapshot, best_candidate
 
 CHAMPION = "champion"  # the opponent in an evaluation that has no anchors

@@ -7,7 +7,7 @@ from ..conf.schema import Config
 from ..policies.base import Policy, Sampler, Weights
 from .behaviour import behaviour_stats
 from .evaluation import closing_match, evaluate, evaluation_temperature
-from .matches import MatchResult
+from .results import MatchResult
 from .state import Conclusion, League
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from ..envs.engine.batch import Engine
 from ..envs.scores import sum_of_squares
 from ..envs.turns import Player
-from .matches import Interval, evaluation_seeds, play_games, share_interval
+from .matches import evaluation_seeds, play_games
+from .results import Interval, share_interval
 
 
 @dataclass(frozen=True)

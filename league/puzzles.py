@@ -13,7 +13,8 @@ from ..envs.maps import load_map
 from ..envs.positions import board_state, state_board
 from ..envs.submission import submit
 from ..envs.turns import Player
-from .matches import evaluation_seeds, mean_interval, share_interval
+from .matches import evaluation_seeds
+from .results import mean_interval, share_interval
 
 MAP = "standard"
 _RANDOM_ATTEMPTS = 2000

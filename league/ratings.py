@@ -16,7 +16,7 @@ from openskill.models import BradleyTerryFull
 from scipy import stats
 
 from ..envs.errors import InputError, unknown
-from .matches import CONFIDENCE, MatchResult
+from .results import CONFIDENCE, MatchResult
 
 # From these commands. `first` is measured apart, since it loses to `random` yet holds out better against DumbBot.
 #   detente tournament random greedy dumbbot dumbbot_plus dumbbot_dipnet --games 700 --max-year 1920 --seed 0

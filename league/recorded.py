@@ -16,7 +16,8 @@ from ..envs.rng import fold_in
 from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.submission import read_turn
 from ..envs.turns import Player
-from .matches import CONFIDENCE, Interval, evaluation_seeds
+from .matches import evaluation_seeds
+from .results import CONFIDENCE, Interval
 
 
 def positions(game: SavedGame) -> Iterator[tuple[SavedPhase, Array]]:

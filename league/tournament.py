@@ -8,8 +8,9 @@ from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.turns import Player
-from .matches import MatchResult, play_match
+from .matches import play_match
 from .ratings import ANCHORS, Rating, fit
+from .results import MatchResult
 
 _DEFAULT_ANCHOR = "dumbbot"
 

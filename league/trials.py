@@ -12,8 +12,9 @@ from ..envs.teams import STANDARD_TEAMS
 from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 from ..policies.api.player import take_usage
 from ..policies.seats import with_seats
-from .matches import MatchResult, Save, play_match
+from .matches import Save, play_match
 from .ratings import ANCHORS, Rating, rate
+from .results import MatchResult
 
 
 class Trial:

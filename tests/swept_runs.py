@@ -7,7 +7,7 @@ import numpy as np
 
 from detente.conf.schema import Config
 from detente.conf.trees import assign
-from detente.league.matches import MatchResult
+from detente.league.results import MatchResult
 from detente.store.run import RunFolder
 
 

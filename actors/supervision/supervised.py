@@ -5,7 +5,7 @@ from typing import Any
 
 import ray
 
-from ...league.matches import MatchResult
+from ...league.results import MatchResult
 from ...league.state import Conclusion, League
 from ...policies.base import Weights
 from .faults import LOST, Faults

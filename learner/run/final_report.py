@@ -7,8 +7,8 @@ from ...conf.league import RESPONSE
 from ...conf.schema import Config
 from ...league.behaviour import BEHAVIOUR, trained_members
 from ...league.evaluation import Evaluator, evaluation_temperature
-from ...league.matches import MatchResult
 from ...league.ratings import rate_against
+from ...league.results import MatchResult
 from ...league.state import Snapshot
 from ...policies.agents import MEMBERS, load_weights
 from ...store.run import RunFolder

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...envs.errors import InputError
 from ...envs.maps import load_map
-from ...league.matches import widened
+from ...league.results import widened
 from ...store.errors import StoreError
 from ...store.finding import find_runs
 from ...store.folder import S3Path

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from ...envs.board import Array
-from ...league.matches import CONFIDENCE, Interval
+from ...league.results import CONFIDENCE, Interval
 
 _RESAMPLES = 2000
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from statistics import fmean
 
-from ...league.matches import widened
+from ...league.results import widened
 from ...store.documents import Document
 from .groups import Group
 from .reading import Run

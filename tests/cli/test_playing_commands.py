@@ -8,8 +8,8 @@ import time
 import pytest
 
 from detente.cli.main import main
-from detente.league.matches import OUTCOMES
 from detente.league.puzzles_book import PUZZLES
+from detente.league.results import OUTCOMES
 from detente.policies.agents import DEFAULT_TEMPERATURE
 
 SHORT = "--games 7 --max-year 1903"

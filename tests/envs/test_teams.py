@@ -21,7 +21,7 @@ from detente.envs.reference import make_engine
 from detente.envs.rewards import potential
 from detente.envs.teams import STANDARD_TEAMS, allies
 from detente.league.behaviour import cross_play
-from detente.league.matches import MatchResult
+from detente.league.results import MatchResult
 from detente.learner.update import Learner
 from detente.policies.net.allies import read_allies
 from detente.policies.net.graph import read_boards, read_turns

@@ -9,7 +9,8 @@ from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.reference import ReferenceEngine
 from detente.envs.rng import game_seeds
-from detente.league.matches import OUTCOMES, MatchResult, evaluation_seeds, mean_interval, play_match, share_interval
+from detente.league.matches import evaluation_seeds, play_match
+from detente.league.results import OUTCOMES, MatchResult, mean_interval, share_interval
 
 
 def test_outcomes_and_scores_of_known_games():

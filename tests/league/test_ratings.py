@@ -6,8 +6,9 @@ import pytest
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
-from detente.league.matches import MatchResult, play_match
+from detente.league.matches import play_match
 from detente.league.ratings import ANCHORS, expected_score, fit, rate
+from detente.league.results import MatchResult
 from detente.league.tournament import play_tournament
 
 

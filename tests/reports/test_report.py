@@ -14,7 +14,8 @@ from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.saved.games import read_game
 from detente.league.behaviour import openings
-from detente.league.matches import MatchResult, play_match
+from detente.league.matches import play_match
+from detente.league.results import MatchResult
 from detente.reports.exports import Exports
 from detente.reports.pages.replay import replay_page
 from detente.reports.runs import charts, figures
