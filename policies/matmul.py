@@ -1,4 +1,7 @@
-"""Matrix products on a CPU in float32.
+"""The precision of the policies' matrix products, and faster products for a CPU in float32.
+
+On a GPU a policy's body computes in bfloat16, and its heads in float32. A caller's `torch.autocast("cpu")` makes a CPU
+take the same path, so that it can be tested without a GPU.
 
 On x86, PyTorch multiplies with MKL, which is slow on AMD's processors and with few rows. oneDNN is not, but it takes
 a millisecond to plan each new shape, and longer than Intel's processors need for narrow matrices.
@@ -10,6 +13,25 @@ from torch.nn import functional
 
 PREFERS_ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 _AVOIDS_MKL = PREFERS_ONE_DNN and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+def mixed_precision(device: torch.device, enabled: bool) -> torch.autocast:
+    """Autocast to bfloat16, if it is `enabled` or the caller has turned it on.
+
+    Casts are not cached: inside a caller's autocast they would outlive the optimiser's next step.
+    """
+    enabled = enabled or torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def full_precision(tensor: Tensor) -> torch.autocast:
+    """Turn autocast off on the tensor's device. In bfloat16 a logit near 8 would be rounded by up to 0.03."""
+    return torch.autocast(tensor.device.type, enabled=False)
+
+
+def takes_cpu_path(tensor: Tensor) -> bool:
+    """Whether to use the code that is fastest on a CPU, whose in-place products autocast would not cast."""
+    return tensor.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

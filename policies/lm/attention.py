@@ -16,6 +16,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from ...envs.board import Array
+from ..matmul import takes_cpu_path
 from .packing import TokenTree, attends_to
 
 TREE_ATTENTION = "detente_tree"  # its name in Transformers
@@ -64,7 +65,8 @@ def _attend(
     """All are [1, heads, nodes, features], and the result is [1, nodes, heads, features]."""
     if not hasattr(attention_mask, "blocks"):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **settings)
-    if query.is_cuda:  # whose fast kernels take a mask or shared heads, but not both
+    shares_heads = takes_cpu_path(query)  # a GPU's fast kernels take a mask or shared heads, but not both
+    if not shares_heads:
         key, value = (one.repeat_interleave(query.shape[1] // one.shape[1], dim=1) for one in (key, value))
     blocks = attention_mask.blocks
     outputs = [
@@ -74,7 +76,7 @@ def _attend(
             value.index_select(2, block.keys),
             block.mask,
             scale=settings.get("scaling"),
-            enable_gqa=not query.is_cuda,
+            enable_gqa=shares_heads,
         ).transpose(1, 2)
         for queries, block in zip(query.split([one.mask.shape[2] for one in blocks], dim=2), blocks, strict=True)
     ]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..matmul import PREFERS_ONE_DNN, product
+from ..matmul import PREFERS_ONE_DNN, product, takes_cpu_path
 
 
 class _FrozenLinear(torch.autograd.Function):
@@ -33,7 +33,14 @@ def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
         return functools.partial(functional.linear, weight=base.weight, bias=base.bias)
     weight = torch.ops.mkldnn._reorder_linear_weight(base.weight.data)
     base.weight.data = base.weight.data.new_empty(0)
-    return lambda rows: _FrozenLinear.apply(rows, weight, base.bias)
+
+    def forward(rows: Tensor) -> Tensor:
+        if not takes_cpu_path(rows):
+            return functional.linear(rows, weight.to_dense(), base.bias)
+        result: Tensor = _FrozenLinear.apply(rows, weight, base.bias)
+        return result
+
+    return forward
 
 
 def streamline(layer: Any) -> None:
@@ -47,7 +54,8 @@ def streamline(layer: Any) -> None:
         rows = states.reshape(-1, states.shape[-1])
         result = base(rows)
         if not layer.disable_adapters:  # PEFT takes three passes over the result to multiply, scale and add
-            result.addmm_(down.forward(rows), up.weight.T, alpha=scale)
+            add = result.addmm_ if takes_cpu_path(rows) else result.addmm
+            result = add(down.forward(rows), up.weight.T, alpha=scale)
         return result.unflatten(0, states.shape[:-1])
 
     layer.forward = forward

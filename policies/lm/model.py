@@ -20,6 +20,7 @@ from ...conf.language_model import LmConfig
 from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device
+from ..matmul import full_precision, mixed_precision
 from .adapters import Adapter, Mixture, owners
 from .attention import TREE_ATTENTION, block_mask, sent, whole_mask
 from .cache import new_cache
@@ -67,7 +68,8 @@ class LanguageModel:
                 streamline(layer)
         self._plugged: Adapter | None = self._idle
         self.use(None)
-        self._check_exactness(base)
+        with full_precision(self._head.weight):
+            self._check_exactness(base)
         self.graphs = GraphedPasses(self) if config.cuda_graphs else None
         if config.gradient_checkpointing:
             blocks = [module for module in self._body.modules() if isinstance(module, GradientCheckpointingLayer)]
@@ -161,7 +163,7 @@ class LanguageModel:
         if self._plugged and owner is not None:
             ranks = torch.arange(len(self._plugged[VALUE_BIAS]) * self.config.lora_rank, device=self.device)
             self._gate = owner[:, None] == ranks // self.config.lora_rank
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        with mixed_precision(self.device, enabled=self.dtype == torch.bfloat16):
             output = self._body(
                 input_ids=tokens[None],
                 position_ids=positions[None],
@@ -182,7 +184,13 @@ class LanguageModel:
 
     def all_logits(self, hidden: Tensor) -> Tensor:
         """[choices, vocabulary] in float32."""
-        return self._rescale(self._head(hidden.to(self.dtype)).float())
+        with full_precision(hidden):
+            return self._rescale(functional.linear(hidden.float(), *self._float32_head))
+
+    @functools.cached_property
+    def _float32_head(self) -> list[Tensor]:
+        """The output layer's weight and any bias. A bfloat16 model makes this copy when it first writes freely."""
+        return [tensor.float() for tensor in (self._head.weight, self._head.bias) if tensor is not None]
 
     def _rescale(self, logits: Tensor) -> Tensor:
         architecture = self.encoder.architecture
@@ -194,7 +202,8 @@ class LanguageModel:
     def value(self, hidden: Tensor, adapter: Adapter, roots: Sequence[int] = ()) -> Tensor:
         """[turns] from the hidden states that end their prompts, scaled so that one step size suits any model."""
         features = functional.normalize(hidden.float(), dim=1)
-        values = functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])
+        with full_precision(features):
+            values = functional.linear(features, adapter[VALUE_WEIGHT], adapter[VALUE_BIAS])
         if isinstance(adapter, Mixture):
             values = values.gather(1, self.indices(owners(adapter, roots))[:, None])
         return values[:, 0]

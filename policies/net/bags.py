@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from ...envs.board import Array
 from ...envs.compiled import kernel
+from ..matmul import takes_cpu_path
 
 
 class Bags(NamedTuple):
@@ -18,7 +19,7 @@ class Bags(NamedTuple):
 
 def bag_sums(table: Tensor, bags: Bags) -> Tensor:
     """[bags, width]. An empty bag's sum is 0."""
-    sums: Tensor = _OnCpu.apply(table, bags) if table.device.type == "cpu" else _sums(table, bags)
+    sums: Tensor = _OnCpu.apply(table, bags) if takes_cpu_path(table) else _sums(table, bags)
     return sums
 
 

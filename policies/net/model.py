@@ -12,6 +12,7 @@ from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
 from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe
 from ...envs.turns import Turns
+from ..matmul import full_precision, takes_cpu_path
 from .bags import bag_sums
 from .mixing import Mixing
 from .options import ORDER_TYPES, describe, roles_in_use
@@ -44,7 +45,7 @@ class GraphLayer(nn.Module):
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         """`x` is [provinces, batch, width]. It is fastest as a view of a tensor that has the batch first."""
         x = x.transpose(0, 1).contiguous()
-        if x.is_cpu and x.dtype == torch.float32:
+        if takes_cpu_path(x) and x.dtype == torch.float32:
             out: Tensor = Mixing.apply(x, self.mix, self.bias, adjacency)
         else:
             active = x.relu()
@@ -128,9 +129,10 @@ class BoardNet(nn.Module):
         """[turns]. The power's own provinces are pooled apart, since a small power is lost in the mean of all."""
         own = seat[:, :, OWN_COLUMNS] / _USUAL_SIZE
         pools = torch.cat([own, torch.full_like(own[:, :, :1], 1 / len(encoded))], dim=2)
-        pooled = pools.transpose(1, 2) @ encoded.transpose(0, 1)
-        value: Tensor = self.value_head(torch.cat([pooled.flatten(1), summary], dim=1))
-        return _VALUE_SCALE * value.squeeze(1).float()
+        with full_precision(encoded):
+            pooled = pools.transpose(1, 2) @ encoded.transpose(0, 1).float()
+            value: Tensor = self.value_head(torch.cat([pooled.flatten(1), summary], dim=1))
+        return _VALUE_SCALE * value.squeeze(1)
 
     def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:
         """[options, SEAT_TERMS]: each option's logit, and what each relation to earlier orders would add to it.
@@ -142,5 +144,6 @@ class BoardNet(nn.Module):
         used = encoded.transpose(0, 1).flatten(0, 1).index_select(0, torch.from_numpy(places).to(encoded.device))
         table = torch.cat([self.order_types, self.roles(used).view(-1, self.order_types.shape[1])])
         hidden = bag_sums(table, bags)
-        terms: Tensor = self.order_head(hidden.relu())
-        return terms.float()
+        with full_precision(hidden):
+            terms: Tensor = self.order_head(hidden.relu())
+        return terms

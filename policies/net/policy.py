@@ -12,6 +12,7 @@ from ...conf.schema import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Policy, Sampler, Scores, Talker, Weights, best_device, normalised
+from ..matmul import full_precision, mixed_precision
 from .model import BoardNet
 from .options import walk
 from .outputs import Outputs
@@ -29,7 +30,7 @@ def make_net(config: NetConfig) -> Net:
 
 
 def _autocast(net: Net) -> torch.autocast:
-    return torch.autocast(net.places.device.type, torch.bfloat16, enabled=net.places.is_cuda)
+    return mixed_precision(net.places.device, enabled=net.places.is_cuda)
 
 
 def run_net(net: Net, turns: Turns) -> Outputs:
@@ -56,7 +57,8 @@ def decide_from(outputs: Outputs, turns: Turns, orders: Array, temperature: floa
     )
     if (chosen < 0).any():
         raise ValueError("An order is not among the options of its row.")
-    logits = torch.linalg.vecdot(terms, tensor(applies)).index_select(0, tensor(allowed)) / (temperature or 1)
+    with full_precision(terms):
+        logits = torch.linalg.vecdot(terms, tensor(applies)).index_select(0, tensor(allowed)) / (temperature or 1)
     scores = Scores.from_logits(logits, tensor(option_choice), tensor(chosen), choice_row, outputs.value)
     return replace(scores, outputs=outputs)
 

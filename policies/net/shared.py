@@ -15,6 +15,7 @@ from ...envs.maps import GameMap
 from ...envs.observations import SUMMARY_FEATURES, YEARS_PLAYED
 from ...envs.teams import allies
 from ...envs.turns import Turns
+from ..matmul import full_precision, takes_cpu_path
 from .allies import AllyHeads, read_allies
 from .bags import Bags, bag_sums
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
@@ -48,7 +49,9 @@ class MessageLayer(nn.Module):
     def forward(self, x: Tensor, messages: Bags) -> Tensor:
         active = x.relu()
         heard = bag_sums(active.view(2 * len(x), -1), messages).view(len(x), -1)
-        return torch.addmm(x, active, self.own).addmm_(heard.to(x.dtype), self.heard.to(x.dtype))
+        if takes_cpu_path(x):
+            return torch.addmm(x, active, self.own).addmm_(heard, self.heard)
+        return x + active @ self.own + heard @ self.heard  # `addmm` would round `x` to bfloat16 in every layer
 
 
 class SharedNet(nn.Module):
@@ -102,18 +105,19 @@ class SharedNet(nn.Module):
             of_nodes, of_orders = map(self._tensor, read)
             hidden = hidden + of_nodes @ self.ally.read_node
             theirs = powers[self._tensor(turns.view_index * len(turns.map.powers) + ally.clip(0))]
-            theirs = _MARK_SCALE * (theirs @ self.ally.read_power).float() * self._tensor(ally != NOBODY)
+            with full_precision(theirs):
+                theirs = _MARK_SCALE * (theirs.float() @ self.ally.read_power) * self._tensor(ally != NOBODY)
             value, unmoved = value + theirs, unmoved + theirs
         hidden = hidden.relu_()
         for layer in self.seat_layers:
             hidden = hidden + layer(hidden).relu_()
         table = torch.cat([self.order_rows, self.roles(hidden).view(-1, self.order_rows.shape[1])])
         orders = bag_sums(table, nodes.orders)
-        terms = self.order_head((orders + of_orders @ self.ally.read_order if self.ally else orders).relu()).float()
-        if self.ally:
-            terms = terms + functional.pad(of_orders @ self.ally.order_terms, (0, TERMS - 1))
-
-        lookahead = Lookahead(nodes.first, nodes.province, unmoved, _MARK_SCALE * self.mark_head(hidden).float())
+        with full_precision(orders):
+            terms = self.order_head((orders + of_orders @ self.ally.read_order if self.ally else orders).relu())
+            if self.ally:
+                terms = terms + functional.pad(of_orders @ self.ally.order_terms, (0, TERMS - 1))
+            lookahead = Lookahead(nodes.first, nodes.province, unmoved, _MARK_SCALE * self.mark_head(hidden.float()))
         return Encoded(Outputs(terms, value, score_logits[view], lookahead), encoded, powers, orders)
 
     def values(self, game_map: GameMap, views: Array) -> tuple[Tensor, Tensor]:
@@ -143,7 +147,8 @@ class SharedNet(nn.Module):
 
     def _values(self, game_map: GameMap, boards: Boards, powers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each is [views, powers]. The score's logit starts as the sum of squares of the centres in hand."""
-        heads = self.value_head(torch.cat([powers, self._tensor(boards.summary)], dim=1)).float()
+        with full_precision(powers):
+            heads = self.value_head(torch.cat([powers.float(), self._tensor(boards.summary)], dim=1))
         value, unmoved, score = heads.view(-1, len(game_map.powers), 3).unbind(dim=2)
         strength = self._tensor(boards.strength).view_as(score)
         logits = torch.where(strength < 0, _OUT_OF_THE_GAME, score + 2 * (strength.clamp(min=0) + 0.5).log())

@@ -15,6 +15,7 @@ from ...conf.schema import NetConfig
 from ...envs.board import NOBODY, Array
 from ...envs.press.parley import Briefing
 from ...envs.turns import Turns
+from ..matmul import full_precision
 from .menus import EMPTY, FORMS, Form, Option, menus
 from .outputs import Outputs
 from .shared import Encoded, SharedNet
@@ -92,10 +93,11 @@ class TalkingNet(SharedNet):
                 own = _options(turns, turn)
                 features[own] = _standing(turns, turn, briefing).order_features(turns.options[own])
         told, heads = self._tensor(features), self.press
-        terms = self.order_head((encoded.orders + _GAIN * heads.read_order(told)).relu()).float()
-        terms = torch.cat([terms[:, :1] + told @ heads.order_terms[:, None], terms[:, 1:]], dim=1)
         record = self._tensor(np.array([records(turns.map, one).sum(axis=0) for one in turns.briefings]))
-        value = encoded.outputs.value + _VALUE_SCALE * heads.read_record(record)[:, 0].float()
+        with full_precision(told):
+            terms = self.order_head((encoded.orders + _GAIN * heads.read_order(told)).relu())
+            terms = torch.cat([terms[:, :1] + told @ heads.order_terms[:, None], terms[:, 1:]], dim=1)
+            value = encoded.outputs.value + _VALUE_SCALE * heads.read_record(record)[:, 0]
         return encoded.outputs._replace(terms=terms, value=value)
 
     def choices(self, turns: Turns, encoded: Encoded, rounds: Sequence[Sequence[Briefing]]) -> Choices:
@@ -121,8 +123,9 @@ class TalkingNet(SharedNet):
 
         about = turns.first_option[turns.first_row[turn_of]][option_choice] + own_order.clip(0)
         liking = self._tensor(_liking(turns, encoded.outputs.terms)[about] * (own_order != NOBODY))[:, None]
-        inputs = torch.cat([hidden / _WIDTH**0.5, liking, torch.ones_like(liking)], dim=1).float()
-        logits = _GAIN * torch.linalg.vecdot(inputs, heads.form_heads[self._tensor(form)]).float()
+        inputs = torch.cat([hidden / _WIDTH**0.5, liking, torch.ones_like(liking)], dim=1)
+        with full_precision(inputs):
+            logits = _GAIN * torch.linalg.vecdot(inputs, heads.form_heads[self._tensor(form)])
         return Choices(listed, turn_of, option_choice, first, logits)
 
 
