@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -18,7 +19,7 @@ _CONFIG_FILE, _ADAPTER_FILE, _VALUE_FILE = "adapter_config.json", "adapter_model
 
 
 def to_files(config: LmConfig, weights: Weights) -> dict[str, bytes]:
-    """File contents by name. `PeftModel.from_pretrained` and vLLM load a folder of them as it is."""
+    """File contents by name. `PeftModel.from_pretrained` loads a folder of them as it is."""
     lora = {name: np.ascontiguousarray(array) for name, array in weights.items()}
     value_head = {name: lora.pop(name) for name in (VALUE_WEIGHT, VALUE_BIAS)}
     settings = {
@@ -30,13 +31,26 @@ def to_files(config: LmConfig, weights: Weights) -> dict[str, bytes]:
         "lora_alpha": config.lora_alpha,
         "lora_dropout": 0.0,
         "bias": "none",
-        "target_modules": sorted({name.split(".")[-3] for name in lora}),  # as in `...q_proj.lora_A.weight`
+        **_targets(config, {name.split(".")[-3] for name in lora}),  # as in `...q_proj.lora_A.weight`
         "inference_mode": True,
     }
     return {
         _CONFIG_FILE: json.dumps(settings, indent=2).encode(),
         _ADAPTER_FILE: save(lora, {"format": "pt"}),
         _VALUE_FILE: save(value_head, {"format": "pt"}),
+    }
+
+
+def _targets(config: LmConfig, modules: set[str]) -> dict[str, Any]:
+    """Fused experts are two parameters of one module, whose LoRAs PEFT names `experts.base_layer` and `experts`."""
+    if "base_layer" not in modules:
+        return {"target_modules": sorted(modules)}
+    return {
+        "target_modules": sorted(modules - {"experts", "base_layer"}),
+        "target_parameters": ["experts.gate_up_proj", "experts.down_proj"],
+        # The first holds two matrices, so it has twice the rank, at the same scale.
+        "rank_pattern": {"experts.gate_up_proj": 2 * config.lora_rank},
+        "alpha_pattern": {"experts.gate_up_proj": 2 * config.lora_alpha},
     }
 
 

@@ -1,14 +1,11 @@
 """One frozen base model with a PEFT LoRA, into which any member's tensors are plugged."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from peft import LoraConfig, get_peft_model
-from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -21,7 +18,7 @@ from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device
 from ..matmul import full_precision, mixed_precision
-from .adapters import Adapter, Mixture, owners
+from .adapters import Adapter, Mixture, adapts_experts, add_lora, owners
 from .attention import TREE_ATTENTION, block_mask, sent, whole_mask
 from .cache import new_cache
 from .encoder import Encoder
@@ -44,14 +41,11 @@ class LanguageModel:
         self.dtype = getattr(torch, dtype_name(config, self.device))
         with loading(config.model):
             base = self._load_base()
-            lora = LoraConfig(r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear")
-            with warnings.catch_warnings(), torch.random.fork_rng([]):
-                warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT corrects it for GPT-2's layers
-                wrapped = get_peft_model(base, lora).eval().requires_grad_(False)
+            self._layers = add_lora(base, config)
+        self.mixes_adapters = not adapts_experts(self._layers)
         self._body, self._head = base.base_model, base.get_output_embeddings()
         self._mask = block_mask if base.config._attn_implementation == TREE_ATTENTION else whole_mask
         self.width: int = self._head.weight.shape[1]
-        self._layers = {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
         self._sockets: dict[str, Any] = {
             f"{name}.{half}.weight": getattr(layer, half)["default"]
             for name, layer in self._layers.items()

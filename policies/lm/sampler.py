@@ -1,5 +1,6 @@
 """Sampling with PyTorch. Each forward pass takes every turn of a pack from one branch of its trie to the next."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -75,12 +76,15 @@ def answer_together(
     temperature: float,
     prefixes: PrefixCache | None = None,
 ) -> list[Answer]:
-    """`adapters` are by root, and share their passes. A turn's draws come from its own seed, whatever its batch."""
+    """`adapters` are by root, and share passes if the model allows. A turn's draws come only from its own seed."""
     answers: dict[int, Answer] = {}
     budget = model.pack_tokens
     # With its root in front, a prompt shares nothing with another adapter's.
     footprints = [Footprint((root, *task.prompt), task.longest_answer) for task, _, root in requests]
-    for pack in packs(footprints, max(budget, min(_PACKS * budget, _MOST_TOKENS))):
+    parts = packs(footprints, max(budget, min(_PACKS * budget, _MOST_TOKENS)))
+    if not model.mixes_adapters:
+        parts = (list(own) for pack in parts for _, own in itertools.groupby(pack, lambda turn: requests[turn].root))
+    for pack in parts:
         own = [requests[turn] for turn in pack]
         used = {root: adapters[root] for _, _, root in own if adapters}
         adapter = Mixture(used) if len(used) > 1 else next(iter(used.values()), None)
