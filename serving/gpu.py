@@ -1,11 +1,14 @@
-"""What vLLM needs of a GPU: a new enough driver, and room for its cache."""
+"""What PyTorch and vLLM need of a GPU: a new enough driver, and room for vLLM's cache."""
 
 import shutil
 import subprocess
 
+import torch
+
 from ..envs.errors import InputError
 
-OLDEST_DRIVER = 580  # for CUDA 13, which vLLM's wheel links
+_OLDEST_DRIVERS = {"12": 525, "13": 580}  # by CUDA's major version
+_VLLM_CUDA = "13"  # which its wheel links
 _WORKING_BYTES = 3 << 29  # for its activations, CUDA graphs and adapters
 _LEAST_CACHE_BYTES = 1 << 28
 
@@ -21,11 +24,15 @@ def driver_version() -> str | None:
     return answer.stdout.split()[0]
 
 
-def check_driver(version: str | None) -> None:
-    if version and int(version.partition(".")[0]) < OLDEST_DRIVER:
+def check_driver(version: str | None, uses_vllm: bool = False) -> None:
+    """Refuses a driver that is too old. PyTorch itself would only warn, and then use the CPU."""
+    program, cuda = ("vLLM", _VLLM_CUDA) if uses_vllm else (f"PyTorch {torch.__version__}", torch.version.cuda or "")
+    oldest = _OLDEST_DRIVERS.get(cuda.partition(".")[0], 0)
+    if version and int(version.partition(".")[0]) < oldest:
         raise InputError(
-            f"vLLM needs NVIDIA driver {OLDEST_DRIVER} or later, and this machine has {version}. Upgrade the driver, "
-            "or use serving=torch."
+            f"The GPU's driver is too old: {program} needs NVIDIA driver {oldest} or later, and this machine has "
+            f"{version}. Upgrade the driver. Or install a build of PyTorch for an older CUDA"
+            + (", and use serving=torch." if uses_vllm else ".")
         )
 
 

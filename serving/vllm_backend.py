@@ -16,11 +16,12 @@ import torch
 from ..conf.language_model import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..policies.base import Weights, best_device
+from ..policies.lm.adapters import adapts_experts, add_lora
 from ..policies.lm.answers import Answer, Task
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name
-from ..policies.lm.memory import weight_bytes
+from ..policies.lm.memory import empty_model, weight_bytes
 from ..policies.lm.reasoning import Reasoned
 from ..policies.lm.trie import Trie
 from .backend import Backend
@@ -145,10 +146,27 @@ class VllmBackend(Backend[Any]):
         return used, Answer(walk, [*thought.log_probs, *rest.log_probs], math.nan)
 
 
+def _check_model(policy: LmConfig, folder: Path, device: torch.device) -> None:
+    """Refuses what vLLM would fail on only after it has loaded the model, or would get wrong in silence."""
+    if device.type == "cuda" and policy.dtype == "float32":
+        raise InputError(
+            "On a GPU vLLM applies a LoRA only in 16 bits, so it cannot serve policy.dtype=float32. Set "
+            "policy.dtype=auto, or use serving=torch."
+        )
+    # vLLM has no kernel for these on a CPU, and on a GPU it skips the experts that it names differently, as Mixtral's.
+    with torch.device("meta"):
+        if adapts_experts(add_lora(empty_model(policy, folder), policy)):
+            raise InputError(
+                f"{policy.model!r} is a mixture of experts, and serving=vllm cannot apply the LoRA on its experts. "
+                "Use serving=torch."
+            )
+
+
 def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:
     device, cache = best_device(), None
+    _check_model(policy, encoder.folder, device)
     if device.type == "cuda":
-        check_driver(driver_version())
+        check_driver(driver_version(), uses_vllm=True)
         if gpu_share < 1:
             total = torch.cuda.get_device_properties(device).total_memory
             cache = cache_bytes(serving.gpu_memory, total, weight_bytes(policy, encoder.folder, device))
@@ -162,6 +180,7 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
     from vllm.v1.engine.async_llm import AsyncLLM
 
     if current_platform.device_type != device.type:
+        check_driver(driver_version(), uses_vllm=True)  # under an old one PyTorch sees no GPU
         raise InputError(f"This build of vLLM cannot run on the replica's device ({device.type}). Use serving=torch.")
     # On a CPU the engine dies if it splits the prompt of a seeded request between two steps.
     whole_prompts = {"enable_chunked_prefill": False, "max_num_batched_tokens": max(encoder.token_limit, _STEP_TOKENS)}

@@ -14,7 +14,7 @@ from ...envs.errors import InputError
 from ...learner.run.memory import check_memory, least_bytes
 from ...learner.run.start import run_dir
 from ...policies.base import best_device
-from ...serving.gpu import OLDEST_DRIVER, cache_bytes, check_driver, driver_version
+from ...serving.gpu import cache_bytes, check_driver, driver_version
 from ...store.folder import S3Path
 from ...store.locations import folder_at
 from ..local import connect
@@ -26,12 +26,11 @@ def gpu(config: Config) -> str:
     driver = driver_version()
     if driver is None:
         return f"none, so PyTorch {torch.__version__} trains on the CPU"
-    if config.serving.name == "vllm":
-        check_driver(driver)
+    check_driver(driver, uses_vllm=config.serving.name == "vllm")
     if not torch.cuda.is_available():
         raise InputError(
-            f"PyTorch {torch.__version__} cannot use the GPU under driver {driver}. Install a build of PyTorch for a "
-            f"CUDA that the driver supports (CUDA 13 needs {OLDEST_DRIVER}), and check CUDA_VISIBLE_DEVICES."
+            f"PyTorch {torch.__version__} cannot use the GPU under driver {driver}. Install a build of PyTorch for "
+            "CUDA, and check CUDA_VISIBLE_DEVICES."
         )
     return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}, driver {driver}, CUDA {torch.version.cuda}"
 
@@ -42,18 +41,19 @@ def memory(config: Config) -> str:
         check_memory(config)
         return f"the net needs at least {least_bytes(config) / 1e9:.2f} of {psutil.virtual_memory().total / 1e9:.1f} GB"
     from ...policies.lm.encoder import Encoder
-    from ...policies.lm.memory import free_bytes, token_bytes, tokens_that_fit, weight_bytes
+    from ...policies.lm.memory import free_bytes, head_bytes, token_bytes, tokens_that_fit, weight_bytes
 
     encoder, free = Encoder(policy), free_bytes(device)
-    weights = replica = weight_bytes(policy, encoder.folder, device)
+    weights = weight_bytes(policy, encoder.folder, device)
+    learner = replica = weights + head_bytes(policy, encoder.architecture, device)
     replicas = config.serving.replicas if config.cluster.ray else 0
     if device.type == "cuda" and torch.cuda.device_count() >= replicas + config.cluster.learners:
         replicas = 0  # they have GPUs of their own
     elif device.type == "cuda" and config.serving.name == "vllm":
         total = torch.cuda.get_device_properties(device).total_memory
-        replica += cache_bytes(config.serving.gpu_memory, total, weights)
+        replica = weights + cache_bytes(config.serving.gpu_memory, total, weights)
     tokens = policy.pack_tokens or tokens_that_fit(policy, encoder.architecture, device)
-    needed = weights + replicas * replica + tokens * token_bytes(policy, encoder.architecture, device)
+    needed = learner + replicas * replica + tokens * token_bytes(policy, encoder.architecture, device)
     found = f"about {needed / 1e9:.1f} GB of the {free / 1e9:.1f} GB that are free on the {device.type.upper()}"
     if needed > free:
         raise InputError(f"The run needs {found}. Lower policy.pack_tokens, or set policy.gradient_checkpointing=true.")
@@ -86,7 +86,7 @@ def nodes(config: Config) -> str:
         for node, answer in zip(alive, asked, strict=True):
             try:
                 drivers.add(driver := ray.get(answer, timeout=0))
-                check_driver(driver if config.serving.name == "vllm" else None)
+                check_driver(driver, uses_vllm=config.serving.name == "vllm")
             except (InputError, ray.exceptions.RayError) as error:
                 cause = str(getattr(error, "cause", error)).strip().rpartition("\n")[2]
                 raise InputError(

@@ -38,11 +38,20 @@ def gap(config: Config) -> str:
     with torch.no_grad():
         scores = micro_batch_of(samples, np.arange(len(samples))).score(policy, _MEMBER)
     largest = np.abs(scores.log_prob.cpu().numpy() - samples.log_prob).max()
-    is_rounded = policy.device.type == "cuda" or getattr(config.policy, "dtype", None) == "bfloat16"
+    dtype = getattr(config.policy, "dtype", "auto")
+    is_rounded = dtype == "bfloat16" or (dtype == "auto" and policy.device.type == "cuda")
     found = f"{'vLLM' if uses_vllm else 'PyTorch'} and the learner differ by up to {largest:.1g} in a log-probability"
     if not largest <= (_BFLOAT16_GAP if is_rounded else _FLOAT32_GAP):
-        raise InputError(f"{found}, which is more than rounding. Try policy.dtype=float32, and then serving=torch.")
+        raise InputError(f"{found}, which is more than rounding. {_remedy(config, is_rounded)}")
     return found
+
+
+def _remedy(config: Config, is_rounded: bool) -> str:
+    if not isinstance(config.policy, LmConfig):
+        return "A policy.encoder must be deterministic. Without one, install the PyTorch of constraints.txt."
+    if config.serving.name == "vllm":
+        return "Use serving=torch."
+    return "Set policy.dtype=float32." if is_rounded else "Choose another policy.model."
 
 
 async def _by_vllm(config: Config, weights: Weights, turns: Turns) -> Decisions:

@@ -20,11 +20,21 @@ def _number_bytes(config: LmConfig, device: torch.device) -> int:
     return size
 
 
-def weight_bytes(config: LmConfig, folder: Path, device: torch.device) -> int:
-    """It loads no weights."""
+def empty_model(config: LmConfig, folder: Path) -> Any:
+    """The model's layers without their weights, which takes no memory."""
     with loading(config.model), torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder, trust_remote_code=False))
-    return sum(one.numel() for one in model.parameters()) * _number_bytes(config, device)
+        return AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+
+
+def weight_bytes(config: LmConfig, folder: Path, device: torch.device) -> int:
+    return sum(one.numel() for one in empty_model(config, folder).parameters()) * _number_bytes(config, device)
+
+
+def head_bytes(config: LmConfig, architecture: Any, device: torch.device) -> int:
+    """For the float32 copy of its output layer that a bfloat16 model makes to write free text."""
+    is_copied = (config.writes_freely or config.press == "free") and dtype_name(config, device) == "bfloat16"
+    size: int = torch.float32.itemsize * architecture.vocab_size * architecture.hidden_size
+    return size if is_copied else 0
 
 
 def token_bytes(config: LmConfig, architecture: Any, device: torch.device) -> int:

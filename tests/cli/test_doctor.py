@@ -6,9 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 from detente.cli.main import app
+from detente.cluster.doctor.sampling import gap
+from detente.conf.load import load_config
 from detente.envs.errors import InputError
 from detente.policies.lm import drawing, memory
+from detente.policies.lm.sampler import local_sampler
 from detente.serving.gpu import cache_bytes
+from detente.serving.vllm_backend import VllmBackend
 from tests.s3_server import s3_server
 from tests.tiny_model import build_tiny_model
 
@@ -31,18 +35,26 @@ def test_a_fit_machine_passes_for_both_policies_and_nothing_is_left(tmp_path, lm
 
 
 @pytest.mark.parametrize(
-    ("script", "overrides", "remedy"),
+    ("script", "cuda", "overrides", "remedy"),
     [
-        ("echo 550.54.15", ["serving=vllm"], "driver 580 or later, and this machine has 550.54.15"),
-        ("echo 550.54.15", [], "Install a build of PyTorch"),
-        ("echo Driver/library version mismatch; exit 18", [], "reboot"),
+        (
+            "echo 550.54.15",
+            "12.8",
+            ["serving=vllm"],
+            "vLLM needs NVIDIA driver 580 or later, and this machine has 550.54.15",
+        ),
+        ("echo 550.54.15", "13.0", [], "needs NVIDIA driver 580 or later, and this machine has 550.54.15"),
+        ("echo 470.82.01", "12.8", [], "needs NVIDIA driver 525 or later, and this machine has 470.82.01"),
+        ("echo 550.54.15", None, [], "Install a build of PyTorch"),
+        ("echo Driver/library version mismatch; exit 18", "13.0", [], "reboot"),
     ],
 )
-def test_an_unfit_driver_is_named(tmp_path, monkeypatch, lm, script, overrides, remedy):
+def test_an_unfit_driver_is_named(tmp_path, monkeypatch, lm, script, cuda, overrides, remedy):
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.version.cuda", cuda)
     monkeypatch.setattr("detente.cluster.doctor.sampling.gap", lambda _: "")
     monkeypatch.setattr("detente.cluster.doctor.machine.nodes", lambda _: "")
     status, lines = doctor(f"run.dir={tmp_path}/run", *lm, *overrides)
@@ -57,12 +69,30 @@ def test_a_model_that_does_not_fit_is_not_loaded(tmp_path, monkeypatch, lm):
     assert "Lower policy.pack_tokens" in lines["Memory"]
 
 
-def test_a_sampler_at_another_temperature_fails(tmp_path, monkeypatch, lm):
+@pytest.mark.parametrize(("dtype", "remedy"), [("auto", "another policy.model"), ("bfloat16", "policy.dtype=float32")])
+def test_a_sampler_at_another_temperature_fails(tmp_path, monkeypatch, lm, dtype, remedy):
     on_host = drawing._on_host
     monkeypatch.setattr(drawing, "_on_host", lambda logits, generator: on_host(2 * logits, generator))
-    status, lines = doctor("cluster=none", f"run.dir={tmp_path}", *lm)
+    status, lines = doctor("cluster=none", f"run.dir={tmp_path}", *lm, f"policy.dtype={dtype}")
     assert status == 1
     assert "more than rounding" in lines["Sampler"]
+    assert remedy in lines["Sampler"]
+
+
+def test_a_gap_from_vllm_is_not_answered_with_float32_which_it_refuses(lm, monkeypatch):
+    async def as_the_base_model(config, _weights, turns):
+        return local_sampler(config.policy, None).sample(turns)
+
+    monkeypatch.setattr("detente.cluster.doctor.sampling._by_vllm", as_the_base_model)
+    with pytest.raises(InputError, match=r"more than rounding\. Use serving=torch\.$"):
+        gap(load_config([*lm, "serving=vllm"]))
+
+
+def test_vllm_refuses_float32_on_a_gpu_before_it_starts(lm, monkeypatch):
+    config = load_config([*lm, "serving=vllm", "policy.dtype=float32"])
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    with pytest.raises(InputError, match=r"Set policy\.dtype=auto, or use serving=torch"):
+        VllmBackend(config.policy, config.serving, threads=1, gpu_share=1)
 
 
 def test_vllms_cache_is_what_its_share_leaves():
