@@ -1,6 +1,7 @@
 """What an order's text says, before any board is looked at, and where one order ends and the next begins.
 
-It takes what the `diplomacy` package takes, what webDiplomacy and Backstabbr print, and plain English.
+It takes what the `diplomacy` package takes, what webDiplomacy and Backstabbr print, and plain English. Every word of an
+order is understood, or the order is refused. A remark may follow it, if that is marked as one and holds no order.
 """
 
 import functools
@@ -8,29 +9,44 @@ import re
 from typing import NamedTuple
 
 from .maps import GameMap
-from .vocabulary import RESULTS, Word, nearest_place, place_names, words
+from .vocabulary import RESULTS, Word, nearest_place, place_names, places_called, words
 
 MAX_ORDER_LENGTH = 300
+TWO_ORDERS = (
+    "What follows the order may be another. Give each order a line of its own, and leave orders out of remarks."
+)
 
 _EXAMPLES = "Orders look like A PAR - BUR, Marseilles supports Paris to Burgundy, or F BRE H."
-_SIGNS = {"to": "-", "from": "<", "with": "+", "via": "v", "place": "p"}
-# Each word is one character here: a verb is its letter, and the other roles are as in `_SIGNS`.
+# Patterns see each word as one character. A verb is its first letter, and the other roles are these.
+_SIGNS = {"to": "-", "from": "<", "with": "+", "via": "v", "place": "p", "unit": "u", "other": "o", "stop": "x"}
+_PATH = r"(?P<via>vC?|C(?=-))?(?:(?:-p)*-|p*-?)(?P<end>p)(?P<via_after>v[Cp-]*)?"  # with any seas on the way
 _FORMS = [
     (verb, re.compile(form))
     for verb, form in (
+        ("WAIVE", r"[Bu]*W[WBu]*(?P<unit>p)?"),
         ("H", r"(?P<unit>p)H"),
         ("B", r"(?P<unit>p)B"),
         ("D", r"(?P<unit>p)R?D"),
         ("R", r"(?P<unit>p)R-?(?P<end>p)"),
-        ("-", r"(?P<unit>p)(?:(?P<via>vC?|C(?=-))?(?P<route>(?:-?p)*?)-?(?P<end>p))(?P<via_after>v[Cp-]*)?"),
+        ("-", rf"(?P<unit>p){_PATH}"),
         ("S", r"(?P<unit>p)S(?:H-?)?(?P<other>p)H?"),
-        ("S", r"(?P<unit>p)S-?(?P<other>p)-?(?P<end>p)(?:v[Cp-]*)?"),
-        ("C", r"(?P<unit>p)C-?(?P<other>p)(?:-?p)*?-?(?P<end>p)(?:vC?)?"),
+        ("S", rf"(?P<unit>p)S-?(?P<other>p){_PATH}"),
+        ("C", rf"(?P<unit>p)C-?(?P<other>p){_PATH}"),
     )
 ]
+_PUNCTUATION = ("(", "[", ":", "|")  # which may begin a remark, or stand inside an order
+# These find what may be an order in a remark, even a misspelt one: at its start, and anywhere in it.
+_BEGINS_ORDER = re.compile(
+    r"up[-HSCRDB]|u?p(?:[HDB]$|[-SCR]-?u?[px]|[ox]?u?p$)"  # the unit comes first
+    r"|[HDB]u*p$|[DB]u+p|-u?p-p|[SC]u?p.*[+<]u?p|Wu?B?$"  # the verb does
+)
+_MENTIONS_ORDER = re.compile(r"(?<!-)p(?=[HSCRDB]|-u?[px])|(?<=^u)p")
+_JOINING = ("OR", "AND", "THEN", "ALSO", "PLUS", "WHILE")
+_HELPING = re.compile(r"[SC]$|HELP|BACK|ASSIST")
 _BRACKETS = r"\([^()\n]*\)|\[[^\[\]\n]*\]"
+_GOES_ON = r",[ \t]*(?:(?:via|by|to|into|from|moving)\b|[-\N{RIGHTWARDS ARROW}](?!\s*[AF]\s))"
 _ENTRY = re.compile(
-    rf"(?:{_BRACKETS}|(?:#|//).*|\bSt\.|\b[AF]\.|,\s*(?:via|by)\b|\.(?!\s)|(?!\s(?:and|then)\s)[^\n,;.&])+",
+    rf"(?:{_BRACKETS}|(?:#|//).*|\bSt\.|\b[AF]\.|{_GOES_ON}|\.(?!\s)|(?!\s(?:and|then)\s)[^\n,;.&])+",
     re.IGNORECASE,
 )
 _HEADINGS = "SPRING SUMMER FALL AUTUMN WINTER ORDERS DIPLOMACY MOVEMENT RETREATS BUILDS ADJUSTMENTS"
@@ -51,22 +67,41 @@ class Wording(NamedTuple):
     unit: Named = Named("")
     other: Named | None = None  # the unit that is supported or convoyed
     end: str | None = None
-    is_exact: bool = True  # no word had to be skipped as a remark
+    is_exact: bool = True  # no remark follows it
+    mentioned: frozenset[str] = frozenset()  # where units stand that the remark may order: "(stops A MUN - BUR)"
 
 
 def split_orders(game_map: GameMap, text: str) -> list[str]:
-    """Each order in a list or a paste, as it was written. Headings and lone results are left out."""
+    """Each order in a list or a paste, as it was written. Headings, and results or remarks alone, are left out."""
     entries = (re.sub(r"^\s*(?:(?:and|then)\s+)+", "", entry).strip() for entry in _ENTRY.findall(text))
-    return [entry for entry in entries if entry and not _is_heading(game_map, entry)]
+    return [
+        part for entry in entries if entry and not _is_heading(game_map, entry) for part in _at_bars(game_map, entry)
+    ]
+
+
+def _at_bars(game_map: GameMap, text: str) -> list[str]:
+    """A bar ends an order if another begins after it. Otherwise it divides a table's cells, or begins a remark."""
+    first, *cells = text.split("|")
+    parts = [first]
+    for cell in cells:
+        begins = max(len(parts[-1]), len(cell)) <= MAX_ORDER_LENGTH and _BEGINS_ORDER.match(
+            _signs(words(game_map, cell))
+        )
+        if begins and isinstance(read_wording(game_map, parts[-1]), Wording):
+            parts.append(cell)
+        else:
+            parts[-1] += f"|{cell}"
+    return [part.strip() for part in parts]
 
 
 def _is_heading(game_map: GameMap, text: str) -> bool:
-    if len(text) > MAX_ORDER_LENGTH:
+    if len(text) > MAX_ORDER_LENGTH or not isinstance(read_wording(game_map, text), str):
+        return False
+    signs = _signs(words(game_map, text))
+    if _BEGINS_ORDER.match(signs) or re.search("up[-HSCRDB]", signs):
         return False
     found = [word for word in words(game_map, _HEADING.sub(" ", re.sub(_BRACKETS, "", text))) if word.role != "power"]
-    if text.startswith(("#", "//")) or (found and found[0].text in RESULTS.split()):
-        return True
-    return not found and isinstance(read_wording(game_map, text), str)
+    return not found or text.startswith(("#", "//")) or found[0].text in RESULTS.split()
 
 
 @functools.lru_cache(maxsize=1 << 17)
@@ -75,48 +110,85 @@ def read_wording(game_map: GameMap, text: str) -> Wording | str:
     if len(text) > MAX_ORDER_LENGTH:
         return f"An order may have {MAX_ORDER_LENGTH} characters."
     found = words(game_map, text)
-    if any(word.text == "WAIVE" for word in found) and all(word.role != "stop" for word in found):
-        return Wording("WAIVE")
-    cuts = [cut for cut, word in enumerate(found) if word.role in ("remark", "other")]
-    readings = [(cut, wording) for cut in [*cuts, len(found)] if (wording := _read(game_map, found[:cut]))]
-    # What follows `A MAR S A PAR` may be the move that is supported, so a later reading is preferred to that one.
-    readings.sort(key=lambda one: one[1].verb == "S" and not one[1].end and not _is_aside(found[one[0] :]))
-    if not readings:
-        return _complaint(game_map, found)
-    cut, wording = readings[0]
-    skipped = [word for word in found[:cut] if word.role == "other"] + found[cut:]
-    return _on_the_map(game_map, wording._replace(is_exact=not skipped))
+    for cut in range(1, len(found) + 1):
+        order, rest = found[:cut], found[cut:]
+        if _may_follow(rest) and (wording := _read(game_map, order)) and not _goes_on(wording, rest):
+            return _with_remark(game_map, wording, rest) if rest else _on_the_map(game_map, wording)
+    return _complaint(game_map, found)
 
 
-def _is_aside(rest: list[Word]) -> bool:
-    return len(rest) > 1 and rest[0].role == "remark" and rest[1].role != "to"
+def _sign(word: Word) -> str:
+    return word.text[0] if word.role == "verb" else _SIGNS.get(word.role, "")
+
+
+def _signs(found: list[Word]) -> str:
+    return "".join(map(_sign, found))
+
+
+def _may_follow(rest: list[Word]) -> bool:
+    """Whether the words are none, or a remark. That begins with a mark, or with "to" as in "to guard the east"."""
+    return not rest or rest[0].role == "remark" or (rest[0].role == "to" and bool(re.match("-u?o", _signs(rest))))
+
+
+def _goes_on(wording: Wording, rest: list[Word]) -> bool:
+    """Whether what looks like a remark may be the rest of the order, as in "A MAR S A PAR (to BUR)"."""
+    signs = _signs(rest)
+    if wording.verb != "S" or wording.end or not rest:
+        return wording.verb == "-" and bool(re.fullmatch("v[Cp-]*", signs))
+    is_end = signs == "p" and rest[0].text not in ("(", "[")
+    return is_end or rest[0].role == "to" or bool(re.search("^-x|^<|(?<!p)-u?p", signs))
+
+
+def _with_remark(game_map: GameMap, wording: Wording, remark: list[Word]) -> Wording | str:
+    """A remark may repeat the order, reject another for its unit, or say which move it helps. It may not give one."""
+    remark = [word for word in remark[1:] if _sign(word) and word.text not in _JOINING]
+    signs, again = _signs(remark), _read(game_map, remark)
+    if again and _places(again) == _places(wording):
+        return _on_the_map(game_map, wording._replace(is_exact=False))
+    if _BEGINS_ORDER.match(signs):
+        return TWO_ORDERS
+    mentioned = {remark[match.start()].text[:3] for match in _MENTIONS_ORDER.finditer(signs)}
+    if mentioned and (remark[0].text == "NOT" or signs.startswith(f"p{wording.verb}o")):
+        mentioned.discard(wording.unit.place[:3])
+    if mentioned and wording.other and _HELPING.match(remark[0].text):
+        mentioned.discard(wording.other.place[:3])
+    return _on_the_map(game_map, wording._replace(is_exact=False, mentioned=frozenset(mentioned)))
+
+
+def _places(wording: Wording) -> tuple[str | None, ...]:
+    return wording.verb, wording.unit.place, wording.other.place if wording.other else None, wording.end
 
 
 def _read(game_map: GameMap, found: list[Word]) -> Wording | None:
-    if any(word.role == "stop" for word in found):
+    """The order that all these words give, if they give one."""
+    if any(word.role == "remark" and word.text not in _PUNCTUATION for word in found):
         return None
-    items = _in_order(_items(found))
+    items = _in_order(_items([word for word in found if _sign(word)]))
     shape = "".join(sign for sign, _ in items)
-    # A last "to" begins a remark, as in "A PAR - BUR to guard the east", unless it could begin a supported move.
-    shape = shape if re.search("S.*-$", shape) and shape.count("p") < 3 else shape.removesuffix("-")
-    for verb, form in _FORMS:
-        if not (match := form.fullmatch(shape)):
-            continue
-        named = {key: items[match.start(key)][1] for key in ("unit", "other", "end") if key in form.groupindex}
-        if verb == "-":
-            route = [one.place[:3] for sign, one in items[slice(*match.span("route"))] if sign == "p"]
-            if not all(game_map.tables["sea"][game_map.index[place]] for place in route):
-                return None
-            verb = "VIA" if route or match["via"] or match["via_after"] else verb
-        return Wording(verb, named["unit"], named.get("other"), named["end"].place if "end" in named else None)
-    return None
+    verb, match = next(((verb, match) for verb, form in _FORMS if (match := form.fullmatch(shape))), ("", None))
+    if not match or verb == "WAIVE":
+        return match and Wording(verb)
+    at = {key: match.start(key) for key in ("unit", "other", "end") if key in match.re.groupindex}
+    named = {key: items[index][1] for key, index in at.items()}
+    if "end" not in at:
+        return Wording(verb, named["unit"], named.get("other"))
+    if named["end"].letter and shape[at["end"] - 1] != "-":  # "A MUN A BER" lacks its verb
+        return None
+    route = [(index, one) for index, (sign, one) in enumerate(items) if sign == "p" and index not in at.values()]
+    if route:  # only an army has a route, and only seas are on it
+        mover = "other" if "other" in at else "unit"
+        are_seas = all(game_map.tables["sea"][game_map.index[one.place[:3]]] for _, one in route)
+        if not are_seas or named[mover].letter == "F" or any(one.letter and "v" not in shape[:n] for n, one in route):
+            return None
+        named[mover] = named[mover]._replace(letter="A")
+    is_by_sea = verb == "-" and (route or match["via"] or match["via_after"])
+    return Wording("VIA" if is_by_sea else verb, named["unit"], named.get("other"), named["end"].place)
 
 
 def _items(found: list[Word]) -> list[tuple[str, Named]]:
     """Each word's sign. A unit's letter joins its place, and a place that is said twice over counts once."""
     items, letter = list[tuple[str, Named]](), None
-    kept = [word for word in found if word.role not in ("power", "remark", "other")]
-    for word, following in zip(kept, [*kept[1:], None], strict=False):
+    for word, following in zip(found, [*found[1:], None], strict=False):
         last = max((index for index, (sign, _) in enumerate(items) if sign == "p"), default=-1)
         since = "".join(sign for sign, _ in items[last + 1 :])
         if word.role == "unit":
@@ -124,8 +196,10 @@ def _items(found: list[Word]) -> list[tuple[str, Named]]:
                 letter = word.text
             elif last >= 0 and since in ("", "B"):  # "the Paris army", "Paris builds an army"
                 items[last] = "p", items[last][1]._replace(letter=word.text)
+            else:
+                items.append(("u", Named("")))
         elif word.role != "place":
-            items.append((_SIGNS.get(word.role, word.text), Named("")))
+            items.append((_sign(word), Named("")))
         elif last >= 0 and since in ("", "<", "-<") and items[last][1].place == word.text:
             del items[last + 1 :]
         else:
@@ -161,10 +235,14 @@ def _complaint(game_map: GameMap, found: list[Word]) -> str:
         is_due = before is None or before.role in ("to", "unit", "from") or before.text in ("S", "C", "R")
         if word.role not in ("stop", "other") or not word.text.isalpha():
             continue
-        if near := nearest_place(game_map, word.text, 0.6 if is_due else 0.8):
+        if len(meant := places_called(game_map, [word.text])) > 1 and is_due:
+            return f"{word.text.title()} could be {listed(meant, 'or')}."
+        if (is_due or word is found[-1]) and (near := nearest_place(game_map, word.text, 0.6 if is_due else 0.8)):
             return f"There is no place called {word.text.title()}. Did you mean {place_names(game_map)[near]} ({near})?"
         if is_due and before:
             return f"There is no place called {word.text.title()}."
+    if unknown := next((word.text for word in found if word.role in ("other", "stop")), None):
+        return f"{unknown.lower()!r} is not understood here. Put any remark in brackets. {_EXAMPLES}"
     places = [word for word in found if word.role == "place"]
     if len(places) == 1 and all(word.role != "verb" for word in found):
         return f"It does not say what the unit in {place_names(game_map)[places[0].text[:3]]} does. {_EXAMPLES}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from .board import NOBODY, WINTER, Record, is_fleet, is_movement, is_retreats, location_of, make_piece
 from .errors import InputError
-from .grammar import Named, Wording, read_wording
+from .grammar import TWO_ORDERS, Named, Wording, read_wording
 from .maps import GameMap
 from .orders import (
     BOUNCED,
@@ -96,7 +96,8 @@ def parse_order(game_map: GameMap, board: Record, text: str, *, remarks: bool = 
 
 
 def is_waiver(game_map: GameMap, text: str) -> bool:
-    return read_wording(game_map, text) == Wording("WAIVE")
+    wording = read_wording(game_map, text)
+    return isinstance(wording, Wording) and wording.verb == "WAIVE" and not wording.mentioned
 
 
 def read_order(game_map: GameMap, board: Record, text: str) -> int:
@@ -107,7 +108,9 @@ def read_order(game_map: GameMap, board: Record, text: str) -> int:
     wording = read_wording(game_map, text)
     if isinstance(wording, str):
         raise InputError(wording)
-    verb, unit, other, end, _ = wording
+    if wording.mentioned and _remark_orders_own_unit(game_map, board, wording):
+        raise InputError(TWO_ORDERS)
+    verb, unit, other, end, *_ = wording
     if verb == "WAIVE":
         return NO_ORDER
     if verb == "B":
@@ -132,6 +135,15 @@ def read_order(game_map: GameMap, board: Record, text: str) -> int:
     return make_order(
         kind, piece, 0, _destination(game_map, piece, end, drop_coast=kind == MOVE, find_coast=verb != "R")
     )
+
+
+def _remark_orders_own_unit(game_map: GameMap, board: Record, wording: Wording) -> bool:
+    """A remark may say what another power's unit does. After a build or a waiver, the power is not known."""
+    if wording.verb in ("B", "WAIVE"):
+        return True
+    owners = board["dislodged_owner" if is_retreats(board["phase"]) else "owner"]
+    power = owners[game_map.index[wording.unit.place[:3]]]
+    return power != NOBODY and any(owners[game_map.index[place]] == power for place in wording.mentioned)
 
 
 def _standing_piece(game_map: GameMap, board: Record, unit: Named, *, is_dislodged: bool) -> int:

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import re
 import unicodedata
 from typing import Literal, NamedTuple
@@ -10,8 +11,8 @@ import diplomacy
 
 from .maps import GameMap
 
-# `filler` means nothing, `remark` may begin a comment, `other` is a word that can be skipped, and `stop` is one that
-# cannot, because it would change the meaning: "not", or a misspelled place.
+# A `filler` means nothing, and a `remark` may begin a comment. The last two may stand only inside a comment: `other` is
+# an unknown word, and `stop` is one that looks like part of the order, such as "not" or a misspelt place.
 Role = Literal["place", "unit", "verb", "to", "from", "with", "via", "power", "filler", "remark", "other", "stop"]
 
 
@@ -21,7 +22,7 @@ class Word(NamedTuple):
 
 
 _VERBS = {
-    "H": "H HOLD HOLDS HOLDING STAND STANDS STAYS",
+    "H": "H HOLD HOLDS HOLDING STAND STANDS STAYS REMAINS",
     "S": "S SUP SUPP SUPPORT SUPPORTS SUPPORTING",
     "C": "C CONVOY CONVOYS CONVOYING",
     "R": "R RETREAT RETREATS RETREATING",
@@ -31,13 +32,14 @@ _VERBS = {
 }
 RESULTS = "SUCCEEDS SUCCEEDED SUCCESS RESOLVED FAIL FAILS FAILED BOUNCE BOUNCES BOUNCED CUT VOID DISLODGED DESTROYED"
 _ROLES: dict[Role, str] = {
-    "to": "- TO INTO M MOVE MOVES MOVING ATTACK ATTACKS ATTACKING GO GOES",
+    "to": "- TO INTO M MOVE MOVES MOVING ATTACK ATTACKS ATTACKING GO GOES GOING ONTO TOWARD TOWARDS ENTER ENTERS "
+    "MARCH MARCHES MARCHING SAIL SAILS SAILING ADVANCE ADVANCES ADVANCING HEADS HEADING",
     "from": "FROM",
     "with": "WITH",
     "via": "VIA BY THROUGH OVER CONVOYED",
-    "filler": "THE AN IS WILL IN AT ON OF MY OUR YOUR ITS NOW UNIT SEA WATER",
-    "remark": f"( [ # // : | BECAUSE FOR SO {RESULTS}",
-    "stop": "; NOT NO NEVER CANNOT IF UNLESS OR AND THEN INSTEAD",
+    "filler": "THE AN IS WILL IN AT ON OF MY OUR YOUR ITS NOW UNIT SEA WATER PLEASE ORDER ORDERS POSITION PLACE",
+    "remark": f"( [ : | # // / + & BECAUSE FOR SO {RESULTS}",
+    "stop": "; < ~~ NOT NO NEVER CANNOT IF UNLESS OR AND THEN INSTEAD",
 }
 _KEYWORDS = {
     **{word: Word(role, word) for role, words in _ROLES.items() for word in words.split()},
@@ -48,7 +50,11 @@ _SIDE = r"([NSEW])(?:ORTH|OUTH|AST|EST)?(?:ERN)?"
 _RESPELLINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"^\W*\d+[.):]|(?<=\w)['\N{RIGHT SINGLE QUOTATION MARK}]S\b|_", " "),
+        (r"^(?:[^\w~]*(?:\d+|[SFW]\d+[MRA]|SPRING|FALL|AUTUMN|WINTER)\b)+|^\s*\+", " "),  # a list's mark, or a date
+        (r"(?<=\w)['\N{RIGHT SINGLE QUOTATION MARK}]S\b|_", " "),
+        (r"[\N{LEFTWARDS ARROW}\N{LEFTWARDS DOUBLE ARROW}\N{LONG LEFTWARDS ARROW}]", "<"),
+        (r"\b(SUPPORTS?|HEADS|HEADING) FOR\b", r"\1"),
+        (r"!=|[\N{NOT EQUAL TO}\N{CROSS MARK}\N{BALLOT X}\N{HEAVY BALLOT X}\N{NO ENTRY SIGN}]", " NOT "),
         (r"[>=\N{HYPHEN}-\N{HORIZONTAL BAR}\N{MINUS SIGN}\u2190-\u21ff\u2794-\u27ff]", "-"),
         (r"DO NOT USE BUILD(?: ORDERS?)?|\bNO BUILDS?\b", "WAIVE"),
         (r"\b(?:VIA|BY|OVER) LAND\b|\b(?:NO|WITHOUT) CONVOY\b", " "),
@@ -58,8 +64,16 @@ _RESPELLINGS = [
         (r"\bSAINT\b", "ST"),
     )
 ]
-_TOKEN = re.compile(r"\w+|//|[-(\[#:|;]")
-_COASTS = ("NC", "SC", "EC", "WC")
+_TOKEN = re.compile(r"\w+|//|~~|[-(\[#:|;/+&<]")
+COASTS = ("NC", "SC", "EC", "WC")
+_KIND_OF_SEA = re.compile(r"\b(?:SEA|OCEAN|GULF|BAY|BIGHT|STRAITS?|OF)\b")
+_SHORTENED = {
+    "MEDITERRANEAN": ("MED",),
+    "ATLANTIC": ("ATL",),
+    "EASTERN": ("EAST", "E"),
+    "WESTERN": ("WEST", "W"),
+    "NORTH": ("N",),
+}
 _LONGEST_NAME = 5  # tokens, hyphens included
 _NEAR = 0.8  # how alike a word and a name must be for the one to be a misspelling of the other
 
@@ -86,6 +100,27 @@ def _names(game_map: GameMap) -> dict[str, Word]:
 
 
 @functools.cache
+def _order_names(game_map: GameMap) -> dict[str, Word]:
+    """The package's names, and those short names of seas, such as `EASTERN MED`, that fit only one place."""
+    short: dict[str, Word] = {}
+    for place, name in place_names(game_map).items():
+        if "/" in place or not game_map.tables["sea"][game_map.index[place]]:
+            continue
+        full = name.upper().replace("-", " ")
+        for parts in (full.split(), _KIND_OF_SEA.sub("", full).split()):
+            if len(places_called(game_map, parts)) == 1:
+                spellings = itertools.product(*((part, *_SHORTENED.get(part, ())) for part in parts))
+                short |= {" ".join(spelling): Word("place", place) for spelling in spellings}
+    return short | _names(game_map)
+
+
+def places_called(game_map: GameMap, parts: list[str]) -> list[str]:
+    """The full names of the provinces that have a word beginning with each of these, which are in capitals."""
+    names = (name for place, name in place_names(game_map).items() if "/" not in place)
+    return [name for name in names if all(re.search(rf"\b{re.escape(part)}", name.upper()) for part in parts)]
+
+
+@functools.cache
 def place_codes(game_map: GameMap) -> dict[str, str]:
     """Each location by every name that it has, in capitals and without punctuation, as in `MID ATLANTIC OCEAN`."""
     return {name: word.text for name, word in _names(game_map).items() if word.role == "place"}
@@ -108,12 +143,12 @@ def words(game_map: GameMap, text: str) -> list[Word]:
     while tokens:
         word, length = _first_word(game_map, tokens)
         tokens = tokens[length:]
-        if word.text in _COASTS and tokens[:1] == ["OF"] and tokens[1:]:  # the north coast of Spain
+        if word.text in COASTS and tokens[:1] == ["OF"] and tokens[1:]:  # the north coast of Spain
             place, length = _first_word(game_map, tokens[1:])
             found, tokens = [*found, place], tokens[1 + length :]
-        if word.text in _COASTS and len(found) > 1 and found[-1].text == "-":  # SPA-NC
+        if word.text in COASTS and len(found) > 1 and found[-1].text == "-":  # SPA-NC
             found.pop()
-        if word.text in _COASTS and found and found[-1].role == "place":
+        if word.text in COASTS and found and found[-1].role == "place":
             province = found.pop().text[:3]
             word = _names(game_map).get(f"{province} {word.text}", Word("place", f"{province}/{word.text}"))
         if word.role != "filler" and not (word.role == "to" and found and found[-1].role == "to"):
@@ -123,7 +158,7 @@ def words(game_map: GameMap, text: str) -> list[Word]:
 
 def _first_word(game_map: GameMap, tokens: list[str]) -> tuple[Word, int]:
     """The longest name that the tokens begin with, or else their first word, and how many tokens that is."""
-    names = _names(game_map)
+    names = _order_names(game_map)
     for length in range(min(len(tokens), _LONGEST_NAME), 0, -1):
         name = " ".join(token for token in tokens[:length] if token != "-")
         if name in names and "-" not in (tokens[0], tokens[length - 1]):
@@ -131,7 +166,7 @@ def _first_word(game_map: GameMap, tokens: list[str]) -> tuple[Word, int]:
     token = tokens[0]
     if token in _KEYWORDS:
         return _KEYWORDS[token], 1
-    is_suspect = len(token) in (1, 3) or token in _COASTS or nearest_place(game_map, token)
+    is_suspect = len(token) in (1, 3) or token in COASTS or nearest_place(game_map, token)
     return Word("stop" if is_suspect else "other", token), 1
 
 

@@ -11,6 +11,7 @@ from detente.envs.notation import order_text, parse_order
 from detente.envs.orders import NO_ORDER, WAIVE, kind_of
 from detente.envs.positions import board_state, phase_name, state_board
 from detente.envs.submission import submit
+from detente.envs.vocabulary import find_place, place_names, words
 from experiments.scenarios import crowded_position
 
 MAP = load_map("standard")
@@ -85,6 +86,16 @@ def test_every_offered_order_survives_its_text(name):
         ("F GAS - MAO: then Portugal", "F GAS - MAO"),
         ("F GAS - MAO to reach Portugal", "F GAS - MAO"),
         ("A PAR - BUR \N{EM DASH} guards the east", "A PAR - BUR"),
+        ("A BRE - PIC (stops A LON - PIC)", "A BRE - PIC"),
+        ("A PAR - BUR (Paris to Burgundy)", "A PAR - BUR"),
+        ("A MAR S A PAR - BUR (helps A PAR - BUR)", "A MAR S A PAR - BUR"),
+        ("A MAR - SPA (gets a build in Marseilles)", "A MAR - SPA"),
+        ("A MAR S A PAR (to BUR)", "A MAR S A PAR - BUR"),
+        ("A BRE - GAS: via convoy", "A BRE - GAS VIA"),
+        ("| A MAR | supports | A PAR - BUR |", "A MAR S A PAR - BUR"),
+        ("Spring 1901 orders: Paris holds position", "A PAR H"),
+        ("F MAO - N Atlantic", "F MAO - NAO"),
+        ("F GAS S A BRE - Mid Atl - SPA", "F GAS S A BRE - SPA"),
     ],
 )
 def test_orders_as_people_type_them(typed, meant):
@@ -114,10 +125,75 @@ def test_orders_as_people_type_them(typed, meant):
         "A MAR S Atlantis - GAS",
         "Support Marseilles to Gascony",
         "A PAR H" + " " * 500,
+        "A PAR suports A BRE",
+        "Paris defends Brest",
+        "A PAR A BRE",
+        "Paris + Brest",
+        "A PAR <- BUR",
+        "~~A PAR - BUR~~",
+        "A PAR != BUR",
+        "A PAR - BUR (also hold Marseilles)",
+        "A MAR S A PAR - BUR (with A PAR - BUR)",
+        "Avoid A PAR - BUR",
+        "A PAR - BUR maybe",
+        "A MAR S A PAR Atlantis",
+        "A MAR S A PAR for BUR",
+        "A MAR S A PAR (marchng to BUR)",
+        "A PAR - BUR via GAS",
+        "F GAS - MAO - BRE",
+        "gas - mao - bre",
+        "F NTH C A LON - BEL A YOR - EDI",
+        "A BRE - MAO F ENG - PIC",
+        "A PAR - BUR (A MAR - SPA)",
+        "A PAR - BUR (or A PAR - PIC)",
+        "A PAR - BUR # also Marseilles to Spain",
+        "A PAR - BUR // A MAR suports A PAR",
+        "A PAR - BUR SUCCEEDS A MAR - SPA SUCCEEDS",
+        "A PAR B (build a fleet in Brest too)",
     ],
 )
 def test_text_that_is_no_order(text):
     assert parse_order(MAP, board(), text) == NO_ORDER
+
+
+@pytest.mark.parametrize("name", MAP_NAMES)
+def test_a_misspelt_or_an_added_word_never_makes_another_order(name):
+    engine, rng, refused = Engine(name), Random(0), 0
+    game_map, boards = engine.map, crowded_position(engine.map, Random(0))
+    names = {place: [full] for place, full in place_names(game_map).items()}
+    for order in rng.choices(engine.turns(boards)[1].options.tolist(), k=120):
+        parts = worded(names, order_text(game_map, order), rng).split()
+        word = parts[at := rng.randrange(len(parts))]
+        letter = rng.randrange(len(word))
+        typo = word[:letter] + rng.choice(["", "q", "z", word[letter] * 2]) + word[letter + 1 :]
+        added = rng.choice(["quickly", "defends", "never", "because", "for", "maybe", "xyz", "now", "(", "|", "#"])
+        texts = [[*parts[: at + (side := rng.randrange(2))], added, *parts[at + side :]]]
+        if any(one.role in ("other", "stop") for one in words(game_map, typo)):  # `BUR` for `BUL` is no misspelling
+            texts.append([*parts[:at], typo, *parts[at + 1 :]])
+        for text in map(" ".join, texts):
+            read = parse_order(game_map, boards[0], text)
+            assert read in (order, NO_ORDER), text
+            refused += read == NO_ORDER
+    assert refused > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("standard", "North Atlantic", "NAO"),
+        ("standard", "W. Mediterranean", "WES"),
+        ("standard", "Atlantic", None),
+        ("standard", "North", None),
+        ("ancmed", "Ionian", "ION"),
+        ("ancmed", "Tacape", "GOT"),
+        ("modern", "East Black Sea", "EBS"),
+        ("modern", "Western Med", "WME"),
+        ("modern", "Black Sea", None),
+        ("modern", "Gibraltar", "GIB"),
+    ],
+)
+def test_a_short_name_of_a_sea_must_fit_one_place(name, text, place):
+    assert find_place(load_map(name), text) == place
 
 
 def test_a_remark_can_be_ruled_out():
@@ -176,8 +252,8 @@ def test_what_the_package_takes_is_read_the_same(name):
 
 def test_any_text_is_accepted_or_refused():
     rng, vocabulary = Random(0), "A F PAR gas SPA /NC (sc) - - S C H R B D VIA St. Petersburg Gulf of \0 ß İ . * ( 1"
-    words = vocabulary.split()
-    texts = [rng.choice(["", " "]).join(rng.choices(words, k=rng.randint(1, 6))) for _ in range(5000)]
+    parts = vocabulary.split()
+    texts = [rng.choice(["", " "]).join(rng.choices(parts, k=rng.randint(1, 6))) for _ in range(5000)]
     orders, refused = submit(MAP, board(), {"FRANCE": texts})
     assert orders.any()
     assert len(refused["FRANCE"]) > 4800

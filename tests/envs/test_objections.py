@@ -29,6 +29,7 @@ def check(phase, text, power="FRANCE"):
         ("S1902M", "F PAR - BUR", "The unit in Paris is an army, not a fleet."),
         ("S1902M", "par - burgundi", "There is no place called Burgundi. Did you mean Burgundy (BUR)?"),
         ("S1902M", "par - xyzzy", "There is no place called Xyzzy."),
+        ("S1902M", "gas - atlantic", "Atlantic could be Mid-Atlantic Ocean or North Atlantic Ocean."),
         ("S1902M", "mao - spa", "Which coast? Order F MAO - SPA/NC or F MAO - SPA/SC."),
         ("S1902M", "gas - spa/sc", "That coast is out of reach. Order F GAS - SPA/NC."),
         ("S1902M", "mao - spa/ec", "Spain has only SPA/NC and SPA/SC."),
@@ -61,12 +62,33 @@ def test_each_mistake_has_its_cause(phase, text, cause):
     [
         ("S1902M", "bre - por, mao convoys bre to por", ["A BRE - POR VIA", "F MAO C A BRE - POR"]),
         ("S1902M", "Army Paris, hold", ["A PAR H"]),
+        ("S1902M", "par - bur | mar - spa | a centre | bre h", ["A PAR - BUR", "A MAR - SPA", "A BRE H"]),
+        ("S1902M", "mar s par, to bur", ["A MAR S A PAR - BUR"]),
+        ("S1902M", "#1 par - bur (wait for Munich)", ["A PAR - BUR"]),
         ("S1902R", "bur disband\ngas retreats to Spain", ["A BUR D", "F GAS R SPA/NC"]),
         ("W1902A", "build paris; waive; Do not use build order.", ["A PAR B", None, None]),
     ],
 )
 def test_what_can_mean_only_one_order_is_taken(phase, text, orders):
     assert [(one.order, one.problem) for one in check(phase, text)] == [(order, None) for order in orders]
+
+
+@pytest.mark.parametrize(
+    "joint",
+    [*"|/\\+:#([\t \N{BULLET}\N{EM DASH}", "//", "||", "\n# ", "\n(", ". ", " so ", " plus ", " while ", " CUT "],
+)
+def test_no_order_is_dropped_in_silence(joint):
+    for first, second in (
+        ("A PAR - BUR", "A MAR - SPA"),
+        ("par s bre", "mar h"),
+        ("F GAS - MAO", "A MAR suports A PAR"),
+    ):
+        checked = check("S1902M", f"{first} {joint} {second}")
+        assert len(checked) == 2 or checked[0].problem, (first, second)
+
+
+def test_a_waiver_hides_no_build():
+    assert all(check("W1902A", text)[0].problem for text in ("A PAR B waive", "waive (A PAR B)", "A PAR B / waive"))
 
 
 def test_a_fleet_is_built_on_a_coast():
