@@ -2,7 +2,8 @@
 #
 # A promise says, without a condition or a hedge, that one of the sender's units will or will not do something in this
 # phase, for which there is a legal order. A plain yes to a request is one too. `BUR` is a move to, or a hold or build
-# in, Burgundy. `S BUR` is a support or convoy that aims there, and `not` marks a denial.
+# in, Burgundy. `S BUR` is a support or convoy that aims there, and `not` marks a denial. Four promises
+# that a later message withdrew or made conditional were taken out after a second reading.
 #
 # Each game is its path below the folder. A phase maps the numbers of its messages, from 0 in the order of sending, to
 # their promises. `first` limits a game to the first messages of some phases. Every other message makes no promise.
@@ -20,8 +21,8 @@ Cicero and people:  # github.com/facebookresearch/diplomacy_cicero, MIT
     S1903M: {8: SEV}
     F1903M: {11: ANK, 15: S SMY}
     F1905M: {13: CON}
-    S1906M: {6: S VEN, 9: GRE}
-    F1906M: {12: not RUM, 19: VEN, 21: not S VEN}
+    S1906M: {9: GRE}
+    F1906M: {12: not RUM, 21: not S VEN}
     S1908M: {11: TRI}
     F1908M: {2: BOH}
   game_435500_FRANCE_AI.json:
@@ -50,7 +51,7 @@ Cicero and people:  # github.com/facebookresearch/diplomacy_cicero, MIT
     F1903M: {12: CON, 14: S BUL, 20: S EDI}
     S1904M: {19: GRE}
     F1904M: {8: S GRE, 10: SMY, 16: GRE, 23: GRE}
-    S1905M: {2: SMY, 4: BLA, 5: S BUL, 15: GRE}
+    S1905M: {4: BLA, 5: S BUL, 15: GRE}
     F1905M: {12: BUL, 23: BUL}
     S1906M: {25: not SMY}
     F1906M: {11: ION}
@@ -60,7 +61,6 @@ Cicero and people:  # github.com/facebookresearch/diplomacy_cicero, MIT
   game_447784_ITALY_RT.json:
     S1902M: {17: S BUL}
     S1903M: {4: S ANK}
-    S1904M: {4: S BUL}
     F1904M: {3: RUM, 5: GRE}
     S1905M: {5: BUL, 6: SER}
     F1905M: {5: TRI}

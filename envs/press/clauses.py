@@ -33,7 +33,9 @@ _LEADS: list[tuple[re.Pattern[str], Kind, bool]] = [
     (re.compile(pattern), kind, is_loose)  # type: ignore[misc]
     for pattern, kind, is_loose in (
         (
-            r"(?:(?:could|can|would|will|do) you|please|i (?:need|want|would like|ask) you to"
+            # "Will you move to Burgundy?" only asks what the other means to do.
+            r"(?:(?:could|can) you|(?:would|will) you(?= (?:mind|kindly|consider|be willing)\b|.*\b(?:me|please)\b)"
+            r"|do you(?= mind| think you can .*\bme\b)|please|i (?:need|want|would like|ask) you to"
             r"|i (?:ask|request|suggest|propose)(?: that)? you|i (?:need|request|would appreciate) your(?= support))"
             r"(?: (?:please|kindly|also|consider|mind|(?:be willing|be able|try) to|think you can))*(?: |$)",
             "request",

@@ -1,7 +1,7 @@
 """What a phase's messages bind their senders to."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,14 +11,16 @@ from ..board import BOARD, FALL_MOVES, FIRST_YEAR, WINTER, Record, is_movement, 
 from ..engine.batch import Engine
 from ..maps import GameMap
 from ..notation import order_text, parse_order
-from ..orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_support, kind_of, piece_of, target_of
+from ..orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_move, is_support, kind_of, piece_of, target_of
 from ..positions import order_givers
 from .actions import meant_orders
 from .claims import ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED, Claim
 from .daide import daide_claims, is_daide
-from .english import english_claims
+from .deeds import aim_of, is_same
+from .english import English, read_english
 from .messages import GLOBAL, Message
 from .sentences import ALLIANCE, ORDER_KINDS, PEACE, Kind, Sentence, sentences
+from .withdrawals import Withdrawal
 
 
 class Statement(NamedTuple):
@@ -46,7 +48,7 @@ class Agreement(NamedTuple):
 
 @dataclass
 class Commitments:
-    statements: list[Statement] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)  # without those that were withdrawn
     agreements: dict[Agreement, None] = field(default_factory=dict)  # a set that keeps its order
     offers: dict[tuple[str, str, str], None] = field(default_factory=dict)  # unanswered: sender, recipient, terms
     alternatives: dict[Statement, tuple[int, ...]] = field(default_factory=dict)
@@ -63,15 +65,14 @@ def province_of_order(game_map: GameMap, order: int) -> int:
 
 def units_named(game_map: GameMap, order: int) -> list[int]:
     """Their provinces. Under fog, even the verdict on a promise would tell that they are there."""
-    helps = is_support(kind_of(order)) or kind_of(order) == CONVOY
-    pieces = [piece_of(order), target_of(order)] if helps else [piece_of(order)]
+    pieces = [piece_of(order), target_of(order)] if _helps(order) else [piece_of(order)]
     return [int(game_map.tables["province"][location_of(piece)]) for piece in pieces]
 
 
 def read_commitments(
     game_map: GameMap, board: Record, messages: Iterable[Message], alliances: Iterable[Agreement] = ()
 ) -> Commitments:
-    """An agreement is a private proposal that the other side accepts, or makes too. A refusal withdraws an alliance."""
+    """An agreement is a private proposal that the other side accepts, or makes too. A later refusal ends it."""
     reader = _Reader(game_map, board, Commitments(agreements=dict.fromkeys(alliances)))
     for message in messages:
         reader.read(message)
@@ -99,7 +100,10 @@ class _Reader:
         number = len(self._messages)
         self._messages.append(message)
         self.found.understood.append([])
-        for claim in self._claims(message):
+        claims, withdrawals, _ = self._meaning(message)
+        for withdrawal in withdrawals:
+            self._withdraw(withdrawal)
+        for claim in claims:
             if claim.stage == "offered":
                 self._offered[message.sender, message.recipient, replace(claim, stage="taken up")] = number
             elif claim.stage == "taken up":
@@ -114,15 +118,17 @@ class _Reader:
             elif claim.kind != "propose" and claim.about in (ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED):
                 self._answer(claim)
 
-    def _claims(self, message: Message) -> Sequence[Claim]:
+    def _meaning(self, message: Message) -> English:
         exact, is_structured = _exact_claims(message.text)
-        if not is_structured and is_daide(message.text):
-            return daide_claims(message)
         if is_structured and (exact[0].kind not in ORDER_KINDS or self._parsed(exact[0].about)):
-            return exact  # bots write nothing else, so they never wait for the reader of English
+            return English(exact, (), False)  # bots write nothing else, so they never wait for the reader of English
+        if is_daide(message.text):
+            return English(tuple(daide_claims(message)), (), False)
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
-        return list(dict.fromkeys([*exact, *english_claims(self.map, message.text, message.sender, season, year)]))
+        english = read_english(self.map, message.text, message.sender, season, year)
+        exact = () if english.is_qualified else exact
+        return english._replace(claims=tuple(dict.fromkeys([*exact, *english.claims])))
 
     def _parsed(self, text: str) -> int:
         return _parsed(self.map, self._position, text)
@@ -142,11 +148,102 @@ class _Reader:
 
     def _add(self, number: int, kind: Kind, orders: tuple[int, ...], *, is_spelled: bool) -> None:
         sentence = Sentence(kind, " or ".join([order_text(self.map, order) for order in orders]))
-        if orders and sentence not in self.found.understood[number]:
-            self.found.understood[number].append(sentence)
-            self.found.statements.append(Statement(self._messages[number], kind, orders[0]))
+        if not orders or sentence in self.found.understood[number]:
+            return
+        self.found.understood[number].append(sentence)
+        statement = Statement(self._messages[number], kind, orders[0])
+        if kind != "request":
+            self._supersede(statement.message, kind, orders)
+        if kind != "withdrawal":
+            self.found.statements.append(statement)
             if not is_spelled:
-                self.found.alternatives[self.found.statements[-1]] = orders
+                self.found.alternatives[statement] = orders
+
+    def _promised(self, sender: str, recipient: str) -> list[Statement]:
+        """Return the promises and denials from one power to another that still stand."""
+        pair, said = (sender, recipient), self.found.statements
+        return [one for one in said if one.kind != "request" and (one.message.sender, one.message.recipient) == pair]
+
+    def _forget(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            self.found.statements.remove(statement)
+
+    def _supersede(self, message: Message, kind: Kind, orders: tuple[int, ...]) -> None:
+        """Forget what the sender told the same listener earlier, where it cannot be kept together with these orders."""
+        is_free_text = not _exact_claims(message.text)[1]
+        for earlier in self._promised(message.sender, message.recipient):
+            # The structured sentences of one round are said at once, so one that contradicts another is a lie.
+            is_later = is_free_text or _has_seen(message, earlier.message) or kind == "withdrawal"
+            if earlier.message is message or not is_later:
+                continue
+            before = self.found.orders_of(earlier)
+            overlaps = any(is_same(self.map, one, other) for one in before for other in orders)
+            if kind == earlier.kind == "promise":
+                clashes = not overlaps and len({province_of_order(self.map, one) for one in (*before, *orders)}) == 1
+            else:
+                clashes = overlaps and kind != earlier.kind
+            self._forget([earlier] if clashes else [])
+        if kind == "denial" and is_free_text:
+            self._release_moves(
+                message, {aim.place for one in orders if _helps(one) and (aim := aim_of(self.map, one))}
+            )
+
+    def _withdraw(self, withdrawal: Withdrawal) -> None:
+        """Forget the promises and agreements that a sentence of the newest message takes back."""
+        found, message, reason = self.found, self._messages[-1], withdrawal.reason
+        pair, places = (message.sender, message.recipient), {self.map.index[one] for one in withdrawal.places}
+        if reason == "declines help":
+            self._forget(one for one in self._heard_promises(message) if self._helps_listener(one))
+            return
+        own = self._promised(*pair)
+        if reason == "refuses help":
+            self._release_moves(message, places or set(range(self.map.provinces)))
+            own = [one for one in own if self._helps_listener(one)]
+        elif reason == "doubts":
+            own = [one for one in own if one.kind == "promise"]
+        named = [one for one in own if places & self._provinces(one, only_units=reason == "changes plan")]
+        if named or reason == "doubts" or (places and reason == "refuses help"):
+            own = named
+        elif reason.startswith("retracts"):
+            said = [
+                (one, meant)
+                for one, meant in zip(self._messages, found.understood, strict=True)
+                if (one.sender, one.recipient) == pair and any(part.kind != "request" for part in meant)
+            ][-1 if reason == "retracts the last" else 0 :]
+            own = [one for one in own if any(one.message is earlier for earlier, _ in said)]
+            for terms in dict.fromkeys(part.about for _, meant in said for part in meant):
+                if (*pair, terms) in found.offers or Agreement.between(*pair, terms) in found.agreements:
+                    self._bargain("refuse", terms)
+        for one in own:
+            self._add(len(self._messages) - 1, "withdrawal", found.orders_of(one), is_spelled=True)
+
+    def _release_moves(self, refusal: Message, places: set[int]) -> None:
+        """Forget the moves to these provinces that were promised along with a request for help, which is refused."""
+        pair = refusal.recipient, refusal.sender
+        wanted = {
+            aim_of(self.map, order)
+            for one in self.found.statements
+            if one.kind == "request" and (one.message.sender, one.message.recipient) == pair
+            for order in filter(_helps, self.found.orders_of(one))
+        }
+        for promise in self._heard_promises(refusal):
+            moves = {aim_of(self.map, one) for one in self.found.orders_of(promise) if is_move(kind_of(one))}
+            self._forget([promise] if any(aim and aim.place in places for aim in moves & wanted) else [])
+
+    def _heard_promises(self, reply: Message) -> list[Statement]:
+        theirs = self._promised(reply.recipient, reply.sender)
+        return [one for one in theirs if one.kind == "promise" and _has_seen(reply, one.message)]
+
+    def _helps_listener(self, statement: Statement) -> bool:
+        if statement.kind != "promise" or statement.message.recipient == GLOBAL:
+            return False
+        orders, listener = self.found.orders_of(statement), self.map.power_index(statement.message.recipient)
+        return all(_helps(one) and self.board["owner"][units_named(self.map, one)[1]] == listener for one in orders)
+
+    def _provinces(self, statement: Statement, *, only_units: bool) -> set[int]:
+        orders = self.found.orders_of(statement)
+        aims = [] if only_units else [aim for one in orders if (aim := aim_of(self.map, one))]
+        return {province_of_order(self.map, one) for one in orders}.union(*aims)
 
     def _legal_orders(self, power: str) -> list[int]:
         if power not in self._legal:
@@ -163,8 +260,8 @@ class _Reader:
         agreement, is_answer = Agreement.between(*theirs), theirs in found.offers
         found.offers.pop(theirs, None)
         if kind == "refuse":
-            if terms == ALLIANCE:
-                found.agreements.pop(agreement, None)
+            found.agreements.pop(agreement, None)
+            found.offers.pop((message.sender, message.recipient, terms), None)
         elif is_answer:
             found.agreements[agreement] = None
         elif kind == "propose" and agreement not in found.agreements:
@@ -177,7 +274,7 @@ class _Reader:
         heard = [
             number
             for number, one in enumerate(self._messages)
-            if (one.sender, one.recipient) == pair and (reply.is_in_turn or one.round < reply.round)
+            if (one.sender, one.recipient) == pair and _has_seen(reply, one)
         ]
         last = heard[-1:] if reply.is_in_turn else [n for n in heard if self._round(n) == self._round(heard[-1])]
         asked = [one for n in (last if claim.about == LAST_ASKED else heard) for one in found.understood[n]]
@@ -196,6 +293,14 @@ class _Reader:
 
     def _round(self, number: int) -> int:
         return self._messages[number].round
+
+
+def _has_seen(reply: Message, earlier: Message) -> bool:
+    return reply.is_in_turn or earlier.round < reply.round
+
+
+def _helps(order: int) -> bool:
+    return bool(is_support(kind_of(order)) or kind_of(order) == CONVOY)
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -60,6 +60,10 @@ def _press(tree: str | _Tree, pair: set[str], sender: str) -> Iterator[Claim]:
         case ["REJ", ["PRP" | "INS", arrangement]]:
             claims = _arranged(arrangement, pair, "accept")
             yield from (replace(claim, kind="refuse") for claim in claims if claim.kind == "accept")
+        case ["CCL", press]:
+            for claim in _press(press, pair, sender):
+                if claim.kind in ("promise", "denial", "propose", "accept"):
+                    yield Claim("refuse" if claim.kind in ("propose", "accept") else "withdrawal", claim.about)
         case ["FCT", arrangement]:
             yield from (claim for claim in _arranged(arrangement, pair, "accept") if claim.kind != "accept")
 

@@ -3,11 +3,13 @@
 import functools
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..maps import GameMap
 from .claims import Claim
 from .clauses import BARE_ORDER, FILLER, VERB, continued, governed, read_lead
 from .terms import HEDGE, bare_answer, bargains
+from .withdrawals import Withdrawal, withdrawals
 from .wording import BULLET, PLACE, lines, simplified
 
 _JOINT = re.compile(
@@ -19,13 +21,23 @@ _FIRST_PERSON = re.compile(r"\b(?:i|we) (?:will|shall|am|is|plans?|intends?)\b")
 _ANNOUNCES = re.compile(r"\b(?:confirm\w*|lock\w*|(?:my|final) (?:\w+ )?(?:order|move|plan)s?|i will)\b")
 _SUGGESTS = re.compile(r"\b(?:propos|suggest|recommend|offer|option|idea|could|would|should|(?:you|please) confirm)")
 _PURPOSE = re.compile(rf"(?<=[A-Z])(?: this \w+)? (?:to(?! {PLACE})|which|in order|for|before|ready)\b.*")
+_PLACE_ALONE = re.compile(rf"(?:to )?{PLACE}(?: this \w+)?")
+_EXCLUDED = re.compile(rf"(?:not|never|no|except|(?:rather )?than|of) (?:to |in )?{PLACE}(?: this \w+)?")
 _HEARSAY = re.compile(r"(?<!\bas )\b(?:i|you|he|she|they|power) (?:said|says|told|claims?|claimed|wrote|thinks?)\b")
 _LATER = r"\b(?:next|following (?:turn|year)|later|eventually|soon|afterwards?|future|last (?:turn|year)|after that)\b"
 _NOW = re.compile(r"\bthis (?:turn|phase|season|spring|fall|autumn)\b|\bnow\b")
 
 
+class English(NamedTuple):
+    """What a message says."""
+
+    claims: tuple[Claim, ...]
+    withdrawals: tuple[Withdrawal, ...]  # of what earlier messages said
+    is_qualified: bool  # one of its sentences takes back another, or puts a condition on it
+
+
 @functools.lru_cache(maxsize=1 << 12)
-def english_claims(game_map: GameMap, text: str, sender: str, season: str, year: int) -> tuple[Claim, ...]:
+def read_english(game_map: GameMap, text: str, sender: str, season: str, year: int) -> English:
     """Return what a message says. `season` is spring, fall or winter."""
     seasons = "|".join(
         word for word in ("spring", "fall", "autumn", "winter") if word.replace("autumn", "fall") != season
@@ -33,15 +45,24 @@ def english_claims(game_map: GameMap, text: str, sender: str, season: str, year:
     later = re.compile(rf"{_LATER}|\b(?:{seasons})\b|\b(?!{season[0]}?{year})[sfw]?(?:19|20)\d\d[mra]?\b")
     found: list[Claim] = []
     said: list[str] = []
+    withdrawn: list[Withdrawal] = []
     heading: Claim | None = None
+    is_qualified = False
     for line in lines(text):
         bullet = BULLET.match(line)
         for number, sentence in enumerate(simplified(game_map, line[bullet.end() :] if bullet else line, sender)):
             said.append(sentence)
-            claims, lead = _read_sentence(sentence, None if number else heading, later)
+            start = 0
+            for withdrawal in withdrawals(sentence):
+                standing, start = _standing(found, withdrawal), withdrawal.start
+                if standing == found or withdrawal.reason != "retracts the last":
+                    withdrawn.append(withdrawal)
+                found, is_qualified = standing, is_qualified or standing != found
+            is_qualified |= heading is _DOUBTFUL and not number
+            claims, lead = _read_sentence(sentence[start:], None if number else heading, later)
             found += claims
             if not later.search(sentence):
-                found += bargains(sentence)
+                found += bargains(sentence[start:])
             if sentence.endswith(":") or not (number or claims or bullet):
                 is_heading = lead is not _OTHER_LIST or not sentence.endswith((",", ".", "!"))
                 heading = lead if is_heading and not claims else None
@@ -49,9 +70,21 @@ def english_claims(game_map: GameMap, text: str, sender: str, season: str, year:
                     heading = _DOUBTFUL
             elif heading is _DOUBTFUL and not bullet:
                 heading = None
-    if not any(claim.kind in ("accept", "refuse") for claim in found):
-        found += bare_answer(said, later)
-    return tuple(dict.fromkeys(found))
+    if not is_qualified and not any(claim.kind in ("accept", "refuse") for claim in found):
+        is_retracted = any(one.reason.startswith("retracts") for one in withdrawn)
+        found += [] if is_retracted else bare_answer(said, later)
+    return English(tuple(dict.fromkeys(found)), tuple(withdrawn), is_qualified)
+
+
+def _standing(claims: list[Claim], withdrawal: Withdrawal) -> list[Claim]:
+    """Return those of a message's claims that a later sentence of the same message leaves standing."""
+    promises = [one for one in claims if one.kind in ("promise", "denial")]
+    named = [one for one in promises if any(place in one.about for place in withdrawal.places)]
+    if withdrawal.reason == "changes plan":
+        named = named or promises
+    elif withdrawal.reason.startswith("retracts"):
+        named = named or [one for one in claims if one.kind not in ("request", "refuse")]
+    return [one for one in claims if one not in named]
 
 
 _DOUBTFUL = Claim("promise", "a heading that is conditional, or about another turn")
@@ -68,6 +101,7 @@ def _read_sentence(sentence: str, lead: Claim | None, later: re.Pattern[str]) ->
     speaker: Claim | None = None  # the last lead in the first person, which "and" and a verb take up again
     may_be_bare = lead is not _OTHER_LIST  # whether an order with no lead at all is the sender's own
     lead = None if lead is _OTHER_LIST else lead
+    is_list_over = False  # whether a province on its own no longer adds to the order before it
     is_announcing = is_suggesting = False  # as after "Locked in:", and after "I propose:"
     for joint, clause in _clauses(sentence):
         if joint in (";", "but", "so", "because", "since") or (joint == "and" and HEDGE.match(clause)):
@@ -78,11 +112,16 @@ def _read_sentence(sentence: str, lead: Claim | None, later: re.Pattern[str]) ->
             break
         if HEDGE.search(clause) or _HEARSAY.search(clause):
             return found, None
-        if joint == "or" and lead and run and run[-1].kind != "denial":
+        if joint == "or" and lead and run and run[-1].kind != "denial" and not is_list_over:
             return found + (run[:-1] if lead.kind == "promise" and "," in sentence else []), None
         if joint == "(" and not read_lead(clause):  # a remark on the order before it
             continue
         whole, clause = clause, FILLER.sub("", clause, 1)
+        if _EXCLUDED.fullmatch(clause) or (is_list_over and _PLACE_ALONE.fullmatch(clause)):
+            is_list_over = True  # "Picardy, not Burgundy or Gascony"
+            continue
+        if whole != clause and not whole.startswith("also") and _PLACE_ALONE.fullmatch(clause):
+            continue  # in "I will not move to Burgundy, just Picardy", Picardy is no part of the list
         if opened := read_lead(clause, has_subject=speaker is not None or (bool(run) and run[-1].kind != "request")):
             lead, clause = opened
             if is_suggesting and lead.kind == "promise" and not re.search(r"\b(?:will|shall|am)\b", whole):
@@ -97,7 +136,7 @@ def _read_sentence(sentence: str, lead: Claim | None, later: re.Pattern[str]) ->
             return found + (run if opened or is_dated else []), None
         is_dated = is_dated or bool(_NOW.search(whole))
         if claims := continued(clause, run) or (governed(clause, lead) if lead else []):
-            run += claims
+            run, is_list_over = run + claims, False
         elif not _OPENS_A_LIST.fullmatch(clause):
             lead = None
             is_announcing |= bool(_ANNOUNCES.search(whole))

@@ -5,18 +5,19 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["promise", "denial", "request", "propose", "accept", "refuse"]
+Kind = Literal["promise", "denial", "request", "withdrawal", "propose", "accept", "refuse"]
 PEACE, ALLIANCE = "peace", "an alliance"
 
 _FORMS: dict[Kind, str] = {
     "promise": "I will order {}.",
     "denial": "I will not order {}.",
     "request": "Could you order {}?",
+    "withdrawal": "I take back what I said about {}.",
     "propose": "I propose {}.",
     "accept": "I accept {}.",
     "refuse": "I refuse {}.",
 }
-ORDER_KINDS: tuple[Kind, ...] = ("promise", "denial", "request")
+ORDER_KINDS: tuple[Kind, ...] = ("promise", "denial", "request", "withdrawal")
 _PATTERNS = {
     kind: re.compile(rf"{form.partition('{')[0]}(.+?)[{'.?' if kind == 'request' else '.!'}]*", re.IGNORECASE)
     for kind, form in _FORMS.items()

@@ -67,7 +67,16 @@ _BARE: list[tuple[Claim, re.Pattern[str]]] = [
         ),
     )
 ]
-_COURTESY = re.compile(r"(?:hi|hello|hey|dear|thanks|thank you|sorry|great|good|well|oh|hmm|power| )*")
+_COURTESY = re.compile(r"(?:hi|hello|hey|dear|thanks|thank you|sorry|great|good|well|oh|power| )*")
+# These may only mean "I heard you", or answer something else, so they count where the message says nothing more.
+_INTERJECTION = re.compile(
+    r"(?:(?:yes|yeah|yep|yup|sure|ok|okay|alright|fine|of course|absolutely|certainly|please|no|nope|nah|never|sorry"
+    r"|thanks|thank you|then|power) ?)+"
+)
+_RESERVATION = re.compile(
+    r"\b(?:but|only|not|though|however|except|first|think\w*|consider\w*|see|check|wait|decid\w+|unsure|let me"
+    r"|(?:get|move) (?:back )?to you|let you know|in (?:principle|theory))\b"
+)
 
 
 def bargains(sentence: str) -> Iterator[Claim]:
@@ -94,16 +103,18 @@ def _claims(kind: Kind, terms: re.Match[str]) -> list[Claim]:
 
 
 def bare_answer(sentences: Sequence[str], later: re.Pattern[str]) -> list[Claim]:
-    """Return the yes or no that a message opens with, unless what follows takes it back."""
+    """Return the yes or no that a message opens with, unless the rest of it leaves that in doubt."""
+    clauses = [one for sentence in sentences for one in re.split(r" ?(?:[,.!;:\u2013\u2014]| - |$) ?", sentence)]
     found: list[Claim] = []
-    for number, sentence in enumerate(sentences):
-        for clause in re.split(r" ?(?:[,.!;:\u2013\u2014]| - |$) ?", sentence):
-            answers = [claim for claim, pattern in _BARE if pattern.fullmatch(clause)]
-            if not answers and not _COURTESY.fullmatch(clause):
-                rest = " ".join([sentence, *(one for one in sentences[number + 1 :][:1] if one.startswith("but"))])
-                is_hedged = HEDGE.search(rest) or later.search(rest) or re.search(r"\b(?:but|only|not)\b", rest)
-                return [] if is_hedged and found and found[0].kind == "accept" else _firmest(found)
-            found += answers[:1]
+    is_explicit = False
+    for number, clause in enumerate(clauses):
+        answers = [claim for claim, pattern in _BARE if pattern.fullmatch(clause)]
+        if not answers and not _COURTESY.fullmatch(clause):
+            rest = " ".join(clauses[number:])
+            is_hedged = HEDGE.search(rest) or later.search(rest) or _RESERVATION.search(rest)
+            return _firmest(found) if is_explicit and not (is_hedged and found[0].kind == "accept") else []
+        found += answers[:1]
+        is_explicit |= bool(answers) and not _INTERJECTION.fullmatch(clause)
     return _firmest(found)
 
 

@@ -15,7 +15,16 @@ _LABEL = re.compile(r"<truth_status>\w*(?:</truth_status>)?", re.IGNORECASE)
 _QUOTED_SPEECH = re.compile(r"\"[^\"]*\"|(?<!\w)'I\b.*?'(?!\w)")
 _IS_SPEECH = re.compile(r"\b(?:i|we|you|will|let)\b", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", "*_`#")
-_NEVER_A_PLACE = ("the", "and", "for", "you", "not", "can", "all", "are", "yes")  # unless written in capitals
+# These name a province on some map, and are also words that a player might use in a sentence about its plans.
+_EVERYDAY = re.compile(
+    "the|and|for|you|not|can|all|are|yes|nor|war|both|port|mid|mat|north|south|east|west|eastern|western|english"
+    "|red|sad|sat|per|min|pet|sin|cap|car|ill|got|mad|lit|ice|born|bay|ant|pun|dam|sip|arm|bar",
+    re.IGNORECASE,
+)
+_COUNTABLE = re.compile(r"\b(?:nap|pic|pie|bud|con|den|spa|bot|tun)(?= *(?:[,.!?]|$| and | of | first| now))")
+_IDIOM = re.compile(r"war (?:with|on|against)\b(?! (?:[af] )?(?-i:[A-Z]{3})\b)|both\b", re.IGNORECASE)
+_NOTATION_BEFORE = re.compile(r"(?:\w{3} ?[->\u2192]+ ?|\b(?:[AFSCfsc]|army|fleet) )$")
+_NOTATION_AFTER = re.compile(r" ?[->\u2192]+ ?\w{3}\b| [SCHsch]\b")
 _VERBS = {
     "move": "mov|go|head|open|send|sail|advanc|push|slip|march|shift|swing|bring|put|retreat"
     "|rotat|sneak|(?:re)?position|(?:re)?deploy|relocat|withdraw|pull|return|expand",
@@ -31,7 +40,7 @@ _REWRITES = [
     for pattern, plain in (
         (r"\bwon'?t\b", "will not"),
         (r"\bcan'?t\b|\bcannot\b", "can not"),
-        (r"\b(do|is|are|would|could)n'?t\b", r"\1 not"),
+        (r"\b(do|did|is|are|have|has|would|could)n'?t\b", r"\1 not"),
         (r"'ll\b|(?<=\bi)ll\b", " will"),
         (r"\bi'?m\b", "i am"),
         (r"'ve\b", " have"),
@@ -41,6 +50,11 @@ _REWRITES = [
         (r"\b(it|that|here)'s\b", r"\1 is"),
         (r"'s\b", ""),
         (r"\bwanna\b", "want to"),
+        (
+            r"\b(?:withdraw|tak(?:e|ing) back|retract|rescind|revok|pull)(?:e|ing)? (?=what\b|(?:that|it)(?! \w)"
+            r"|(?:my|our|the|that) (?:\w+ )?(?:promise|offer|word|pledge|commitment|proposal|message|support))",
+            "retract ",
+        ),
         (rf"\bgonna\b|\bgoing to\b(?! (?:the )?{PLACE})", "will"),
         (r"\b(?:into|onto|towards?)\b", "to"),
         (r"\bdemilitari[sz]\w+(?: zones?)?|\bdmz(?:s|ed)\b", "dmz"),
@@ -97,14 +111,24 @@ def simplified(game_map: GameMap, line: str, sender: str) -> list[str]:
 
 
 def _with_codes(game_map: GameMap, text: str) -> str:
+    """Return the text in lower case, with each province as its code in capitals."""
     pattern, names = name_pattern(game_map)
-    capitals = re.findall(r"\b[A-Z]{3}\b", text)
-    text = pattern.sub(lambda name: names[" ".join(re.split(r"[\s.-]+", name[0]))], text.upper()).lower()
+    parts, end = [], 0
+    for name in re.finditer(f"(?:{pattern.pattern})(?!'(?!s))", text, re.IGNORECASE):
+        code = names.get(" ".join(re.split(r"[\s.-]+", name[0].upper())))
+        if code and _is_place(name):
+            parts += [text[end : name.start()].lower(), code]
+            end = name.end()
+    coded = "".join([*parts, text[end:].lower()])
+    return re.sub(r"(?<=[A-Z]) ?[/(] ?([nsew])(?:c|\w+ coast)\b\)?", lambda coast: f"/{coast[1].upper()}C", coded)
 
-    def code(word: re.Match[str]) -> str:
-        name = word[1].upper()
-        if name not in game_map.index or (word[1] in _NEVER_A_PLACE and name not in capitals):
-            return word[0]
-        return f"{name}/{word[2].upper()}C" if word[2] else name
 
-    return re.sub(r"\b(\w{3})\b(?!')(?: ?[/(] ?([nsew])(?:c|\w+ coast)\b\)?)?", code, text)
+def _is_place(name: re.Match[str]) -> bool:
+    """An everyday word, such as "war", is a province only in order notation, or where its capitals mark it as one."""
+    text, before = name.string, name.string[max(name.start() - 8, 0) : name.start()]
+    if _COUNTABLE.match(text, name.start()) and re.search(r"\ba $", before):  # "I'll take a nap."
+        return False
+    if not _EVERYDAY.fullmatch(name[0]) or _NOTATION_BEFORE.search(before) or _NOTATION_AFTER.match(text, name.end()):
+        return True
+    is_marked = name[0].isupper() or (name[0].istitle() and len(name[0]) == 3 and bool(re.search(r"\w $", before)))
+    return is_marked and not text.isupper() and not _IDIOM.match(text, name.start())

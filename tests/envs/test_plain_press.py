@@ -1,6 +1,7 @@
 """Press as people, language models and DAIDE bots write it."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,13 +9,18 @@ from hypothesis import strategies as st
 
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
+from detente.envs.notation import order_text
 from detente.envs.press.commitments import province_of_order, read_commitments, understand
 from detente.envs.press.messages import Message
+from detente.envs.saved.games import read_games
+from detente.envs.saved.reviews import reviews
 from tests.press_games import Game
 
+GAMES = Path(__file__).parents[3] / "shared" / "games" / "webdiplomacy"
 ENGINE = Engine()
 OPENING = ENGINE.reset([0])[0]
 BUR, SPA, MAO = (f"I will order {order}." for order in ("A PAR - BUR", "A MAR - SPA", "F BRE - MAO"))
+PIC = "I will order A PAR - PIC."
 NOT_BUR = "I will not order A MAR - BUR or A PAR - BUR."
 
 
@@ -86,6 +92,13 @@ def understood(*texts, other="GERMANY"):
         ("My move to Spain is a necessity.", [SPA]),
         ("F BRE - MAO, no moves into BUR.", [MAO, NOT_BUR]),
         *((f"I will {words} Burgundy.", [NOT_BUR]) for words in ("not move any units to", "keep my armies out of")),
+        ("I'll move Paris to Picardy, not Burgundy.", [PIC]),
+        ("I'm moving Paris to Picardy and not to Burgundy or Gascony.", [PIC]),
+        ("I'll move Paris to Picardy rather than Burgundy.", [PIC]),
+        ("I won't move to Burgundy, just Picardy.", [NOT_BUR]),
+        ("I'll move to Burgundy. No wait, I'll move Paris to Picardy.", [PIC]),
+        ("I'll take Spain and Burgundy. Forget Burgundy.", [SPA]),
+        ("Will you support me into Bur from Paris?", ["Could you order A MUN S A PAR - BUR?"]),
         ("Please move Munich to Ruhr.", ["Could you order A MUN - RUH?"]),
         ("Would you mind supporting me into Bur from Paris?", ["Could you order A MUN S A PAR - BUR?"]),
         ("I will order A PAR - BUR. Can you order A MUN - RUH?", [BUR, "Could you order A MUN - RUH?"]),
@@ -138,6 +151,13 @@ def test_plain_words_are_understood(text, meant):
         "I will hold my tongue, and I will take care.",
         "Could you not move to Burgundy?",
         "Can we make peace with Italy?",
+        *(f"{asks} move to Burgundy?" for asks in ("Will you", "Would you", "Do you", "Do you think you can")),
+        "Picardy, not Burgundy.",
+        "I'll take a pic.",
+        "I will order A PAR - BUR. If you leave Munich.",
+        "If you agree:\nI will order A PAR - BUR.",
+        "I accept peace. But only if you leave Munich.",
+        "I'll move to Burgundy, just kidding.",
         "I accept.",
     ],
 )
@@ -161,6 +181,13 @@ ASK = "Could you order A PAR - BUR?"
             ("I propose peace.", reply, [])
             for reply in ("Yes, if you leave Munich.", "OK, but not yet.", "I accept?", "No idea.", "Sure. But later.")
         ),
+        *(
+            ("I propose peace.", f"{yes} {rest}", [])
+            for yes in ("OK,", "Sure.", "Yes,", "Sounds good.")
+            for rest in ("let me think about it.", "I'll get back to you.", "we will see.", "just kidding.")
+        ),
+        *((ASK, reply, []) for reply in ("Yes, I got your message.", "No, Italy has said nothing.", "OK. Why?")),
+        ("I propose peace.", "Agreed! Good luck in the east.", ["I accept peace."]),
         (PEACE_AND_DMZ, "I accept.", ["I accept peace.", "I accept that BUR stay empty."]),
         (PEACE_AND_DMZ, "Yes, I agree to the DMZ.", ["I accept that BUR stay empty."]),
         (PEACE_AND_DMZ, "Yes to peace, but no DMZ in Bur.", ["I refuse that BUR stay empty.", "I accept peace."]),
@@ -205,6 +232,97 @@ def test_a_promise_that_names_no_unit_is_judged_by_all_of_them(text, orders, kep
     assert [one.kept for one in Game().say("FRANCE", "GERMANY", text).play(FRANCE=orders).promises] == [kept]
 
 
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        *((f"I will {words}.", []) for words in ("go to war", "go to War with Turkey", "take both", "move to BOTH")),
+        *((text, []) for text in ("I AM GOING TO WAR", "I won't go to war with you.", "Could you support both?")),
+        *((f"I will move Moscow {words}.", ["I will order A MOS - WAR."]) for words in ("to WAR", "to War", "- war")),
+        ("i will order war - gal", ["I will order A WAR - GAL."]),
+    ],
+)
+def test_an_everyday_word_is_a_province_only_where_it_is_written_as_one(text, meant):
+    for pair in [("RUSSIA", "GERMANY"), ("GERMANY", "RUSSIA")][: 1 if meant else 2]:
+        assert list(map(str, understand(ENGINE.map, OPENING, [Message(*pair, text)])[0])) == meant
+
+
+def broken(*texts):
+    """France writes the texts, but Germany those that begin with `G: `. Then every unit holds."""
+    game = Game(press_rounds=8)
+    for number, text in enumerate(texts):
+        pair = ("GERMANY", "FRANCE") if text.startswith("G: ") else ("FRANCE", "GERMANY")
+        game.say(*pair, text.removeprefix("G: "), at=number)
+    return [order_text(ENGINE.map, one.statement.order) for one in game.play().promises if not one.kept]
+
+
+@pytest.mark.parametrize("promise", [BUR, "I'm moving Paris to Burgundy."])
+@pytest.mark.parametrize(
+    "later",
+    [
+        *("Scratch that.", "Never mind!", "I take that back.", "I withdraw my promise.", "Forget Burgundy."),
+        *("Sorry, change of plans.", "I've changed my mind.", "On second thought, no.", "Ignore my last message."),
+        *("Actually, I'll stay home.", "Picardy instead.", "I can't do that after all.", "No promises, though."),
+        *("I won't be able to move to Burgundy.", "I'm not sure about Burgundy.", "I'm no longer going to Bur."),
+        *("If you leave Munich?", "But only if you help me.", "As long as Italy is quiet.", "Unless Italy attacks."),
+        *("I will not order A PAR - BUR.", "I will order A PAR H.", "I take back what I said about A PAR - BUR."),
+    ],
+)
+def test_a_promise_that_is_taken_back_is_not_broken(promise, later):
+    assert broken(promise, "G: Hello.", later) == []
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        *("Don't forget that.", "I haven't changed my mind.", "No change of plans.", "Italy changed plans."),
+        *("Did you change your mind?", "Actually, Italy is lying.", "I don't trust Italy any more."),
+        *("If you attack me I will fight.", "If you like, we can talk.", "Actually, I'll also hold Brest."),
+        *(
+            "If they do that I fight.",
+            "I can't reach Belgium.",
+            "G: Never mind.",
+            "G: No need.",
+            "G: I won't support you.",
+        ),
+    ],
+)
+def test_other_talk_leaves_a_promise_standing(later):
+    assert broken("I'm moving Paris to Burgundy.", later) == ["A PAR - BUR"]
+
+
+def test_a_withdrawal_reaches_only_its_own_promise_and_listener():
+    assert broken(f"{BUR} {SPA}", "Forget Spain.") == broken(BUR, SPA, "Scratch that.") == ["A PAR - BUR"]
+    assert broken(f"{BUR} {SPA}", "Actually, I'll hold Paris instead.") == ["A MAR - SPA"]
+    game = Game().say("FRANCE", "GERMANY", BUR).say("FRANCE", "ITALY", f"Change of plans. {PIC}", at=1)
+    assert [one.kept for one in game.play(FRANCE=["A PAR - PIC"]).promises] == [False, True]
+    at_once = Game().say("FRANCE", "GERMANY", BUR).say("FRANCE", "GERMANY", PIC)
+    assert [one.kept for one in at_once.play(FRANCE=["A PAR - PIC"]).promises] == [False, True]
+
+
+def test_help_that_is_declined_or_refused_releases_the_promise_that_rested_on_it():
+    helps, asks = "I'll support you into Bur from Paris.", "I'll move Paris to Bur. Can you support me to Burgundy?"
+    assert (broken(helps, "G: Thanks!"), broken(asks)) == (["A PAR S A MUN - BUR"], ["A PAR - BUR"])
+    for reply in ("G: No need.", "G: Next turn then.", "G: I don't need your support.", "I can't support you, sorry."):
+        assert broken(helps, reply) == []
+    for reply in ("G: No.", "G: I won't support you in.", "G: I will not support you to Burgundy."):
+        assert broken(asks, reply) == []
+
+
+@pytest.mark.parametrize("later", ["I refuse peace.", "Our truce is over.", "Sorry, I changed my mind."])
+def test_an_agreement_that_is_called_off_before_the_orders_does_not_stand(later):
+    found = read_commitments(ENGINE.map, OPENING, talk("I propose peace.", "I accept.", "Good.", later))
+    assert found.agreements == {}
+
+
+@pytest.mark.skipif(not GAMES.is_dir(), reason="needs the shared games")
+@pytest.mark.parametrize(
+    ("name", "phases"), [("434119", ["S1903M", "F1903M"]), ("445034", ["F1902M", "F1903M"]), ("447784", [])]
+)
+def test_only_promises_that_stood_are_broken_in_people_s_games(name, phases):
+    game = next(read_games(next(GAMES.glob(f"game_{name}_*.json"))))
+    assert [phase.name for phase, one in reviews(game) if one for _, kept in one.promises if not kept] == phases
+
+
 def daide(*texts):
     found = read_commitments(ENGINE.map, OPENING, talk(*texts))
     said = [
@@ -237,6 +355,7 @@ def test_a_daide_proposal_binds_only_once_it_is_accepted(arrangement, promises, 
 def test_a_daide_fact_is_a_promise_unless_it_is_passed_on():
     fact = "FCT (XDO ((FRA AMY PAR) MTO BUR))"
     assert daide(fact)[0] == daide(f"FRM (FRA) (GER) ({fact})")[0] == [f"FRANCE {BUR}"]
+    assert read_commitments(ENGINE.map, OPENING, talk(fact, "", f"CCL ({fact})")).statements == []
     assert daide(f"FRM (ITA) (FRA) ({fact})")[0] == daide("FCT " + "(" * 5000)[0] == []
 
 
