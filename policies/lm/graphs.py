@@ -5,7 +5,7 @@ and sizes are rounded up to powers of two, with one graph for each. On a CPU the
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +17,6 @@ from .attention import tree_mask
 from .cache import new_cache
 from .files import VALUE_BIAS
 from .packing import TokenTree, attends_to
-
-if TYPE_CHECKING:
-    from .model import LanguageModel
 
 _FEWEST_ROWS, _FEWEST_KEYS = 16, 512
 
@@ -43,8 +40,11 @@ class _FixedLayer(DynamicLayer):
 class GraphedPasses:
     """It serves one tree at a time: `begin`, `hidden` for each pass, and `cache` if the tree is to be kept."""
 
-    def __init__(self, model: "LanguageModel") -> None:
-        self._model, self._room = model, 0
+    def __init__(
+        self, use: Callable[[Adapter | None], None], forward: Callable[..., Tensor], dtype: torch.dtype
+    ) -> None:
+        """`use` and `forward` are the methods of a `LanguageModel` that computes in `dtype`."""
+        self._use, self._forward, self._dtype, self._room = use, forward, dtype, 0
         self._adapters: dict[int, Adapter] = {}  # by the number that they mix
 
     def begin(self, cache: Any, adapter: Adapter | None, most_nodes: int) -> None:
@@ -92,12 +92,12 @@ class GraphedPasses:
         return list(zip(shown[::2], shown[1::2], strict=True))
 
     def _pass(self, inputs: Tensor, keys: int) -> Tensor:
-        model, (tokens, positions, slots, owner) = self._model, inputs
-        model.use(self._adapters.get(self._mixed))
+        tokens, positions, slots, owner = inputs
+        self._use(self._adapters.get(self._mixed))
         attends = attends_to(self._spans.index_select(1, slots), self._spans[:, :keys])
         cache = Cache(layers=[_FixedLayer(*layer, slots) for layer in self._layers(keys)])
-        mask = tree_mask(attends, model.dtype, model.device)
-        return model.forward(tokens, positions, mask, cache, owner if self._mixed > 1 else None)
+        mask = tree_mask(attends, self._dtype, inputs.device)
+        return self._forward(tokens, positions, mask, cache, owner if self._mixed > 1 else None)
 
 
 def _record(run: Callable[[], Tensor], pool: Any) -> Callable[[], Tensor]:

@@ -64,7 +64,7 @@ class LanguageModel:
         self.use(None)
         with full_precision(self._head.weight):
             self._check_exactness(base)
-        self.graphs = GraphedPasses(self) if config.cuda_graphs else None
+        self.graphs = GraphedPasses(self.use, self.forward, self.dtype) if config.cuda_graphs else None
         if config.gradient_checkpointing:
             blocks = [module for module in self._body.modules() if isinstance(module, GradientCheckpointingLayer)]
             if not blocks:
