@@ -118,7 +118,7 @@ class Replica:
         gpu_share: float,
         stall_seconds: float = _STALL_SECONDS,
     ) -> None:
-        from .adapter_cache import AdapterCache
+        from .backend import AdapterCache
         from .torch_backend import TorchBackend
         from .vllm_backend import VllmBackend
 

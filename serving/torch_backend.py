@@ -13,9 +13,9 @@ from ray import serve
 from ..conf.language_model import LmConfig, ServingConfig
 from ..policies.base import Weights
 from ..policies.lm.answers import Answer, Task
+from ..policies.lm.cache import PrefixCache
 from ..policies.lm.model import Adapter, LanguageModel
 from ..policies.lm.packing import ROOT
-from ..policies.lm.prefixes import PrefixCache
 from ..policies.lm.sampler import Request, answer_together, prefix_cache
 from .backend import Backend
 

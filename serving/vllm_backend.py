@@ -1,13 +1,15 @@
 """The vLLM back end. Its engine batches all callers' turns, whatever their adapters, and shares their prefixes."""
 
 import asyncio
+import functools
 import itertools
 import math
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ import torch
 
 from ..conf.language_model import LmConfig, ServingConfig
 from ..envs.errors import InputError
+from ..envs.turns import quota_after
 from ..policies.base import Weights, best_device
 from ..policies.lm.adapters import adapts_experts, add_lora
 from ..policies.lm.answers import Answer, Task
@@ -23,10 +26,9 @@ from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name
 from ..policies.lm.memory import empty_model, weight_bytes
 from ..policies.lm.reasoning import Reasoned
-from ..policies.lm.trie import Trie
+from ..policies.lm.trie import Line, Tokens, Trie
 from .backend import Backend
 from .gpu import cache_bytes, check_driver, driver_version
-from .grammar import lark_grammar
 
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
@@ -205,3 +207,55 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
         **(whole_prompts if device.type == "cpu" else {}),
     )
     return AsyncLLM.from_engine_args(arguments)
+
+
+def lark_grammar(trie: Trie) -> str:
+    """The trie, which must have a row, as a grammar that holds vLLM to the tokens that the learner allows.
+
+    It is over token ids, because a grammar over text would let one order come out under many tokenisations. It has a
+    rule for each row and what remains of the quota there, and one for each ending that lines share.
+    """
+    rules, quotas = [f"start: {_rule(0, trie.quota)}"], {trie.quota}
+    rests: dict[int, str] = {}
+
+    def any_of(lines: Sequence[Line]) -> str:
+        by_rest: dict[str, list[Tokens]] = defaultdict(list)
+        for line in lines:
+            if line.then and id(line.then) not in rests:
+                rests[id(line.then)] = name = f"rest{len(rests)}"
+                rules.append(f"{name}: {any_of(line.then)}")
+            by_rest[f" {rests[id(line.then)]}" if line.then else ""].append(line.tokens)
+        ways = [_any_of(tuple(tokens)) + rest for rest, tokens in by_rest.items()]
+        return ways[0] if len(ways) == 1 else f"({' | '.join(ways)})"
+
+    for row in range(len(trie.rows)):
+        reached: set[int] = set()
+        for quota in sorted(quotas):
+            leaving: dict[int, list[Line]] = defaultdict(list)
+            for line in trie.open_lines(row, quota):
+                leaving[int(quota_after(line.order, quota))].append(line)
+            is_last = row + 1 == len(trie.rows)
+            ways = [any_of(lines) + ("" if is_last else f" {_rule(row + 1, left)}") for left, lines in leaving.items()]
+            note, any_way = "".join(f"<[{token}]> " for token in trie.note(row)), " | ".join(ways)
+            rules.append(f"{_rule(row, quota)}: {f'{note}({any_way})' if note else any_way}")
+            reached.update(leaving)
+        quotas = reached
+    return "\n".join(rules)
+
+
+def _rule(row: int, quota: int) -> str:
+    return f"row{row}_{'owes' if quota < 0 else 'has'}{abs(quota)}"
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _any_of(lines: tuple[Tokens, ...]) -> str:
+    return _factored(lines)
+
+
+def _factored(lines: Iterable[Tokens]) -> str:
+    """Shared prefixes are written once: a convoying fleet has hundreds of orders, and the parser limits its items."""
+    rests: dict[int, list[Tokens]] = defaultdict(list)
+    for tokens in lines:
+        rests[tokens[0]].append(tokens[1:])
+    ways = [f"<[{token}]>" if rest == [()] else f"<[{token}]> {_factored(rest)}" for token, rest in rests.items()]
+    return ways[0] if len(ways) == 1 else f"({' | '.join(ways)})"

@@ -13,10 +13,9 @@ from torch import Tensor, nn
 from transformers import Cache, DynamicLayer
 
 from .adapters import Adapter, owners
-from .attention import tree_mask
 from .cache import new_cache
 from .files import VALUE_BIAS
-from .packing import TokenTree, attends_to
+from .packing import TokenTree, attends_to, tree_mask
 
 _FEWEST_ROWS, _FEWEST_KEYS = 16, 512
 

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ...conf.language_model import COLDEST_LM, LmConfig
+from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .adapters import Adapter, Mixture
 from .answers import Answer, Task, decisions
-from .cache import new_cache
-from .drawing import draw
+from .cache import Computed, PrefixCache, new_cache
 from .graphs import GraphedPasses
 from .model import LanguageModel
 from .packing import ROOT, Footprint, TokenTree, packs
-from .prefixes import Computed, PrefixCache
 
 _PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
 _MOST_TOKENS = 12_288  # for which a whole mask can take 600 MB
@@ -121,7 +121,7 @@ def _sample_pack(
 
     while tips:
         allowed, own = [walks[turn].allowed for turn in tips], [generators[turn] for turn in tips]
-        drawn = draw(model, hidden[model.indices(list(tips.values()))], allowed, own, temperature)
+        drawn = _sample_choices(model, hidden[model.indices(list(tips.values()))], allowed, own, temperature)
         for turn, (option, log_prob) in zip(list(tips), drawn, strict=True):
             walk, tip = walks[turn], tips.pop(turn)
             log_probs[turn].append(log_prob)
@@ -135,9 +135,53 @@ def _sample_pack(
 
 
 def _caught_up(
-    model: LanguageModel, tree: TokenTree, cache: Any, hidden: torch.Tensor, graphs: GraphedPasses | None = None
-) -> torch.Tensor:
+    model: LanguageModel, tree: TokenTree, cache: Any, hidden: Tensor, graphs: GraphedPasses | None = None
+) -> Tensor:
     """The hidden states of all the tree's nodes, given those of the first."""
     if len(tree) <= (start := len(hidden)):
         return hidden
     return torch.cat([hidden, graphs.hidden(tree, start) if graphs else model.hidden(tree, cache, start)])
+
+
+def _sample_choices(
+    model: LanguageModel,
+    states: Tensor,
+    allowed: Sequence[Sequence[int]],
+    generators: Sequence[np.random.Generator],
+    temperature: float,
+) -> list[tuple[int, float]]:
+    """Each state's option, by the Gumbel-max trick, and its log-probability.
+
+    The host waits for the device once. It reads the few logits of a choice in the trie, and only the outcome of a free
+    choice, whose `allowed` is the range of the whole vocabulary.
+    """
+    free = [at for at, tokens in enumerate(allowed) if isinstance(tokens, range)]
+    bound = [at for at, tokens in enumerate(allowed) if not isinstance(tokens, range)]
+    parts = [model.logits(states[model.indices(bound)], [allowed[at] for at in bound])] if bound else []
+    if free:
+        logits = model.all_logits(states[model.indices(free)]) / temperature
+        parts.append(_on_device(logits, [generators[at] for at in free]).flatten())
+    sizes = [len(allowed[at]) for at in bound] + [2] * len(free)
+    read = torch.cat(parts).cpu().numpy().astype(np.float64)
+    if not np.isfinite(read).all():
+        raise FloatingPointError("The model gave a logit that is not finite, so its weights have diverged.")
+    own = dict(zip(bound + free, np.split(read, np.cumsum(sizes)[:-1]), strict=True))
+    drawn = {at: _on_host(own[at] / temperature, generators[at]) for at in bound}
+    drawn |= {at: (int(own[at][0]), float(own[at][1])) for at in free}
+    return [drawn[at] for at in range(len(allowed))]
+
+
+def _on_device(logits: Tensor, generators: Sequence[np.random.Generator]) -> Tensor:
+    """[choices, 2] tokens and log-probabilities."""
+    noise, source = torch.empty_like(logits), torch.Generator(logits.device)
+    for row, generator in zip(noise, generators, strict=True):
+        row.exponential_(generator=source.manual_seed(int(generator.integers(1 << 63))))
+    log_probs = logits.log_softmax(dim=1)
+    tokens = (log_probs - noise.log()).argmax(dim=1, keepdim=True)
+    return torch.cat([tokens.float(), log_probs.gather(1, tokens)], dim=1)
+
+
+def _on_host(logits: Array, generator: np.random.Generator) -> tuple[int, float]:
+    option = int(np.argmax(logits + generator.gumbel(size=len(logits))))
+    shifted = logits - logits.max()
+    return option, float(shifted[option] - math.log(np.exp(shifted).sum()))

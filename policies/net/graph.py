@@ -1,4 +1,4 @@
-"""A batch of turns as the `shared` architecture's inputs: features, and the bags that connect them."""
+"""A batch of turns as the `shared` architecture's inputs: features, and the segments that connect them."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,10 @@ from ...envs.maps import MAX_NEIGHBOURS
 from ...envs.observations import SUMMARY_FEATURES, rivals, summarise
 from ...envs.orders import ORDER_KINDS, SUPPORT_HOLD, kind_of
 from ...envs.turns import TurnArrays
-from .bags import Bags
-from .census import CENSUS, count_board
-from .features import NODE_FEATURES, PROVINCE_FEATURES, node_features, province_features
+from .features import CENSUS, NODE_FEATURES, PROVINCE_FEATURES, count_board, node_features, province_features
 from .options import ORDER_TYPES, order_type
 from .relations import helps, places
+from .segment_sum import Segments
 
 _BY_LAND, _BY_SEA, _FROM_FRIEND, _FROM_RIVAL, MESSAGES = range(5)
 _STAYS, _LEAVES, _ARRIVES, _IS_HELPED, ROLES = range(5)  # what an order does with a province
@@ -27,9 +26,9 @@ class Boards(NamedTuple):
     features: Array  # [places, PROVINCE_FEATURES]
     summary: Array  # [seats, SUMMARY_FEATURES]
     strength: Array  # [seats] centres in hand, or -1 for a power that is out of the game
-    messages: Bags  # [places * MESSAGES] of half rows: borders carry a place's first half, and units its second
-    holdings: Bags  # [seats * 2] of places: the power's units, and then its centres
-    colours: Bags  # [places] of one seat, or none
+    messages: Segments  # [places * MESSAGES] of half rows: borders carry a place's first half, and units its second
+    holdings: Segments  # [seats * 2] of places: the power's units, and then its centres
+    colours: Segments  # [places] of one seat, or none
 
 
 class Nodes(NamedTuple):
@@ -38,30 +37,30 @@ class Nodes(NamedTuple):
     first: Array  # [turns + 1]
     province: Array  # [nodes]
     features: Array  # [nodes, NODE_FEATURES]
-    inputs: Bags  # [nodes] of its place, and its seat, which is numbered after all places
-    orders: Bags  # [options] of the order table's rows
+    inputs: Segments  # [nodes] of its place, and its seat, which is numbered after all places
+    orders: Segments  # [options] of the order table's rows
 
 
 @inlined
-def _add(bags: Bags, bag: int, row: int, is_member: bool) -> None:
-    """Bags are filled in order, each after `_open`. There must be room for one row more than they hold."""
-    bags.rows[bags.first[bag + 1]] = row
-    bags.first[bag + 1] += is_member
+def _add(segments: Segments, segment: int, row: int, is_member: bool) -> None:
+    """Segments are filled in order, each after `_open`. There must be room for one row more than they hold."""
+    segments.rows[segments.first[segment + 1]] = row
+    segments.first[segment + 1] += is_member
 
 
 @inlined
-def _open(bags: Bags, bag: int) -> None:
-    bags.first[bag + 1] = bags.first[bag]
+def _open(segments: Segments, segment: int) -> None:
+    segments.first[segment + 1] = segments.first[segment]
 
 
 @kernel
-def _room(bags: int, rows: int) -> Bags:
-    return Bags(np.empty(rows + 1, np.int32), np.zeros(bags + 1, np.int32))
+def _room(segments: int, rows: int) -> Segments:
+    return Segments(np.empty(rows + 1, np.int32), np.zeros(segments + 1, np.int32))
 
 
 @kernel
-def _trimmed(bags: Bags) -> Bags:
-    return Bags(bags.rows[: bags.first[-1]], bags.first)
+def _trimmed(segments: Segments) -> Segments:
+    return Segments(segments.rows[: segments.first[-1]], segments.first)
 
 
 @kernel
@@ -75,18 +74,18 @@ def _fixed_borders(tables: Record) -> Array:
 
 
 @inlined
-def _link(tables: Record, view: Record, colour: int, borders: Array, at: int, start: int, messages: Bags) -> None:
+def _link(tables: Record, view: Record, colour: int, borders: Array, at: int, start: int, messages: Segments) -> None:
     for kind in range(MESSAGES):
-        bag = (start + at) * MESSAGES + kind
-        _open(messages, bag)
+        segment = (start + at) * MESSAGES + kind
+        _open(messages, segment)
         for step in range(tables.border_count[at]):
             other = tables.borders[at, step]
             if kind < _FROM_FRIEND:
-                _add(messages, bag, 2 * (start + other), borders[kind, at, other])
+                _add(messages, segment, 2 * (start + other), borders[kind, at, other])
             else:
                 can_come = (view.owner[other] != NOBODY) & (tables.can_reach[view.piece[other], at] != 0)
                 is_kind = (view.owner[other] == colour) == (kind == _FROM_FRIEND)
-                _add(messages, bag, 2 * (start + other) + 1, can_come & is_kind)
+                _add(messages, segment, 2 * (start + other) + 1, can_come & is_kind)
 
 
 @kernel
@@ -112,10 +111,10 @@ def read_boards(tables: Record, views: Array) -> tuple[Boards, Array]:
             seat = index * tables.powers + power
             summarise(tables, view, power, census.centres, census.units, summary[seat])
             strength[seat] -= census.centres[power] + census.units[power] == 0
-            for bag, owners in ((2 * seat, view.owner), (2 * seat + 1, view.centre)):
-                _open(holdings, bag)
+            for segment, owners in ((2 * seat, view.owner), (2 * seat + 1, view.centre)):
+                _open(holdings, segment)
                 for at in range(tables.provinces):
-                    _add(holdings, bag, start + at, owners[at] == power)
+                    _add(holdings, segment, start + at, owners[at] == power)
     return Boards(features, summary, strength, _trimmed(messages), _trimmed(holdings), _trimmed(colours)), censuses
 
 
@@ -133,27 +132,27 @@ def _matters(tables: Record, view: Record, census: Record, at: int, me: int) -> 
 
 @inlined
 def _describe_order(
-    tables: Record, view: Record, census: Record, me: int, order: int, node: Array, orders: Bags, bag: int
+    tables: Record, view: Record, census: Record, me: int, order: int, node: Array, orders: Segments, segment: int
 ) -> None:
     kind = kind_of(order)
     unit, actor, aim = places(tables, order)
     is_repeated = (view.last_owner[unit] == me) & (view.last_order[unit] == order)
     from_aim = (view.owner[aim] != NOBODY) & (view.owner[aim] != me) & (tables.can_reach[view.piece[aim], unit] != 0)
     is_exposed = rivals(tables, census.reach[unit], me)[1] > from_aim  # so a support can be cut
-    _open(orders, bag)
-    _add(orders, bag, order_type(tables, order), True)
-    _add(orders, bag, ORDER_TYPES + 4 * kind + 2 * is_repeated + is_exposed, True)
+    _open(orders, segment)
+    _add(orders, segment, order_type(tables, order), True)
+    _add(orders, segment, ORDER_TYPES + 4 * kind + 2 * is_repeated + is_exposed, True)
     travels = not helps(kind) and aim != unit
-    _add(orders, bag, ORDER_ROWS + ROLES * node[unit] + (_LEAVES if travels else _STAYS), node[unit] >= 0)
+    _add(orders, segment, ORDER_ROWS + ROLES * node[unit] + (_LEAVES if travels else _STAYS), node[unit] >= 0)
     _add(
         orders,
-        bag,
+        segment,
         ORDER_ROWS + ROLES * node[aim] + (_ARRIVES if travels else _IS_HELPED),
         (aim != unit) & (node[aim] >= 0),
     )
     _add(
         orders,
-        bag,
+        segment,
         ORDER_ROWS + ROLES * node[actor] + _LEAVES,
         helps(kind) & (kind != SUPPORT_HOLD) & (node[actor] >= 0),
     )

@@ -1,10 +1,13 @@
 """The board net's `seat` architecture: a graph net over provinces, most of which runs once for each power."""
 
 import functools
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ...conf.plugins import PluginError, blamed_on, load_plugin
 from ...conf.schema import NetConfig
@@ -12,16 +15,66 @@ from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
 from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe
 from ...envs.turns import Turns
-from ..matmul import full_precision, takes_cpu_path
-from .bags import bag_sums
-from .mixing import Mixing
+from ..matmul import add_product, full_precision, product, takes_cpu_path
 from .options import ORDER_TYPES, describe, roles_in_use
 from .outputs import Outputs
 from .relations import FIRST_TERMS, SEAT_TERMS
+from .segment_sum import segment_sum
 
+_BOARDS_A_THREAD = 16
 BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
 _USUAL_SIZE = 8  # of a power, in units or centres
 _VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
+
+
+class Mixing(torch.autograd.Function):
+    """`x + bias + sum(borders @ x.relu() @ matrix)` over each province itself and its two kinds of border.
+
+    `x` is [boards, provinces, width], and `mix` is [3, width, width]. This is `GraphLayer` for a CPU in float32. A
+    province borders few others, so it gathers from them and multiplies by no adjacency matrix. Boards go a few at a
+    time, so that what they gather stays in the processor's cache and the products have few shapes.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, mix: Tensor, bias: Tensor, adjacency: Tensor) -> Tensor:
+        context.save_for_backward(x, mix)
+        context.adjacency = adjacency
+        weight, out = mix.flatten(0, 1).T.contiguous(), torch.empty_like(x)
+        for rows, result in _in_parts(x, out):
+            add_product(torch.add(rows, bias, out=result), _gather(rows.relu(), adjacency, False), weight)
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        x, mix = context.saved_tensors
+        weight = mix.transpose(0, 1).flatten(1)
+        of_x, of_weight = torch.empty_like(x), torch.zeros_like(weight)
+        for rows, given, result in _in_parts(x, gradient.contiguous(), of_x):
+            spread = _gather(given, context.adjacency, True)
+            add_product(of_weight, rows.relu().T, spread.T)
+            torch.add(given, torch.ops.aten.threshold_backward(product(spread, weight), rows, 0), out=result)
+        return of_x, of_weight.unflatten(1, (3, -1)).transpose(0, 1).contiguous(), gradient.sum(dim=(0, 1)), None
+
+
+def _in_parts(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    size = _BOARDS_A_THREAD * torch.get_num_threads() * tensors[0].shape[1]
+    return zip(*(one.flatten(0, 1).split(size) for one in tensors), strict=True)
+
+
+def _gather(rows: Tensor, adjacency: Tensor, is_backward: bool) -> Tensor:
+    """[rows, 3 * width]: each row, and the weighted sums of its neighbours by land and by sea."""
+    columns, first, weights = _segments(adjacency, len(rows) // adjacency.shape[1], is_backward)
+    return functional.embedding_bag(columns, rows, first, mode="sum", per_sample_weights=weights).view(len(rows), -1)
+
+
+@functools.lru_cache(256)
+def _segments(adjacency: Tensor, boards: int, is_backward: bool) -> tuple[Tensor, Tensor, Tensor]:
+    provinces = adjacency.shape[1]
+    matrix = torch.stack([torch.eye(provinces), *(adjacency.mT if is_backward else adjacency)], dim=1).flatten(0, 1)
+    segment, column = matrix.nonzero().T.contiguous()
+    first, board = torch.searchsorted(segment, torch.arange(len(matrix))), torch.arange(boards)[:, None]
+    columns, first = (column + provinces * board).flatten().int(), (first + len(segment) * board).flatten().int()
+    return columns, first, matrix[segment, column].repeat(boards)
 
 
 @functools.cache
@@ -140,10 +193,10 @@ class BoardNet(nn.Module):
         `parts` is [options, 4], from `options.describe`. Because earlier orders enter only through these terms, one
         pass serves a whole turn, in sampling as in training.
         """
-        places, bags = roles_in_use(parts.cpu().numpy(), *encoded.shape[:2])
+        places, segments = roles_in_use(parts.cpu().numpy(), *encoded.shape[:2])
         used = encoded.transpose(0, 1).flatten(0, 1).index_select(0, torch.from_numpy(places).to(encoded.device))
         table = torch.cat([self.order_types, self.roles(used).view(-1, self.order_types.shape[1])])
-        hidden = bag_sums(table, bags)
+        hidden = segment_sum(table, segments)
         with full_precision(hidden):
             terms: Tensor = self.order_head(hidden.relu())
         return terms

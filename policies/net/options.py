@@ -8,8 +8,8 @@ from ...envs.engine.wide import lowest_bit
 from ...envs.orders import BUILD, NO_ORDER, ORDER_KINDS, destination_of, kind_of, piece_of
 from ...envs.rng import uniform
 from ...envs.turns import TurnArrays, quota_after, within_quota
-from .bags import Bags
 from .relations import PLAN, begin_plan, places, relate, settle, to_place
+from .segment_sum import Segments
 
 ORDER_TYPES = ORDER_KINDS * 2 * 3  # by kind, army or fleet, and coast
 _NEVER = -20  # an option whose logit is this far below the best is never drawn
@@ -45,7 +45,7 @@ def describe(tables: Record, turns: TurnArrays) -> Array:
 
 
 @kernel
-def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Bags]:
+def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Segments]:
     """Which of the [turns, provinces] these parts name, and the parts as rows of a table of types and then of those."""
     named, rows = np.empty(provinces * turns, np.int64), np.empty(parts.shape, np.int32)
     first_row, used = np.zeros(provinces * turns, np.int32), 0
@@ -57,7 +57,7 @@ def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Bags]
                 used += 1
             rows[option, role] = first_row[node] + role
         rows[option, 3] = parts[option, 3] - 3 * provinces * turns
-    return named[:used], Bags(rows.ravel(), np.arange(0, rows.size + 1, 4).astype(np.int32))
+    return named[:used], Segments(rows.ravel(), np.arange(0, rows.size + 1, 4).astype(np.int32))
 
 
 @inlined

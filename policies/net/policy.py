@@ -17,8 +17,7 @@ from .model import BoardNet
 from .options import walk
 from .outputs import Outputs
 from .shared import SharedNet
-from .speaking import say, with_speech
-from .talking import TalkingNet
+from .talking import TalkingNet, say, with_speech
 
 Net: TypeAlias = BoardNet | SharedNet
 

@@ -17,12 +17,12 @@ from ...envs.teams import allies
 from ...envs.turns import Turns
 from ..matmul import full_precision, takes_cpu_path
 from .allies import AllyHeads, read_allies
-from .bags import Bags, bag_sums
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
 from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
 from .model import BOARDS, UsersEncoder, adjacency_of
 from .outputs import Lookahead, Outputs
 from .relations import FIRST_TERMS, TERMS
+from .segment_sum import Segments, segment_sum
 
 _USUAL_SIZE = 8  # of a power, in units or centres
 _VALUE_SCALE, _MARK_SCALE = 0.25, 0.05  # a centre is worth about 0.05, and Adam's steps must not drown that
@@ -46,9 +46,9 @@ class MessageLayer(nn.Module):
         self.own = nn.Parameter(torch.randn(width, width) * 0.5 / width**0.5)
         self.heard = nn.Parameter(torch.randn(MESSAGES * width // 2, width) * 0.15 / width**0.5)
 
-    def forward(self, x: Tensor, messages: Bags) -> Tensor:
+    def forward(self, x: Tensor, messages: Segments) -> Tensor:
         active = x.relu()
-        heard = bag_sums(active.view(2 * len(x), -1), messages).view(len(x), -1)
+        heard = segment_sum(active.view(2 * len(x), -1), messages).view(len(x), -1)
         if takes_cpu_path(x):
             return torch.addmm(x, active, self.own).addmm_(heard, self.heard)
         return x + active @ self.own + heard @ self.heard  # `addmm` would round `x` to bfloat16 in every layer
@@ -96,7 +96,7 @@ class SharedNet(nn.Module):
         value, unmoved, score_logits = self._values(turns.map, boards, powers)
 
         table = torch.cat([self.read_place(encoded), self.tell_nodes(powers)])
-        hidden = bag_sums(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))
+        hidden = segment_sum(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))
         view, power = self._tensor(turns.view_index), self._tensor(turns.power)
         value, unmoved = value[view, power], unmoved[view, power]
         if self.ally:
@@ -112,7 +112,7 @@ class SharedNet(nn.Module):
         for layer in self.seat_layers:
             hidden = hidden + layer(hidden).relu_()
         table = torch.cat([self.order_rows, self.roles(hidden).view(-1, self.order_rows.shape[1])])
-        orders = bag_sums(table, nodes.orders)
+        orders = segment_sum(table, nodes.orders)
         with full_precision(orders):
             terms = self.order_head((orders + of_orders @ self.ally.read_order if self.ally else orders).relu())
             if self.ally:
@@ -136,14 +136,14 @@ class SharedNet(nn.Module):
         x = x.flatten(0, 1)
         for depth, layer in enumerate(self.board_layers):
             if depth == 1:  # each province hears how its colour's power is doing as a whole
-                x = x + bag_sums(self.tell_provinces(self._holdings(x, boards, summary)), boards.colours)
+                x = x + segment_sum(self.tell_provinces(self._holdings(x, boards, summary)), boards.colours)
             x = layer(x, boards.messages)
         x = functional.layer_norm(x.relu(), x.shape[1:])  # or it would drown what a node knows of its own power
         everywhere = x.view(-1, *places.shape).mean(dim=1).repeat_interleave(len(game_map.powers), dim=0)
         return x, self.read_power(torch.cat([self._holdings(x, boards, summary), everywhere], dim=1)).relu_()
 
     def _holdings(self, x: Tensor, boards: Boards, summary: Tensor) -> Tensor:
-        return torch.cat([bag_sums(x, boards.holdings).view(len(summary), -1) / _USUAL_SIZE, summary], dim=1)
+        return torch.cat([segment_sum(x, boards.holdings).view(len(summary), -1) / _USUAL_SIZE, summary], dim=1)
 
     def _values(self, game_map: GameMap, boards: Boards, powers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each is [views, powers]. The score's logit starts as the sum of squares of the centres in hand."""

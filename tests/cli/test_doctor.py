@@ -9,7 +9,7 @@ from detente.cli.main import app
 from detente.cluster.doctor.sampling import gap
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
-from detente.policies.lm import drawing, memory
+from detente.policies.lm import memory, sampler
 from detente.policies.lm.sampler import local_sampler
 from detente.serving.gpu import cache_bytes
 from detente.serving.vllm_backend import VllmBackend
@@ -71,8 +71,8 @@ def test_a_model_that_does_not_fit_is_not_loaded(tmp_path, monkeypatch, lm):
 
 @pytest.mark.parametrize(("dtype", "remedy"), [("auto", "another policy.model"), ("bfloat16", "policy.dtype=float32")])
 def test_a_sampler_at_another_temperature_fails(tmp_path, monkeypatch, lm, dtype, remedy):
-    on_host = drawing._on_host
-    monkeypatch.setattr(drawing, "_on_host", lambda logits, generator: on_host(2 * logits, generator))
+    on_host = sampler._on_host
+    monkeypatch.setattr(sampler, "_on_host", lambda logits, generator: on_host(2 * logits, generator))
     status, lines = doctor("cluster=none", f"run.dir={tmp_path}", *lm, f"policy.dtype={dtype}")
     assert status == 1
     assert "more than rounding" in lines["Sampler"]

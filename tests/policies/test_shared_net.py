@@ -13,10 +13,10 @@ from detente.envs.notation import order_text
 from detente.envs.positions import state_board
 from detente.envs.submission import submit
 from detente.policies.net import relations
-from detente.policies.net.bags import Bags, bag_sums
 from detente.policies.net.graph import read_boards, read_turns
 from detente.policies.net.options import walk
 from detente.policies.net.policy import make_net
+from detente.policies.net.segment_sum import Segments, segment_sum
 
 ENGINE = Engine()
 INDEX, POWERS = ENGINE.map.index, ENGINE.map.powers
@@ -76,14 +76,16 @@ def test_the_census_counts_landings_safe_supports_and_last_phases_attacks():
     assert np.argwhere(census["attacked"]).tolist() == [[germany, france]]
 
 
-def test_sums_of_bags_and_their_gradients_are_pytorchs():
+def test_segment_sums_and_their_gradients_are_pytorchs():
     rng = np.random.default_rng(0)
-    bags = Bags(
+    segments = Segments(
         rng.integers(9, size=40).astype(np.int32), np.sort([0, 40, *rng.integers(41, size=25)]).astype(np.int32)
     )
     table, weights = torch.randn(11, 6, requires_grad=True), torch.randn(26, 6)
-    ours = bag_sums(table, bags)
-    theirs = functional.embedding_bag(*(torch.tensor(bags.rows), table, torch.tensor(bags.first[:-1])), mode="sum")
+    ours = segment_sum(table, segments)
+    theirs = functional.embedding_bag(
+        *(torch.tensor(segments.rows), table, torch.tensor(segments.first[:-1])), mode="sum"
+    )
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad((sums * weights).sum(), table)[0] for sums in (ours, theirs)))
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from detente.actors.model_store import ModelStore
-from detente.serving.adapter_cache import AdapterCache
+from detente.serving.backend import AdapterCache
 
 
 class Ledger:

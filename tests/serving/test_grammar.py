@@ -7,7 +7,7 @@ from detente.envs.engine.batch import Engine
 from detente.envs.orders import DISBAND, HOLD, make_order
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.trie import Line, Trie, Walk
-from detente.serving.grammar import lark_grammar
+from detente.serving.vllm_backend import lark_grammar
 from tests.lm_turns import position, varied_turns
 
 

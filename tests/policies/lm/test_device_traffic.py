@@ -11,11 +11,9 @@ from detente.learner.data_parallel import ALONE
 from detente.learner.step import backward
 from detente.learner.update import Learner
 from detente.policies.lm import memory
-from detente.policies.lm.attention import block_mask
-from detente.policies.lm.drawing import _on_device
 from detente.policies.lm.model import LanguageModel
-from detente.policies.lm.packing import ROOT, TokenTree
-from detente.policies.lm.sampler import LocalSampler
+from detente.policies.lm.packing import ROOT, TokenTree, block_mask
+from detente.policies.lm.sampler import LocalSampler, _on_device
 from detente.rollout.samples import Samples
 from tests.lm_turns import varied_turns
 from tests.small_runs import small_config
