@@ -20,14 +20,18 @@ def agreement(
     from ..envs.saved.files import game_files
     from ..envs.saved.games import read_games
     from ..league import recorded
+    from ..league.lineup import Lineup
 
-    players, temperature = playing.load_players([agent], temperature)
+    lineup = Lineup([agent], temperature)
     games = (game for path in files for file in game_files(path) for game in read_games(file))
-    report = recorded.agreement(players[agent], games, seed)
+    with lineup.keeping_replies("agreement", [str(path.resolve()) for path in files], seed):
+        report = recorded.agreement(lineup.players[agent], games, seed)
+    report |= {**lineup.temperatures(), "api": lineup.take_usage()}
     if as_json:
-        print(json.dumps({"agent": agent, "seed": seed, "temperature": temperature, **report}))
+        print(json.dumps({"agent": agent, "seed": seed, **report}))
         return
-    print(f"{agent}: seed {seed}, temperature {temperature:g}; 95% intervals")
+    print(f"{agent}: seed {seed}, {playing.describe_temperatures(report)}; 95% intervals")
     for key, count in (("per_order", "orders"), ("per_turn", "turns")):
         low, high = report["intervals"][key]
         print(f"matches {report[key]:.1%} ({low:.1%} to {high:.1%}) of {report[count]:,} {count}")
+    playing.print_usage(report["api"])

@@ -17,9 +17,10 @@ def analyze(
     as_json: playing.AsJson = False,
 ) -> None:
     """Hold a game's press against its orders, and find who helped and who betrayed whom."""
-    from ..conf.api import is_api_model, parse_api_model
+    from ..conf.api import is_api_model, parse_api_model, without_limits
     from ..envs.saved.games import read_games
     from ..policies.api.client import ApiClient
+    from ..policies.api.player import keeping_replies
     from ..reports.analysis import analyse
     from ..reports.judge import judge_game
 
@@ -27,13 +28,14 @@ def analyze(
         raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")
     client = ApiClient(parse_api_model(judge)) if judge else None
     report: dict[str, Any] = {}
-    for number, game in enumerate(read_games(file), 1):
-        found = analyse(game) | ({"model_labelled": judge_game(game, client)} if client else {})
-        _add(report, {"games": 1, **found}, number)
-        if not as_json:
-            print("\n".join([f"Game {number}", *_lines(found)]))
-    if as_json:
-        print(json.dumps(report))
+    with keeping_replies([client] if client else [], f"analyze {file.resolve()} {without_limits(judge or '')}"):
+        for number, game in enumerate(read_games(file), 1):
+            found = analyse(game) | ({"model_labelled": judge_game(game, client)} if client else {})
+            _add(report, {"games": 1, **found}, number)
+            if not as_json:
+                print("\n".join([f"Game {number}", *_lines(found)]))
+        if as_json:
+            print(json.dumps(report))
 
 
 def _add(total: dict[str, Any], found: dict[str, Any], game: int) -> None:

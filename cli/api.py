@@ -75,6 +75,7 @@ def evaluate(
 
     opponents = vs if isinstance(vs, Sequence) and not isinstance(vs, str) else [vs]
     trial = Trial(str(agent), [str(one) for one in opponents], **settings)
-    for name in trial.opponents:
-        trial.play(name)
-    return trial.report()
+    with trial.keeping_replies():
+        for name in trial.opponents:
+            trial.play(name)
+        return trial.report()

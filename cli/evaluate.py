@@ -1,12 +1,11 @@
 """`detente eval`: one seat against the rest."""
 
-import functools
 import gzip
 import json
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 import typer
 
@@ -15,18 +14,41 @@ from ..envs.errors import InputError
 from . import playing
 
 
-def _create(path: Path) -> BinaryIO:
+@contextmanager
+def _saving_games(path: Path, command: str) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Write each game as it comes. A hidden note beside the file lets only the same command go on with it.
+
+    That command plays the games again, into a second file that replaces the first once it has caught up.
+    """
+    note, spare = (path.with_name(f".{path.name}.{suffix}") for suffix in ("unfinished", "partial"))
     try:
-        return path.open("xb")
+        is_behind = path.exists() and note.exists() and note.read_bytes() == command.encode()
+        file = spare.open("wb") if is_behind else path.open("xb")
+        note.write_text(command)
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}. Give --save-games a new file's name.") from error
 
+    def save(game: dict[str, Any]) -> None:
+        nonlocal is_behind
+        line = f"{json.dumps(game)}\n".encode()
+        # Each game is a gzip stream of its own and is written at once, so the file is whole however the command ends.
+        file.write(gzip.compress(line) if path.name.endswith(".gz") else line)
+        file.flush()
+        if is_behind and file.tell() >= path.stat().st_size:
+            spare.replace(path)
+            is_behind = False
 
-def _write_game(file: BinaryIO, agent: str, opponent: str, game: dict[str, Any]) -> None:
-    """Each game is a gzip stream of its own and is written at once, so the file is whole however the command ends."""
-    line = f"{json.dumps({'agent': agent, 'opponent': opponent, **game})}\n".encode()
-    file.write(gzip.compress(line) if file.name.endswith(".gz") else line)
-    file.flush()
+    try:
+        with file:
+            yield save
+        if is_behind:
+            spare.replace(path)
+        note.unlink(missing_ok=True)
+    finally:
+        spare.unlink(missing_ok=True)
+        if path.exists() and not path.stat().st_size:
+            path.unlink()
+            note.unlink(missing_ok=True)
 
 
 def _seats(pairs: Iterable[str]) -> dict[str, str]:
@@ -80,16 +102,18 @@ def evaluate(
         ally=ally,
         teams=[one.split("+") for one in team or ()],
     )
-    with _create(save_games) if save_games else nullcontext() as file:
+    with trial.keeping_replies(), _saving_games(save_games, trial.command) if save_games else nullcontext() as save:
         if not as_json:
-            print(f"{agent}: {playing.describe_games(map_name, fog, max_year, seed, trial.temperature)}; 95% intervals")
+            print(f"{agent}: {playing.describe_games(map_name, fog, max_year, seed)}; 95% intervals", flush=True)
         for name in trial.opponents:
-            result = trial.play(name, functools.partial(_write_game, file, agent, name) if file else None)
+            result = trial.play(name, save)
             if not as_json:
                 print(f"against {name}: {result}", flush=True)
-                for one, counts in trial.usage[name].items():
-                    print(f"  {one}: {', '.join(f'{count:,} {key[4:]}' for key, count in counts.items())}")
+                playing.print_usage(trial.usage[name])
+        report = trial.report()
     if as_json:
-        print(json.dumps(trial.report()))
-    elif rating := trial.rating():
+        print(json.dumps(report))
+        return
+    print(playing.describe_temperatures(report))  # a server may refuse one, so it is known only now
+    if rating := trial.rating():
         print(f"rating {rating}")

@@ -20,15 +20,19 @@ def puzzles(
     from rich.console import Console
     from rich.table import Column, Table
 
+    from ..league.lineup import Lineup
     from ..league.puzzles import set_puzzles
     from ..league.puzzles_book import PUZZLES
 
-    players, temperature = playing.load_players([agent], temperature)
-    report = set_puzzles(PUZZLES, players[agent], attempts, seed, fog)
+    lineup = Lineup([agent], temperature)
+    with lineup.keeping_replies("puzzles", attempts, seed, fog):
+        report = set_puzzles(PUZZLES, lineup.players[agent], attempts, seed, fog)
+    report |= {**lineup.temperatures(), "api": lineup.take_usage()}
     if as_json:
-        print(json.dumps({"agent": agent, "fog": fog, "seed": seed, "temperature": temperature, **report}))
+        print(json.dumps({"agent": agent, "fog": fog, "seed": seed, **report}))
         return
-    print(f"{agent}: {attempts} attempts at each{' with fog' if fog else ''}, seed {seed}, temperature {temperature:g}")
+    used = playing.describe_temperatures(report)
+    print(f"{agent}: {attempts} attempts at each{' with fog' if fog else ''}, seed {seed}, {used}")
     table = Table("Puzzle", *(Column(name, justify="right") for name in ("Passed", "95% interval", "Random")), box=None)
     for name, result in {**report["puzzles"], "all": report}.items():
         low, high = result["interval"]
@@ -36,3 +40,4 @@ def puzzles(
             name, f"{result['pass_rate']:.0%}", f"{low:.0%} to {high:.0%}", f"{result['random_pass_rate']:.1%}"
         )
     Console().print(table)
+    playing.print_usage(report["api"])

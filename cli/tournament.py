@@ -26,23 +26,28 @@ def tournament(
     from rich.table import Column, Table
 
     from ..envs.engine.batch import Engine
+    from ..league.lineup import Lineup
     from ..league.tournament import play_tournament
 
     engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
-    players, temperature = playing.load_players(agents, temperature)
-    played = play_tournament(engine, players, games, seed)
+    lineup = Lineup(agents, temperature)
+    with lineup.keeping_replies("tournament", games, seed, max_year, map_name, fog, press_rounds):
+        played = play_tournament(engine, lineup.players, games, seed)
+    used = {**lineup.temperatures(), "api": lineup.take_usage()}
     if as_json:
         results: dict[str, dict[str, Any]] = {name: {} for name in played.ratings}
         for (player, opponent), match in played.matches.items():
             results[player][opponent] = match.summary()
         report = {"games": games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed}
         ratings = {name: asdict(rating) for name, rating in played.ratings.items()}
-        figures = {"temperature": temperature, "anchor": played.anchor, "ratings": ratings, "results": results}
+        figures = {**used, "anchor": played.anchor, "ratings": ratings, "results": results}
         print(json.dumps(report | figures))
         return
-    print(f"{games} games for each ordered pair: {playing.describe_games(map_name, fog, max_year, seed, temperature)}")
+    settings = playing.describe_games(map_name, fog, max_year, seed)
+    print(f"{games} games for each ordered pair: {settings}, {playing.describe_temperatures(used)}")
     table = Table(Column("Agent", overflow="fold"), Column("Rating", justify="right"), "95% interval", box=None)
     for name, rating in played.ratings.items():
         interval = "anchor" if name == played.anchor else f"{rating.low:.0f} to {rating.high:.0f}"
         table.add_row(name, f"{rating.elo:.0f}", interval)
     Console(markup=False, emoji=False).print(table)
+    playing.print_usage(used["api"])

@@ -53,16 +53,31 @@ def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, bo
 
 
 def play_games(
-    engine: Engine, player: Player, opponent: Player, seats: Array, seeds: Array, save: Save | None = None
+    engine: Engine,
+    player: Player,
+    opponent: Player,
+    seats: Array,
+    seeds: Array,
+    save: Save | None = None,
+    at_once: int | None = None,
 ) -> tuple[Array, Array]:
     """Each game's final centres and winner, with `player` in the [games, powers] `seats` and `opponent` in the rest."""
-    centres, winners = [], []
-    for start in range(0, len(seeds), _BATCH):
-        boards = engine.reset(seeds[start : start + _BATCH])
-        _play_out(engine, player, opponent, seats[start : start + _BATCH], boards, save)
+    centres, winners, batch = [], [], at_once or _BATCH
+    for start in range(0, len(seeds), batch):
+        boards = engine.reset(seeds[start : start + batch])
+        _play_out(engine, player, opponent, seats[start : start + batch], boards, save)
         centres.append(count_by_power(boards["centre"], len(engine.map.powers)))
         winners.append(boards["winner"].copy())
     return np.concatenate(centres), np.concatenate(winners)
+
+
+def seating(engine: Engine, seeds: Array) -> tuple[Array, Array | None]:
+    """The player's power in each game of a match, and [games, powers] its team if the engine has teams."""
+    number, powers = np.arange(len(seeds)), len(engine.map.powers)
+    if not engine.teams:
+        return number % powers, None
+    boards = engine.reset(seeds)
+    return member_at(boards, powers, number), members(boards, powers)
 
 
 def play_match(
@@ -73,17 +88,17 @@ def play_match(
     seed: int,
     save: Save | None = None,
     ally: Player | None = None,
+    at_once: int | None = None,
 ) -> MatchResult:
     """Game i seats `player` as power i, counting round, and `opponent` as all the others.
 
-    `save` is given each game in the saved-game format, with an id that begins with the player's power. If the engine
-    has teams, `player` takes each of a team's powers in turn, and `ally`, by default itself, the other.
+    `save` is given the games in order, in the saved-game format, whenever the `at_once` that are in play have ended.
+    Their ids begin with the player's power. If the engine has teams, `player` takes each of a team's powers in turn,
+    and `ally`, by default itself, the other.
     """
     seeds, powers = evaluation_seeds(games, seed), len(engine.map.powers)
-    seat, team = np.arange(games) % powers, None
+    seat, team = seating(engine, seeds)
     if engine.teams:
-        boards = engine.reset(seeds)
-        seat, team = member_at(boards, powers, np.arange(games)), members(boards, powers)
         opponent = against_rivals(ally or player, opponent)
-    centres, winner = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds, save)
+    centres, winner = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds, save, at_once)
     return MatchResult(centres, seat, winner, engine.map.name, team)

@@ -1,7 +1,6 @@
 """A judge model reads free text, and says which orders each message promised. The game still says what was kept."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..envs.notation import order_text
@@ -14,7 +13,7 @@ from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.saved.reviews import reviews
 from ..envs.text.press_prompt import quoted
 from ..envs.text.replies import read_block
-from ..policies.api.client import ApiClient
+from ..policies.api.client import ApiClient, Question
 
 _INSTRUCTIONS = (
     "You read messages from a game of Diplomacy. List the orders that the last message's sender clearly promises to "
@@ -33,9 +32,8 @@ def judge_game(game: SavedGame, judge: ApiClient) -> dict[str, Any]:
         for place, message in enumerate(phase.messages)
         if review and not sentences(message.text)
     ]
-    with ThreadPoolExecutor(judge.settings.concurrency) as pool:
-        replies = list(pool.map(lambda case: judge.complete(_INSTRUCTIONS, _question(case[0], case[2])), cases))
-    blocks = [read_block(reply or "") for reply in replies]
+    replies = judge.ask(_INSTRUCTIONS, [Question(_question(phase, place)) for phase, _, place in cases])
+    blocks = [read_block(reply.text) for reply in replies]
     promises = [
         promise
         for (phase, review, place), block in zip(cases, blocks, strict=True)

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 
 @contextmanager
 def api_server(*script):
-    """A step is a reply's text, a function from the prompt to one, a status, raw bytes, or None to hang.
+    """A step is a reply's text, a status, a status and a JSON body, raw bytes, None to hang, or a function from the
+    prompt to one of these.
 
     The last step repeats. An error's body repeats the key, as real servers' do.
     """
@@ -20,11 +21,13 @@ def api_server(*script):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             key = self.headers.get("x-api-key") or self.headers["Authorization"].removeprefix("Bearer ")
-            requests.append(SimpleNamespace(body=body, key=key, time=time.monotonic()))
+            requests.append(SimpleNamespace(body=body, key=key, headers=self.headers, time=time.monotonic()))
             step = script[min(len(requests), len(script)) - 1]
             step = step(body["messages"][-1]["content"]) if callable(step) else step
             if step is None:
                 over.wait()
+            elif isinstance(step, tuple):
+                self.answer(step[0], json.dumps(step[1]).encode())
             elif isinstance(step, int):
                 self.answer(step, json.dumps({"error": {"message": f"Trouble with {key}"}}).encode())
             else:
@@ -56,14 +59,16 @@ def api_server(*script):
         def log_message(self, *_):
             pass
 
+    def url(provider):
+        return f"http://127.0.0.1:{server.server_port}{'/v1' if provider == 'openai' else ''}"
+
     def name(provider, settings=""):
-        url = f"http://127.0.0.1:{server.server_port}{'/v1' if provider == 'openai' else ''}"
-        return f"{provider}:stand-in?url={url}&rpm=1e9&{settings}"
+        return f"{provider}:stand-in?url={url(provider)}&rpm=1e9&{settings}"
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
-            yield SimpleNamespace(name=name, requests=requests)
+            yield SimpleNamespace(name=name, url=url, requests=requests)
         finally:
             over.set()
             server.shutdown()

@@ -1,25 +1,36 @@
-"""One API model's requests: paced, retried, counted and held to a budget. No key or server's text leaves this file."""
+"""One API model's requests: paced, retried, counted, kept, and held to a budget.
 
+Every question gets a whole reply from the model, or else InputError names the cause. Nothing answers in its place.
+"""
+
+import functools
 import logging
-import os
 import threading
 import time
 from collections import Counter
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ...conf.api import ApiModel
 from ...envs.errors import InputError
 from ...envs.text.chat import rough_tokens
 from ...envs.text.reasoning import Reply
+from .service import Options, RequestError, Service
+from .store import Answer, ReplyStore
 
-_LONGEST_WAIT_S = 60.0
-_FIRST_WAIT_S = 0.5
-_RETRIED = (408, 409, 429)
-_MISTAKES = {401: "refused the key", 403: "does not allow this key to use it", 404: "does not know this model or path"}
-_NO_KEY = "none"  # the clients insist on one
-_HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60.0
+_GRACE_S = 2.0  # after Ctrl-C, for the replies that are under way
+# Limits on a reply's tokens, where the user sets none. Reasoning counts against them.
+_LEAST_LIMIT, _FIRST_LIMIT, _HIGHEST_LIMIT = 1024, 16_384, 65_536
+_MOST_CUTS = 3  # replies to one question that reach the limit
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 
 logger = logging.getLogger(__name__)
+
+
+class Question(NamedTuple):
+    text: str
+    seed: int = 0  # tells apart the games that have the same text, as all have in their first spring
 
 
 class ApiClient:
@@ -27,121 +38,181 @@ class ApiClient:
 
     def __init__(self, settings: ApiModel) -> None:
         self.settings, self.name = settings, f"{settings.provider}:{settings.model}"
-        self.usage = Counter[str]()
-        self._lock, self._next_request, self._committed = threading.Lock(), 0.0, 0
-        self._warned: set[str] = set()
-        variable = settings.key_env or (None if settings.url else f"{settings.provider.upper()}_API_KEY")
-        key = os.environ.get(variable, "").strip() if variable else _NO_KEY
-        if not key or not key.isascii() or not key.isprintable():
-            remedy = f"the variable {variable}" if not settings.key_env else "the variable that key_env names"
-            raise InputError(f"{self.name} needs a key in {remedy}.")
-        self._library: Any = __import__(settings.provider)
-        client = self._library.OpenAI if settings.provider == "openai" else self._library.Anthropic
-        url = settings.url or os.environ.get(f"{settings.provider.upper()}_BASE_URL") or _HOMES[settings.provider]
-        # Retries are ours, so that each one waits its turn under `rpm`.
-        self._client = client(api_key=key, base_url=url, timeout=settings.timeout, max_retries=0)
+        self.store: ReplyStore | None = None
+        self._service = Service(settings)
+        self.identity = (self.name, self._service.url, settings.temperature)  # all that its replies depend on
+        self._usage, self._temperatures = Counter[str](), set[float | None]()
+        self._lock, self._next_request = threading.Condition(), 0.0
+        self._spent = self._reserved = 0  # tokens
+        # Other companies' servers are more likely to know the older name.
+        field = _LIMIT_FIELDS[settings.provider == "openai" and not settings.url]
+        self._options = Options(field, settings.max_tokens or _FIRST_LIMIT, settings.temperature)
 
-    def complete(self, instructions: str, text: str) -> str | None:
-        """Return the text of `ask`'s reply."""
-        reply = self.ask(instructions, text)
-        return reply.text if reply else None
+    @property
+    def temperature(self) -> float | None:
+        """The temperature that was sent for every reply so far, if there is one."""
+        return next(iter(self._temperatures)) if len(self._temperatures) == 1 else None
 
-    def ask(self, instructions: str, text: str) -> Reply | None:
-        """Return the reply, or None if there is none to be had. A wrong key, model or path raises InputError."""
-        reserved = rough_tokens(instructions + text) + self.settings.max_tokens
+    def count(self, **counts: int) -> None:
         with self._lock:
-            is_affordable = self._committed + reserved <= self.settings.budget
-            self._committed += reserved * is_affordable
-        if not is_affordable:
-            return self._give_up("over_budget", f"its budget of {self.settings.budget:,} tokens is spent")
-        reply, spent = None, 0
+            self._usage.update(counts)
+
+    def take_usage(self) -> Counter[str]:
+        with self._lock:
+            usage, self._usage = self._usage, Counter()
+        return usage
+
+    def ask(self, instructions: str, questions: Sequence[Question]) -> list[Reply]:
+        """Return a reply to each question, from the store if it has one. Each new one is stored as it arrives."""
+        store, stop, answers = self.store, threading.Event(), dict[int, Answer]()
+        keys = [store.next_key(self.identity, instructions, one) if store else "" for one in questions]
+
+        def answer(number: int) -> None:
+            if not (found := store.get(keys[number]) if store else None):
+                found = self._answer(instructions, questions[number].text, stop)
+                if store:
+                    store.put(keys[number], found)
+            answers[number] = found
+            self._temperatures.add(found.temperature)
+            self.count(**found.usage)
+
+        _overlap([functools.partial(answer, number) for number in range(len(keys))], self.settings.concurrency, stop)
+        return [answers[number].reply for number in range(len(keys))]
+
+    def _answer(self, instructions: str, text: str, stop: threading.Event) -> Answer:
+        settings, options, usage, wait = self.settings, self._options, Counter[str](), 0.0
+        tried = {options.limit_field}
+        while True:
+            try:
+                reply = self._request(instructions, text, options, usage, wait, stop)
+            except RequestError as failure:
+                if other := self._without_refused(options, failure, tried):
+                    options, wait = other, 0
+                    tried.add(options.limit_field)
+                elif failure.can_pass and usage["retries"] < settings.retries:
+                    wait = min(max(failure.wait, _FIRST_WAIT_S * 2 ** usage["retries"]), _LONGEST_WAIT_S)
+                    usage["retries"] += 1
+                else:
+                    self.count(failed=1)
+                    tries = f" It was tried {usage['retries'] + 1} times." if usage["retries"] else ""
+                    raise InputError(f"The server of {self.name} {failure.cause}.{tries}") from None
+                continue
+            self._remember(options)
+            usage["cut_off"] += reply.is_cut
+            if not reply.is_cut or settings.on_cut_off == "play":
+                return Answer(reply, options.temperature, usage)
+            if usage["cut_off"] == _MOST_CUTS:
+                limit = f"{options.limit:,} tokens" if options.limit_field else "its server's own limit on tokens"
+                raise InputError(
+                    f"{self.name} was cut off {_MOST_CUTS} times in one turn, at {limit}. Raise its max_tokens or the "
+                    "server's limit. If it rambles without end, add on_cut_off=play to score what it wrote."
+                )
+            options, wait = options._replace(limit=settings.max_tokens or _HIGHEST_LIMIT), 0
+
+    def _without_refused(self, options: Options, failure: RequestError, tried: set[str | None]) -> Options | None:
+        """The options to try next, if the server's complaint is about one of them. A user's limit is never dropped."""
+        if options.limit_field and failure.refuses_limit:
+            is_ours = self.settings.max_tokens is None
+            if self.settings.provider == "openai":
+                for field in (*_LIMIT_FIELDS, None) if is_ours else _LIMIT_FIELDS:
+                    if field not in tried:
+                        return options._replace(limit_field=field)
+            elif is_ours and options.limit > _LEAST_LIMIT:
+                return options._replace(limit=options.limit // 2)
+        if options.temperature is not None and failure.refuses_temperature:
+            return options._replace(temperature=None)
+        return None
+
+    def _remember(self, options: Options) -> None:
+        """Later requests start from options that the server has accepted."""
+        with self._lock:
+            if options.temperature is None and self._options.temperature is not None:
+                logger.warning("%s refuses the temperature that it was given, and plays at its own.", self.name)
+            self._options = options
+
+    def _request(
+        self, instructions: str, text: str, options: Options, usage: Counter[str], wait: float, stop: threading.Event
+    ) -> Reply:
+        """Make one attempt, once the budget has room for the most that it can cost."""
+        prompt, spent = rough_tokens(instructions + text), 0
+        limit = self._reserve(prompt, options.limit)
         try:
-            reply, spent = self._with_retries(instructions, text, reserved)
+            self._wait_for_turn(wait, stop)
+            usage["requests"] += 1
+            reply, spent = self._service.request(instructions, text, options._replace(limit=limit))
+        except RequestError as failure:
+            spent = prompt + limit if failure.is_billed else 0
+            raise
         finally:
+            usage["tokens"] += spent
             with self._lock:
-                self._committed += spent - reserved
-                self.usage["tokens"] += spent
-        if reply and reply.is_cut:
-            self._warn("cut_off", f"had a reply cut off at {self.settings.max_tokens:,} tokens. Raise its max_tokens")
+                self._spent, self._reserved = self._spent + spent, self._reserved - prompt - limit
+                self._lock.notify_all()
+        if reply.is_cut and limit < options.limit:
+            raise self._over_budget()
         return reply
 
-    def count(self, what: str) -> None:
+    def _reserve(self, prompt: int, limit: int) -> int:
+        """Return the reply's limit, which is lower than asked if the budget has no more left."""
+        budget = self.settings.budget
         with self._lock:
-            self.usage[what] += 1
+            self._lock.wait_for(lambda: not self._reserved or self._spent + self._reserved + prompt + limit <= budget)
+            left = budget - self._spent - prompt
+            if left < min(limit, _LEAST_LIMIT):
+                raise self._over_budget()
+            self._reserved += prompt + min(limit, left)
+        return min(limit, left)
 
-    def _with_retries(self, instructions: str, text: str, reserved: int) -> tuple[Reply | None, int]:
-        for attempt in range(self.settings.retries + 1):
-            self._wait_for_turn()
-            wait = _FIRST_WAIT_S * 2**attempt
-            try:
-                reply, spent = self._request(instructions, text)
-            except self._library.APIStatusError as error:
-                if error.status_code in _MISTAKES:
-                    raise InputError(f"The server of {self.name} {_MISTAKES[error.status_code]}.") from None
-                cause, wait = f"status {error.status_code}", _retry_after(error.response.headers, wait)
-                if error.status_code < 500 and error.status_code not in _RETRIED:
-                    break
-            except self._library.APIConnectionError as error:
-                cause = "a time-out" if isinstance(error, self._library.APITimeoutError) else "no connection"
-            except (self._library.APIError, ValueError, AttributeError, LookupError, TypeError, RecursionError):
-                return self._give_up("failed", "a reply was not in the API's format"), reserved
-            else:
-                return reply, spent if type(spent) is int and spent > 0 else reserved
-            if attempt < self.settings.retries:
-                self.count("retries")
-                time.sleep(min(wait, _LONGEST_WAIT_S))
-        return self._give_up("failed", f"a request ended in {cause}"), 0
-
-    def _request(self, instructions: str, text: str) -> tuple[Reply, Any]:
-        settings, turn = self.settings, {"role": "user", "content": text}
-        extra = {} if settings.temperature is None else {"extra_body": {"temperature": settings.temperature}}
-        self.count("requests")
-        if settings.provider == "anthropic":
-            reply = self._client.messages.create(
-                model=settings.model, system=instructions, messages=[turn], max_tokens=settings.max_tokens, **extra
-            )
-            spent = reply.usage and reply.usage.input_tokens + reply.usage.output_tokens
-            is_cut = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
-            return _reply([vars(block) for block in reply.content], is_cut=is_cut), spent
-        # Other companies' servers know only the old name.
-        limit = {"max_tokens" if settings.url else "max_completion_tokens": settings.max_tokens}
-        reply = self._client.chat.completions.create(
-            model=settings.model, messages=[{"role": "system", "content": instructions}, turn], **limit, **extra
+    def _over_budget(self) -> InputError:
+        self.count(over_budget=1)
+        return InputError(
+            f"{self.name} has spent {self._spent:,} of its budget of {self.settings.budget:,} tokens, counting "
+            "requests that timed out, and the rest will not pay for another reply. Raise it in the model's name, as "
+            f"in '{self.name}?budget={10 * self.settings.budget}'."
         )
-        message = reply.choices[0].message
-        content = message.content or ""
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if reasoning := getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None):
-            parts = [{"type": "thinking"}, *(parts if content != reasoning else ())]
-        return _reply(
-            parts, is_cut=reply.choices[0].finish_reason == "length"
-        ), reply.usage and reply.usage.total_tokens
 
-    def _wait_for_turn(self) -> None:
+    def _wait_for_turn(self, wait: float, stop: threading.Event) -> None:
+        _pause(wait, stop)
         with self._lock:
             now = time.monotonic()
             start = max(now, self._next_request)
             self._next_request = start + 60 / self.settings.rpm
-        time.sleep(start - now)
-
-    def _give_up(self, what: str, cause: str) -> Any:
-        self._warn(what, f"gave no answer: {cause}")
-
-    def _warn(self, what: str, warning: str) -> None:
-        self.count(what)
-        if warning not in self._warned:
-            self._warned.add(warning)
-            logger.warning("%s %s. Further such cases are only counted.", self.name, warning)
+        _pause(start - now, stop)
 
 
-def _reply(parts: list[dict[str, Any]], *, is_cut: bool) -> Reply:
-    """Join the parts that are text. Every other kind is taken for reasoning, and never read."""
-    texts = [part["text"] for part in parts if part["type"] in ("text", "output_text") and not part.get("thought")]
-    return Reply("".join(texts), is_cut, is_past_reasoning=len(texts) < len(parts))
+def _pause(seconds: float, stop: threading.Event) -> None:
+    if stop.wait(seconds):
+        raise InterruptedError
 
 
-def _retry_after(headers: Any, default: float) -> float:
+def _overlap(jobs: Sequence[Callable[[], None]], at_once: int, stop: threading.Event) -> None:
+    """Run the jobs, and raise the first error once those under way have ended, since they are paid for.
+
+    Python waits at exit for an executor's threads, so with a hung server Ctrl-C would take minutes. These are daemons.
+    """
+    waiting, errors = iter(jobs), list[Exception]()
+
+    def work(done: threading.Event) -> None:
+        try:
+            while not stop.is_set() and (job := next(waiting, None)):
+                job()
+        except Exception as error:
+            errors.append(error)
+            stop.set()
+        finally:
+            done.set()
+
+    workers = [threading.Event() for _ in jobs[:at_once]]
     try:
-        return max(default, float(headers.get("retry-after", default)))
-    except ValueError:  # it may be a date
-        return default
+        for done in workers:
+            threading.Thread(target=work, args=(done,), daemon=True).start()
+        for done in workers:
+            done.wait()
+    except BaseException:
+        stop.set()
+        deadline = time.monotonic() + _GRACE_S
+        for done in workers:
+            done.wait(deadline - time.monotonic())
+        raise
+    if errors:
+        raise errors[0]

@@ -1,13 +1,16 @@
 """Both official clients, against a stand-in on loopback."""
 
 import json
-import logging
+import pickle
+from pathlib import Path
 from types import SimpleNamespace
 
 import diplomacy
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import detente
 from detente.cli.main import app
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
@@ -18,22 +21,32 @@ from detente.policies.api import client
 from detente.policies.api.player import take_usage
 from detente.store.manifest import new_manifest
 from tests.api_server import api_server
-from tests.small_runs import play, small_config
+from tests.press_games import Game
+from tests.small_runs import play, small_config, small_run
 
 KEY = "sk-test-0123456789"
 GOOD = "Here goes.\n<orders>\na par - bur\nF BRE-MAO\nA MAR - SPA\n</orders>"
 MOVES, HOLDS = ["F BRE - MAO", "A MAR - SPA", "A PAR - BUR"], ["F BRE H", "A MAR H", "A PAR H"]
+ROWS = [json.loads(line) for line in (Path(__file__).parent / "api_errors.jsonl").read_text().splitlines()]
 both = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 
 
 @pytest.fixture(autouse=True)
-def waits(monkeypatch):
+def waits(monkeypatch, tmp_path):
     """The client's clock, which only its own sleeping moves."""
     slept = []
-    monkeypatch.setattr(client, "time", SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept)))
+    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: sum(slept)))
+    monkeypatch.setattr(client, "_pause", lambda seconds, _: slept.append(seconds))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     for variable in ("TEST_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setenv(variable, KEY)
     return slept
+
+
+def ending(text, openai, anthropic):
+    """A response that either client can read, with each API's word for why it ended."""
+    choice = {"message": {"content": text}, "finish_reason": openai}
+    return 200, {"choices": [choice], "content": [{"type": "text", "text": text}], "stop_reason": anthropic}
 
 
 def french(player):
@@ -46,29 +59,120 @@ def counts(player):
 
 @both
 def test_it_waits_as_told_and_tries_again(provider, waits):
-    with api_server(429, 500, None, GOOD) as server:
-        player = load_player(server.name(provider, "timeout=2&key_env=TEST_KEY&temperature=0.3"))
+    with api_server(429, 500, ending("", None, None), GOOD) as server:
+        player = load_player(server.name(provider, "key_env=TEST_KEY&temperature=0.3"))
         assert french(player) == MOVES
     assert [wait for wait in waits if wait > 0.1] == [7, 7, 2]
     assert counts(player) == {"requests": 4, "retries": 3, "tokens": 100}
     assert (server.requests[0].key, server.requests[0].body["temperature"]) == (KEY, 0.3)
 
 
+@pytest.mark.parametrize("row", ROWS, ids=[row["name"] for row in ROWS])
+def test_a_failure_ends_in_the_models_answer_or_in_its_cause(row, monkeypatch):
+    def step(_):
+        when = row["when"]
+        fails = when == "always" or when in server.requests[-1].body or (when, len(server.requests)) == ("once", 1)
+        return (row["status"], row["body"]) if fails else GOOD
+
+    with api_server(step) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url("openai"))
+        player = load_player("openai:stand-in" if "url_in" in row else server.name(row["provider"]))
+        if "answer" in row["right"]:
+            assert french(player) == MOVES
+            assert server.requests[-1].key == (KEY if "url_in" in row else "none")
+        else:
+            with pytest.raises(InputError, match="|".join(row["cause"])):
+                french(player)
+            assert len(server.requests) == (7 if row["status"] == 200 else 1)
+
+
 @both
 @pytest.mark.parametrize(
-    ("step", "requests", "failed"),
+    ("step", "requests", "cause"),
     [
-        *[(429, 3, 1), (503, 3, 1), (400, 1, 1), (b"<html>", 1, 1), (b"{}", 1, 1), (b"[]", 1, 1)],
-        *[("I resign.", 1, 0), ("", 1, 0), ("<orders>A PAR - MOS</orders>", 1, 0)],
+        *[(429, 3, "429"), (503, 3, "503"), (400, 1, "400.*Trouble with"), (402, 1, "credit"), (404, 1, "model")],
+        *[(body, 3, "format") for body in (b"<html>", b"{}", b"[]", b'{"choices": [], "content": null}')],
+        ((200, {"error": {"code": 401, "message": "No."}}), 1, "key"),
+        ((200, {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}), 3, "Overloaded"),
+        ((400, {"error": {"message": f"Unknown: {KEY[:5]}***{KEY[-4:]} \x1b[2J"}}), 1, r"Unknown: \[key\]"),
+        (ending(GOOD, "abort", "refusal"), 3, "broke off"),
+        (ending("", None, None), 3, "never finished"),
     ],
 )
-def test_an_unusable_reply_means_holds_and_is_counted(provider, step, requests, failed, caplog):
-    with api_server(step) as server, caplog.at_level(logging.INFO):
-        player = load_player(server.name(provider, "retries=2&key_env=TEST_KEY"))
-        assert french(player) == HOLDS
-    usage = counts(player)
-    assert (usage["requests"], usage.get("failed", 0), usage["unusable"]) == (requests, failed, 1)
-    assert KEY not in caplog.text
+def test_a_failure_of_the_service_is_never_played(provider, step, requests, cause):
+    with api_server(step) as server, pytest.raises(InputError, match=cause) as error:
+        french(load_player(server.name(provider, "retries=2&key_env=TEST_KEY")))
+    message = str(pickle.loads(pickle.dumps(error.value)))
+    assert len(server.requests) == requests
+    assert KEY[-4:] not in message
+    assert message.isprintable()
+
+
+@pytest.mark.parametrize(
+    ("script", "orders", "usage"),
+    [
+        (["I resign.", GOOD], MOVES, {"requests": 2, "asked_again": 1}),
+        (["I resign.", ""], HOLDS, {"requests": 3, "asked_again": 2, "unusable": 1, "invalid_orders": 3}),
+        (["<orders>A PAR - MOS</orders>"], HOLDS, {"requests": 1, "unusable": 1, "invalid_orders": 3}),
+    ],
+)
+def test_a_reply_without_orders_is_asked_for_again_and_then_means_holds(script, orders, usage):
+    with api_server(*script) as server:
+        player = load_player(server.name("openai"))
+        assert french(player) == orders
+    assert counts(player) == usage | {"tokens": 100 * usage["requests"]}
+    first, *later = (request.body["messages"][-1]["content"] for request in server.requests)
+    assert all(prompt.startswith(first) and "<orders>" in prompt.removeprefix(first) for prompt in later)
+
+
+@pytest.mark.parametrize(("last", "sent", "unusable"), [("To Italy: Hello", ["Hello"], 0), ("Hm.", [], 1)])
+def test_a_reply_without_messages_is_asked_for_again_and_then_means_silence(last, sent, unusable):
+    game = Game()
+    with api_server("Hm.", "Hm.", last) as server:
+        player = load_player(server.name("openai"))
+        game.phase.talk([(player, (np.arange(7) == game.index("FRANCE"))[None])], 0)
+    assert [one.text for one in game.parleys[0].messages] == sent
+    assert (len(server.requests), take_usage([player])["api_unusable"]) == (3, unusable)
+
+
+@both
+@pytest.mark.parametrize(("needed", "most", "cut"), [(9_000, 10**6, 0), (30_000, 40_000, 1), (3_000, 4096, 0)])
+def test_a_reasoning_model_plays_with_no_options(provider, needed, most, cut):
+    def reasoner(_):
+        body = server.requests[-1].body
+        limit = body.get("max_tokens") or body.get("max_completion_tokens") or most
+        if limit > most:
+            return 400, {"error": {"message": f"max_tokens is too large. The most is {most}."}}
+        return GOOD if limit >= needed else ending("<orders>A PAR - PIC\n", "length", "max_tokens")
+
+    with api_server(reasoner) as server:
+        player = load_player(server.name(provider))
+        assert french(player) == MOVES
+        assert take_usage([player])["api_cut_off"] == cut
+        assert french(player) == MOVES
+    assert counts(player)["requests"] == 1
+
+
+@both
+def test_a_model_that_is_always_cut_off_is_not_scored(provider):
+    with api_server(ending("", "length", "max_tokens")) as server, pytest.raises(InputError, match="max_tokens"):
+        french(load_player(server.name(provider, "max_tokens=50")))
+    assert [request.body["max_tokens"] for request in server.requests] == [50] * 3
+
+
+@both
+def test_another_server_gets_nothing_from_the_environment(provider, monkeypatch):
+    for variable in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(variable, "private")
+    headers = "X-Team: private\nauthorization: Bearer private\nX-Api-Key: private\nUser-Agent: private"
+    monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", headers)
+    with api_server(GOOD) as server:
+        assert french(load_player(server.name(provider))) == MOVES
+        monkeypatch.setenv(f"{provider.upper()}_BASE_URL", server.url(provider))
+        assert french(load_player(f"{provider}:stand-in")) == MOVES
+    other, own = server.requests
+    assert "private" not in str(other.headers)
+    assert (other.key, own.headers["X-Team"]) == ("none", "private")
 
 
 @both
@@ -81,17 +185,24 @@ def test_a_wrong_key_stops_at_once_and_is_not_repeated(provider):
 
 
 @both
-def test_requests_are_paced_and_stop_at_the_budget_and_another_server_gets_no_key(provider, waits):
+def test_requests_are_paced_and_stop_at_the_budget(provider, waits):
     with api_server(GOOD) as server:
-        player = load_player(server.name(provider, "rpm=6&max_tokens=50&budget=1000"))
-        played = [french(player) for _ in range(12)]
-    paid = played.index(HOLDS)
-    assert played == [MOVES] * paid + [HOLDS] * (12 - paid)
-    assert [wait for wait in waits if wait] == [10] * (paid - 1) != []
-    usage = counts(player)
-    assert (usage["tokens"], usage["over_budget"]) == (100 * paid, 12 - paid)
-    assert usage["tokens"] <= 1000
-    assert {request.key for request in server.requests} == {"none"}
+        player = load_player(server.name(provider, "rpm=6&max_tokens=50&budget=1500"))
+        with pytest.raises(InputError, match="budget of 1,500"):
+            [french(player) for _ in range(16)]
+    assert [wait for wait in waits if wait] == [10] * (len(server.requests) - 1) != []
+    assert counts(player)["tokens"] == 100 * len(server.requests) <= 1500
+
+
+def test_a_budget_below_the_default_limit_lowers_the_limit():
+    with api_server(GOOD) as server:
+        assert french(load_player(server.name("openai", "budget=5000"))) == MOVES
+    assert 1024 <= server.requests[0].body["max_tokens"] < 5000
+
+
+def test_a_request_that_timed_out_counts_against_the_budget():
+    with api_server(None) as server, pytest.raises(InputError, match=r"spent 4\d,\d+ of its budget"):
+        french(load_player(server.name("openai", "timeout=0.05&max_tokens=20000&budget=41000")))
 
 
 @pytest.mark.parametrize("settings", [f"key={KEY}", KEY, f"key_env={KEY}", f"url=http://me:{KEY}@127.0.0.1/v1"])
@@ -127,6 +238,27 @@ def test_an_api_model_plays_one_power_in_training():
     assert "A PAR - BUR" in spring["orders"]["FRANCE"]
     assert list(spring["probabilities"]) == ["AUSTRIA"]
     assert KEY not in json.dumps(new_manifest(config))
+
+
+def test_a_failure_stops_training(tmp_path):
+    with api_server(402) as server, pytest.raises(InputError, match="credit"):
+        small_run(tmp_path, f"league.seats.france={server.name('openai')}")
+
+
+@pytest.mark.parametrize(
+    ("settings", "refuses", "sent"),
+    [("", False, None), ("temperature=0.3", False, 0.3), ("temperature=0.3", True, None)],
+)
+def test_only_a_temperature_that_was_used_is_reported(settings, refuses, sent):
+    def step(_):
+        is_refused = refuses and "temperature" in server.requests[-1].body
+        return (400, {"error": {"message": "Not supported.", "param": "temperature"}}) if is_refused else GOOD
+
+    with api_server(step) as server:
+        name = server.name("openai", settings)
+        report = detente.evaluate(name, vs="random", games=1, max_year=1901, temperature=0.9)
+    assert server.requests[-1].body.get("temperature") == sent
+    assert (report["temperature"], report["temperatures"]) == (sent, {name: sent})
 
 
 def test_eval_seats_an_api_model_and_reports_its_use():

@@ -32,7 +32,9 @@ def model():
     """A function from a reply to the player that will get it."""
     script = []
     with api_server(lambda _: json.dumps(script[-1]).encode()) as server:
-        players = {provider: load_player(server.name(provider)) for provider in ("openai", "anthropic")}
+        players = {
+            provider: load_player(server.name(provider, "on_cut_off=play")) for provider in ("openai", "anthropic")
+        }
 
         def replying(content, cut=False, provider="openai", **fields):
             choice = {"message": {"content": content, **fields}, "finish_reason": "length" if cut else "stop"}

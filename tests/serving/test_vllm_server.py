@@ -88,7 +88,7 @@ def test_it_loads_a_members_folder(server):
 
 
 def test_the_openai_compatible_agent_plays_a_game_against_it(server):
-    player = load_player(f"openai:base?url=http://127.0.0.1:{server.port}/v1&max_tokens=24&timeout=300")
+    player = load_player(f"openai:base?url=http://127.0.0.1:{server.port}/v1&max_tokens=24&on_cut_off=play&timeout=300")
     result = play_match(Engine(max_year=1901, press_rounds=1), player, BOTS["first"], 1, 0)
     usage = take_usage([player])
     print(usage)

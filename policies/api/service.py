@@ -1,0 +1,167 @@
+"""One request to OpenAI's or Anthropic's API, and what its response means. No key leaves this file."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...conf.api import ApiModel
+from ...envs.errors import InputError
+from ...envs.text.chat import rough_tokens
+from ...envs.text.reasoning import Reply
+
+_NO_KEY = "none"  # the clients insist on one
+_HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_ANTHROPIC_VERSION = "2023-06-01"
+_CONNECT_S = 10.0
+_BAD_GATEWAY = 502  # stands for a failure that has no status of its own
+_CAUSES = {
+    401: "refused the key",
+    402: "says that the account has no credit or quota left",
+    403: "does not allow this key to use it",
+    404: "does not know this model or path",
+}
+_BAD_KEY = re.compile(r"(invalid|incorrect)[ _]api[ _]key|api[ _]key.{0,8}(invalid|not valid|expired)", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance|credit|funds)|credit balance", re.IGNORECASE)
+_ABOUT_LIMIT = re.compile(r"max\w*[ _]tokens|(output|completion) tokens|context (length|window|size)", re.IGNORECASE)
+_CUT_ENDING = re.compile(r"length|max_tokens|context_window", re.IGNORECASE)
+_FAILED_ENDING = re.compile(r"error|abort|cancel|timeout|resource|filter|safety|refusal|pause", re.IGNORECASE)
+
+
+class Options(NamedTuple):
+    """The fields of a request that some servers refuse."""
+
+    limit_field: str | None  # with None no limit is sent, and the server's own holds
+    limit: int
+    temperature: float | None
+
+
+@dataclass
+class RequestError(Exception):
+    """A request brought no reply."""
+
+    cause: str  # what the server did, as in "refused the key"
+    status: int = _BAD_GATEWAY
+    wait: float = 0  # seconds that the server asked for
+    is_billed: bool = False  # or may be
+    refuses_limit: bool = False
+    refuses_temperature: bool = False
+
+    @property
+    def can_pass(self) -> bool:
+        return self.status in (408, 409, 429) or self.status >= 500
+
+
+class Service:
+    """Any thread may call it."""
+
+    def __init__(self, settings: ApiModel) -> None:
+        self._settings, prefix = settings, settings.provider.upper()
+        variable = settings.key_env or (None if settings.url else f"{prefix}_API_KEY")
+        self._key = os.environ.get(variable, "").strip() if variable else _NO_KEY
+        if not self._key or not self._key.isascii() or not self._key.isprintable():
+            remedy = f"the variable {variable}" if not settings.key_env else "the variable that key_env names"
+            raise InputError(f"{settings.provider}:{settings.model} needs a key in {remedy}.")
+        self.url = settings.url or os.environ.get(f"{prefix}_BASE_URL") or _HOMES[settings.provider]
+        library: Any = __import__(settings.provider)
+        self._library, http = library, None
+        if settings.url:
+            http = library.DefaultHttpxClient(event_hooks={"request": [self._own_headers]}, follow_redirects=False)
+        timeout = library.Timeout(settings.timeout, connect=min(settings.timeout, _CONNECT_S))
+        client = library.OpenAI if settings.provider == "openai" else library.Anthropic
+        # Retries are ours, so that each one waits its turn under `rpm`.
+        self._client = client(api_key=self._key, base_url=self.url, timeout=timeout, max_retries=0, http_client=http)
+
+    def _own_headers(self, request: Any) -> None:
+        """Replace every header, since the clients add the user's organisation, project and more to any request."""
+        request.headers.clear()
+        request.headers.update({"Host": request.url.netloc.decode(), "Content-Length": str(len(request.content))})
+        request.headers.update({"Content-Type": "application/json", "User-Agent": "detente"})
+        if self._settings.provider == "openai":
+            request.headers["Authorization"] = f"Bearer {self._key}"
+        else:
+            request.headers.update({"X-Api-Key": self._key, "Anthropic-Version": _ANTHROPIC_VERSION})
+
+    def request(self, instructions: str, text: str, options: Options) -> tuple[Reply, int]:
+        """Return the reply and the tokens that it cost, or raise RequestError."""
+        response = self._send(instructions, text, options)
+        try:
+            body = json.loads(response)
+            if error := body.get("error") or (body.get("choices") or [{}])[0].get("error"):
+                code = str(error.get("code") if isinstance(error, dict) else "")
+                raise self._failure(int(code) if re.fullmatch(r"[45]\d\d", code) else _BAD_GATEWAY, error)
+            parts, ending, tokens = (_from_openai if self._settings.provider == "openai" else _from_anthropic)(body)
+            # Every kind of part but text is taken for reasoning, and never read.
+            texts = [one["text"] for one in parts if one["type"] in ("text", "output_text") and not one.get("thought")]
+            reply = Reply("".join(texts), bool(_CUT_ENDING.search(ending)), is_past_reasoning=len(texts) < len(parts))
+        except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
+            raise RequestError("sent a reply that is not in the API's format", is_billed=True) from None
+        if failed := _FAILED_ENDING.search(ending):
+            raise RequestError(f"broke off its reply, for the reason {failed[0]!r}", is_billed=True)
+        if not ending and not reply.text:
+            raise RequestError("sent an empty reply that never finished")
+        is_counted = type(tokens) is int and tokens > 0
+        return reply, tokens if is_counted else rough_tokens(instructions + text + response)
+
+    def _send(self, instructions: str, text: str, options: Options) -> str:
+        """Return the response's body. The clients' own parsing would take an error inside a 200 for a reply."""
+        turn = {"role": "user", "content": text}
+        body: dict[str, Any] = {"model": self._settings.model}
+        if self._settings.provider == "anthropic":
+            path, body = "/v1/messages", body | {"system": instructions, "messages": [turn]}
+        else:
+            path, body = "/chat/completions", body | {"messages": [{"role": "system", "content": instructions}, turn]}
+        if options.limit_field:
+            body[options.limit_field] = options.limit
+        if options.temperature is not None:
+            body["temperature"] = options.temperature
+        try:
+            return str(self._client.post(path, body=body, cast_to=str))
+        except self._library.APIStatusError as error:
+            raise self._failure(error.status_code, error.body, error.response.headers.get("retry-after", "")) from None
+        except self._library.APITimeoutError:
+            raise RequestError(f"timed out, with timeout={self._settings.timeout:g}", is_billed=True) from None
+        except self._library.APIConnectionError:
+            raise RequestError("could not be reached, or dropped the connection") from None
+
+    def _failure(self, status: int, error: object, retry_after: str = "") -> RequestError:
+        """A bad key may come as a 400, and an empty account as a 400 or a 429, so the text counts too."""
+        whole = error if isinstance(error, str) else json.dumps(error or "", ensure_ascii=False)
+        status = 401 if _BAD_KEY.search(whole) else 402 if _NO_CREDIT.search(whole) else status
+        inner = error.get("error", error) if isinstance(error, dict) else error
+        message = inner.get("message") if isinstance(inner, dict) else None
+        cause = _CAUSES.get(status, f"answered with error {status}")
+        if error and status != 401:
+            cause += f", and said {self._without_key(message if isinstance(message, str) else whole)[:300]!r}"
+        wait = float(retry_after) if re.fullmatch(r"\d+(\.\d+)?", retry_after) else 0  # it may be a date
+        complaint = whole.lower() if status in (400, 422) else ""
+        return RequestError(
+            cause,
+            status,
+            wait,
+            refuses_limit=bool(_ABOUT_LIMIT.search(complaint)),
+            refuses_temperature="temperature" in complaint,
+        )
+
+    def _without_key(self, text: str) -> str:
+        """Servers repeat a key whole, or with its middle starred out, so a word with any piece of it is left out."""
+        pieces = [self._key[-4:], *(self._key[start : start + 6] for start in range(len(self._key) - 5))]
+        words = text[:4000].split()
+        return " ".join("[key]" if any(piece in word for piece in pieces) else word for word in words)
+
+
+def _from_openai(body: Any) -> tuple[Any, str, Any]:
+    """Return a response's parts, the reason why it ended, and its count of tokens."""
+    choice = body["choices"][0]
+    content = choice["message"].get("content") or ""
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    if reasoning := choice["message"].get("reasoning_content") or choice["message"].get("reasoning"):
+        parts = [{"type": "thinking"}, *(parts if content != reasoning else ())]
+    return parts, choice.get("finish_reason") or "", (body.get("usage") or {}).get("total_tokens")
+
+
+def _from_anthropic(body: Any) -> tuple[Any, str, Any]:
+    """Return a response's parts, the reason why it ended, and its count of tokens."""
+    tokens = sum(count or 0 for name, count in (body.get("usage") or {}).items() if name.endswith("put_tokens"))
+    return body["content"], body.get("stop_reason") or "", tokens
