@@ -13,7 +13,6 @@ from ...envs.text.reasoning import Reply
 
 _NO_KEY = "none"  # the clients insist on one
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_ANTHROPIC_VERSION = "2023-06-01"
 _CONNECT_S = 10.0
 _BAD_GATEWAY = 502  # stands for a failure that has no status of its own
 _CAUSES = {
@@ -75,13 +74,14 @@ class Service:
 
     def _own_headers(self, request: Any) -> None:
         """Replace every header, since the clients add the user's organisation, project and more to any request."""
+        version = request.headers.get("Anthropic-Version")
         request.headers.clear()
         request.headers.update({"Host": request.url.netloc.decode(), "Content-Length": str(len(request.content))})
         request.headers.update({"Content-Type": "application/json", "User-Agent": "detente"})
         if self._settings.provider == "openai":
             request.headers["Authorization"] = f"Bearer {self._key}"
         else:
-            request.headers.update({"X-Api-Key": self._key, "Anthropic-Version": _ANTHROPIC_VERSION})
+            request.headers.update({"X-Api-Key": self._key, "Anthropic-Version": version})
 
     def request(self, instructions: str, text: str, options: Options) -> tuple[Reply, int]:
         """Return the reply and the tokens that it cost, or raise RequestError."""

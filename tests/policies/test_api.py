@@ -173,6 +173,15 @@ def test_another_server_gets_nothing_from_the_environment(provider, monkeypatch)
     other, own = server.requests
     assert "private" not in str(other.headers)
     assert (other.key, own.headers["X-Team"]) == ("none", "private")
+    assert other.headers["Anthropic-Version"] == own.headers["Anthropic-Version"]
+
+
+@both
+def test_the_provider_is_sent_the_environments_key(provider, monkeypatch):
+    with api_server(GOOD) as server:
+        monkeypatch.setenv(f"{provider.upper()}_BASE_URL", server.url(provider))
+        assert french(load_player(f"{provider}:stand-in")) == MOVES
+    assert server.requests[0].key == KEY
 
 
 @both

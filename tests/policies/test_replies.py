@@ -165,7 +165,7 @@ def test_a_reply_that_is_cut_off_keeps_what_is_whole_and_surely_no_reasoning(mod
     assert ordered(model(f"Okay, one idea is {DRAFT}, but", cut=True)) == sorted(HOLDS)
     assert sent(model(f"{PEACE}\nTo Italy: I will order A MAR - PIE", cut=True)) == SENT
     assert sent(model(f"Okay, a draft.{SECRET}No, hide", cut=True)) == []
-    assert take_usage([model("")])["api_cut_off"] == 6
+    assert take_usage([model("")])["api_cut_off"] == 4 + 2 * 3  # two cannot be read, and are asked for again
 
 
 PIECES = [PEACE, BLOCK, '{"messages": ', '{"orders": [', '"', "}", "]", "\n", "```", "1", "## Reasoning", "<diary>"]
