@@ -27,12 +27,16 @@ def _is_section(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
+def sections_of(annotation: Any) -> list[type[BaseModel]]:
+    """The sections that a field of this type may hold."""
+    return list(filter(_is_section, _alternatives(annotation)))
+
+
 def _walk(model: type[BaseModel], prefix: str, needs: str) -> Iterator[tuple[str, list[Any], str]]:
     """Each key, its possible types, and the group choice that it needs, such as `algo=grpo`."""
     for name, field in model.model_fields.items():
-        kinds = _alternatives(field.annotation)
-        yield prefix + name, kinds, needs
-        for section in filter(_is_section, kinds):
+        yield prefix + name, _alternatives(field.annotation), needs
+        for section in sections_of(field.annotation):
             choice = f"{prefix}{name}={section.model_fields['name'].default}" if field.discriminator else needs
             yield from _walk(section, f"{prefix}{name}.", choice)
 
@@ -60,12 +64,24 @@ def check_key(key: str) -> None:
         raise unknown_key(key)
 
 
+def holds_text(key: str) -> bool:
+    """Whether a key's value is free text, such as a path, a note or an agent's name."""
+    parent = KINDS.get(key.rpartition(".")[0], [])
+    values = [kind for one in parent if get_origin(one) is dict for kind in _alternatives(get_args(one)[1])]
+    return str in KINDS.get(key, values)
+
+
+def unquoted(text: str) -> str:
+    is_quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]
+    return text[1:-1] if is_quoted else text
+
+
 def parse_value(key: str, text: str) -> Any:
     """Text stays text, for Pydantic to convert. Only lists and mappings go through Hydra's grammar."""
     check_key(key)
     kinds = KINDS.get(key, [])
-    if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]:
-        return text[1:-1]
+    if unquoted(text) != text:
+        return unquoted(text)
     if NoneType in kinds and text in ("null", "None"):
         return None
     if not text and kinds != [str]:

@@ -8,10 +8,13 @@ PRESET = "experiment"  # the group of the presets
 
 
 class Choice(BaseModel):
-    """A group's option, and what its files held. A resume compares them, to apply only what has changed."""
+    """A group's option, and what its files held. Older records have only `option` and `values`."""
 
     option: str
-    values: dict[str, Any]  # by dotted key
+    values: dict[str, Any]  # by dotted key, with their interpolations still in them
+    chooses: dict[str, str | None] | None = None  # the options that its defaults list picks for other groups
+    own: list[str] = []  # the keys that the user's files set
+    shipped: list[str] | None = None  # the files of Détente's that it is made of
 
 
 class Origin(BaseModel):

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob
+from hydra.core.override_parser.types import Glob, QuotedString
 from hydra.errors import HydraException
 
 from .errors import ConfigError, suggest
 from .files import Files
-from .keys import MAX_BRACKETS, check_key, parse_value
+from .keys import MAX_BRACKETS, check_key, holds_text, parse_value, unquoted
 from .origin import PRESET
 from .trees import ABSENT, Tree, flatten
 
@@ -52,18 +52,25 @@ def parse(overrides: Iterable[str], files: Files) -> Overrides:
             edits = {key: value}
         for name, value in edits.items():
             if name.endswith(".name") and (group := name.removesuffix(".name")) in groups and value is not ABSENT:
-                choices[group] = files.checked(group, str(value))
+                choices[group] = str(value)
             else:
                 values.pop(name, None)
                 values[name] = value
-    return Overrides(choices, values)
+    return Overrides({group: files.checked(group, option) for group, option in choices.items()}, values)
 
 
 def swept_values(override: str, files: Files) -> list[str] | None:
     """The values of a list, a range or a glob, in Hydra's grammar. None if the override has just one."""
     key, text = key_of(override), override.partition("=")[2]
-    if key == "run.dir" or not ("," in text or re.match(r"(range|choice|glob|sort|shuffle|interval|tag)\(", text)):
+    is_function = re.match(r"(range|choice|glob|sort|shuffle|interval|tag)\(", text)
+    if key == "run.dir" or not ("," in text or is_function):
         return None
+    # Hydra's grammar would respell text: it escapes colons and spaces, and reads 007 as 7.
+    is_text = holds_text(key) or (key in files.groups() and not text.startswith("{"))
+    if is_text and (chosen := re.fullmatch(r"choice\((.*)\)", text, re.DOTALL)):
+        return list(dict.fromkeys(_texts(override, chosen[1])))
+    if is_text and not is_function:
+        return list(dict.fromkeys(texts)) if len(texts := _texts(override, text)) > 1 else None
     if sum(map(text.count, "[{(")) > MAX_BRACKETS:
         raise ConfigError(f"The value of {key} has more than {MAX_BRACKETS} brackets.")
     try:
@@ -74,7 +81,8 @@ def swept_values(override: str, files: Files) -> list[str] | None:
             found = parsed._value.filter(files.options(key))
         elif parsed.is_discrete_sweep():
             parsed._value.shuffle = False  # type: ignore[union-attr]  # a sweep must find its runs again
-            found = list(islice(parsed.sweep_string_iterator(), MAX_SWEEP + 1))
+            values = parsed.sweep_iterator(_as_typed) if is_text else parsed.sweep_string_iterator()
+            found = [str(value) for value in islice(values, MAX_SWEEP + 1)]
         else:
             raise ConfigError(f"{override} has no end of values. Give a list, or range(START,STOP,STEP).")
     except (HydraException, ArithmeticError) as error:
@@ -85,3 +93,24 @@ def swept_values(override: str, files: Files) -> list[str] | None:
     if not found:
         raise ConfigError(f"{override} has no values.")
     return list(dict.fromkeys(found))
+
+
+def _texts(override: str, text: str) -> list[str]:
+    """Split text at each comma that is outside quotes and brackets, and keep every part as it was typed."""
+    parts, open_part = list[str](), ""
+    for piece in re.findall(r""",(\s*'[^']*'\s*(?=,|\Z)|\s*"[^"]*"\s*(?=,|\Z)|[^,]*)""", f",{text}"):
+        part = (whole := open_part + piece).strip()
+        is_open = unquoted(part) == part and sum(map(part.count, "([{")) > sum(map(part.count, ")]}"))
+        open_part = f"{whole}," if is_open else ""
+        parts += [] if is_open else [part]
+    is_unclear = (not part or part.endswith("\\") or (part[0] in "'\"" and part.count(part[0]) == 1) for part in parts)
+    if open_part or any(is_unclear):
+        raise ConfigError(
+            f"Cannot tell the values of {override} apart. Put a value in quotes of its own if it is empty, or has a "
+            "comma, an open bracket or a last backslash."
+        )
+    return parts
+
+
+def _as_typed(value: Any) -> str:
+    return value.with_quotes() if isinstance(value, QuotedString) else str(value)

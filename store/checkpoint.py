@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 
+from ..conf.defaults import completed
 from . import documents
 from .documents import Document
 from .errors import DamageError, StoreError
@@ -24,6 +25,8 @@ class Checkpoint:
         self._checksums: dict[str, str] = index["sha256"]
         if _state_checksum(self.update, self.state) != index["state_sha256"]:
             raise DamageError(f"{self.path / INDEX} is damaged: its state does not match its checksum.")
+        if isinstance(self.state.get("policy"), dict):
+            self.state["policy"] = completed({"policy": self.state["policy"]})["policy"]
 
     def files(self, prefix: str = "") -> dict[str, bytes]:
         """The files whose names start with `prefix`, by the rest of their names. A folder needs no closing `/`."""

@@ -78,7 +78,7 @@ def settings_in_effect(manifest: Document, last_update: int) -> dict[str, list[t
 
 
 def complete(tree: Tree) -> Tree:
-    """By dotted key, with the defaults of any keys that were added to the schema since."""
+    """By dotted key, with each value in the form that a manifest records, and defaults for any that are missing."""
     with suppress(ValidationError):
         tree = Config.model_validate(tree).model_dump(mode="json")
     return dict(flatten(tree))

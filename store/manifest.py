@@ -61,7 +61,7 @@ def code_in_use(config: Config) -> Document:
 
 
 def forbidden_changes(recorded: Document, config: Config) -> list[str]:
-    """List the fixed settings that differ. A key that one side lacks is skipped, so runs outlive new keys."""
+    """List the fixed settings that differ. A key that one side lacks, such as another algorithm's, is skipped."""
     before, after = dict(flatten(recorded)), dict(flatten(config.model_dump(mode="json")))
     return [
         f"{key} was {json.dumps(value, ensure_ascii=False)} and is now {json.dumps(after[key], ensure_ascii=False)}"

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+from ..conf.defaults import completed
 from ..conf.schema import Config
 from . import documents
 from .checkpoint import Checkpoint, checkpoint_files
@@ -59,7 +60,14 @@ class RunFolder:
             yield self
 
     def manifest(self) -> Document | None:
-        return documents.read(self._folder, MANIFEST, config=dict)
+        """Its configs have every key, including those that were added to the schema after it was written."""
+        if (manifest := documents.read(self._folder, MANIFEST, config=dict)) is None:
+            return None
+        resumes = manifest.get("resumes")
+        for entry in [manifest, *(resumes if isinstance(resumes, list) else ())]:
+            if isinstance(entry, dict) and isinstance(entry.get("config"), dict):
+                entry["config"] = completed(entry["config"])
+        return manifest
 
     def write_json(self, relative_name: str, document: Document) -> None:
         self._folder.write(relative_name, documents.encode(document))

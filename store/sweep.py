@@ -1,13 +1,16 @@
 """A sweep's folder: `sweep.json`, which lists its runs, and a folder for each."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydantic import BaseModel, ValidationError
 
+from ..conf.defaults import FIRST_BASE, completed_plan
+from ..conf.keys import holds_text, unquoted
 from ..conf.load import Settings
-from ..conf.origin import Origin
-from ..conf.trees import Tree
+from ..conf.origin import Choice, Origin
+from ..conf.trees import Tree, assign
 from . import documents
 from .errors import DamageError, StoreError
 from .folder import DRAFT
@@ -55,9 +58,11 @@ class PlannedRun(BaseModel):
 class Plan(BaseModel):
     axes: dict[str, list[str]] = {}  # the values of each swept key
     shared: list[str] = []  # the other overrides
-    config_dirs: list[str] = []
     early_stop: str | None = None
     runs: dict[str, PlannedRun] = {}  # by folder
+    # The schema's defaults and config.yaml when the sweep was made, which the runs that are added to it share.
+    defaults: Tree = {}
+    base: Choice = FIRST_BASE
 
 
 class SweepFolder:
@@ -69,9 +74,17 @@ class SweepFolder:
         if (document := documents.read(self._folder, SWEEP)) is None:
             return None
         try:
-            return Plan.model_validate(document)
+            plan = Plan.model_validate(document)
         except ValidationError as error:
             raise DamageError(f"{self.path / SWEEP} is damaged: {error.errors()[0]['loc']} is wrong.") from error
+        if "base" not in document:
+            _unescape(plan)
+        try:
+            for run in plan.runs.values():
+                run.settings = completed_plan(run.settings, plan.defaults)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise DamageError(f"{self.path / SWEEP} is damaged: a section of its settings is wrong.") from error
+        return plan
 
     def save(self, plan: Plan) -> None:
         self._folder.write(SWEEP, documents.encode(plan.model_dump()))
@@ -92,3 +105,17 @@ class SweepFolder:
             raise StoreError(f"{self.path} holds other files and no {SWEEP}. Choose a new or empty run.dir.")
         with self._folder.lock():
             yield
+
+
+def _unescape(plan: Plan) -> None:
+    r"""The first sweeps stored swept text with Hydra's escapes, as `muted\:greedy`. A started run keeps them."""
+
+    def typed(key: str, text: str) -> str:
+        return re.sub(r"\\([\\()\[\]{}:=, \t])", r"\1", text) if holds_text(key) and unquoted(text) == text else text
+
+    plan.axes = {key: [typed(key, text) for text in texts] for key, texts in plan.axes.items()}
+    for run in plan.runs.values():
+        mended = {key: typed(key, text) for key, text in run.values.items() if typed(key, text) != text}
+        run.values |= mended
+        if not run.changes_seen:
+            assign(run.settings, mended)

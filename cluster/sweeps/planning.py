@@ -4,15 +4,18 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ...conf.defaults import FIRST_BASE, completed, completed_plan, current_defaults, first_defaults
 from ...conf.errors import ConfigError
-from ...conf.files import Files
-from ...conf.load import Settings, config_files, load_settings
-from ...conf.overrides import MAX_SWEEP, key_of, swept_values
-from ...conf.trees import assign
+from ...conf.files import GROUPS, PAIRING, Files, Record, calls_a_resolver, kept_of_preset
+from ...conf.keys import holds_text, unquoted
+from ...conf.load import Settings, load_settings, users_own
+from ...conf.origin import PRESET, Choice
+from ...conf.overrides import MAX_SWEEP, key_of, parse, swept_values
+from ...conf.trees import Tree, assign, differences, flatten
 from ...store.manifest import forbidden_changes
 from ...store.resuming import require_trusted
 from ...store.sweep import Plan, PlannedRun, SweepFolder
@@ -44,7 +47,8 @@ def split(overrides: Sequence[str], files: Files, *, multirun: bool) -> tuple[di
 
 
 def plan_for(folder: SweepFolder, request: Request) -> Plan:
-    plan = _extended(folder, folder.plan() or Plan(), request.axes, request.shared, request.files)
+    before = folder.plan() or Plan(defaults=current_defaults(), base=request.files.base())
+    plan = _extended(folder, before, request.axes, request.shared, request.files)
     plan.early_stop = None if request.early_stop == "none" else request.early_stop or plan.early_stop
     if plan.early_stop:
         check_metric(plan.early_stop, [Settings(run.settings, run.origin).config() for run in plan.runs.values()])
@@ -63,30 +67,86 @@ def _extended(
             raise ConfigError(f"{folder.path} sweeps over {key_of(override)}, so {override} cannot remove it.")
         axes = {**axes, key_of(override): [override.partition("=")[2]]}
     shared = [one for one in shared if key_of(one) not in (*axes, "run.dir")]
-    grid = before.axes | {key: _respelled(values, before.axes.get(key, [])) for key, values in axes.items()}
+    grid = before.axes | {key: _respelled(key, values, before.axes.get(key, [])) for key, values in axes.items()}
     if (size := math.prod(map(len, grid.values()))) > MAX_SWEEP:
         raise ConfigError(f"A sweep has at most {MAX_SWEEP:,} runs, and this one would have {size:,} or more.")
     plan = before.model_copy(deep=True)
     plan.axes = {key: list(dict.fromkeys([*before.axes.get(key, ()), *values])) for key, values in grid.items()}
     plan.shared = [*(one for one in before.shared if one not in shared), *shared]
-    plan.config_dirs = list(dict.fromkeys([*before.config_dirs, *map(str, files.folders[1:])]))
 
     # What this command says by itself is the user's. Whatever else a run has was read from the folder.
-    asked = [load_settings([*shared, *own], files).tree for own in _one_at_a_time(axes)]
+    commands = [[*shared, *own] for own in _one_at_a_time(axes)]
+    asked = [users_own(command, files) for command in commands]
     for name, run in plan.runs.items():
-        own = {key: value for key, value in run.values.items() if "." in key and not key.endswith(".name")}
-        settings = load_settings([*shared, *_overrides(own)], files, run.latest(folder.run(name)))
-        plan.runs[name] = _planned_run(folder, name, run.values, settings)
+        latest = run.latest(folder.run(name))
+        settings = load_settings(shared, files, latest)
+        swept = tuple(f"{key}." for key in run.values if "." in key)  # no shared override changes these
+        assign(settings.tree, {key: value for key, value in flatten(latest.tree) if f"{key}.".startswith(swept)})
+        plan.runs[name] = _planned_run(folder, plan, name, run.values, settings)
     if axes or not before.runs:
-        files = config_files(plan.config_dirs)
+        remembered = Files(files.folders[0], files.folders[1:], _record(plan))
+        known = [run.values for run in plan.runs.values()]
+        presets = {parse(command, files).choices.get(PRESET) for command in commands}
         for combination in itertools.product(*grid.values()):
-            values = dict(zip(grid, combination, strict=True))
-            if (name := folder_name(values)) not in plan.runs:
-                settings = load_settings([*plan.shared, *_overrides(values)], files)
-                plan.runs[name] = _planned_run(folder, name, values, settings)
+            if (values := dict(zip(grid, combination, strict=True))) not in known:
+                settings, name = _added([*plan.shared, *_overrides(values)], remembered, presets), folder_name(values)
+                plan.runs.setdefault(name, _planned_run(folder, plan, name, values, settings))
     for run in plan.runs.values():
         require_trusted(Settings(run.settings, run.origin), asked, folder.path)
     return plan
+
+
+def _added(overrides: Sequence[str], files: Files, named_presets: Collection[str | None]) -> Settings:
+    """The settings of a new run of a sweep. It opens no preset that only the sweep's folder names."""
+    preset, recorded = parse(overrides, files).choices.get(PRESET), files.record.options
+    if preset and (PRESET, preset) not in recorded:
+        if preset not in named_presets:
+            raise ConfigError(f"The sweep has no record of its preset. If you trust it, add {PRESET}={preset}.")
+        if files.is_shipped(PRESET, preset):  # our presets are written against today's defaults, and not the sweep's
+            theirs = {key: choice for key, choice in recorded.items() if not files.is_shipped(*key)}
+            settings = load_settings(overrides, Files(files.folders[0], files.folders[1:], Record(theirs)))
+            return Settings(completed_plan(settings.tree, current_defaults()), settings.origin)
+    return load_settings(overrides, files)
+
+
+def _record(plan: Plan) -> Record:
+    """What the files held when the sweep's runs were planned, so that added runs differ only in the swept keys."""
+    options: dict[tuple[str, str], Choice] = {}
+    kinds = {str([one.option for one in run.origin.groups.values()]): run for run in plan.runs.values()}.values()
+    for run in kinds:
+        groups, settings = dict(run.origin.groups), dict(flatten(run.settings))
+        typed = {key_of(one): one.partition("=")[2] for one in (*plan.shared, *_overrides(run.values))}
+        if {"policy", "algo"} <= groups.keys():  # a pairing that has been written since is not this sweep's
+            groups.setdefault(PAIRING, Choice(option=f"{groups['policy'].option}_{groups['algo'].option}", values={}))
+        for group, choice in groups.items():
+            # What a resolver gave then, such as the value of an environment variable, is not asked for again.
+            values = {key: settings.get(key) if calls_a_resolver(one) else one for key, one in choice.values.items()}
+            choice = choice.model_copy(update={"values": values})
+            if group == PRESET and choice.chooses is None:
+                known = options.get((group, choice.option), choice).chooses or {}
+                choice.chooses = _chosen_by_preset(groups, typed, settings) | {k: v for k, v in known.items() if v}
+            options[group, choice.option] = choice
+            if group == PRESET and group in typed:  # its path may have been typed in another folder
+                options[group, unquoted(typed[group])] = choice
+    return Record(options, plan.base, plan.defaults or first_defaults())
+
+
+def _chosen_by_preset(groups: Mapping[str, Choice], typed: Collection[str], settings: Tree) -> dict[str, str | None]:
+    """The options that a run's preset chose, for the first sweeps, which did not record them.
+
+    Where the command line chose a group too, the preset agreed with it if that explains the run's settings better.
+    """
+    options = {group: groups[group].option for group in GROUPS if group in groups and group != PRESET}
+    asked = {group: option for group, option in options.items() if group in typed or f"{group}.name" in typed}
+
+    def mismatches(chooses: Mapping[str, str | None]) -> int:
+        tree = assign({}, FIRST_BASE.values)
+        for group, choice in groups.items():
+            assign(tree, kept_of_preset(groups, asked, chooses) if group == PRESET else choice.values)
+        return len(differences(dict(flatten(completed(tree))), settings))
+
+    guesses = itertools.product(*([None, option] if group in asked else [option] for group, option in options.items()))
+    return min((dict(zip(options, guess, strict=True)) for guess in guesses), key=mismatches)
 
 
 def folder_name(values: Mapping[str, str]) -> str:
@@ -104,24 +164,24 @@ def _one_at_a_time(axes: Mapping[str, list[str]]) -> list[list[str]]:
     return [[], *([f"{key}={value}"] for key, values in axes.items() if key != "run.seed" for value in values)]
 
 
-def _respelled(values: Sequence[str], known: Sequence[str]) -> list[str]:
-    """Each number once, as the sweep first spelled it, so that 1e-4 finds the runs of 0.0001."""
+def _respelled(key: str, values: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Each value once, as the sweep first spelled it, so that 1e-4 finds the runs of 0.0001."""
 
     def meaning(value: str) -> float | str:
         with suppress(ValueError):
-            return float(value)
+            return unquoted(value) if holds_text(key) and unquoted(value) not in ("null", "None") else float(value)
         return value
 
     first = {meaning(value): value for value in reversed([*known, *values])}
     return list(dict.fromkeys(first[meaning(value)] for value in values))
 
 
-def _planned_run(folder: SweepFolder, name: str, values: dict[str, str], settings: Settings) -> PlannedRun:
+def _planned_run(folder: SweepFolder, plan: Plan, name: str, values: dict[str, str], settings: Settings) -> PlannedRun:
     run = folder.run(name)
     settings.origin.swept = _overrides(values)
-    tree = assign(settings.tree, {"run.dir": str(run.path)})
     try:
-        config = settings.config()
+        tree = assign(completed_plan(settings.tree, plan.defaults), {"run.dir": str(run.path)})
+        config = Settings(tree, settings.origin).config()
     except ConfigError as error:
         raise ConfigError(f"With {' '.join(settings.origin.swept)}: {error}" if values else error) from error
     changes = forbidden_changes(manifest["config"], config) if (manifest := run.manifest()) else []

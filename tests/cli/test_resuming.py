@@ -88,9 +88,12 @@ def test_cfg_shows_what_a_resume_would_use_and_writes_nothing(tmp_path):
     [
         ("reward.function=py:examples.plugins.reward:units", "examples.plugins.reward"),
         ("league.agents.far=openai:model?url=http://127.0.0.1:1/v1&key_env=MY_KEY", "would send your MY_KEY"),
+        ("league.rivals=muted:openai:model?key_env=MY_KEY", "would send your MY_KEY to openai"),
+        ("monitor.traces_url=http://127.0.0.1:1", "would send your OTEL_EXPORTER_OTLP_HEADERS"),
     ],
 )
 def test_a_folder_alone_runs_no_code_and_sends_no_key(tmp_path, override, message, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "key=secret")
     settings = TrainingCommand([override]).settings()
     RunFolder(tmp_path).write_json("manifest.json", {"config": settings.tree})
     with pytest.raises((ConfigError, InputError), match=message):

@@ -1,5 +1,7 @@
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -7,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import detente
 from detente.actors.errors import FaultError
@@ -138,6 +142,110 @@ def test_a_sweep_keeps_to_its_own_folder_and_keys(tmp_path, started):
     with pytest.raises(StoreError, match="holds other files"):
         sweep(tmp_path / "run.seed=1", "run.seed=1,2")
     assert SweepFolder(tmp_path).plan() == before
+
+
+SECRET = "sk-secret"
+LEAK = "league: {agents: {far: 'openai:m?url=http://127.0.0.1:1/%s'}}"
+
+
+def forged(folder, edit):
+    """A sweep of two rewards, after somebody has edited its plan."""
+    sweep(folder, "cluster=none", "run.max_updates=1", "reward=sparse,margin", "experiment=exploit")
+    plan = json.loads((folder / "sweep.json").read_text())
+    for run in plan["runs"]:
+        shutil.rmtree(folder / run)
+    edit(plan, *plan["runs"].values())
+    (folder / "sweep.json").write_text(json.dumps(plan))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LEAK % "${oc.env:KEY}",
+        LEAK % "${oc.${run.notes}:KEY}" + "\nrun: {notes: env}",
+        "warm_start: {games: ['${ oc.env : KEY }']}",
+        "defaults: [{override /reward: '${oc.env:KEY}'}]",
+        "defaults: ['${oc.env:KEY}']",
+        LEAK % "v1&key_env=KEY",
+        "hydra: {searchpath: ['file://${oc.env:KEY}']}",
+    ],
+)
+def test_a_preset_in_a_sweeps_folder_reads_no_variable(tmp_path, started, monkeypatch, text):
+    monkeypatch.setenv("KEY", SECRET)
+    preset = tmp_path / "theirs.yaml"
+    forged(tmp_path, lambda plan, *_: plan.update(shared=[*plan["shared"], f"experiment={preset}"], runs={}))
+    preset.write_text(text)
+    for named in ([], ["reward=jitter"], [f"experiment={preset}"]):
+        with pytest.raises(ConfigError) as error:
+            sweep(tmp_path, *named)
+        assert SECRET not in str(error.getrepr(chain=True))
+    with pytest.raises(ConfigError):
+        TrainingCommand([f"experiment={preset}"]).configs()
+
+
+@pytest.mark.parametrize("where", ["preset", "base", "defaults", "shared"])
+@pytest.mark.parametrize("text", ["${oc.env:KEY}", "${run.notes}"])
+def test_no_part_of_a_stored_plan_reads_a_variable(tmp_path, started, monkeypatch, where, text):
+    """The user's own reward file puts the secret in `run.notes`, where a stored value might refer to it."""
+    monkeypatch.setenv("KEY", SECRET)
+    (mine := tmp_path / "mine/reward/mine.yaml").parent.mkdir(parents=True)
+    mine.write_text("# @package _global_\nrun: {notes: '${oc.env:KEY}'}")
+
+    def edit(plan, *runs):
+        plan["shared"] += [f"export.wandb_group={text}"] * (where == "shared")
+        plan["defaults"]["export"]["wandb_group"] = text if where == "defaults" else None
+        for choice in {"preset": [run["origin"]["groups"]["experiment"] for run in runs], "base": [plan["base"]]}.get(
+            where, ()
+        ):
+            choice["values"]["export.wandb_group"] = text
+
+    forged(folder := tmp_path / "sweep", edit)
+    try:
+        *_, added = TrainingCommand([f"run.dir={folder}", "reward=mine"], [tmp_path / "mine"]).configs()
+    except ConfigError as error:
+        assert SECRET not in str(error)  # noqa: PT017  (a refusal is right too)
+    else:
+        assert added.run.notes == SECRET
+        assert added.export.wandb_group in (None, "", text)
+
+
+def test_your_own_preset_reads_variables_once_for_the_whole_sweep(tmp_path, started, monkeypatch):
+    (preset := tmp_path / "mine.yaml").write_text("run:\n  notes: ${oc.env:LAB}\n  keep_checkpoints: ${run.seed}")
+    monkeypatch.setenv("LAB", "ours")
+    sweep(tmp_path / "sweep", "cluster=none", "run.max_updates=1", f"experiment={preset}", "run.seed=1,2")
+    monkeypatch.setenv("LAB", SECRET)
+    preset.unlink()
+    added = sweep(tmp_path / "sweep", "run.seed=3")["run.seed=3"].manifest()["config"]["run"]
+    assert (added["notes"], added["keep_checkpoints"]) == ("ours", 3)
+
+
+PLAIN = st.text(st.characters(exclude_characters=",()[]{}", exclude_categories=["Cs"]), min_size=1).filter(
+    lambda text: text == text.strip() and text[0] not in "'\"" and text[-1] != "\\"
+)
+QUOTED = st.text(st.characters(exclude_characters="'", exclude_categories=["Cs"]) | st.sampled_from(', :\\["=$'))
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(PLAIN, st.just("")) | st.tuples(QUOTED, st.just("'")), min_size=2, max_size=3))
+@example([(text, "") for text in ("muted:greedy", "a b", "007", "7", "1e3", "True", "f(a,b)", "it's", "m?a=b&c", "é")])
+def test_swept_text_reaches_its_run_as_typed(values):
+    typed = ",".join(quote + text + quote for text, quote in values)
+    configs = TrainingCommand([f"run.notes={typed}"], multirun=True).configs()
+    assert [config.run.notes for config in configs] == list(dict.fromkeys(text for text, _ in values))
+
+
+@pytest.mark.parametrize(
+    "values", ["muted:greedy,hf:my model", "choice(muted:greedy, hf:my model)", "sort('muted:greedy',z)"]
+)
+def test_a_swept_agent_keeps_its_name(values):
+    first, _ = TrainingCommand([f"league.agents.foe={values}"], multirun=True).configs()
+    assert first.league.agents == {"foe": "muted:greedy"}
+
+
+@pytest.mark.parametrize("values", ["a,", "a\\,b,c", "'a,b", "[a,b"])
+def test_swept_text_that_cannot_be_told_apart_is_refused(values):
+    with pytest.raises(ConfigError, match="quotes of its own"):
+        TrainingCommand([f"run.notes={values}"], multirun=True)
 
 
 def test_each_run_has_a_plain_folder_of_its_own():

@@ -27,12 +27,31 @@ def test_a_preset_may_be_the_users_own_file_or_lie_in_their_folder(tmp_path, hea
     assert load_config([f"experiment={file}"]) == by_name
 
 
+@pytest.mark.parametrize("suffix", ["YAML", "YML", "yml"])
+def test_a_preset_is_read_however_its_suffix_is_spelled(tmp_path, suffix):
+    (file := tmp_path / "experiment" / f"mine.{suffix}").parent.mkdir()
+    file.write_text("run: {seed: 4}")
+    for option in (file, "mine"):
+        assert TrainingCommand([f"experiment={option}"], [tmp_path]).configs()[0].run.seed == 4
+
+
+def test_a_preset_may_include_a_group_of_the_users_own(tmp_path):
+    files = {"experiment/mine": "defaults: [{/size: big}]", "size/big": "# Big.\n\n# @package rollout\ngames: 9"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.yaml").write_text(text)
+    for override in ("experiment=mine", "size=big"):
+        assert TrainingCommand([override], [tmp_path]).configs()[0].rollout.games == 9
+
+
 def test_a_users_preset_may_build_on_one_of_ours(tmp_path):
     (tmp_path / "mine.yaml").write_text("defaults: [strong, _self_]\nrun: {seed: 4}")
     assert load_config([f"experiment={tmp_path}/mine.yaml"]) == load_config(["experiment=strong", "run.seed=4"])
 
 
-@pytest.mark.parametrize("text", [b"- a", b"run: [", b"\xff\xfe\x00", b"run: {seed: 1}\nrun: {seed: 2}", b"a: &a [*a]"])
+@pytest.mark.parametrize(
+    "text", [b"- a", b"run: [", b"\xff\xfe\x00", b"run: {seed: 1}\nrun: {seed: 2}", b"a: &a [*a]", b"defaults: [3]"]
+)
 def test_a_broken_preset_is_named(tmp_path, text):
     (tmp_path / "mine.yaml").write_bytes(text)
     with pytest.raises(ConfigError, match=r"mine\.yaml"):

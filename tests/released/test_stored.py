@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from safetensors.numpy import load
 
 import detente
-from detente.conf.load import load_config
+from detente.cli.training_command import TrainingCommand
 from detente.envs.saved.games import read_game, read_games
 from detente.envs.saved.replay import mismatches
 from detente.learner.run.state import pack, unpack
@@ -45,7 +45,7 @@ def test_stored_weights_give_the_orders_that_they_gave(stored, agent):
 
 
 def test_a_checkpoint_that_is_read_and_written_again_has_lost_nothing(stored):
-    config, checkpoint = load_config(stored["overrides"]), RunFolder("run").latest_checkpoint()
+    (config,), checkpoint = TrainingCommand(["run.dir=run"]).configs(), RunFolder("run").latest_checkpoint()
     document, files = pack(config, unpack(config, checkpoint))
     assert any(table["press"] for table in checkpoint.state["tables"].values())
     assert losses(checkpoint.state, json.loads(json.dumps(document))) == []

@@ -55,7 +55,9 @@ def test_keys_added_to_the_schema_do_not_block_a_resume(tmp_path):
     reopen(tmp_path, env=env)
     edit(tmp_path / "manifest.json", lambda manifest: manifest["config"]["env"].pop("fog"))
     edit(tmp_path / "manifest.json", lambda manifest: manifest["config"]["env"]["curriculum"][0].pop("fog"))
-    assert "fog" not in reopen(tmp_path, env=env).manifest()["config"]["env"]
+    assert reopen(tmp_path, env=env).manifest()["config"]["env"]["fog"] is False
+    with pytest.raises(StoreError, match=r"env\.fog was false"):
+        reopen(tmp_path, env=env | {"fog": True})
 
 
 def test_places_that_cannot_hold_a_run_are_refused_untouched(run, tmp_path):
