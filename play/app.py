@@ -48,7 +48,7 @@ class Ticket(BaseModel):
 
 def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> FastAPI:
     """Routes that do work are plain functions, which FastAPI runs in threads."""
-    refused: Any = {"4XX": {"model": Problem}}
+    refused: Any = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
     app = FastAPI(title="Détente's game API", version="1", docs_url=None, redoc_url=None, responses=refused)
     streams = app.state.streams = Streams(lobby)
     guard(app, hosts)

@@ -1,9 +1,11 @@
 """What stands before the routes: a limit on size, a check of the host, and one shape for every error."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping
 from http import HTTPStatus
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -40,6 +42,8 @@ class _Door:
         self._app, self._hosts = app, hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # With the default of 40 threads, 40 requests that wait for a slow API model would stall every other game.
+        current_default_thread_limiter().total_tokens = math.inf
         size = 0
 
         async def limited() -> Message:

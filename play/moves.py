@@ -3,14 +3,15 @@
 from http import HTTPStatus
 
 from ..envs.engine.batch import Engine
-from ..envs.errors import InputError, unknown
+from ..envs.errors import InputError
 from ..envs.positions import board_state
-from ..envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, Speech
+from ..envs.press.messages import Speech
 from ..envs.saved.games import SavedPhase
 from ..envs.submission import submit
 from .errors import RefusalError
 from .game import Game
 from .legal import checked_orders
+from .readings import read_letters
 from .requests import HUMAN, NewGame, Orders, Round
 from .roster import Roster
 
@@ -51,18 +52,14 @@ def speak(game: Game, power: str, request: Round, roster: Roster) -> Game:
         raise _conflict("You can send no more press in this phase." if game.press_rounds else "This game has no press.")
     if request.round != game.round:
         raise _conflict(f"The round is {game.round}, not {request.round}.")
-    others = [other for other in game.living if other != power]
-    for letter in request.messages:
-        if letter.recipient.upper() not in (*others, *PUBLIC_NAMES):
-            raise unknown("recipient", letter.recipient.upper(), [*others, GLOBAL])
     earlier = [*(one for phase in game.history for one in phase.messages), *game.parley.messages]
     texts = [one.text for one in earlier if one.sender == power] + [letter.text for letter in request.messages]
     if request.messages and sum(len(text) + _PER_MESSAGE for text in texts) > MAX_PRESS_CHARACTERS:
         raise InputError(f"A seat may send {MAX_PRESS_CHARACTERS:,} characters of press in a game.")
-    drafts = tuple(
-        Draft(name if (name := letter.recipient.upper()) in others else GLOBAL, letter.text, letter.truth)
-        for letter in request.messages
-    )
+    drafts = tuple(one.draft for one in read_letters(game, power, request.messages))
+    for number, (letter, draft) in enumerate(zip(request.messages, drafts, strict=True)):
+        if not set(letter.confirmed) <= set(draft.confirmed or ()):
+            raise InputError(f"messages.{number}.confirmed: it may hold only sentences that `check` reads in the text.")
     return _play_on(game.changed(drafts=game.drafts | {power: drafts}), roster)
 
 

@@ -1,18 +1,20 @@
 """How the server reads what a client typed: orders, messages and positions."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from ..envs.board import make_piece
-from ..envs.errors import InputError
+from ..envs.errors import InputError, unknown
 from ..envs.maps import load_map
 from ..envs.objections import check_orders
 from ..envs.press.commitments import understand
-from ..envs.press.messages import GLOBAL, Message, seen_by
+from ..envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, seen_by
 from ..envs.saved.states import read_state
 from .game import Game
-from .requests import Position, Trial
+from .requests import Letter, Position, Trial
 
 
 class OrderReading(BaseModel, use_attribute_docstrings=True):
@@ -31,20 +33,45 @@ class Reading(BaseModel, use_attribute_docstrings=True):
     orders: list[OrderReading]
     messages: list[list[str]]
     """For each message, the structured sentences that it amounts to."""
+    unconfirmed: list[list[str]]
+    """For each message, those of them that were read from its English, and will not count until they are confirmed."""
+
+
+class LetterReading(NamedTuple):
+    """A message, and how it is read after those before it."""
+
+    draft: Draft  # it confirms only sentences that are among `sentences`
+    sentences: list[str]
+    unconfirmed: list[str]
+
+
+def read_letters(game: Game, power: str, letters: Sequence[Letter]) -> Iterator[LetterReading]:
+    """Read a seat's messages for this round. Raises InputError for a recipient that is no other living power."""
+    turn, said = game.turn(power), list(seen_by(game.parley.messages, power))
+    others = [other for other in game.living if other != power]
+
+    def meaning(draft: Draft) -> list[str]:
+        messages = [*said, draft.sent(power, game.round)]
+        return list(map(str, understand(turn.map, turn.views[0], messages, game.parley.alliances)[-1]))
+
+    for letter in letters:
+        if (name := letter.recipient.upper()) not in (*others, *PUBLIC_NAMES):
+            raise unknown("recipient", name, [*others, GLOBAL])
+        draft = Draft(name if name in others else GLOBAL, letter.text, letter.truth)
+        sentences = meaning(draft)
+        draft = replace(draft, confirmed=tuple(one for one in sentences if one in letter.confirmed))
+        binding = meaning(draft)
+        yield LetterReading(draft, sentences, [one for one in sentences if one not in binding])
+        said.append(draft.sent(power, game.round))
 
 
 def reading(game: Game, power: str, request: Trial) -> Reading:
     """It depends only on what the seat can see."""
-    turn = game.turn(power)
-    heard = seen_by(game.parley.messages, power)
-    names = [one.recipient.upper() if one.recipient.upper() in game.seats else GLOBAL for one in request.messages]
-    drafts = [
-        Message(power, name, one.text, None, game.round) for name, one in zip(names, request.messages, strict=True)
-    ]
-    meanings = understand(turn.map, turn.views[0], [*heard, *drafts], game.parley.alliances)[len(heard) :]
+    turn, letters = game.turn(power), list(read_letters(game, power, request.messages))
     return Reading(
         orders=[OrderReading(**one._asdict()) for one in check_orders(turn, request.orders)],
-        messages=[list(map(str, sentences)) for sentences in meanings],
+        messages=[one.sentences for one in letters],
+        unconfirmed=[one.unconfirmed for one in letters],
     )
 
 

@@ -64,6 +64,9 @@ class Letter(Request, str_strip_whitespace=True):
     text: str = Field(min_length=1, max_length=MAX_CHARACTERS)
     truth: Truth | None = None
     """Your own label, which no other seat sees."""
+    confirmed: list[str] = Field(default_factory=list)
+    """The sentences that you mean by it, out of those that `check` read in it. Without them, only the structured
+    sentences in the text bind anyone."""
 
 
 class Round(Request):

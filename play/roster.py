@@ -15,9 +15,11 @@ from ..conf.search import SEARCH
 from ..envs.bots import BOTS
 from ..envs.errors import InputError, unknown
 from ..envs.notation import orders_text
+from ..envs.press.muted import Muted
 from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
+from ..policies.api.player import ApiPlayer
 from ..policies.search import advice
 from ..store.errors import StoreError
 from ..store.finding import default_folders, find_runs
@@ -88,12 +90,20 @@ class Roster:
 
     @contextmanager
     def borrowed(self, name: str) -> Iterator[Player]:
-        """A model plays for one request at a time."""
+        """Lend an agent to a request. A local one serves one request at a time, and an API model many at once."""
         if name not in self._players:
             message = f"This game's agent {name!r} is no longer on the server. Start the server with it again."
             raise RefusalError(HTTPStatus.CONFLICT, message)
-        with self._locks[name]:
-            yield self._players[name]
+        player = self._players[name]
+        if not isinstance(player.player if isinstance(player, Muted) else player, ApiPlayer):
+            with self._locks[name]:
+                yield player
+            return
+        try:
+            yield player
+        except InputError as error:
+            message = f"The agent {name!r} cannot answer. {error} The game is as it was, so you can try again later."
+            raise RefusalError(HTTPStatus.BAD_GATEWAY, message) from error
 
     def candidates(self, name: str, turn: Turns) -> Candidates:
         with self.borrowed(name) as player:

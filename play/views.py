@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..envs.board import Record, is_movement
 from ..envs.positions import state_board
-from ..envs.press.messages import Message, seen_by
+from ..envs.press.messages import seen_by
 from ..envs.press.repertoire import repertoire
 from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.saved.recorder import Recorder
@@ -73,7 +73,7 @@ def summary(game: Game) -> Summary:
 
 def view(game: Game, power: str) -> View:
     turn = game.turn(power)
-    unsent = [Message(power, one.recipient, one.text, one.truth, game.round) for one in game.drafts.get(power, ())]
+    unsent = [one.sent(power, game.round) for one in game.drafts.get(power, ())]
     now = SavedPhase(game.phase, game.position, {}, (*game.parley.messages, *unsent))
     since = max((number for number, phase in enumerate(game.history) if phase.name.endswith("M")), default=0)
     talks = [phase for phase in game.history[:since] if game.press_rounds and phase.name.endswith("M")]  # for alliances

@@ -53,7 +53,10 @@ class Seat:
         return reply.json()
 
     def say(self, *letters):
-        view, messages = self.get(), [dict(zip(("recipient", "text", "truth"), one, strict=False)) for one in letters]
+        view, messages = (
+            self.get(),
+            [dict(zip(("recipient", "text", "truth", "confirmed"), one, strict=False)) for one in letters],
+        )
         reply = self.post("press", phase=view["phase"], round=view["round"], messages=messages)
         assert reply.status_code == 200, reply.text
         return reply.json()

@@ -16,7 +16,8 @@ class Claim:
 
     kind: Kind
     about: str
-    wording: Literal["exact", "names a unit", "loose"] = "exact"
-    """Exact words are one whole order. The others may run on, and loose ones may leave the unit to be worked out."""
+    wording: Literal["exact", "any of", "names a unit", "loose"] = "exact"
+    """Exact words are one whole order, and "any of" is such orders joined by "or". The others may run on past the
+    order, and loose ones may leave the unit to be worked out."""
     stage: Literal["said", "offered", "taken up"] = "said"
     """An order that its own power offers binds that power only once the other side takes it up."""

@@ -128,6 +128,10 @@ class _Reader:
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
         english = read_english(self.map, message.text, message.sender, season, year)
         exact = () if english.is_qualified else exact
+        if message.confirmed is not None:
+            stated = sentences("\n".join(message.confirmed))
+            claims = [Claim(one.kind, one.about, "any of" if " or " in one.about else "exact") for one in stated]
+            return English(tuple(dict.fromkeys([*claims, *exact])), (), False)
         return english._replace(claims=tuple(dict.fromkeys([*exact, *english.claims])))
 
     def _parsed(self, text: str) -> int:
@@ -136,9 +140,10 @@ class _Reader:
     def _state(self, number: int, claim: Claim) -> None:
         message = self._messages[number]
         commander = message.recipient if claim.kind == "request" else message.sender
-        if claim.wording == "exact":
-            order = _order_of(self.map, self.board, commander, self._parsed(claim.about))
-            self._add(number, claim.kind, (order,) if order else (), is_spelled=True)
+        if claim.wording in ("exact", "any of"):
+            texts = claim.about.split(" or ") if claim.wording == "any of" else [claim.about]
+            stated = (_order_of(self.map, self.board, commander, self._parsed(text)) for text in texts)
+            self._add(number, claim.kind, tuple(filter(None, stated)), is_spelled=len(texts) == 1)
         elif commander != GLOBAL:
             hearer = len(self.map.powers) if message.recipient == GLOBAL else self.map.power_index(message.recipient)
             parties, is_loose = (self.map.power_index(message.sender), hearer), claim.wording == "loose"

@@ -13,6 +13,7 @@ from .review import Review
 RELATIONSHIPS = ("enemy", "unfriendly", "neutral", "friendly", "ally")  # trust of -2 to 2
 MAX_NOTE_CHARACTERS = 400  # of the goals, and of each note
 
+_CUT = f"... [cut: a note holds {MAX_NOTE_CHARACTERS} characters]"
 _MOST_TRUST = 2
 _FADING = 0.85  # the share of trust or distrust that outlasts a movement phase
 _TRUST_AFTER = {
@@ -94,7 +95,9 @@ class Memory:
 
 
 def _short(text: str) -> str:
-    return " ".join(text[:MAX_NOTE_CHARACTERS].encode(errors="replace").decode().split())
+    """Return a note on one line. One that is too long ends with a mark, which its writer reads in later prompts."""
+    line = " ".join(text.encode(errors="replace").decode().split())
+    return line if len(line) <= MAX_NOTE_CHARACTERS else line[: MAX_NOTE_CHARACTERS - len(_CUT)] + _CUT
 
 
 def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, str]]:

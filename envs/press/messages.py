@@ -1,13 +1,15 @@
 """A message, and who may read it."""
 
+import functools
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 GLOBAL = "GLOBAL"  # the recipient of a public message, as the `diplomacy` package names it
 PUBLIC_NAMES = (GLOBAL, "ALL", "EVERYONE")
-MAX_CHARACTERS = 1000  # a longer message is cut
-MAX_PER_ROUND = 24  # a power's further messages are dropped
+MAX_CHARACTERS = 1000  # in one message
+MAX_PER_ROUND = 24  # messages from one power
 
 _NICKNAMES = {
     "AUSTRIA": "AUSTRIAN, AUSTRIA-HUNGARY, AUSTRIA HUNGARY, AUSTRO-HUNGARIAN, HABSBURG",
@@ -23,6 +25,8 @@ _MEANT = {name: power for power, names in _NICKNAMES.items() for name in names.s
 
 Truth = Literal["TRUTH", "LIE"]
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Message:
@@ -32,6 +36,9 @@ class Message:
     truth: Truth | None = None  # the sender's own label, which no other power ever sees
     round: int = 0  # the messages of one round are written without sight of each other
     is_in_turn: bool = field(default=False, compare=False)  # from a record without rounds: it saw all earlier ones
+    confirmed: tuple[str, ...] | None = None
+    """The structured sentences that its writer confirmed as the meaning of its English. Only these and the structured
+    sentences in its text count. None means that nobody could be asked, so the English counts as it is read."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class Draft:
     recipient: str
     text: str
     truth: Truth | None = None
+    confirmed: tuple[str, ...] | None = None  # as in `Message`
+
+    def sent(self, sender: str, round_number: int) -> Message:
+        return Message(sender, self.recipient, self.text, self.truth, round_number, confirmed=self.confirmed)
 
 
 @dataclass(frozen=True)
@@ -54,13 +65,28 @@ class Speech:
 
 
 def deliver(drafts: Iterable[Draft], sender: str, living: Iterable[str], round_number: int) -> list[Message]:
-    """The drafts that have a text and a recipient. One to an unknown or eliminated power is dropped."""
-    others = [name for name in living if name != sender]
-    return [
-        Message(sender, recipient, text, draft.truth, round_number)
-        for draft in drafts
-        if (recipient := recipient_named(draft.recipient, others)) and (text := _storable(draft.text))
-    ][:MAX_PER_ROUND]
+    """Return the drafts that can be sent whole. The others are refused, and the caller counts them.
+
+    No message is ever shortened, because the start of a sentence can say the opposite of the whole.
+    """
+    others, sent = [name for name in living if name != sender], list[Message]()
+    for draft in drafts:
+        recipient, text = recipient_named(draft.recipient, others), _storable(draft.text)
+        if not recipient or not text:
+            _warn_once("has no text" if recipient else "is addressed to no other living power")
+        elif len(text) > MAX_CHARACTERS:
+            logger.warning("A message from %s was not sent: it has over %d characters.", sender, MAX_CHARACTERS)
+        elif len(sent) == MAX_PER_ROUND:
+            logger.warning("A message from %s was not sent: a round allows each power %d.", sender, MAX_PER_ROUND)
+        else:
+            sent.append(Message(sender, recipient, text, draft.truth, round_number, confirmed=draft.confirmed))
+    return sent
+
+
+@functools.cache
+def _warn_once(cause: str) -> None:
+    """An untrained model makes these mistakes in most turns."""
+    logger.warning("A message that %s was not sent. Further such cases are not logged.", cause)
 
 
 def recipient_named(name: str, powers: Sequence[str]) -> str | None:
@@ -75,7 +101,7 @@ def recipient_named(name: str, powers: Sequence[str]) -> str | None:
 
 def _storable(text: str) -> str:
     """JSON can hold half of a surrogate pair, but no file or tokenizer can."""
-    return text.strip()[:MAX_CHARACTERS].encode(errors="replace").decode()
+    return text.strip().encode(errors="replace").decode()
 
 
 def seen_by(messages: Iterable[Message], power: str) -> tuple[Message, ...]:

@@ -16,13 +16,15 @@ def write_messages(messages: Sequence[Message], phase: str, sent_before: int) ->
     return [
         {"sender": one.sender, "recipient": one.recipient, "time_sent": number, "phase": phase, "message": one.text}
         | {"round": one.round, "truth_status": one.truth}
+        | ({} if one.confirmed is None else {"confirmed": list(one.confirmed)})
         for number, one in enumerate(messages, sent_before + 1)
     ]
 
 
 def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...], int]:
     """The messages in the order that they were sent, and how many more entries there were. dipcc keys them by time."""
-    listed = list(entries.values()) if isinstance(entries, dict) else entries if isinstance(entries, list) else []
+    listed = list(entries.values()) if isinstance(entries, dict) else entries or []
+    listed = listed if isinstance(listed, list) else [listed]
     objects = [entry for entry in listed if isinstance(entry, dict)]
     if all(type(entry.get("time_sent")) in (int, float) for entry in objects):
         objects.sort(key=lambda entry: entry["time_sent"])
@@ -37,7 +39,10 @@ def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
         return None
     text = text.encode(errors="replace").decode()
     has_round = isinstance(number, int) and not isinstance(number, bool)
-    return Message(sender, recipient, text, _label(entry, text), entry["round"] if has_round else 0, not has_round)
+    stated = entry.get("confirmed")
+    confirmed = tuple(one for one in stated if isinstance(one, str)) if isinstance(stated, list) else None
+    round_number = entry["round"] if has_round else 0
+    return Message(sender, recipient, text, _label(entry, text), round_number, not has_round, confirmed)
 
 
 def _label(entry: dict[str, Any], text: str) -> Truth | None:

@@ -1,5 +1,8 @@
 // The messages being written for this round. The browser keeps them, and the text box, until the server has them.
 
+const MAX_CHARACTERS = 1000;
+const MAX_PER_ROUND = 24;
+
 class Outbox {
   constructor(table, onChange) {
     const { id, power } = table.ticket;
@@ -12,7 +15,7 @@ class Outbox {
     $("text").onkeydown = submitsOnEnter;
     $("compose").onsubmit = (event) => {
       event.preventDefault();
-      this.add();
+      this.addOrComplain();
     };
   }
 
@@ -33,10 +36,29 @@ class Outbox {
     this.onChange();
   }
 
-  add() {
-    const { all } = this;
+  // Why the text in the box cannot join this round's messages, if it cannot.
+  get problem() {
+    const length = [...(this.typed[0]?.text ?? "")].length;
+    if (length > MAX_CHARACTERS) return `This message has ${length} characters, and the limit is ${MAX_CHARACTERS}. Shorten it or split it.`;
+    return this.all.length > MAX_PER_ROUND && `A round allows ${MAX_PER_ROUND} messages. Remove one, or join two.`;
+  }
+
+  // Text that is refused stays in the box.
+  add(confirmed = []) {
+    if (this.problem) throw new Error(this.problem);
+    const added = this.typed.map((one) => ({ ...one, confirmed }));
     $("text").value = "";
-    this.change(all);
+    this.change([...this.messages, ...added]);
+  }
+
+  addOrComplain(confirmed) {
+    complain(this.problem);
+    if (!this.problem) this.add(confirmed);
+  }
+
+  confirm(message, confirmed) {
+    message.confirmed = confirmed;
+    this.change(this.messages);
   }
 
   write(text) {
@@ -60,10 +82,16 @@ class Outbox {
 
   // A failure here only leaves the readings out. Sending reports it.
   async understand() {
-    const messages = this.all;
+    const messages = this.problem ? this.messages : this.all;
     if (!messages.length || !this.table.maySpeak) return;
     const found = await this.table.ask("check", { phase: this.table.view.phase, messages }).catch(() => ({ messages: [] }));
-    this.meanings = new Map(found.messages.map((sentences, number) => [`${messages[number].recipient} ${messages[number].text}`, sentences]));
+    this.meanings = new Map();
+    for (const [number, sentences] of found.messages.entries()) {
+      const message = messages[number];
+      // A reading can change with the round, and the new one has to be confirmed again.
+      if (message.confirmed?.some((one) => !sentences.includes(one))) this.confirm(message, []);
+      this.meanings.set(`${message.recipient} ${message.text}`, { sentences, isGuess: found.unconfirmed[number].length > 0 });
+    }
     this.onChange();
   }
 

@@ -85,26 +85,35 @@ class Press {
   }
 
   unsent(message) {
-    const understood = this.outbox.meaningOf(message);
+    const { sentences: understood, isGuess } = this.outbox.meaningOf(message) ?? {};
     const card = messageCard(this.table.board, { ...message, understood, sender: this.table.view.power }, !!understood);
     const remove = () => this.outbox.change(this.outbox.messages.filter((other) => other !== message));
     card.classList.add("own", "unsent");
     card.firstChild.append(html("button", { class: "small", onclick: remove }, "Remove"));
+    const isConfirmed = message.confirmed?.length > 0;
+    if (isGuess || isConfirmed) card.append(confirmation(isConfirmed, () => this.outbox.confirm(message, isConfirmed ? [] : understood)));
     return card;
   }
 
   showForm() {
     const { round, press_rounds, seats } = this.table.view;
     const [{ length }, [typed], recipient] = [this.outbox.all, this.outbox.typed, $("recipient").value];
-    const understood = typed && this.outbox.meaningOf(typed);
+    const { sentences: understood, isGuess } = (typed && this.outbox.meaningOf(typed)) ?? {};
+    const { problem } = this.outbox;
     const isSilent = agents.some(({ name, talks }) => name === seats[recipient] && !talks);
     this.phrases.follow();
-    if (!typed || understood) put($("reading"), understood && meaning(understood));
+    if (!typed || understood || problem) put($("reading"), problem || (understood && meaning(understood)));
+    put($("confirming"), isGuess && confirmation(false, () => this.outbox.addOrComplain(understood)));
     put($("no-answer"), isSilent ? `${titled(recipient)} is played by ${seats[recipient]}, which never answers.`
       : round === press_rounds - 1 && "Last round: your answers count, but no reply can come before orders.");
     put($("round"), `Round ${round + 1} of ${press_rounds}`);
     put($("send"), length ? `Send ${counted(length, "message")}` : "Pass");
   }
 }
+
+// What the server reads in a player's own words binds nobody until the player agrees with it.
+const confirmation = (isConfirmed, onclick) => html("div", { class: "row" },
+  html("span", { class: "cause grow" }, isConfirmed ? "You stand by this reading." : "Your own words are only talk unless you confirm this reading."),
+  html("button", { type: "button", class: "small", onclick }, isConfirmed ? "Make it talk" : "Confirm"));
 
 const inThread = (thread) => (thread ? concerns(thread) : () => true);

@@ -40,11 +40,19 @@ def test_a_message_to_no_other_living_power_is_dropped_and_counted(recipient):
     assert (parley.messages, parley.dropped) == ((), ("FRANCE",))
 
 
-def test_messages_are_limited_in_length_and_number():
-    game = Game()
-    game.phase.post(0, 0, Speech((Draft("ITALY", "\ud800" + "x" * 5000),) * 30), 0)
-    assert [len(one.text.encode()) for one in game.parleys[0].messages] == [MAX_CHARACTERS] * MAX_PER_ROUND
-    assert len(game.parleys[0].dropped) == 30 - MAX_PER_ROUND
+def test_a_message_over_a_limit_is_refused_and_counted_and_never_cut(caplog):
+    game, longest = Game(), "x" * (MAX_CHARACTERS - 1)
+    drafts = (Draft("ITALY", "y" * (MAX_CHARACTERS + 1)), *(Draft("ITALY", f"\ud800{longest}"),) * 30)
+    game.phase.post(0, 0, Speech(drafts), 0)
+    assert [one.text for one in game.parleys[0].messages] == [f"?{longest}"] * MAX_PER_ROUND
+    assert len(game.parleys[0].dropped) == len(caplog.records) == 31 - MAX_PER_ROUND
+    assert "over 1000 characters" in caplog.records[0].message
+
+
+def test_a_note_that_is_cut_says_so():
+    memory = Game().say("FRANCE", "ITALY", "Hi", goals="x" * 401, note="y" * 400).memory("FRANCE")
+    assert memory.goals.endswith("[cut: a note holds 400 characters]")
+    assert memory.diary[-1][1] == f"You noted: {'y' * 400}"
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,24 @@ import errno
 import json
 import os
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from diplomacy.utils.export import from_saved_game_format
 from fastapi.testclient import TestClient
 
+from detente.envs.bots import BOTS
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES, load_map
+from detente.envs.press.messages import Speech
 from detente.envs.saved.games import read_game
 from detente.envs.saved.replay import mismatches
 from detente.play.app import make_app
 from detente.play.lobby import open_lobby
 from detente.play.roster import Roster
+from detente.policies.api.player import ApiPlayer
+from detente.reports.analysis import analyse
 from detente.store import disk
 from tests.play_server import Seat
 
@@ -86,6 +92,9 @@ POSITION = {"power": "FRANCE", "phase": "S1901M", "units": {"FRANCE": ["A PAR"]}
         ("press", PRESS | {"messages": [{"recipient": "Prussia", "text": "Hi"}]}, 422, "Did you mean 'RUSSIA'"),
         ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": " "}]}, 422, "messages.0.text"),
         ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": "x" * 1001}]}, 422, "1000 characters"),
+        ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": "x"}] * 25}, 422, "at most 24"),
+        ("press", PRESS | {"messages": [{"recipient": "ITALY", "text": "x", "confirmed": ["y"]}]}, 422, "0.confirmed"),
+        ("check", ORDERS | {"messages": [{"recipient": "Prussia", "text": "Hi"}]}, 422, "Did you mean 'RUSSIA'"),
         ("join", {"power": "FRANCE"}, 409, "Open seats: none"),
         ("join", {"power": "ITALY"}, 409, "taken"),
         ("/api/games", {"power": "NARNIA"}, 422, "Unknown power"),
@@ -248,7 +257,7 @@ def test_the_conversation_keeps_every_phase_and_an_alliance_stands_until_it_is_b
     turkey.order()
     italy.say(("FRANCE", "I propose an alliance."))
     assert [deal["state"] for deal in france.say()["position"]["deals"]] == ["open"]
-    france.say(("ITALY", "I accept."))
+    france.say(("ITALY", "I accept.", None, ["I accept an alliance."]))
     for orders in ((), ("A VEN - PIE",), ("A PIE - MAR",)):
         italy.order(*orders)
         assert [(deal["terms"], deal["is_standing"]) for deal in france.get()["position"]["deals"]] == [
@@ -267,6 +276,43 @@ def test_the_conversation_keeps_every_phase_and_an_alliance_stands_until_it_is_b
         ["I accept an alliance."],
     ]
     assert france.get()["position"]["deals"] == turkey.get("conversation") == []
+
+
+@pytest.mark.parametrize("confirms", [False, True])
+def test_english_binds_only_once_it_is_confirmed_and_structured_sentences_always(client, confirms):
+    france = Seat.create(client, press_rounds=2, opponent="first", seats={"ITALY": "human"})
+    italy = france.invite("ITALY")
+    italy.say(("FRANCE", "I propose peace."))
+    france.say()
+    texts = ["Deal.", "I'm taking Burgundy. I will order F BRE - MAO."]
+    found = france.post("check", phase="S1901M", messages=[{"recipient": "ITALY", "text": one} for one in texts]).json()
+    assert found["unconfirmed"] == [["I accept peace."], ["I will order A MAR - BUR or A PAR - BUR."]]
+    stated = found["messages"] if confirms else [[], []]
+    france.say(*(("ITALY", text, None, own) for text, own in zip(texts, stated, strict=True)))
+    italy.order()
+    (played,) = france.order()["previous"]
+    assert [one["text"] for one in played["messages"][1:]] == texts
+    assert [deal["state"] for deal in played["deals"]] == (
+        ["kept", "broken", "broken"] if confirms else ["unanswered", "broken"]
+    )
+    report = analyse(read_game(france.get("saved"), "The game"))
+    assert [one["order"] for one in report["promises"]] == ["F BRE - MAO", "A MAR - BUR"][: 1 + confirms]
+    assert len(report["agreements"]) == confirms
+
+
+def test_a_game_stored_before_readings_were_confirmed_keeps_its_deals_and_goes_on(roster, client, tmp_path):
+    france = Seat.create(client, press_rounds=2, opponent="first", seats={"ITALY": "human"})
+    italy = france.invite("ITALY")
+    italy.say(("FRANCE", "Peace?"))
+    france.say()
+    france.say(("ITALY", "Deal."))
+    text = (tmp_path / f"{france.id}.json").read_text()
+    (folder := tmp_path / "old").mkdir()
+    (folder / f"{france.id}.json").write_text(text.replace(',"confirmed":[]', ""))
+    with open_lobby(str(folder), 3) as lobby:
+        france.client = italy.client = TestClient(make_app(lobby, roster, None))
+        italy.order()
+        assert [deal["state"] for deal in france.order()["previous"][0]["deals"]] == ["kept"]
 
 
 def test_a_copied_game_file_is_a_game_of_its_own(roster, client, tmp_path):
@@ -338,6 +384,58 @@ def test_a_full_disk_refuses_the_move_and_keeps_the_game(client, monkeypatch):
     monkeypatch.setattr(disk, "_write_through", full)
     assert seat.post("orders", **ORDERS).status_code == 507
     assert seat.get()["phase"] == "S1901M"
+
+
+@pytest.fixture(scope="module")
+def api_roster():
+    """The tests replace its model's answers, so nothing is sent to that address."""
+    return Roster([f"{name}openai:m?url=http://127.0.0.1:1/v1" for name in ("model=", "quiet=muted:")], 0.5)
+
+
+@pytest.mark.parametrize("agent", ["model", "quiet"])
+def test_requests_that_wait_for_an_api_model_stall_no_other_game(api_roster, tmp_path, monkeypatch, agent):
+    waiting, answer = threading.Semaphore(0), threading.Event()
+
+    def choose(_, turns):
+        if not answer.is_set() and "GERMANY" not in [turns.map.powers[power] for power in turns.power]:
+            waiting.release()
+            answer.wait(60)
+        return BOTS["first"].choose(turns)
+
+    monkeypatch.setattr(ApiPlayer, "choose", choose)
+    with (
+        open_lobby(str(tmp_path), 3) as lobby,
+        TestClient(make_app(lobby, api_roster, None)) as client,
+        ThreadPoolExecutor(42) as pool,
+    ):
+        slow, other = (Seat.create(client, opponent="first", seats={power: agent}) for power in ("ITALY", "GERMANY"))
+        try:
+            stalled = [pool.submit(slow.get, f"hint?agent={agent}") for _ in range(41)] + [pool.submit(slow.order)]
+            assert all(waiting.acquire(timeout=30) for _ in stalled)
+            assert other.order()["phase"] == "F1901M"
+            assert not any(one.done() for one in stalled)
+        finally:
+            answer.set()
+        assert stalled[-1].result()["phase"] == "F1901M"
+
+
+def test_an_api_model_that_fails_changes_nothing_and_the_game_goes_on_later(api_roster, tmp_path, monkeypatch):
+    def fail(*_):
+        raise InputError("Its budget is spent.")
+
+    with open_lobby(str(tmp_path), 3) as lobby:
+        client = TestClient(make_app(lobby, api_roster, None))
+        seat = Seat.create(client, opponent="first", seats={"ITALY": "model"}, press_rounds=1)
+        before = seat.get(), stored(tmp_path)
+        for method in ("choose", "speak"):
+            monkeypatch.setattr(ApiPlayer, method, fail)
+        hint = client.get(f"{seat.path}/hint?agent=model", headers=seat.headers)
+        for reply in (hint, seat.post("press", **PRESS), seat.post("orders", **ORDERS)):
+            assert (reply.status_code, "Its budget is spent." in reply.json()["detail"]) == (502, True)
+        assert (seat.get(), stored(tmp_path)) == before
+        monkeypatch.setattr(ApiPlayer, "speak", lambda _, turns: [Speech()] * len(turns))
+        monkeypatch.setattr(ApiPlayer, "choose", lambda _, turns: BOTS["first"].choose(turns))
+        assert seat.order()["phase"] == "F1901M"
 
 
 def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):
