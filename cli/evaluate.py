@@ -55,6 +55,8 @@ def _seats(pairs: Iterable[str]) -> dict[str, str]:
     split = [pair.partition("=") for pair in pairs]
     if not all(agent for _, _, agent in split):
         raise InputError("--seat takes POWER=AGENT, such as --seat FRANCE=pretrained.")
+    if len({power.upper() for power, _, _ in split}) < len(split):
+        raise InputError("--seat names the same power twice. Give each power one agent.")
     return {power: agent for power, _, agent in split}
 
 

@@ -11,7 +11,6 @@ from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 from ..policies.api.player import ApiPlayer, clients_of, keeping_replies, take_usage
 from ..policies.api.store import digest
-from ..policies.base import Sampler
 
 
 class Lineup:
@@ -44,4 +43,4 @@ class Lineup:
         player = player.player if isinstance(player, Muted) else player
         if isinstance(player, ApiPlayer):
             return player.client.temperature
-        return self._temperature if isinstance(player, Sampler) else None
+        return self._temperature if hasattr(player, "sample") else None  # a net or a language model

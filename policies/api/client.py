@@ -167,8 +167,8 @@ class ApiClient:
         self.count(over_budget=1)
         return InputError(
             f"{self.name} has spent {self._spent:,} of its budget of {self.settings.budget:,} tokens, counting "
-            "requests that timed out, and the rest will not pay for another reply. Raise it in the model's name, as "
-            f"in '{self.name}?budget={10 * self.settings.budget}'."
+            "requests that timed out, and the rest will not pay for another reply. To allow more, add a setting such "
+            f"as budget={10 * self.settings.budget} to the model's name, after ? or &."
         )
 
     def _wait_for_turn(self, wait: float, stop: threading.Event) -> None:

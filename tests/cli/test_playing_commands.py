@@ -52,6 +52,14 @@ def test_text_reports_state_the_temperature(detente, line):
     assert json.loads(detente(f"{line} --temperature 0 --json").out)["temperature"] == 0
 
 
+def test_a_temperature_is_reported_only_for_the_agents_that_used_it(detente):
+    search, options = "search:pretrained?candidates=2&iterations=1&draws=0", "--games 1 --max-year 1901 --temperature 2"
+    report = json.loads(detente(f"eval muted:pretrained --vs random {options} --json").out)
+    assert (report["temperature"], report["temperatures"]) == (2, {"muted:pretrained": 2})
+    printed = detente(f"eval {search} --vs pretrained {options}").out
+    assert f"no temperature set for {search}, temperature 2 for pretrained" in printed
+
+
 @pytest.mark.parametrize("name", ["games.jsonl", "games.jsonl.gz"])
 def test_saved_games_replay_and_are_never_overwritten(detente, tmp_path, name):
     line = f"eval dumbbot --vs random greedy {SHORT} --json"
@@ -93,6 +101,7 @@ def test_puzzles_reports_each_beside_random_play(detente):
         ("eval greedy --vs random nobody", "'nobody'"),
         ("eval greedy random", "--vs random"),
         ("eval greedy --map standart", "Did you mean 'standard'"),
+        ("eval greedy --seat ITALY=first --seat italy=random", "same power twice"),
         ("eval greedy --games 0", "games"),
         ("eval greedy --games 2000000 --json", "1,000,000"),
         ("eval greedy --max-year 20", "1901"),
