@@ -33,7 +33,9 @@ def deploy_stack(
     context: typer.Context,
     ssh_from: Annotated[str | None, typer.Option(help="The address or range that may reach SSH.")] = None,
     vpc: Annotated[str | None, typer.Option(show_default="the default VPC")] = None,
-    github: Annotated[str | None, typer.Option(help="OWNER/NAME of a repository that may push images.")] = None,
+    github: Annotated[
+        str | None, typer.Option(help="OWNER/NAME or OWNER@ID/NAME@ID of a repository that may push images.")
+    ] = None,
 ) -> None:
     """Create or update the bucket, the registry, the roles and the security group."""
     stack.deploy(context.obj, {"SshCidr": ssh_from, "VpcId": vpc, "GitHubRepository": github})

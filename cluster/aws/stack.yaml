@@ -16,7 +16,9 @@ Parameters:
   GitHubRepository:
     Type: String
     Default: ""
-    Description: OWNER/NAME, whose main branch may then push images. The account needs GitHub's OIDC provider.
+    AllowedPattern: ^([\w-]+/[\w.-]+|[\w-]+@\d+/[\w.-]+@\d+)?$ # a wildcard would let other repositories in
+    Description: >-
+      OWNER/NAME or OWNER@ID/NAME@ID, whose main branch may then push images. The account needs GitHub's OIDC provider.
 
 Conditions:
   HasRepository: !Not [!Equals [!Ref GitHubRepository, ""]]
@@ -165,7 +167,13 @@ Resources:
             Condition:
               StringEquals:
                 "token.actions.githubusercontent.com:aud": sts.amazonaws.com
-                "token.actions.githubusercontent.com:sub": !Sub "repo:${GitHubRepository}:ref:refs/heads/main"
+              StringLike:
+                # Newer repositories have ids in their subject. No name holds an @, so a * cannot lengthen one.
+                "token.actions.githubusercontent.com:sub":
+                  - !Sub "repo:${GitHubRepository}:ref:refs/heads/main"
+                  - !Sub
+                    - "repo:${WithOwnerId}@*:ref:refs/heads/main"
+                    - WithOwnerId: !Join ["@*/", !Split ["/", !Ref GitHubRepository]]
       Policies:
         - PolicyName: push-images
           PolicyDocument:

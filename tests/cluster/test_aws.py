@@ -2,10 +2,13 @@
 
 import copy
 import json
+import re
 import shlex
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
+from string import Template
 
 import boto3
 import botocore.client
@@ -64,6 +67,43 @@ def test_cfn_lint_passes_and_workers_can_change_nothing_but_their_logs():
     assert {action.split(":")[0] for action in allowed("WorkerRole") if not action.split(":")[1].startswith(verbs)} == {
         "logs"
     }
+
+
+def evaluated(node, repository):
+    """What CloudFormation makes of the functions that the trust policy uses."""
+    if isinstance(node, list):
+        return [evaluated(one, repository) for one in node]
+    match node:
+        case {"Ref": "GitHubRepository"}:
+            return repository
+        case {"Fn::Split": [separator, text]}:
+            return evaluated(text, repository).split(separator)
+        case {"Fn::Join": [separator, parts]}:
+            return separator.join(evaluated(parts, repository))
+        case {"Fn::Sub": [text, names]}:
+            return Template(text).substitute({name: evaluated(one, repository) for name, one in names.items()})
+        case {"Fn::Sub": text}:
+            return Template(text).substitute(GitHubRepository=repository)
+
+
+@pytest.mark.parametrize(
+    ("given", "trusted"),
+    [("lab/detente", ["lab/detente", "lab@1/detente@2", "lab@3/detente@4"]), ("lab@1/detente@2", ["lab@1/detente@2"])],
+)
+def test_only_the_main_branch_of_the_given_repository_may_push(given, trusted):
+    (statement,) = TEMPLATE["Resources"]["PushRole"]["Properties"]["AssumeRolePolicyDocument"]["Statement"]
+    patterns = evaluated(statement["Condition"]["StringLike"]["token.actions.githubusercontent.com:sub"], given)
+    names = [("lab", "detente"), ("lab2", "detente"), ("my-lab", "detente"), ("lab", "detente2"), ("lab", "my-detente")]
+    subjects = [
+        f"repo:{form.format(*name)}:{event}"
+        for name in names
+        for form in ("{}/{}", "{}@1/{}@2", "{}@3/{}@4")
+        for event in ("ref:refs/heads/main", "ref:refs/heads/main2", "ref:refs/heads/x/detente@2/main", "pull_request")
+    ]
+    matched = [subject for subject in subjects if any(fnmatchcase(subject, pattern) for pattern in patterns)]
+    assert matched == [f"repo:{repository}:ref:refs/heads/main" for repository in trusted]
+    allowed = TEMPLATE["Parameters"]["GitHubRepository"]["AllowedPattern"]
+    assert [one for one in (given, "", "lab/*", "la?/detente", "lab") if re.fullmatch(allowed, one)] == [given, ""]
 
 
 def test_only_ssh_is_open_and_only_to_the_given_address(outputs):
