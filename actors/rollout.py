@@ -10,7 +10,7 @@ from ..conf.schema import Config
 from ..learner.algorithms import play_fragment
 from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels
-from ..rollout.game_batch import GameBatch, GameResult
+from ..rollout.games import GameBatch, GameResult
 from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span
 from .pulse import start_pulse, watched

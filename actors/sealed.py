@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ..rollout.game_batch import GameBatch
+from ..rollout.games import GameBatch
 
 
 class SealedGames(Mapping[str, GameBatch]):

@@ -16,7 +16,7 @@ from ..actors.supervision.faults import LOST, is_secondhand
 from ..actors.supervision.rollouts import Worker
 from ..learner.run.training import Training
 from ..rollout.fragments import Plan
-from ..rollout.game_batch import GameBatch, Results
+from ..rollout.games import GameBatch, Results
 from ..rollout.replay import split_stale
 from .monitoring.monitor import Monitor
 from .workers import WorkerGroup

@@ -23,7 +23,7 @@ from detente.policies.lm.packing import ROOT, TokenTree
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler
 from detente.rollout.fragments import Plan
-from detente.rollout.game_batch import GameBatch
+from detente.rollout.games import GameBatch
 
 _KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
 SHAPES = {  # of Qwen2.5, which has 28 layers in both sizes

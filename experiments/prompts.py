@@ -13,13 +13,12 @@ import torch
 
 from detente.conf.load import load_config
 from detente.learner.algorithms import play_fragment
-from detente.learner.micro_batches import micro_batches
 from detente.learner.update import Learner
 from detente.policies.process import tune_process
 from detente.rollout.demonstrations import demonstrations
 from detente.rollout.fragments import Plan
-from detente.rollout.game_batch import GameBatch
-from detente.rollout.samples import Samples
+from detente.rollout.games import GameBatch
+from detente.rollout.samples import Samples, micro_batches
 
 FORMATS = ("board", "own", "units")
 SECONDS, HELD_OUT_TURNS = 120, 35

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
-from ..rollout.game_batch import SELF, GameResult
+from ..rollout.games import SELF, GameResult
 from .matchmaking import by_rank, by_rating, reservoir_slot, shares
 
 _RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent

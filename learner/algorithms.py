@@ -18,14 +18,17 @@ from ..policies.base import Policy, Sampler, best_device
 from ..policies.net.policy import NetSampler
 from ..policies.seats import against_rivals, with_seats
 from ..policies.side_by_side import side_by_side
+from ..rollout.demonstrations import play_lessons
+from ..rollout.forks import play_groups
 from ..rollout.fragments import Fragment, Plan, engine_for
-from ..rollout.game_batch import SELF, GameBatch, GameResult, Results
+from ..rollout.games import SELF, GameBatch, GameResult, Results
 from ..rollout.samples import Samples
+from ..rollout.search import play_with_search
+from ..rollout.trajectories import play_trajectories
 from . import distil, grpo, ppo, search
 from .data_parallel import ALONE, DataParallel
-from .losses import Metrics
+from .losses import Metrics, Targets
 from .mep import bonus_for
-from .targets import Targets
 
 
 class Algorithm(NamedTuple):
@@ -38,10 +41,10 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "ppo": Algorithm(ppo.play_trajectories, ppo.advantages, ppo.loss),
-    "grpo": Algorithm(grpo.play_groups, grpo.advantages, grpo.loss, grpo.has_gradient),
-    "search": Algorithm(search.play_with_search, search.targets, search.loss),
-    "distil": Algorithm(distil.play_lessons, distil.targets, distil.loss),
+    "ppo": Algorithm(play_trajectories, ppo.advantages, ppo.loss),
+    "grpo": Algorithm(play_groups, grpo.advantages, grpo.loss, grpo.has_gradient),
+    "search": Algorithm(play_with_search, search.targets, search.loss),
+    "distil": Algorithm(play_lessons, distil.targets, distil.loss),
 }
 
 

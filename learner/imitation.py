@@ -7,9 +7,8 @@ import torch
 
 from ..conf.schema import Config
 from ..policies.base import Policy
-from ..rollout.samples import Samples
+from ..rollout.samples import Samples, micro_batches, minibatches
 from .data_parallel import DataParallel
-from .micro_batches import micro_batches, minibatches
 from .step import optimizer_step
 
 

@@ -2,6 +2,8 @@
 losses of micro-batches add up to the minibatch's, and so do their gradients and metrics.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,26 @@ from torch import Tensor
 
 from ..conf.plugins import PluginError, blamed_on, load_plugin
 from ..conf.schema import AlgoConfig
+from ..envs.board import Array
 from ..policies.base import Scores
-from .micro_batches import MicroBatch
-from .targets import Targets
+from ..rollout.samples import MicroBatch, Samples
+
+
+@dataclass(frozen=True)
+class Targets:
+    samples: Samples  # only turns that were played
+    advantage: Array  # [rows]
+    value: Array  # [turns]
+    more: Mapping[str, Array] = field(default_factory=dict)  # other [turns] targets, by name
+
+    def take(self, index: Array) -> "Targets":
+        more = {name: target[index] for name, target in self.more.items()}
+        return Targets(self.samples.take(index), self.advantage[self.samples.rows_of(index)], self.value[index], more)
+
+    @property
+    def choice_count(self) -> int:
+        return max(len(self.samples.log_prob), 1)
+
 
 Metrics = dict[str, Tensor]
 

@@ -12,9 +12,8 @@ from torch import Tensor
 from ..conf.schema import Config
 from ..envs.board import Array
 from ..policies.base import Policy
-from ..rollout.samples import Samples
+from ..rollout.samples import Samples, micro_batches, shuffle_by_view
 from .data_parallel import DataParallel
-from .micro_batches import micro_batches, shuffle_by_view
 
 Gradient = dict[str, Tensor]  # by parameter
 

@@ -1,99 +1,21 @@
 """PPO: its rollouts, its advantages and its loss. Each seat that the member plays gives one trajectory."""
 
 import itertools
-from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..conf.schema import Config, PpoConfig
-from ..envs.board import NOBODY, PHASES_PER_YEAR, Array, count_by_power
-from ..envs.engine.batch import Engine
-from ..envs.press.phase import Phase, is_alive
-from ..envs.rewards import LEVELS, VALIDITY, level_weights, potential_with_press
-from ..envs.scores import sum_of_squares
-from ..envs.turns import Player, without_rows
-from ..policies.base import Decisions, Policy, Sampler
-from ..rollout.game_batch import GameBatch, GameResult, opponents
-from ..rollout.samples import Samples
-from ..rollout.trainee import Trainee
+from ..envs.board import Array
+from ..policies.base import Policy
+from ..policies.net.outputs import Outputs
+from ..policies.net.policy import own_forecast
+from ..rollout.samples import MicroBatch, Samples, micro_batches
+from ..rollout.search import looked_ahead
 from .data_parallel import DataParallel
-from .heads import forecast_targets, head_losses
-from .losses import Choices, Metrics, choices_of, policy_loss
-from .micro_batches import MicroBatch, micro_batches
-from .targets import Targets
-
-
-def play_trajectories(
-    config: Config,
-    engine: Engine,
-    batch: GameBatch,
-    sampler: Sampler,
-    players: Mapping[str, Player],
-    opponent_probs: Mapping[str, float],
-    version: int,
-) -> tuple[Samples, list[GameResult]]:
-    """Advance the batch by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
-    games, powers = len(batch.boards), len(engine.map.powers)
-    parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's levels hold its power's potential
-    endings: dict[int, Array] = {}  # the last potential in each trajectory that ended with its game or its power
-    scores: dict[int, float] = {}  # and its final score
-    results: list[GameResult] = []
-    # Agents are also asked about positions that come with no history, so a fragment's first phase has none.
-    batch.boards["last_owner"] = NOBODY
-
-    def trajectory(game: Array, power: Array) -> Array:
-        number: Array = (batch.started[game] * games + game) * powers + power
-        return number
-
-    for _ in range(config.rollout.years):
-        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
-        boards, opponent = batch.boards, np.array(batch.opponent)
-        seats = batch.trained_seats(powers, config.rollout.erratic)
-        for season in range(PHASES_PER_YEAR):
-            due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
-            phase = batch.phase(engine, due)
-            before = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
-            trainee = Trainee(config, phase, sampler, seats[due])
-            trainee.decide(opponents(players, opponent[due], ~seats[due]))
-            batch.advance(due, phase, phase.adjudicate(), trainee.chances())
-            if len(game := trainee.game):
-                parts.append(trainee.samples(trajectory(due[game], trainee.turns.power), version))
-                parts[-1].turn["levels"] += before[game, trainee.turns.power]
-        results += batch.finish(engine, config.reward)
-        potentials = potential_with_press(config.reward, engine, boards, batch.parleys)
-        going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
-        ended = np.nonzero(seats & ~going_on)
-        endings.update(zip(trajectory(*ended).tolist(), potentials[ended], strict=True))
-        final = sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
-        scores.update(zip(trajectory(*ended).tolist(), final[ended], strict=True))
-
-    game, power = np.nonzero(going_on)
-    if len(game):
-        turns = without_rows(engine.turns_of_views(*engine.views(boards, game, power), power))
-        turns = Phase(engine, boards, batch.parleys).brief(game, turns, round_number=0)
-        nothing = np.zeros(0, np.int64)
-        valueless = Decisions(nothing, nothing, nothing.astype(np.float32), np.full(len(game), np.nan))
-        decisions = sampler.sample(turns) if config.policy.sampler_has_values else valueless
-        parts.append(Samples.record(turns, decisions, trajectory(game, power), version))
-        parts[-1].turn["levels"] = potentials[game, power]
-    return _settle_rewards(config, Samples.join(parts), endings, scores), results
-
-
-def _settle_rewards(
-    config: Config, samples: Samples, endings: Mapping[int, Array], scores: Mapping[int, float]
-) -> Samples:
-    """Sort turns into trajectories, and turn each potential into the change until the next."""
-    samples = samples.take(np.argsort(samples.turn["sequence"], kind="stable"))
-    before = samples.turn["levels"]
-    after = np.roll(before, -1, axis=0)
-    for last in np.flatnonzero(np.roll(samples.starts, -1)):
-        after[last] = endings.get(samples.turn["sequence"][last], before[last])
-        samples.turn["score"][last] = scores.get(samples.turn["sequence"][last], 0)
-    samples.turn["levels"] = np.where(np.arange(len(LEVELS)) == VALIDITY, before, after - before)
-    samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
-    return samples
+from .losses import Choices, Metrics, Targets, choices_of, policy_loss
 
 
 def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float, gae_lambda: float) -> Array:
@@ -164,3 +86,30 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
         metrics |= head_losses(scores.outputs, micro, minibatch)
         total = total + algo.value_weight * metrics["lookahead_loss"] + algo.forecast_weight * metrics["forecast_loss"]
     return total, metrics
+
+
+_LAMBDA = 0.9  # per turn
+
+
+def forecast_targets(samples: Samples) -> Array:
+    """[turns] undiscounted lambda-returns of the final score; NaN for a sampler without the head."""
+    turn, is_last = samples.turn, np.roll(samples.starts, -1)
+    targets = np.where(turn["rows"] > 0, turn["score"], turn["forecast"])
+    if not np.isnan(forecast := turn["forecast"]).all():
+        for at in np.flatnonzero(~is_last)[::-1].tolist():
+            targets[at] = (1 - _LAMBDA) * forecast[at + 1] + _LAMBDA * targets[at + 1]
+    return targets
+
+
+def head_losses(outputs: Outputs, micro: MicroBatch, minibatch: Targets) -> Metrics:
+    """The lookahead's squared error, and the cross-entropy of each turn's own share of the forecast."""
+    turn, forecast, count = micro.samples.turn, own_forecast(outputs, micro.turns), len(minibatch.samples)
+    assert outputs.lookahead
+    weight = forecast.new_tensor(turn["weight"].copy())
+    score, followed = (forecast.new_tensor(minibatch.more[name][micro.among]) for name in ("forecast", "lookahead"))
+    error = looked_ahead(outputs.lookahead, micro.turns, turn["marks"]) - followed
+    surprise = functional.binary_cross_entropy(forecast.clamp(1e-6, 1 - 1e-6), score.clamp(0, 1), reduction="none")
+    return {
+        "lookahead_loss": 0.5 * (weight * error**2).sum() / count,
+        "forecast_loss": (weight * surprise).sum() / count,
+    }

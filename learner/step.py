@@ -7,10 +7,10 @@ import torch
 
 from ..conf.schema import Algo, Distillation
 from ..policies.base import Policy
+from ..rollout.samples import micro_batches
 from .algorithms import ALGORITHMS
 from .data_parallel import ALONE, DataParallel
-from .micro_batches import micro_batches
-from .targets import Targets
+from .losses import Targets
 
 
 def backward(

@@ -16,15 +16,14 @@ from ..envs.board import Array
 from ..envs.rewards import LEVELS
 from ..policies.base import Weights, get_weights, set_weights
 from ..policies.kinds import make_policy
-from ..rollout.samples import TURN, Samples, press_metrics
+from ..rollout.samples import TURN, MicroBatch, Samples, micro_batch_of, minibatches, press_metrics, shuffle_by_view
 from .algorithms import make_targets
 from .data_parallel import ALONE, DataParallel
 from .imitation import imitate
+from .losses import Targets
 from .mep import Gradient, disagreement_gradients, measure_population
-from .micro_batches import MicroBatch, micro_batch_of, minibatches, shuffle_by_view
 from .optimiser import make_optimiser
 from .step import backward, optimizer_step
-from .targets import Targets
 
 
 class LearnerState(NamedTuple):

@@ -1,7 +1,7 @@
 """Turns to imitate in a warm start, from an agent's play or from saved games."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,16 +16,18 @@ from ..envs.positions import COMPLETED, phase_moment, state_board
 from ..envs.press.messages import Draft, Speech
 from ..envs.press.phase import Phase, Speaker, new_parleys
 from ..envs.press.sentences import ALLIANCE, PEACE, sentences
-from ..envs.rng import game_seeds
+from ..envs.rewards import level_weights, potential_with_press
+from ..envs.rng import game_seeds, uniform
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
-from ..policies.agents import load_player
-from ..policies.base import Decisions, Talker
+from ..policies.agents import load_player, shared_player
+from ..policies.base import Decisions, Sampler, Talker
 from .fragments import engine_for
+from .games import GameBatch, GameResult, opponents, wait_for_turns
 from .samples import Samples
-from .trainee import Trainee
+from .trajectories import Trainee
 
 _STREAM = 2  # of games, apart from training's and evaluation's
 
@@ -152,3 +154,35 @@ def _recorded(engine: Engine, file: Path, phase: SavedPhase) -> Samples:
         if texts and not invalid.any():
             sound.append(turn)
     return _samples(turns, orders).take(np.array(sound, np.int64))
+
+
+_PLAYER_DRAW = 1 << 27  # a counter for the game's seed that no turn uses
+
+
+def play_lessons(
+    config: Config,
+    engine: Engine,
+    batch: GameBatch,
+    sampler: Sampler,
+    players: Mapping[str, Player],
+    opponent_probs: Mapping[str, float],
+    version: int,
+) -> tuple[Samples, list[GameResult]]:
+    """Take one turn from each game. The member plays its seat in some games, and the teacher in the rest."""
+    results = wait_for_turns(config, engine, batch, players, opponent_probs)
+    opponent, seats = np.array(batch.opponent), batch.own_seat(len(engine.map.powers))
+    is_own = uniform(batch.boards["seed"], np.full(len(seats), _PLAYER_DRAW)) < config.distil.own_games
+    teacher, parts = Demonstrator(shared_player(config.distil.teacher, config.distil.temperature)), []
+    for player, games in ((sampler, np.flatnonzero(is_own)), (teacher, np.flatnonzero(~is_own))):
+        if len(games):
+            phase = batch.phase(engine, games)
+            before = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
+            trainee = Trainee(config, phase, player, seats[games])
+            trainee.decide(opponents(players, opponent[games], ~seats[games]))
+            batch.advance(games, phase, phase.adjudicate())
+            parts.append(trainee.samples(games, version))
+            after = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
+            parts[-1].turn["levels"] += (after - before)[seats[games]]
+    samples = Samples.join(parts)
+    samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
+    return samples, results + batch.finish(engine, config.reward)

@@ -13,7 +13,7 @@ from ..policies.base import get_weights
 from ..policies.kinds import make_policy, make_sampler
 from ..policies.net.policy import NetSampler
 from ..policies.search.player import SearchPlayer
-from .game_batch import SELF
+from .games import SELF
 from .samples import Samples
 
 

@@ -1,17 +1,17 @@
 """The queue between rollouts and the learner. Each fragment is handed out once, unless `replay.buffer` keeps it."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ..conf.schema import Config
-from .corruption import drop_corrupt
+from ..conf.schema import Config, PpoConfig
+from ..envs.board import Array
+from ..envs.maps import load_map
 from .fragments import Fragment
-from .prioritised import TrajectoryBuffer
-from .samples import Samples
+from .samples import Samples, are_offered, checksums
 
 _DROPPED = ("dropped_stale", "dropped_corrupt")
 
@@ -90,3 +90,79 @@ class Replay:
 
 def _turn_count(fragment: Fragment) -> int:
     return sum(map(len, fragment.samples.values()))
+
+
+_LEAST_ERROR = 1e-3  # so that every trajectory can be drawn
+
+
+class TrajectoryBuffer:
+    """One member's last `replay.buffer` batches. A trajectory keeps the priority that it had when it was played."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._batches = config, deque[Samples](maxlen=config.replay.buffer)
+
+    def mix(self, fresh: Samples, rng: np.random.Generator) -> Samples:
+        """The fresh trajectories and some old ones. Without a buffer, priorities only redraw the fresh ones."""
+        settings = self._config.replay
+        if not settings.buffer:
+            return prioritise(fresh, self._config, rng) if settings.priority else fresh
+        old = [batch for batch in self._batches if batch.map_name == fresh.map_name]
+        self._batches.append(fresh)
+        if not old:
+            return fresh
+        count = max(round(settings.reuse * fresh.starts.sum()), 1)
+        drawn = prioritise(Samples.join(old, renumber=True), self._config, rng, count)
+        drawn.turn["value"] = np.nan  # so that the learner values them again with its present weights
+        return Samples.join([fresh, drawn], renumber=True)
+
+
+def td_errors(samples: Samples, gamma: float) -> Array:
+    """[turns] by the sampler's values; 0 where a trajectory broke off."""
+    turn = samples.turn
+    following = np.where(np.roll(samples.starts, -1), 0, np.roll(turn["value"], -1))
+    return np.where(turn["rows"] > 0, turn["reward"] + gamma * following - turn["value"], 0)
+
+
+def prioritise(samples: Samples, config: Config, rng: np.random.Generator, count: int | None = None) -> Samples:
+    """Draw `count` trajectories, or as many as there are, by TD error with replacement. Weights undo the bias."""
+    assert isinstance(config.algo, PpoConfig)
+    first = np.flatnonzero(samples.starts)
+    lengths = np.diff(first, append=len(samples))
+    played = np.maximum(np.add.reduceat(samples.turn["rows"] > 0, first, dtype=np.int64), 1)
+    error = np.add.reduceat(np.abs(td_errors(samples, config.algo.gamma)), first, dtype=np.float64) / played
+    priority = (error + _LEAST_ERROR) ** config.replay.priority
+    chance = priority / priority.sum()
+    drawn = rng.choice(len(first), size=len(first) if count is None else count, p=chance)
+    batch = samples.take(np.concatenate([np.arange(first[one], first[one] + lengths[one]) for one in drawn]))
+    batch.turn["sequence"] = np.repeat(np.arange(len(drawn)), lengths[drawn])
+    batch.turn["weight"] = np.repeat((len(first) * chance[drawn]) ** -config.replay.importance, lengths[drawn])
+    return batch
+
+
+def drop_corrupt(samples: Samples, has_values: bool) -> Samples:
+    """Keep only the sequences whose every turn is sound: one bad reward would spoil the advantages around it."""
+    turn = samples.turn
+    sizes = np.stack([turn["rows"], turn["choices"]])
+    lines_up = sizes.sum(axis=1).tolist() == [len(samples.row), len(samples.log_prob)]
+    lines_up &= len(samples.written) in (0, len(samples.log_prob)) and len(samples.briefings) in (0, len(turn))
+    if (sizes < 0).any() or not lines_up:
+        return Samples.empty(samples.map_name)
+    bad = ~np.isfinite(turn["reward"]) | np.isinf(turn["value"]) | (has_values & np.isnan(turn["value"]))
+    bad |= (turn["view"] < 0) | (turn["view"] >= len(samples.views))
+    bad |= (turn["power"] < 0) | (turn["power"] >= len(load_map(samples.map_name).powers))
+    is_probability = np.isfinite(samples.log_prob) & (samples.log_prob < 1e-4)
+    bad[np.repeat(np.arange(len(turn)), turn["choices"])[~is_probability]] = True
+    sound = samples.take(np.flatnonzero(~bad)) if bad.any() else samples
+    is_doubtful = (sound.turn["rows"] > 0) & (sound.turn["checksum"] != checksums(sound.views, sound.turn, sound.row))
+    if len(doubtful := np.flatnonzero(~bad)[is_doubtful]):
+        bad[doubtful] = ~_were_offered(samples.take(doubtful))
+    return samples.take(np.flatnonzero(~np.isin(turn["sequence"], turn["sequence"][bad]))) if bad.any() else samples
+
+
+def _were_offered(samples: Samples) -> Array:
+    """[turns] whether each has one legal order for each of its rows."""
+    turns = samples.turns()
+    sound: Array = np.diff(turns.first_row) == samples.turn["rows"]
+    orders = np.zeros(len(turns.province), np.int32)
+    orders[sound[turns.turn_of_row]] = samples.row["order"][samples.rows_of(np.flatnonzero(sound))]
+    return sound & are_offered(turns, orders)

@@ -5,19 +5,19 @@ moving them between processes.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..envs.board import MAX_LOCATIONS, Array, empty_boards
+from ..envs.compiled import kernel
 from ..envs.engine.batch import Engine
 from ..envs.press.parley import Briefing
 from ..envs.rewards import LEVELS
 from ..envs.turns import Turns, spans, without_rows
-from ..policies.base import Decisions
-from .legality import are_offered, checksums
+from ..policies.base import Decisions, Policy, Scores
 
 PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
 TURN = np.dtype(
@@ -150,3 +150,69 @@ def press_metrics(counts: Array) -> dict[str, float | None]:
         "betrayal_rate": (totals["betrayals"], len(counts)),
     }
     return {**totals, **{name: part / whole if whole else None for name, (part, whole) in rates.items()}}
+
+
+class MicroBatch(NamedTuple):
+    among: Array  # where its turns are among all the samples
+    samples: Samples
+    turns: Turns
+
+    def score(self, policy: Policy, member: str | None) -> Scores:
+        return policy.score(member, self.turns, self.samples.orders, self.samples.answers)
+
+
+def micro_batch_of(samples: Samples, index: Array) -> MicroBatch:
+    taken = samples.take(index)
+    return MicroBatch(index, taken, taken.turns())
+
+
+def micro_batches(policy: Policy, samples: Samples, index: Array, most: int) -> Iterator[MicroBatch]:
+    """The turns in `index`, at most `most` at a time, and fewer where the policy packs them to a budget."""
+    for start in range(0, len(index), most):
+        whole = micro_batch_of(samples, index[start : start + most])
+        packs = policy.packs(whole.turns, whole.samples.turn["tokens"])
+        yield from [whole] if len(packs) == 1 else (micro_batch_of(samples, whole.among[pack]) for pack in packs)
+
+
+def minibatches(samples: Samples, size: int, rng: np.random.Generator) -> list[Array]:
+    """Equal parts, because a short last one would take a full step on little evidence."""
+    return np.array_split(shuffle_by_view(samples, rng), max(round(len(samples) / size), 1))
+
+
+def shuffle_by_view(samples: Samples, rng: np.random.Generator) -> Array:
+    """Turns on one view stay together, so that they share its encoding or its prompt."""
+    return np.argsort(rng.permutation(len(samples.views))[samples.turn["view"]], kind="stable")
+
+
+_PRIME = 1_000_003
+
+
+def are_offered(turns: Turns, orders: Array) -> Array:
+    """[turns] whether each row's order is among its options."""
+    offered = np.ones(len(turns), bool)
+    if len(orders):
+        is_given = turns.options == np.repeat(orders, np.diff(turns.first_option))
+        offered[turns.turn_of_row[~np.logical_or.reduceat(is_given, turns.first_option[:-1])]] = False
+    return offered
+
+
+def checksums(views: Array, turn: Array, row: Array) -> Array:
+    """[turns] of each one's orders and all that makes them legal. None is 0. Each turn's view must exist."""
+    return _checksums(views, turn["view"].copy(), turn["power"].copy(), turn["rows"].copy(), row["order"].copy())
+
+
+@kernel
+def _checksums(views: Array, view: Array, power: Array, rows: Array, orders: Array) -> Array:
+    sums, first = np.empty(len(view), np.int64), 0
+    for turn in range(len(view)):
+        board = views[view[turn]]
+        total = (board["phase"] * _PRIME + power[turn]) * _PRIME + rows[turn]
+        for at in range(MAX_LOCATIONS):
+            standing = board["piece"][at] + (board["owner"][at] << 10) + (board["centre"][at] << 15)
+            dislodged = board["dislodged_piece"][at] + (board["dislodged_owner"][at] << 10)
+            closed = np.int64(board["retreats"][at]) + (np.int64(board["hidden"][at]) << 16)
+            total = total * _PRIME + standing + (dislodged << 20) + (closed << 35)
+        for order in orders[first : first + rows[turn]]:
+            total = total * _PRIME + order
+        sums[turn], first = total or 1, first + rows[turn]
+    return sums

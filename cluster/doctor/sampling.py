@@ -12,11 +12,10 @@ from ...envs.engine.batch import Engine
 from ...envs.errors import InputError
 from ...envs.rng import game_seeds
 from ...envs.turns import Turns
-from ...learner.micro_batches import micro_batch_of
 from ...learner.run.start import torch_threads
 from ...policies.base import Decisions, Weights, get_weights, set_weights
 from ...policies.kinds import make_policy
-from ...rollout.samples import Samples
+from ...rollout.samples import Samples, micro_batch_of
 
 _MEMBER, _TURNS = "doctor", 2
 _NUDGE = 0.02  # a new adapter changes nothing, so a sampler that ignored it would pass

@@ -12,7 +12,7 @@ from ...league.state import Conclusion, trainees
 from ...learner.run.log import RunLog
 from ...learner.run.progress import Progress
 from ...learner.run.state import RunState
-from ...rollout.game_batch import Results
+from ...rollout.games import Results
 from ...serving.calls import Call
 from ...store.run import RunFolder
 from .metrics import Metrics

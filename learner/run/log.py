@@ -8,7 +8,7 @@ from typing import Any
 
 from ...conf.schema import Config
 from ...league.state import Conclusion
-from ...rollout.game_batch import Results
+from ...rollout.games import Results
 from ...store.documents import plain
 from ...store.recovery import DRIVER_LOG
 from ...store.run import RunFolder

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...rollout.fragments import Plan
-from ...rollout.game_batch import Results
+from ...rollout.games import Results
 from ...store.run import RunFolder
 
 

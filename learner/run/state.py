@@ -15,7 +15,7 @@ from ...league.state import League, trainees
 from ...policies.agents import MEMBERS
 from ...policies.base import Weights
 from ...policies.kinds import from_files, to_files
-from ...rollout.game_batch import GameBatch
+from ...rollout.games import GameBatch
 from ...store.checkpoint import Checkpoint
 
 _SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"

@@ -16,7 +16,7 @@ from ...league.evaluation import Evaluator
 from ...league.state import Snapshot
 from ...policies.base import Weights
 from ...rollout.fragments import Plan
-from ...rollout.game_batch import SELF, GameBatch, Results
+from ...rollout.games import SELF, GameBatch, Results
 from ...rollout.samples import Samples
 from ...store.errors import StoreError
 from ...store.recovery import mend_champion

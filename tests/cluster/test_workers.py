@@ -20,7 +20,7 @@ from detente.learner.run.progress import Progress
 from detente.learner.run.state import RunState
 from detente.learner.update import Learner
 from detente.rollout.fragments import Plan
-from detente.rollout.game_batch import GameBatch
+from detente.rollout.games import GameBatch
 from detente.store.run import RunFolder
 from tests.small_runs import sampler_of, small_config
 from tests.watched_runs import metadata_service, stand_in

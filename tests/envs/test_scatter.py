@@ -7,7 +7,7 @@ from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.positions import board_state, state_board
 from detente.envs.scatter import scattered
-from detente.rollout.game_batch import GameBatch
+from detente.rollout.games import GameBatch
 
 
 @pytest.mark.parametrize("map_name", MAP_NAMES)

@@ -27,7 +27,7 @@ from detente.policies.net.allies import read_allies
 from detente.policies.net.graph import read_boards, read_turns
 from detente.reports.runs import figures
 from detente.reports.runs.reading import read_run
-from detente.rollout.game_batch import SELF
+from detente.rollout.games import SELF
 from tests.lm_turns import position
 from tests.small_runs import samples_of, small_config, small_run
 

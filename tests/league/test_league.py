@@ -7,7 +7,7 @@ from detente.envs.bots import BOTS
 from detente.league.evaluation import evaluate
 from detente.league.matchmaking import by_rank, by_rating, reservoir_slot
 from detente.league.state import Conclusion, League, Snapshot
-from detente.rollout.game_batch import GameResult
+from detente.rollout.games import GameResult
 
 NO_BOTS = [f"league.opponents.{name}=0" for name in (*BOTS, "current", "population", "snapshots")]
 

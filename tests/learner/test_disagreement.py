@@ -6,9 +6,9 @@ import torch
 
 from detente.learner.data_parallel import ALONE
 from detente.learner.mep import bonus_for, disagreement_gradients, measure_population
-from detente.learner.micro_batches import micro_batch_of
 from detente.learner.update import Learner
 from detente.policies.base import get_weights, set_weights
+from detente.rollout.samples import micro_batch_of
 from tests.small_runs import one_update, samples_of, small_config
 
 

@@ -17,7 +17,7 @@ from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.trie import Line, Trie, branch_weights
 from detente.policies.net.policy import decide
 from detente.policies.teachers import mix_probs, order_probs
-from detente.rollout.closing import rest_of_game
+from detente.rollout.forks import rest_of_game
 from tests.lm_turns import position, varied_turns
 from tests.small_runs import one_update, samples_of, small_config, small_run
 from tests.tiny_model import build_tiny_model

@@ -8,7 +8,7 @@ from detente.learner.algorithms import make_targets
 from detente.learner.update import Learner
 from detente.policies.lm.sampler import answer, prefix_cache
 from detente.rollout.demonstrations import demonstrations
-from detente.rollout.game_batch import SELF
+from detente.rollout.games import SELF
 from tests.press_games import Game
 from tests.small_runs import samples_of, small_config, small_run
 from tests.tiny_model import build_tiny_model, random_weights

@@ -8,12 +8,12 @@ import pytest
 import detente
 from detente.conf.errors import ConfigError
 from detente.learner.algorithms import make_targets
-from detente.learner.heads import forecast_targets
+from detente.learner.ppo import forecast_targets
 from detente.learner.search import returns
 from detente.learner.step import backward
 from detente.learner.update import Learner
 from detente.policies.agents import load_weights
-from detente.rollout.prioritised import TrajectoryBuffer
+from detente.rollout.replay import TrajectoryBuffer
 from tests.small_runs import play, samples_of, small_config, small_run
 
 SEARCH = ["algo=search", "policy.architecture=shared", "algo.candidates=6", "algo.iterations=2"]

@@ -9,11 +9,11 @@ from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.league.matches import play_match
 from detente.learner.algorithms import make_targets
-from detente.learner.micro_batches import MicroBatch
 from detente.learner.step import backward
 from detente.learner.update import Learner
 from detente.policies.agents import load_player
 from detente.policies.base import set_weights
+from detente.rollout.samples import MicroBatch
 from tests.small_runs import one_update, sampler_of, samples_of, small_config, small_run
 from tests.tiny_model import build_tiny_model
 

@@ -19,7 +19,6 @@ from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.orders import ILLEGAL
 from detente.envs.rng import game_seeds
-from detente.learner.heads import looked_ahead
 from detente.policies.agents import load_player
 from detente.policies.net.outputs import Outputs
 from detente.policies.net.policy import decide_from, make_net
@@ -27,6 +26,7 @@ from detente.policies.search.candidates import mix_gradient
 from detente.policies.search.equilibrium import solve
 from detente.policies.search.one_turn import OneTurnGame
 from detente.policies.search.payoffs import marks_of
+from detente.rollout.search import looked_ahead
 
 QUICK = "search:pretrained?candidates=4&iterations=2&draws=1"
 

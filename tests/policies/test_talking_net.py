@@ -9,12 +9,12 @@ from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text
 from detente.envs.press.repertoire import repertoire
 from detente.league.matches import play_match
-from detente.learner.micro_batches import micro_batch_of
 from detente.learner.update import Learner
 from detente.policies.agents import load_player, load_weights
 from detente.policies.net import standing
 from detente.policies.net.menus import menus
-from detente.rollout.game_batch import SELF
+from detente.rollout.games import SELF
+from detente.rollout.samples import micro_batch_of
 from tests.press_games import WEST, WEST_CENTRES, Game
 from tests.small_runs import one_update, samples_of, small_config, small_run
 

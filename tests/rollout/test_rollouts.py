@@ -12,14 +12,11 @@ from detente.envs.orders import HOLD, make_order, piece_of
 from detente.envs.positions import state_board
 from detente.envs.rewards import potential
 from detente.envs.submission import submit
-from detente.learner.grpo import play_groups
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Sampler
-from detente.rollout.corruption import drop_corrupt
-from detente.rollout.credit import order_credit
-from detente.rollout.game_batch import GameBatch
-from detente.rollout.prioritised import prioritise, td_errors
-from detente.rollout.replay import Replay
+from detente.rollout.forks import order_credit, play_groups
+from detente.rollout.games import GameBatch
+from detente.rollout.replay import Replay, drop_corrupt, prioritise, td_errors
 from detente.rollout.samples import Samples
 from tests.small_runs import one_update, play, sampler_of, samples_of, small_config
 

@@ -20,10 +20,10 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.orders import ILLEGAL
-from detente.learner.micro_batches import micro_batch_of
 from detente.policies.base import set_weights
 from detente.policies.lm.policy import LmPolicy
-from detente.rollout.trainee import Trainee
+from detente.rollout.samples import micro_batch_of
+from detente.rollout.trajectories import Trainee
 from detente.serving import replicas
 from detente.serving.client import Reply, ServedSampler
 from detente.serving.replicas import require_backend, start_replicas, stop_replicas

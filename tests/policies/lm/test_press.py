@@ -17,16 +17,15 @@ from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
 from detente.envs.text.press_prompt import press_text
 from detente.envs.text.replies import read_speech
-from detente.learner.grpo import play_groups
-from detente.learner.micro_batches import micro_batch_of
-from detente.learner.ppo import play_trajectories
 from detente.learner.run.state import RunState, pack, unpack
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler
-from detente.rollout.game_batch import GameBatch
-from detente.rollout.samples import PRESS_COUNTS
+from detente.rollout.forks import play_groups
+from detente.rollout.games import GameBatch
+from detente.rollout.samples import PRESS_COUNTS, micro_batch_of
+from detente.rollout.trajectories import play_trajectories
 from detente.store.run import RunFolder
 from tests.press_games import Game
 from tests.small_runs import play, samples_of, small_config

@@ -1,0 +1,78 @@
+"""Training the `shared` architecture's two extra heads, the forecast and the lookahead. PPO and search both do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..conf.schema import Config, SearchConfig
+from ..envs.board import MAX_LOCATIONS, Array
+from ..envs.engine.batch import Engine
+from ..envs.turns import Player, Turns
+from ..policies.base import Decisions, Sampler
+from ..policies.net.features import MARKS
+from ..policies.net.outputs import Lookahead
+from ..policies.net.policy import NetSampler
+from ..policies.search.equilibrium import pick, solve
+from ..policies.search.one_turn import OneTurnGame
+from ..policies.search.payoffs import marks_of
+from .games import GameBatch, GameResult
+from .samples import Samples
+from .trajectories import play_trajectories
+
+
+def looked_ahead(lookahead: Lookahead, turns: Turns, marks: Array) -> Tensor:
+    """[turns] the lookahead's return, given the [turns, MAX_LOCATIONS] `marks` after the phase."""
+    turn_of_node, bits = np.repeat(np.arange(len(turns)), np.diff(lookahead.first_node)), np.arange(MARKS)
+    before = marks_of(turns.views.take(turns.view_index), turns.power)
+    after, before = (one[turn_of_node, lookahead.province, None] >> bits & 1 for one in (marks, before))
+    change = torch.linalg.vecdot(lookahead.weights, lookahead.weights.new_tensor(after - before))
+    return lookahead.unmoved.index_add(0, torch.from_numpy(turn_of_node).to(change.device), change)
+
+
+class SearchSampler(Sampler):
+    """Plays the search's mix, and hands the candidates and the mix on to the samples."""
+
+    def __init__(self, sampler: NetSampler, algo: SearchConfig) -> None:
+        self._sampler, self._algo = sampler, algo
+
+    def sample(self, turns: Turns) -> Decisions:
+        algo, size = self._algo, self._algo.candidates
+        shares = [("prior", np.float32, size), ("mix", np.float32, size)]
+        values = [("search_value", np.float32), ("lookahead", np.float32)]
+        turn = np.zeros(len(turns), [*shares, *values])
+        row = np.zeros(len(turns.province), [("candidates", np.int32, size)])
+        if not len(row):  # these positions are only to be valued
+            return replace(self._sampler.sample(turns), more=(turn, row))
+        game = self._game = OneTurnGame.around(turns, self._sampler.net, self._sampler.temperature, size)
+        prior, own = game.candidates.prior, game.own
+        mix, value = solve(prior, game.lookahead_payoffs, game.everyone.seed, algo.iterations, algo.anchor)
+        turn["prior"], turn["mix"], turn["search_value"] = prior[own], mix[own], (mix * value).sum(axis=1)[own]
+        row["candidates"] = game.candidates.orders[game.own_rows]
+        return replace(game.decisions(pick(mix[own], turns.seed), self._sampler.temperature), more=(turn, row))
+
+    def observe(self, samples: Samples) -> None:
+        """Note what the lookahead makes of what followed the turns that were last sampled."""
+        everyone, own, lookahead = self._game.everyone, self._game.own, self._game.outputs.lookahead
+        all_marks = np.zeros((len(everyone), MAX_LOCATIONS), np.uint8)
+        all_marks[own] = samples.turn["marks"]
+        assert lookahead
+        samples.turn["lookahead"] = looked_ahead(lookahead, everyone, all_marks).cpu().numpy()[own]
+
+
+def play_with_search(
+    config: Config,
+    engine: Engine,
+    batch: GameBatch,
+    sampler: Sampler,
+    players: Mapping[str, Player],
+    opponent_probs: Mapping[str, float],
+    version: int,
+) -> tuple[Samples, list[GameResult]]:
+    """PPO's trajectories, with the member searching. An opponent that is a snapshot plays its policy alone."""
+    assert isinstance(sampler, NetSampler)
+    assert isinstance(config.algo, SearchConfig)
+    searcher = SearchSampler(sampler, config.algo)
+    return play_trajectories(config, engine, batch, searcher, players, opponent_probs, version)
