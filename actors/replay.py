@@ -11,6 +11,11 @@ class ReplayActor(Replay):
         super().__init__(config)
 
     @watched
-    def hand_over(self, version: int) -> tuple[Batch, None]:
-        """Called with two returns. The second tells the driver that all went well, without sending it the batch."""
-        return self.take(version), None
+    def hand_over(self, version: int) -> tuple[Batch | None, tuple[list[int], list[int]]]:
+        """The next batch if there is one, and the numbers of the fragments that were dropped and that it holds.
+
+        It is called with two returns, so that the driver reads the numbers and the samples go straight to the learner.
+        """
+        dropped = self.drop_stale(version)
+        batch = self.take(version) if self.has_batch else None
+        return batch, (dropped, batch.fragments if batch else [])

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import ray
 
 from ..conf.schema import Config
-from ..learner.algorithms import play_fragment
 from ..policies.process import tune_process
-from ..rollout.fragments import Fragment, Plan, compile_kernels
+from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from ..rollout.games import GameBatch, GameResult
 from ..serving.calls import Call, take_calls
 from ..serving.tracing import Trace, span

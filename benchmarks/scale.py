@@ -15,11 +15,10 @@ from ..actors.replay import ReplayActor
 from ..actors.sealed import SealedGames
 from ..cluster.local import join, local_cluster
 from ..conf.load import load_config
-from ..learner.algorithms import play_fragment
 from ..learner.update import Learner
 from ..policies.kinds import make_sampler
 from ..policies.process import tune_process
-from ..rollout.fragments import Fragment, Plan
+from ..rollout.fragments import Fragment, Plan, play_fragment
 
 NODES = (10, 100, 1000)
 ACTORS_PER_NODE = 8  # as in cluster/aws/cluster.yaml
@@ -37,9 +36,9 @@ class _Conveyor:
     def add(self, fragment: Fragment) -> None:
         self._fragments.append(fragment)
 
-    def hand_over(self, version: int) -> tuple[list[Fragment], None]:
+    def hand_over(self, version: int) -> tuple[list[Fragment], int]:
         taken, self._fragments = self._fragments, []
-        return taken, None
+        return taken, len(taken)
 
     def play(self, plan: Plan | None) -> SealedGames | None:
         return self._games if plan else None

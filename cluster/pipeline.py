@@ -17,7 +17,6 @@ from ..actors.supervision.rollouts import Worker
 from ..learner.run.training import Training
 from ..rollout.fragments import Plan
 from ..rollout.games import GameBatch, Results
-from ..rollout.replay import split_stale
 from .monitoring.monitor import Monitor
 from .workers import WorkerGroup
 
@@ -31,9 +30,7 @@ class _Job(NamedTuple):
     fragment: Any  # a reference
 
 
-class _Buffered(NamedTuple):
-    version: int
-    actor: int
+class _Queued(NamedTuple):
     job: _Job
     played: Played
 
@@ -44,8 +41,8 @@ class Pipeline:
         self._games = dict(training.state.tables)  # by slot, as the last fragment left them
         self.games = dict(self._games)  # as of the last update
         self._playing: dict[Any, _Job] = {}  # by the reference to what was played
-        self._buffered: list[_Buffered] = []  # what replay holds
-        self._taken: list[_Buffered] = []  # what it has handed out or dropped since the last update
+        self._queued: dict[int, _Queued] = {}  # by replay's number: what is needed to play a queued fragment again
+        self._taken: list[_Queued] = []  # what replay has handed out or dropped since the last update
 
     @property
     def version(self) -> int:
@@ -60,7 +57,7 @@ class Pipeline:
             self._start_update()
             self._start_rollouts()
             self._monitor.pipeline(
-                workers.rollouts.ready, workers.learners.is_ready, len(self._playing), len(self._buffered)
+                workers.rollouts.ready, workers.learners.is_ready, len(self._playing), len(self._queued)
             )
             for ready in _ready([*self._playing, *workers.rollouts.starting, *workers.learners.pending], left):
                 if ready in self._playing:
@@ -75,35 +72,32 @@ class Pipeline:
         return {snapshot for job in self._playing.values() for snapshot in job.plan.snapshots.values()}
 
     def _start_update(self) -> None:
-        if self._workers.learners.is_busy:
-            return
-        size = self._config.rollout.actors
-        stale, self._buffered = split_stale(self._buffered, self.version, self._config)  # as replay is about to
-        self._taken += stale
-        if len(self._buffered) < size:
+        if self._workers.learners.is_busy or len(self._queued) < self._config.rollout.actors:
             return
         batch, receipt = self._workers.replay.actor.hand_over.options(num_returns=2).remote(self.version)
         try:
-            ray.get(receipt)
+            dropped, used = ray.get(receipt)
         except LOST as error:
             self._replace_replay(error)
             return
-        self._workers.learners.begin(
-            batch, self._training.progress, [one.played.trace for one in self._buffered[:size]]
-        )
-        self._taken, self._buffered = self._taken + self._buffered[:size], self._buffered[size:]
+        if used:
+            traces = [self._queued[number].played.trace for number in used]
+            self._workers.learners.begin(batch, self._training.progress, traces)
+        self._taken += [self._queued.pop(number) for number in (*dropped, *used)]
 
     def _start_rollouts(self) -> None:
         config, workers, size = self._config, self._workers, self._config.rollout.actors
-        waiting = Counter(one.actor for one in self._buffered)
+        waiting = Counter(one.job.plan.actor for one in self._queued.values())
         free = set(range(size)) - {job.plan.actor for job in self._playing.values()}
         plans: list[Plan] = []
         for slot in sorted(free, key=lambda slot: (waiting[slot], slot))[: len(workers.rollouts.idle)]:
             # The update that this fragment would feed, given those that are ahead of it.
-            ahead = len(self._buffered) + len(self._playing) + len(plans)
+            ahead = len(self._queued) + len(self._playing) + len(plans)
             update = self.version + workers.learners.is_busy + ahead // size
             if update > self.version + config.run.max_staleness or update == config.run.max_updates:
                 break
+            if config.stage_at(update).name != config.stage_at(self.version).name:
+                break  # a stage's games are played with the weights that it starts from
             plans.append(self._training.plan(slot, update))
         games = [self._games.get(plan.actor, {}) for plan in plans]
         for plan, before, (worker, has_them) in zip(plans, games, workers.rollouts.take(games), strict=True):
@@ -124,30 +118,30 @@ class Pipeline:
         workers.rollouts.release(job.worker, played.games)
         self._monitor.fragment(played.seconds, played.calls)
         try:
-            ray.get(workers.replay.actor.add.remote(job.fragment))
+            number = ray.get(workers.replay.actor.add.remote(job.fragment))
         except LOST as error:
             if not is_secondhand(error):  # otherwise the fragment was lost with its node
                 self._replace_replay(error)
             return
         self._games[job.plan.actor] = played.games
-        self._buffered.append(_Buffered(job.plan.version, job.plan.actor, job, played))
+        self._queued[number] = _Queued(job, played)
 
     def _replace_replay(self, error: BaseException) -> None:
         """Replace a lost replay actor. Its fragments are played again, unless their games have gone further."""
         self._workers.replay.replace(error)
         busy = {job.plan.actor for job in self._playing.values()}
-        for one in reversed(self._buffered):
-            if one.actor in busy:
+        for one in reversed(self._queued.values()):
+            if one.job.plan.actor in busy:
                 self._taken.append(one)
             else:
-                self._games[one.actor] = one.job.before
-        self._buffered = []
+                self._games[one.job.plan.actor] = one.job.before
+        self._queued = {}
 
     def _finish_update(self, metrics: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[Plan, Results]]]:
         self._workers.publish()
         self._workers.faults.forgive()
         # A resume plays what is waiting in replay again, so a checkpoint holds the games from before it.
-        self.games = self._games | {one.actor: one.job.before for one in reversed(self._buffered)}
+        self.games = self._games | {one.job.plan.actor: one.job.before for one in reversed(self._queued.values())}
         taken, self._taken = self._taken, []
         return metrics, [(one.job.plan, one.played.results) for one in taken]
 

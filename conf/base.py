@@ -22,3 +22,13 @@ class PolicySection(Section):
     def writes_freely(self) -> bool:
         """Whether its choices are tokens of free text, which cannot be matched to orders."""
         return False
+
+    @property
+    def has_lookahead(self) -> bool:
+        """Whether it has the heads that forecast the final score and value the board after a phase."""
+        return False
+
+    @property
+    def learns_press(self) -> bool:
+        """Whether it chooses messages in a game with press."""
+        return True

@@ -1,6 +1,7 @@
 """A run's settings. The defaults live here, and the YAML groups hold only what differs from them."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -16,9 +17,10 @@ from .run import RunConfig
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]
 MAX_PRESS_ROUNDS = 8
+_NEEDS_TD_ERRORS = "replay.priority and replay.buffer need TD errors from the sampler, so policy=net and algo=ppo"
 
 
-class Stage(Section):
+class CurriculumStep(Section):
     until_update: int = Field(ge=1)
     """The stage is played until this update."""
     map: MapName | None = None
@@ -42,7 +44,7 @@ class EnvConfig(Section):
     """Each game draws one of these pairs of powers, who share a reward, cannot talk and play `league.rivals`."""
     engine: Literal["compiled", "reference"] = "compiled"
     """`reference` plays on the `diplomacy` package."""
-    curriculum: tuple[Stage, ...] = ()
+    curriculum: tuple[CurriculumStep, ...] = ()
     """Stages to play first, in order."""
 
     @model_validator(mode="after")
@@ -120,6 +122,14 @@ class NetConfig(PolicySection):
     sees_ally: bool = False
     """Whether it has features for its ally in `env.teams`. `run.init_from` may name a net without them."""
 
+    @property
+    def has_lookahead(self) -> bool:
+        return self.architecture == "shared"
+
+    @property
+    def learns_press(self) -> bool:
+        return self.talks
+
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:
         if self.architecture == "shared" and self.width % 2:
@@ -131,6 +141,10 @@ class NetConfig(PolicySection):
 
 
 class AlgoConfig(Section):
+    """The settings that every algorithm has, and what the rest of a run needs to know about it."""
+
+    has_critic: ClassVar[bool] = False  # whether its targets need the value of every turn
+
     optimiser: Literal["adam", "muon"] = "adam"
     """`muon` orthogonalises the steps of the hidden matrices, and leaves the other weights to Adam."""
     learning_rate: float = Field(3e-3, gt=0, le=1)
@@ -151,8 +165,24 @@ class AlgoConfig(Section):
     """Turns per optimiser step."""
     micro_batch: int = Field(144, ge=1)
     """The most turns in a forward pass. It changes memory and speed, but not the gradient."""
+    advantages: PluginName | None = None
+    """`py:MODULE:NAME`, from rewards to advantages. It replaces PPO's GAE, or GRPO's standardising within a group."""
     loss: PluginName | None = None
     """`py:MODULE:NAME`, from choices to a loss and its metrics. It replaces the clipped objective and entropy."""
+
+    @property
+    def play(self) -> str:
+        """The way in which games are played into its samples: a key of `rollout.fragments.WAYS_OF_PLAY`."""
+        return "trajectories"
+
+    def agents(self) -> dict[str, str | None]:
+        """The agents that its settings name, by key."""
+        return {}
+
+    def conflicts(self, config: "Config") -> Iterator[str]:
+        """Why it cannot train with the run's other settings."""
+        if config.replay.is_prioritised:
+            yield _NEEDS_TD_ERRORS
 
     def at(self, progress: float) -> Self:
         """The settings in force when this share of the budget is spent."""
@@ -161,6 +191,8 @@ class AlgoConfig(Section):
 
 
 class PpoConfig(AlgoConfig):
+    has_critic = True
+
     name: Literal["ppo"] = "ppo"
     gamma: float = Field(0.97, gt=0, le=1)
     """Discount per turn."""
@@ -170,6 +202,10 @@ class PpoConfig(AlgoConfig):
     """Weight of the value loss."""
     forecast_weight: float = Field(0.3, ge=0)
     """Weight of the loss of the final score's forecast, for a net that has that head."""
+
+    def conflicts(self, config: "Config") -> Iterator[str]:
+        if config.replay.is_prioritised and not config.policy.sampler_has_values:
+            yield _NEEDS_TD_ERRORS
 
 
 class SearchConfig(AlgoConfig):
@@ -190,6 +226,21 @@ class SearchConfig(AlgoConfig):
     """Weight of the losses of the value and of the lookahead."""
     forecast_weight: float = Field(0.3, ge=0)
     """Weight of the loss of the final score's forecast."""
+
+    @property
+    def play(self) -> str:
+        return "search"
+
+    def conflicts(self, config: "Config") -> Iterator[str]:
+        if not config.policy.has_lookahead:
+            yield "algo=search needs the net's lookahead, so policy=net and policy.architecture=shared"
+        if config.env.press_rounds and config.policy.learns_press:
+            yield "algo=search has no search over messages, so use algo=ppo with policy.talks"
+        if config.env.fog or any(step.fog for step in config.env.curriculum):
+            yield "algo=search adjudicates the whole board, which env.fog hides, so use algo=ppo"
+        if self.loss or self.advantages:
+            yield "algo.loss and algo.advantages replace those of algo=ppo or algo=grpo, and algo=search has its own"
+        yield from super().conflicts(config)
 
 
 class GrpoConfig(AlgoConfig):
@@ -213,8 +264,26 @@ class GrpoConfig(AlgoConfig):
     kl: float = Field(0, ge=0)
     """Weight of the KL to the base model."""
 
+    @property
+    def play(self) -> str:
+        return self.groups
+
+    def agents(self) -> dict[str, str | None]:
+        return {"algo.continuation": None if self.continuation == "policy" else self.continuation}
+
+    def conflicts(self, config: "Config") -> Iterator[str]:
+        if config.rollout.erratic:
+            yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
+        if self.kl and not config.policy.has_base_model:
+            yield "algo.kl needs a base model, so policy=lm"
+        if self.credit == "order" and config.policy.writes_freely:
+            yield "algo.credit=order needs to know each order's tokens, so policy.constrained=true and no reasoning"
+        if self.credit == "order" and config.env.press_rounds:
+            yield "algo.credit=order has no credit for messages, so use algo.credit=turn with press"
+        yield from super().conflicts(config)
+
     @model_validator(mode="after")
-    def _forks_have_a_worth(self) -> Self:
+    def _forks_have_a_return(self) -> Self:
         if self.groups == "games" and (self.baseline, self.credit, self.value) != ("power", "turn", None):
             raise ValueError(
                 "algo.groups=games needs algo.baseline=power and algo.credit=turn, and takes no algo.value"
@@ -227,12 +296,25 @@ class GrpoConfig(AlgoConfig):
 Algo = PpoConfig | GrpoConfig | SearchConfig
 
 
-class Distillation(AlgoConfig):
-    """What `DistilConfig` comes to at one update, in the form that the learner takes."""
+class ImitationConfig(AlgoConfig):
+    """The algorithm of a run's first stages. Users ask for it through `warm_start` and `distil`."""
 
-    name: Literal["distil"] = "distil"
-    teacher: str
-    temperature: float
+    name: Literal["imitate"] = "imitate"
+    teacher: str | None = None  # without one, the orders in the samples are imitated
+    temperature: float = 1
+
+    @property
+    def play(self) -> str:
+        return "lessons"
+
+    def agents(self) -> dict[str, str | None]:
+        return {"distil.teacher": self.teacher}
+
+    def conflicts(self, config: "Config") -> Iterator[str]:
+        if self.teacher and (config.policy.writes_freely or config.replay.is_prioritised):
+            yield "distil.updates needs policy.constrained=true, no reasoning and no replay.priority or buffer"
+        if self.teacher and config.env.press_rounds:
+            yield "distil.updates teaches no messages, so use warm_start.agent with press"
 
 
 class DistilConfig(Section):
@@ -284,6 +366,10 @@ class ReplayConfig(Section):
     reuse: float = Field(0.5, gt=0, le=16)
     """Old trajectories that are drawn from the buffer for each fresh one."""
 
+    @property
+    def is_prioritised(self) -> bool:
+        return bool(self.priority or self.buffer)
+
 
 class WarmStartConfig(Section):
     agent: AgentName | None = None
@@ -304,6 +390,21 @@ class WarmStartConfig(Section):
         if self.agent and self.games:
             raise ValueError("set warm_start.agent or warm_start.games, not both")
         return self
+
+
+class Stage(NamedTuple):
+    """One part of a run. Its members start with the weights that the stage before left, and with fresh optimisers."""
+
+    name: Literal["warm_start", "distil", "improve", "respond"]
+    start: int  # its first update; a warm start comes before update 0, and takes none
+    algo: Algo | ImitationConfig
+    members: list[str]  # who trains in it
+    population: Sequence[str] = ()  # who among them earns the MEP bonus
+    updates: int = 0  # over which its step size falls; with 0 it falls over the run's budget
+
+    def algo_at(self, update: int, progress: float) -> Algo | ImitationConfig:
+        """The settings in force at an update, with this share of the run's budget spent."""
+        return self.algo.at(update / self.updates if self.updates else progress)
 
 
 class Config(Section):
@@ -330,66 +431,49 @@ class Config(Section):
         return [*self.population.members, *self.league.exploiter_members, *response]
 
     @property
-    def has_shared_net(self) -> bool:
-        return isinstance(self.policy, NetConfig) and self.policy.architecture == "shared"
-
-    @property
     def staggers(self) -> bool:
         by_default = bool(self.rollout.opener) or not self.policy.is_served
         return by_default if self.rollout.stagger is None else self.rollout.stagger
 
-    def algo_at(self, update: int, progress: float) -> Algo | Distillation:
-        """The settings in force for a batch that was played at an update, with this share of the budget spent."""
-        if update >= self.distil.updates:
-            return self.algo.at(progress)
-        distil = self.distil
-        left = 1 - (1 - distil.final_learning_rate) * update / distil.updates
-        kept = self.algo.model_dump(include={"optimiser", "max_grad_norm", "micro_batch"})
-        own = distil.model_dump(include={"teacher", "temperature", "minibatch"})
-        return Distillation(**kept, **own, learning_rate=distil.learning_rate * left)
+    @property
+    def stages(self) -> list[Stage]:
+        """What the run does, in order: it imitates, it improves, and it responds to its population."""
+        algo, warm, distil, population = self.algo, self.warm_start, self.distil, self.population
+        members, stages = [*population.members, *self.league.exploiter_members], []
+        common = algo.model_dump(include={"optimiser", "max_grad_norm", "micro_batch", "learning_rate", "minibatch"})
+        if warm.agent or warm.games:
+            own = warm.model_dump(include={"epochs", "learning_rate", "minibatch"}, exclude_none=True)
+            stages.append(Stage("warm_start", 0, ImitationConfig(**common | own), members[:1]))
+        if distil.updates:
+            own = distil.model_dump(exclude={"updates", "own_games"})
+            stages.append(Stage("distil", 0, ImitationConfig(**common | own), members, updates=distil.updates))
+        stages.append(Stage("improve", distil.updates, algo, members, population.members))
+        if population.response_after:
+            stages.append(Stage("respond", population.response_after, algo, [RESPONSE]))
+        return stages
+
+    def stage_at(self, update: int) -> Stage:
+        """The stage that trains in the step from this update to the next."""
+        return next(stage for stage in reversed(self.stages) if stage.start <= max(update, 0))
+
+    def _conflicts(self) -> Iterator[str]:
+        for stage in self.stages:
+            yield from stage.algo.conflicts(self)
+        if self.rollout.erratic and self.policy.is_served:
+            yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
+        if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):
+            yield "rollout.gpu needs policy=net, and no cluster.groups, whose rollout nodes have no GPU"
+        if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
+            yield "cluster=none is one process, so it takes no groups, no more learners and no serving=vllm"
+        if self.env.teams and (self.env.press_rounds or self.rollout.erratic):
+            yield "env.teams takes no env.press_rounds and no rollout.erratic"
+        if self.env.teams and self.league.eval_every and (self.league.gate_games or self.league.exploiters):
+            yield "env.teams has no match against the champion, so set league.gate_games=0 and no exploiters"
+        if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
+            yield "population.response_after needs snapshots: set league.eval_every to at most half of it"
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        replays = self.replay.priority or self.replay.buffer
-        if replays and not (self.policy.sampler_has_values and self.algo.name == "ppo"):
-            raise ValueError(
-                "replay.priority and replay.buffer need TD errors from the sampler, so policy=net and algo=ppo"
-            )
-        if self.rollout.erratic and (self.policy.is_served or self.algo.name == "grpo"):
-            raise ValueError("rollout.erratic needs policy=net, and algo=ppo or algo=search")
-        if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):
-            raise ValueError("rollout.gpu needs policy=net, and no cluster.groups, whose rollout nodes have no GPU")
-        if self.algo.name == "grpo" and self.algo.kl and not self.policy.has_base_model:
-            raise ValueError("algo.kl needs a base model, so policy=lm")
-        if self.policy.writes_freely and self.algo.name == "grpo" and self.algo.credit == "order":
-            raise ValueError(
-                "algo.credit=order needs to know each order's tokens, so policy.constrained=true and no reasoning"
-            )
-        if self.env.press_rounds and self.algo.name == "grpo" and self.algo.credit == "order":
-            raise ValueError("algo.credit=order has no credit for messages, so use algo.credit=turn with press")
-        if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
-            raise ValueError("cluster=none is one process, so it takes no groups, no more learners and no serving=vllm")
-        if self.distil.updates and (self.policy.writes_freely or replays):
-            raise ValueError(
-                "distil.updates needs policy.constrained=true, no reasoning and no replay.priority or buffer"
-            )
-        if self.env.teams and (self.env.press_rounds or self.rollout.erratic):
-            raise ValueError("env.teams takes no env.press_rounds and no rollout.erratic")
-        if self.env.teams and self.league.eval_every and (self.league.gate_games or self.league.exploiters):
-            raise ValueError(
-                "env.teams has no match against the champion, so set league.gate_games=0 and no exploiters"
-            )
-        if self.distil.updates and self.env.press_rounds:
-            raise ValueError("distil.updates teaches no messages, so use warm_start.agent with press")
-        if self.algo.name == "search" and self.env.press_rounds and getattr(self.policy, "talks", False):
-            raise ValueError("algo=search has no search over messages, so use algo=ppo with policy.talks")
-        if self.algo.name == "search":
-            if not self.has_shared_net:
-                raise ValueError("algo=search needs the net's lookahead, so policy=net and policy.architecture=shared")
-            if self.env.fog or any(stage.fog for stage in self.env.curriculum):
-                raise ValueError("algo=search adjudicates the whole board, which env.fog hides, so use algo=ppo")
-            if self.algo.loss:
-                raise ValueError("algo.loss replaces the loss of algo=ppo or algo=grpo, and algo=search has its own")
-        if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
-            raise ValueError("population.response_after needs snapshots: set league.eval_every to at most half of it")
+        for conflict in self._conflicts():
+            raise ValueError(conflict)
         return self

@@ -17,12 +17,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 from detente.benchmarks.grpo import clock
 from detente.conf.language_model import LmConfig
 from detente.conf.load import load_config
-from detente.learner.algorithms import play_fragment
 from detente.learner.update import Learner
 from detente.policies.lm.packing import ROOT, TokenTree
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler
-from detente.rollout.fragments import Plan
+from detente.rollout.fragments import Plan, play_fragment
 from detente.rollout.games import GameBatch
 
 _KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")

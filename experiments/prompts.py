@@ -12,11 +12,10 @@ import numpy as np
 import torch
 
 from detente.conf.load import load_config
-from detente.learner.algorithms import play_fragment
 from detente.learner.update import Learner
 from detente.policies.process import tune_process
 from detente.rollout.demonstrations import demonstrations
-from detente.rollout.fragments import Plan
+from detente.rollout.fragments import Plan, play_fragment
 from detente.rollout.games import GameBatch
 from detente.rollout.samples import Samples, micro_batches
 

@@ -53,7 +53,7 @@ class League(BaseModel):
     def opponent_probs(self, config: Config, update: int) -> dict[str, dict[str, float]]:
         """For each member that trains in this update, the chance of each opponent."""
         opponent_probs = {}
-        for member in trainees(config, update):
+        for member in config.stage_at(update).members:
             if member == RESPONSE:
                 opponent_probs[member] = self._hardest_first(config)
             elif member in config.league.exploiter_members:
@@ -90,7 +90,7 @@ class League(BaseModel):
 
     def nominate(self, config: Config, update: int) -> None:
         """Put those who trained in the last update up for evaluation."""
-        self.pending = [Snapshot(member=member, update=update) for member in trainees(config, update - 1)]
+        self.pending = [Snapshot(member=member, update=update) for member in config.stage_at(update - 1).members]
 
     def conclude(self, config: Config, conclusion: Conclusion) -> None:
         self.pending = []
@@ -126,9 +126,7 @@ class League(BaseModel):
 
 
 def trainees(config: Config, update: int) -> list[str]:
-    """The members that train in the step from `update` to the next."""
-    switch = config.population.response_after
-    return [RESPONSE] if switch and update >= switch else [*config.population.members, *config.league.exploiter_members]
+    return config.stage_at(update).members
 
 
 def best_candidate(config: Config, rated: Iterable[Snapshot]) -> Snapshot:

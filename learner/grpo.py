@@ -1,69 +1,59 @@
-"""GRPO: its rollouts, its advantages and its loss. A group is one power's turns from one position, each in a fork."""
+"""GRPO (Shao et al., 2024): an advantage is a reward relative to the others of its group, and there is no critic."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..conf.schema import Config, GrpoConfig
+from ..conf.schema import GrpoConfig
 from ..envs.board import MAX_LOCATIONS, Array
 from ..envs.maps import load_map
 from ..policies.base import Policy
 from ..rollout.samples import MicroBatch, Samples
-from .data_parallel import DataParallel
-from .losses import Choices, Metrics, Targets, choices_of, policy_loss, safe_log_ratio
+from .losses import Choices, Metrics, Rewards, Targets, choices_of, policy_loss, safe_log_ratio, users_advantages
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
 
 
-def group_normalize(reward: Array, peers: Array, least_deviation: float = 1e-6) -> Array:
-    """Each reward less the mean of those with the same label in `peers`, in their standard deviations."""
-    _, label, count = np.unique(peers, return_inverse=True, return_counts=True)
+def group_normalize(reward: Array, group: Array, least_deviation: float = 1e-6) -> Array:
+    """Each reward less the mean of its group, in that group's standard deviations."""
+    _, label, count = np.unique(group, return_inverse=True, return_counts=True)
     centred = reward - (np.bincount(label, reward) / count)[label]
     deviation = np.sqrt(np.bincount(label, centred**2) / count)
     advantage: Array = (centred / np.maximum(deviation[label], least_deviation)).astype(np.float32)
     return advantage
 
 
-def _advantages(samples: Samples, bonus: Array, baseline: str) -> Array:
-    """[rows] GRPO's advantages, from each order's credit where it has one, and otherwise from its turn's reward."""
-    turn = samples.turn
+def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | None = None) -> Array:
+    """[rows] from each order's credit where it has one, and otherwise from its turn's reward."""
+    turn, centre = samples.turn, 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
+
+    def estimate(reward: Array, group: Array) -> Array:
+        if estimator:
+            return users_advantages(estimator, Rewards.of(reward, group))
+        # Where rewards tie, dividing by their deviation would blow the MEP bonus up to full size, whatever alpha is.
+        return group_normalize(reward, group, least_deviation=centre / 4)
+
     turn_of_row = np.repeat(np.arange(len(turn)), turn["rows"])
-    peers = turn["sequence" if baseline == "group" else "power"]
-    centre = 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
-    # Where rewards tie, dividing by the deviation alone would blow the MEP bonus up to full size, whatever alpha is.
-    least = centre / 4
-    advantage: Array = group_normalize(turn["reward"] + bonus, peers, least)[turn_of_row]
+    group = turn["sequence" if baseline == "group" else "power"]
+    advantage: Array = estimate(turn["reward"] + bonus, group)[turn_of_row]
     credited = ~np.isnan(samples.row["credit"])
     if credited.any():
-        # An order's peers are the same unit's orders in the rest of the group, or all of the power's orders.
+        # An order is compared with the same unit's orders in the rest of the group, or with all of the power's orders.
         unit = samples.turns().province if baseline == "group" else 0
         credit = centre * samples.row["credit"] + bonus[turn_of_row]
-        advantage[credited] = group_normalize(
-            credit[credited], (peers[turn_of_row] * MAX_LOCATIONS + unit)[credited], least
-        )
+        advantage[credited] = estimate(credit[credited], (group[turn_of_row] * MAX_LOCATIONS + unit)[credited])
     return advantage
 
 
-def advantages(
-    config: Config, policy: Policy, member: str, samples: Samples, bonus: Array, parallel: DataParallel
-) -> tuple[Targets, dict[str, float]]:
-    """Rewards relative to the baseline. There is no value to train."""
-    assert isinstance(config.algo, GrpoConfig)
-    rows = samples.turn["rows"]
-    peers = "group" if config.algo.groups == "forks" else "power"
-    signal = abs(_advantages(samples, np.zeros(len(samples)), peers)) >= NO_ADVANTAGE
-    flat = 1 - np.logical_or.reduceat(signal, (np.cumsum(rows) - rows)[samples.starts]).mean()
-    advantage = _advantages(samples, bonus, config.algo.baseline)
-    return Targets(samples, advantage, np.zeros(len(samples), np.float32)), {"flat_groups": float(flat)}
-
-
-def has_gradient(algo: GrpoConfig, minibatch: Targets) -> Array | None:
-    """[turns] where the advantage is the loss's only term, a turn without one needs no pass. Otherwise None."""
-    if algo.entropy or algo.kl or algo.loss:
-        return None
-    rows = minibatch.samples.turn["rows"]
-    found: Array = np.logical_or.reduceat(~(abs(minibatch.advantage) < NO_ADVANTAGE), np.cumsum(rows) - rows)
-    return found
+def targets(algo: GrpoConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
+    """Where the advantage is the loss's only term, turns without one are marked to take no pass."""
+    first_row = np.cumsum(samples.turn["rows"]) - samples.turn["rows"]
+    without_bonus = _advantages(samples, np.zeros(len(samples)), "group" if algo.groups == "forks" else "power")
+    has_signal = np.logical_or.reduceat(abs(without_bonus) >= NO_ADVANTAGE, first_row[samples.starts])
+    advantage, skipped = _advantages(samples, bonus, algo.baseline, algo.advantages), None
+    if not (algo.entropy or algo.kl or algo.loss):
+        skipped = np.logical_and.reduceat(abs(advantage) < NO_ADVANTAGE, first_row)
+    return Targets(samples, advantage, skipped=skipped), {"flat_groups": float(1 - has_signal.mean())}
 
 
 def grpo_loss(

@@ -1,34 +1,32 @@
-"""The warm start: supervised training on given orders, through the scoring that PPO and GRPO use."""
-
-from collections.abc import Iterator
+"""Imitation, of recorded orders in a warm start and of a teacher's whole distribution in distillation."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..conf.schema import Config
+from ..conf.schema import ImitationConfig
+from ..envs.board import Array
+from ..policies.agents import shared_player
 from ..policies.base import Policy
-from ..rollout.samples import Samples, micro_batches, minibatches
-from .data_parallel import DataParallel
-from .step import optimizer_step
+from ..policies.teachers import order_probs
+from ..rollout.samples import MicroBatch, Samples
+from .losses import Metrics, Targets
 
 
-def imitate(
-    config: Config, policy: Policy, member: str, demonstrations: Samples, parallel: DataParallel
-) -> Iterator[dict[str, float]]:
-    """Minimise the negative log-likelihood per order. Yields each step's loss, and the share of the work done."""
-    algo, settings = config.algo, config.warm_start
-    optimiser = torch.optim.Adam(policy.parameters(member).values(), settings.learning_rate or algo.learning_rate)
-    rng = np.random.default_rng(config.run.seed)
-    size = settings.minibatch or algo.minibatch
-    steps = [index for _ in range(settings.epochs) for index in minibatches(demonstrations, size, rng)]
-    for step, index in enumerate(steps, 1):
-        total, orders = 0.0, int(demonstrations.turn["rows"][index].sum())
-        for micro in micro_batches(policy, demonstrations, parallel.share(index), algo.micro_batch):
-            loss = -micro.score(policy, member).log_prob.sum() / orders
-            if loss.requires_grad:  # it does not where every order was forced
-                loss.backward()
-            total += loss.item()
-        parallel.add_gradients(policy, member)
-        optimizer_step(optimiser, algo.max_grad_norm, member)
-        optimiser.zero_grad()
-        yield {"loss": sum(parallel.gather(total)), "done": step / len(steps)}
+def targets(algo: ImitationConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
+    """The orders are in the samples, or the loss asks the teacher, so there are no advantages."""
+    return Targets(samples, np.zeros(len(samples.row), np.float32)), {}
+
+
+def loss(
+    algo: ImitationConfig, policy: Policy, member: str, micro: MicroBatch, minibatch: Targets
+) -> tuple[Tensor, Metrics]:
+    """KL(teacher || member) per order. For recorded orders, that is their negative log-likelihood."""
+    scores, orders, count = micro.score(policy, member), micro.samples.orders, len(minibatch.samples.row)
+    if algo.teacher:
+        probs = order_probs(shared_player(algo.teacher, algo.temperature), micro.turns, orders)
+        target = scores.option_log_prob.new_tensor(policy.option_probs(micro.turns, orders, probs))
+        kl = (torch.xlogy(target, target) - target * scores.option_log_prob).sum() / count
+    else:
+        kl = -scores.log_prob.sum() / count
+    return kl, {"teacher_kl": kl, "entropy": scores.entropy.sum() / count}

@@ -10,11 +10,10 @@ from ..conf.origin import Origin
 from ..conf.schema import Config
 from ..league.in_process import LocalEvaluator, LocalSamplers
 from ..policies.process import using_threads
-from ..rollout.fragments import compile_kernels
+from ..rollout.fragments import compile_kernels, play_fragment
 from ..rollout.replay import Replay
 from ..store.documents import Document
 from ..store.folder import S3Path
-from .algorithms import play_fragment
 from .run.start import open_run, torch_threads
 from .update import Learner
 

@@ -1,5 +1,7 @@
-"""The loss that PPO and GRPO share. Every loss is a sum divided by a count over the whole minibatch, so the
-losses of micro-batches add up to the minibatch's, and so do their gradients and metrics.
+"""What the algorithms share: their targets, the clipped objective, and the calls to users' advantages and losses.
+
+Every loss is a sum divided by a count over the whole minibatch, so the losses of micro-batches add up to the
+minibatch's, and so do their gradients and metrics.
 """
 
 from collections.abc import Mapping
@@ -16,26 +18,53 @@ from ..envs.board import Array
 from ..policies.base import Scores
 from ..rollout.samples import MicroBatch, Samples
 
+Metrics = dict[str, Tensor]
+
+_MAX_LOG_RATIO = 20.0  # exp() of more would make an unclipped negative advantage overflow the gradient
+
 
 @dataclass(frozen=True)
 class Targets:
+    """What an update trains toward."""
+
     samples: Samples  # only turns that were played
     advantage: Array  # [rows]
-    value: Array  # [turns]
-    more: Mapping[str, Array] = field(default_factory=dict)  # other [turns] targets, by name
+    heads: Mapping[str, Array] = field(default_factory=dict)  # [turns] for the value and any other head, by name
+    skipped: Array | None = None  # [turns] those that have no gradient, if the algorithm can tell
 
     def take(self, index: Array) -> "Targets":
-        more = {name: target[index] for name, target in self.more.items()}
-        return Targets(self.samples.take(index), self.advantage[self.samples.rows_of(index)], self.value[index], more)
+        heads = {name: target[index] for name, target in self.heads.items()}
+        skipped = None if self.skipped is None else self.skipped[index]
+        return Targets(self.samples.take(index), self.advantage[self.samples.rows_of(index)], heads, skipped)
 
     @property
     def choice_count(self) -> int:
         return max(len(self.samples.log_prob), 1)
 
 
-Metrics = dict[str, Tensor]
+class Rewards(NamedTuple):
+    """What `algo.advantages` is given: arrays with one element for each turn, or for each order that has a credit."""
 
-_MAX_LOG_RATIO = 20.0  # exp() of more would make an unclipped negative advantage overflow the gradient
+    reward: Array  # with the MEP bonus
+    group: Array  # numbered from 0: GRPO's group, or PPO's trajectory, whose turns are adjacent and in order
+    value: Array  # PPO's critic before the turn; 0 with GRPO
+    next_value: Array  # and after it; 0 once the power's game is over
+
+    @classmethod
+    def of(cls, reward: Array, labels: Array, value: Array | int = 0, next_value: Array | int = 0) -> "Rewards":
+        zeros = np.zeros(len(reward))
+        return cls(zeros + reward, np.unique(labels, return_inverse=True)[1], zeros + value, zeros + next_value)
+
+
+def users_advantages(name: str, rewards: Rewards) -> Array:
+    with blamed_on(name):
+        advantage = np.asarray(load_plugin(name)(rewards), np.float32)
+    if advantage.shape != rewards.reward.shape or not np.isfinite(advantage).all():
+        raise PluginError(
+            f"{name} must give one finite advantage for each of {len(rewards.reward)} rewards, but gave "
+            f"{advantage.shape}: {advantage!r:.80}"
+        )
+    return advantage
 
 
 class Choices(NamedTuple):

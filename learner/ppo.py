@@ -1,21 +1,19 @@
-"""PPO: its rollouts, its advantages and its loss. Each seat that the member plays gives one trajectory."""
-
-import itertools
+"""PPO (Schulman et al., 2017): advantages by GAE, the clipped objective, and the losses of the critic's heads."""
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..conf.schema import Config, PpoConfig
+from ..conf.schema import PpoConfig
 from ..envs.board import Array
 from ..policies.base import Policy
 from ..policies.net.outputs import Outputs
 from ..policies.net.policy import own_forecast
-from ..rollout.samples import MicroBatch, Samples, micro_batches
+from ..rollout.samples import MicroBatch, Samples
 from ..rollout.search import looked_ahead
-from .data_parallel import DataParallel
-from .losses import Choices, Metrics, Targets, choices_of, policy_loss
+from .losses import Choices, Metrics, Rewards, Targets, choices_of, policy_loss, users_advantages
+
+_FORECAST_LAMBDA = 0.9  # per turn
 
 
 def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float, gae_lambda: float) -> Array:
@@ -33,32 +31,20 @@ def gae(reward: Array, value: Array, starts: Array, played: Array, gamma: float,
     return advantage
 
 
-@torch.no_grad()
-def _values(policy: Policy, member: str, samples: Samples, size: int, parallel: DataParallel) -> Array:
-    """The sampler's values, and the learner's where the sampler had none."""
-    value = samples.turn["value"].copy()
-    for kind in (samples.turn["rows"] > 0, samples.turn["rows"] == 0):
-        parts = micro_batches(policy, samples, parallel.share(np.flatnonzero(kind & np.isnan(value))), size)
-        valued = [(micro.among, micro.score(policy, member).value.cpu().numpy()) for micro in parts]
-        for among, values in itertools.chain(*parallel.gather(valued)):
-            value[among] = values
-    return value
-
-
-def advantages(
-    config: Config, policy: Policy, member: str, samples: Samples, bonus: Array, parallel: DataParallel
-) -> tuple[Targets, dict[str, float]]:
-    """GAE, normalised over the batch. The value's target is the lambda-return."""
-    algo, is_played = config.algo, samples.turn["rows"] > 0
-    assert isinstance(algo, PpoConfig)
-    index, value = np.flatnonzero(is_played), _values(policy, member, samples, algo.micro_batch, parallel)
-    reward = samples.turn["reward"] + bonus
-    advantage = gae(reward, value, samples.starts, is_played, algo.gamma, algo.gae_lambda)[index]
-    played, value_target = samples.take(index), value[index] + advantage
-    normalised = (advantage - advantage.mean()) / max(advantage.std(), 1e-6)
-    metrics = {"explained_variance": float(1 - advantage.var() / (value_target.var() + 1e-12))}
-    more = {"forecast": forecast_targets(samples)[index], "lookahead": value_target}
-    return Targets(played, np.repeat(normalised, played.turn["rows"]), value_target, more), metrics
+def targets(algo: PpoConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
+    """GAE, standardised over the batch. The value's target is the lambda-return."""
+    turn, is_played = samples.turn, samples.turn["rows"] > 0
+    index, value, reward = np.flatnonzero(is_played), turn["value"], turn["reward"] + bonus
+    raw = gae(reward, value, samples.starts, is_played, algo.gamma, algo.gae_lambda)[index]
+    played, returns = samples.take(index), value[index] + raw
+    if algo.advantages:
+        columns = reward, turn["sequence"], value, samples.next_value
+        advantage = users_advantages(algo.advantages, Rewards.of(*(column[index] for column in columns)))
+    else:
+        advantage = (raw - raw.mean()) / max(raw.std(), 1e-6)
+    heads = {"value": returns, "lookahead": returns, "forecast": forecast_targets(samples)[index]}
+    metrics = {"explained_variance": float(1 - raw.var() / (returns.var() + 1e-12))}
+    return Targets(played, np.repeat(advantage, played.turn["rows"]), heads), metrics
 
 
 def ppo_loss(
@@ -78,7 +64,7 @@ def ppo_loss(
 def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, minibatch: Targets) -> tuple[Tensor, Metrics]:
     scores = micro.score(policy, member)
     value_target, weight = map(
-        scores.value.new_tensor, (minibatch.value[micro.among], micro.samples.turn["weight"].copy())
+        scores.value.new_tensor, (minibatch.heads["value"][micro.among], micro.samples.turn["weight"].copy())
     )
     counts = minibatch.choice_count, len(minibatch.samples)
     total, metrics = ppo_loss(choices_of(micro, scores, minibatch), scores.value, value_target, weight, *counts, algo)
@@ -88,16 +74,13 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
     return total, metrics
 
 
-_LAMBDA = 0.9  # per turn
-
-
 def forecast_targets(samples: Samples) -> Array:
     """[turns] undiscounted lambda-returns of the final score; NaN for a sampler without the head."""
     turn, is_last = samples.turn, np.roll(samples.starts, -1)
     targets = np.where(turn["rows"] > 0, turn["score"], turn["forecast"])
     if not np.isnan(forecast := turn["forecast"]).all():
         for at in np.flatnonzero(~is_last)[::-1].tolist():
-            targets[at] = (1 - _LAMBDA) * forecast[at + 1] + _LAMBDA * targets[at + 1]
+            targets[at] = (1 - _FORECAST_LAMBDA) * forecast[at + 1] + _FORECAST_LAMBDA * targets[at + 1]
     return targets
 
 
@@ -106,7 +89,7 @@ def head_losses(outputs: Outputs, micro: MicroBatch, minibatch: Targets) -> Metr
     turn, forecast, count = micro.samples.turn, own_forecast(outputs, micro.turns), len(minibatch.samples)
     assert outputs.lookahead
     weight = forecast.new_tensor(turn["weight"].copy())
-    score, followed = (forecast.new_tensor(minibatch.more[name][micro.among]) for name in ("forecast", "lookahead"))
+    score, followed = (forecast.new_tensor(minibatch.heads[name][micro.among]) for name in ("forecast", "lookahead"))
     error = looked_ahead(outputs.lookahead, micro.turns, turn["marks"]) - followed
     surprise = functional.binary_cross_entropy(forecast.clamp(1e-6, 1 - 1e-6), score.clamp(0, 1), reduction="none")
     return {

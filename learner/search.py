@@ -1,7 +1,6 @@
-"""Training on search: its rollouts, its targets and its loss.
+"""Training on search. The policy learns the mix that the search played, and the value learns the search's value.
 
-Each turn is played from piKL's mix over candidates that the net draws. The policy learns that mix, and the value learns
-the search's value. Leaves are valued by the net's lookahead, which in turn learns what really followed.
+The search values its leaves by the net's lookahead, which in turn learns what really followed.
 """
 
 import numpy as np
@@ -9,13 +8,11 @@ import torch
 from scipy.special import rel_entr
 from torch import Tensor
 
-from ..conf.schema import Config, SearchConfig
+from ..conf.schema import SearchConfig
 from ..envs.board import Array
-from ..policies.base import Policy
 from ..policies.net.policy import NetPolicy
 from ..policies.search.candidates import Candidates, mix_gradient
 from ..rollout.samples import MicroBatch, Samples
-from .data_parallel import DataParallel
 from .losses import Metrics, Targets
 from .ppo import forecast_targets, head_losses
 
@@ -37,25 +34,22 @@ def returns(samples: Samples, reward: Array, algo: SearchConfig) -> tuple[Array,
     return value, followed
 
 
-def targets(
-    config: Config, policy: Policy, member: str, samples: Samples, bonus: Array, parallel: DataParallel
-) -> tuple[Targets, dict[str, float]]:
+def targets(algo: SearchConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
     """The policy's target is the mix in the samples, so there are no advantages."""
-    algo, index = config.algo, np.flatnonzero(samples.turn["rows"] > 0)
-    assert isinstance(algo, SearchConfig)
+    index = np.flatnonzero(samples.turn["rows"] > 0)
     value, followed = (one[index] for one in returns(samples, samples.turn["reward"] + bonus, algo))
-    played, more = samples.take(index), {"lookahead": followed, "forecast": forecast_targets(samples)[index]}
+    played = samples.take(index)
+    heads = {"value": value, "lookahead": followed, "forecast": forecast_targets(samples)[index]}
     metrics = {
         "explained_variance": float(1 - (value - played.turn["value"]).var() / (value.var() + 1e-12)),
         "search_kl": float(rel_entr(played.turn["mix"], played.turn["prior"]).sum(axis=1).mean()),
     }
-    return Targets(played, np.zeros(len(played.row), np.float32), value, more), metrics
+    return Targets(played, np.zeros(len(played.row), np.float32), heads), metrics
 
 
 def loss(
-    algo: SearchConfig, policy: Policy, member: str, micro: MicroBatch, minibatch: Targets
+    algo: SearchConfig, policy: NetPolicy, member: str, micro: MicroBatch, minibatch: Targets
 ) -> tuple[Tensor, Metrics]:
-    assert isinstance(policy, NetPolicy)
     turns, turn, count = micro.turns, micro.samples.turn, len(minibatch.samples)
     outputs, weight = policy.outputs(member, turns), turn["weight"].copy()
     terms, tensor = outputs.terms, outputs.terms.new_tensor
@@ -73,7 +67,7 @@ def loss(
         algo.entropy * weight,
     )
 
-    value_error = outputs.value - tensor(minibatch.value[micro.among])
+    value_error = outputs.value - tensor(minibatch.heads["value"][micro.among])
     metrics = {
         "policy_loss": tensor(policy_loss / count),
         "entropy": tensor(entropy / minibatch.choice_count),

@@ -1,9 +1,16 @@
-"""The learner: it owns the members' weights and optimisers, and turns each batch into the next policy version."""
+"""The learner. It owns the members' weights and optimisers, and turns each batch into the next policy version.
 
+An update makes each member's targets, cuts them into minibatches, and takes one optimiser step for each.
+"""
+
+import itertools
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +18,30 @@ import psutil
 import torch
 
 from ..conf.league import RESPONSE
-from ..conf.schema import Algo, Config, Distillation
+from ..conf.schema import Algo, Config, ImitationConfig, Stage
 from ..envs.board import Array
 from ..envs.rewards import LEVELS
-from ..policies.base import Weights, get_weights, set_weights
+from ..policies.base import Policy, Weights, get_weights, set_weights
 from ..policies.kinds import make_policy
-from ..rollout.samples import TURN, MicroBatch, Samples, micro_batch_of, minibatches, press_metrics, shuffle_by_view
-from .algorithms import make_targets
+from ..rollout.samples import (
+    TURN,
+    MicroBatch,
+    Samples,
+    micro_batch_of,
+    micro_batches,
+    minibatches,
+    press_metrics,
+    shuffle_by_view,
+)
+from . import grpo, imitation, ppo, search
 from .data_parallel import ALONE, DataParallel
-from .imitation import imitate
 from .losses import Targets
-from .mep import Gradient, disagreement_gradients, measure_population
+from .mep import Gradient, bonus_for, disagreement_gradients, measure_population
 from .optimiser import make_optimiser
-from .step import backward, optimizer_step
+
+# By the name in its settings. Each module has `targets(algo, samples, bonus)` and
+# `loss(algo, policy, member, micro, minibatch)`.
+ALGORITHMS: dict[str, ModuleType] = {"ppo": ppo, "grpo": grpo, "search": search, "imitate": imitation}
 
 
 class LearnerState(NamedTuple):
@@ -46,13 +64,18 @@ class Learner:
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
 
-    def warm_start(self, demonstrations: Samples) -> Iterator[dict[str, float]]:
-        """Before any update, train every member to imitate. Yields each step's metrics."""
-        first, *others = self.config.members
-        yield from imitate(self.config, self.policy, first, demonstrations, self._parallel)
-        for member in others:
-            set_weights(self.policy, member, get_weights(self.policy, first))
-        self._history = {0: self._snapshot(self.config.members)}
+    def warm_start(self, demonstrations: Samples, steps_done: int = 0) -> Iterator[dict[str, float]]:
+        """Before any update, train every member to imitate. Yields each step's loss, and the share that is done."""
+        stage, rng = self.config.stages[0], np.random.default_rng(self.config.run.seed)
+        algo, (first,) = stage.algo, stage.members
+        targets, _ = ALGORITHMS[algo.name].targets(algo, demonstrations, np.zeros(len(demonstrations)))
+        steps = [index for _ in range(algo.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
+        for step, index in enumerate(steps[steps_done:], steps_done + 1):
+            metrics = self._step(algo, first, targets.take(index), {})
+            for member in self.config.members if step == len(steps) else ():
+                self._start_from(member, first)
+            self._history[0] = self.weights | self._snapshot(self.config.members if step == len(steps) else [first])
+            yield {"loss": metrics["teacher_kl"], "done": step / len(steps)}
 
     @property
     def weights(self) -> dict[str, Weights]:
@@ -66,21 +89,21 @@ class Learner:
         """Train each member on its samples. `progress` is the share of the run's budget that is spent."""
         config, started, tokens_before = self.config, time.perf_counter(), self.policy.trained_tokens
         rng = np.random.default_rng([config.run.seed, self.version])
-        played_at = max((samples.turn["version"].max() for samples in batch.values()), default=self.version)
-        algo = config.algo_at(played_at, progress)
+        stage = config.stage_at(self.version)
+        algo = stage.algo_at(self.version, progress)
         # Every member's bonus and measures come from the population as it was before any of them moved.
         prepared = {
-            member: make_targets(config, self.policy, member, config.population.members, samples, self._parallel)
+            member: make_targets(config, stage, self.policy, member, samples, self._parallel)
             for member, samples in batch.items()
         }
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
         row: dict[str, Any] = dict.fromkeys(("reward", "policy_loss", "entropy", "kl", "clip_fraction"))
         row |= {"learning_rate": algo.learning_rate, **self._measure(probes)}
         played, pushing = {member: targets.samples for member, (targets, _) in prepared.items()}, time.perf_counter()
-        apart = {} if algo.name == "distil" else self._apart(played, rng)
+        apart = self._disagreement([played[member] for member in stage.population if member in played], rng)
         mep_seconds = time.perf_counter() - pushing if apart else 0
         by_member = {
-            member: metrics | self._train(member, targets, algo, rng, apart.get(member, {}))
+            member: metrics | self._train(algo, member, targets, rng, apart.get(member, {}))
             for member, (targets, metrics) in prepared.items()
         }
         row |= _means(list(by_member.values()))
@@ -90,50 +113,61 @@ class Learner:
             row["learner_tokens"] = sum(self._parallel.gather(self.policy.trained_tokens - tokens_before))
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
 
-        if (every := config.league.reset_exploiters_every) and (self.version + 1) % every == 0:
-            for member in batch.keys() & config.league.exploiter_members:
-                set_weights(self.policy, member, get_weights(self.policy, config.members[0]))
-                self._optimisers[member].state.clear()
-        if algo.name == "distil" and self.version + 1 >= config.distil.updates:  # the next loss has another scale
-            for optimiser in self._optimisers.values():
-                optimiser.state.clear()
-        moved = list(batch)
-        if config.population.warm_response and self.version + 1 == config.population.response_after:
-            set_weights(self.policy, RESPONSE, get_weights(self.policy, config.members[0]))
-            moved.append(RESPONSE)
+        moved = {*batch, *self._restart_members(stage)}
         self._history[self.version + 1] = self.weights | self._snapshot(moved)
         self._history.pop(self.version - config.run.max_staleness, None)
         self.version += 1
         memory = psutil.Process().memory_info().rss >> 20
         return row | {"learner_seconds": time.perf_counter() - started, "learner_megabytes": memory}
 
-    def _snapshot(self, members: Sequence[str]) -> dict[str, Weights]:
+    def _restart_members(self, stage: Stage) -> list[str]:
+        """Begin the next stage if it is due, and reset the exploiters if they are. Returns who has started afresh."""
+        config, following, first = self.config, self.config.stage_at(self.version + 1), self.config.members[0]
+        sources = {member: member for member in following.members if following.name != stage.name}
+        if RESPONSE in sources and config.population.warm_response:
+            sources[RESPONSE] = first
+        if (every := config.league.reset_exploiters_every) and (self.version + 1) % every == 0:
+            sources |= {member: first for member in config.league.exploiter_members if member in stage.members}
+        for member, source in sources.items():
+            self._start_from(member, source)
+        return list(sources)
+
+    def _start_from(self, member: str, source: str) -> None:
+        """Give a member another's weights, or its own, and a fresh optimiser."""
+        set_weights(self.policy, member, get_weights(self.policy, source))
+        self._optimisers[member].state.clear()
+
+    def _snapshot(self, members: Iterable[str]) -> dict[str, Weights]:
         return {member: get_weights(self.policy, member) for member in members}
 
-    def _apart(self, played: Mapping[str, Samples], rng: np.random.Generator) -> dict[str, Gradient]:
+    def _disagreement(self, played: Sequence[Samples], rng: np.random.Generator) -> dict[str, Gradient]:
         """The gradients that set the population's members apart, from turns that any of them played."""
-        population = self.config.population
-        parts = [played[member] for member in population.members if member in played]
-        if not (population.disagreement and population.size > 1 and parts):
+        if not (self.config.population.disagreement and self.config.population.size > 1 and played):
             return {}
-        return disagreement_gradients(self.config, self.policy, Samples.join(parts), rng, self._parallel)
+        return disagreement_gradients(self.config, self.policy, Samples.join(played), rng, self._parallel)
 
     def _train(
-        self, member: str, targets: Targets, algo: Algo | Distillation, rng: np.random.Generator, apart: Gradient
+        self, algo: Algo | ImitationConfig, member: str, targets: Targets, rng: np.random.Generator, apart: Gradient
     ) -> dict[str, float]:
-        """`apart` is added to the gradient of every step."""
+        steps = (index for _ in range(algo.epochs) for index in minibatches(targets.samples, algo.minibatch, rng))
+        return _means([self._step(algo, member, targets.take(index), apart) for index in steps])
+
+    def _step(self, algo: Algo | ImitationConfig, member: str, minibatch: Targets, apart: Gradient) -> dict[str, float]:
+        """One optimiser step, on the loss's gradient plus `apart`."""
         optimiser, parameters = self._optimisers[member], self.policy.parameters(member)
+        optimiser.zero_grad()
+        for name, gradient in apart.items():
+            parameters[name].grad = gradient.clone()
+        metrics = backward(algo, self.policy, member, minibatch, self._parallel)
+        norm = torch.nn.utils.clip_grad_norm_(
+            [one for group in optimiser.param_groups for one in group["params"]], algo.max_grad_norm
+        )
+        if not norm.isfinite():
+            raise FloatingPointError(f"The gradient of {member} is not finite. Lower algo.learning_rate.")
         for group in optimiser.param_groups:
             group["lr"] = algo.learning_rate
-        steps = []
-        for _ in range(algo.epochs):
-            for index in minibatches(targets.samples, algo.minibatch, rng):
-                optimiser.zero_grad()
-                for name, gradient in apart.items():
-                    parameters[name].grad = gradient.clone()
-                metrics = backward(algo, self.policy, member, targets.take(index), self._parallel)
-                steps.append(metrics | {"grad_norm": optimizer_step(optimiser, algo.max_grad_norm, member)})
-        return _means(steps)
+        optimiser.step()
+        return metrics | {"grad_norm": norm.item()}
 
     def _probe(self, samples: Samples, rng: np.random.Generator) -> MicroBatch:
         """A few turns that have choices, all from the newest version in the batch."""
@@ -197,6 +231,61 @@ class Learner:
             state[moment] = torch.tensor(array, device=self.policy.device)
         self.version = version
         self._history = {version: self._snapshot(self.config.members)}
+
+
+def make_targets(
+    config: Config, stage: Stage, policy: Policy, member: str, samples: Samples, parallel: DataParallel = ALONE
+) -> tuple[Targets, dict[str, float]]:
+    """Work out a member's MEP bonus and any missing values, and let the algorithm make its targets from them."""
+    algo, turn, bonus = stage.algo, samples.turn, np.zeros(len(samples), np.float32)
+    played = np.flatnonzero(turn["rows"] > 0)
+    metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
+    if config.population.alpha and member in stage.population:
+        started = time.perf_counter()
+        bonus[played] = bonus_for(config, policy, member, stage.population, samples.take(played), parallel)
+        metrics["mep_seconds"] = time.perf_counter() - started
+    if algo.has_critic and np.isnan(turn["value"]).any():
+        samples = _with_values(policy, member, samples, algo.micro_batch, parallel)
+    targets, more = ALGORITHMS[algo.name].targets(algo, samples, bonus)
+    return targets, metrics | more
+
+
+@torch.no_grad()
+def _with_values(policy: Policy, member: str, samples: Samples, size: int, parallel: DataParallel) -> Samples:
+    """A copy with the learner's values where the sampler gave none."""
+    turn = samples.turn.copy()
+    for kind in (turn["rows"] > 0, turn["rows"] == 0):
+        parts = micro_batches(policy, samples, parallel.share(np.flatnonzero(kind & np.isnan(turn["value"]))), size)
+        valued = [(micro.among, micro.score(policy, member).value.cpu().numpy()) for micro in parts]
+        for among, values in itertools.chain(*parallel.gather(valued)):
+            turn["value"][among] = values
+    return replace(samples, turn=turn)
+
+
+def backward(
+    algo: Algo | ImitationConfig, policy: Policy, member: str, minibatch: Targets, parallel: DataParallel = ALONE
+) -> dict[str, float]:
+    """Add a minibatch's gradient to the member's parameters, a micro-batch at a time, and return the loss's metrics."""
+    samples, choice_count = minibatch.samples, minibatch.choice_count
+    is_scored = np.ones(len(samples), bool) if minibatch.skipped is None else ~minibatch.skipped
+    parts: dict[str, list[torch.Tensor]] = defaultdict(list)
+    for micro in micro_batches(policy, samples, parallel.share(np.flatnonzero(is_scored)), algo.micro_batch):
+        loss, metrics = ALGORITHMS[algo.name].loss(algo, policy, member, micro, minibatch)
+        if loss.requires_grad:  # it does not where every order was forced
+            loss.backward()
+        for name, metric in metrics.items():
+            parts[name].append(metric.detach().double())
+
+    parallel.add_gradients(policy, member)
+    # Reading a number makes the host wait for the device, so all are read at once.
+    sums = torch.stack([torch.stack(one).sum() for one in parts.values()]).tolist() if parts else []
+    totals = parallel.add_metrics(dict(zip(parts, sums, strict=True)))
+    if minibatch.skipped is not None:
+        # The turns that were scored are the less predictable ones, so the sampler's surprise estimates the entropy.
+        totals["entropy"] = -float(samples.log_prob.sum()) / choice_count
+        for name in totals.keys() & {"kl", "clip_fraction"}:
+            totals[name] *= choice_count / max(int(samples.turn["choices"][is_scored].sum()), 1)
+    return {**totals, "skipped_turns": float(1 - is_scored.mean())}
 
 
 def _counts(batches: Sequence[Samples]) -> dict[str, Any]:

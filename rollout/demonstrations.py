@@ -1,14 +1,14 @@
-"""Turns to imitate in a warm start, from an agent's play or from saved games."""
+"""Turns to imitate: for a warm start, from an agent's play or from saved games, and for distillation."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..conf.language_model import LmConfig
-from ..conf.schema import Config
+from ..conf.schema import Config, ImitationConfig
 from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
@@ -16,16 +16,15 @@ from ..envs.positions import COMPLETED, phase_moment, state_board
 from ..envs.press.messages import Draft, Speech
 from ..envs.press.phase import Phase, Speaker, new_parleys
 from ..envs.press.sentences import ALLIANCE, PEACE, sentences
-from ..envs.rewards import level_weights, potential_with_press
+from ..envs.rewards import level_weights
 from ..envs.rng import game_seeds, uniform
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player, shared_player
-from ..policies.base import Decisions, Sampler, Talker
-from .fragments import engine_for
-from .games import GameBatch, GameResult, opponents, wait_for_turns
+from ..policies.base import Decisions, Talker
+from .games import Played, Rollout, engine_for
 from .samples import Samples
 from .trajectories import Trainee
 
@@ -159,30 +158,24 @@ def _recorded(engine: Engine, file: Path, phase: SavedPhase) -> Samples:
 _PLAYER_DRAW = 1 << 27  # a counter for the game's seed that no turn uses
 
 
-def play_lessons(
-    config: Config,
-    engine: Engine,
-    batch: GameBatch,
-    sampler: Sampler,
-    players: Mapping[str, Player],
-    opponent_probs: Mapping[str, float],
-    version: int,
-) -> tuple[Samples, list[GameResult]]:
-    """Take one turn from each game. The member plays its seat in some games, and the teacher in the rest."""
-    results = wait_for_turns(config, engine, batch, players, opponent_probs)
-    opponent, seats = np.array(batch.opponent), batch.own_seat(len(engine.map.powers))
+def play_lessons(rollout: Rollout, algo: ImitationConfig) -> Played:
+    """Take one turn from each game. The member plays its seat in some games, and the teacher in the rest.
+
+    The member is thus also taught in the positions that its own mistakes lead to.
+    """
+    config, engine, batch, results = rollout.config, rollout.engine, rollout.games, rollout.wait_for_turns()
+    seats = batch.own_seat(len(engine.map.powers))
     is_own = uniform(batch.boards["seed"], np.full(len(seats), _PLAYER_DRAW)) < config.distil.own_games
-    teacher, parts = Demonstrator(shared_player(config.distil.teacher, config.distil.temperature)), []
-    for player, games in ((sampler, np.flatnonzero(is_own)), (teacher, np.flatnonzero(~is_own))):
+    teacher, parts = Demonstrator(shared_player(algo.teacher, algo.temperature)), []
+    for player, games in ((rollout.sampler, np.flatnonzero(is_own)), (teacher, np.flatnonzero(~is_own))):
         if len(games):
             phase = batch.phase(engine, games)
-            before = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
+            before = rollout.potential(phase.boards, phase.parleys)
             trainee = Trainee(config, phase, player, seats[games])
-            trainee.decide(opponents(players, opponent[games], ~seats[games]))
+            trainee.decide(rollout.opponents(games, ~seats[games]))
             batch.advance(games, phase, phase.adjudicate())
-            parts.append(trainee.samples(games, version))
-            after = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
-            parts[-1].turn["levels"] += (after - before)[seats[games]]
+            parts.append(trainee.samples(games, rollout.version))
+            parts[-1].turn["levels"] += (rollout.potential(phase.boards, phase.parleys) - before)[seats[games]]
     samples = Samples.join(parts)
     samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
-    return samples, results + batch.finish(engine, config.reward)
+    return samples, results + rollout.finish_games()

@@ -1,103 +1,89 @@
-"""GRPO: its rollouts, its advantages and its loss. A group is one power's turns from one position, each in a fork."""
+"""Playing games into groups of samples. A group is several turns of one power from one position, each in a fork.
+
+A fork's return may be bootstrapped from a value net, and split into a credit for each order.
+"""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
-from ..conf.schema import Config, GrpoConfig, RewardConfig
+from ..conf.schema import GrpoConfig, RewardConfig
 from ..envs.board import WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.orders import HOLD, make_order, piece_of
-from ..envs.press.phase import Phase, Seating, is_alive
-from ..envs.rewards import level_weights, potential, potential_with_press
+from ..envs.press.phase import Phase, is_alive
+from ..envs.rewards import level_weights, potential
 from ..envs.rng import fold_in
 from ..envs.scores import prospects
-from ..envs.turns import Player, Turns, without_rows
+from ..envs.turns import Turns, without_rows
 from ..policies.agents import shared_player
-from ..policies.base import Sampler
 from ..policies.net.policy import NetSampler
-from .games import GameBatch, GameResult, opponents, wait_for_turns
-from .samples import Samples
-from .trajectories import Trainee, _with_whole_returns, play_trajectories
+from .games import Played, Rollout
+from .trajectories import Trainee
 
 _REDRAW = 1 << 28  # counters for a game's seed that nothing else uses
 
 
-def play_groups(
-    config: Config,
-    engine: Engine,
-    batch: GameBatch,
-    sampler: Sampler,
-    players: Mapping[str, Player],
-    opponent_probs: Mapping[str, float],
-    version: int,
-) -> tuple[Samples, list[GameResult]]:
+def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
     """Take one group from each game, and go on with that game from its first fork."""
-    algo = config.algo
-    assert isinstance(algo, GrpoConfig)
-    if algo.groups == "games":
-        samples, results = play_trajectories(config, engine, batch, sampler, players, opponent_probs, version)
-        return _with_whole_returns(samples), results
-    games, powers = len(batch.boards), len(engine.map.powers)
-    results = wait_for_turns(config, engine, batch, players, opponent_probs)
-    opponent, seats = np.array(batch.opponent), batch.own_seat(powers)
+    config, engine, batch = rollout.config, rollout.engine, rollout.games
+    results = rollout.wait_for_turns()
+    games, seats = np.arange(len(batch.boards)), batch.own_seat(len(engine.map.powers))
 
     # Forks keep their game's seed, so the other powers differ between them only where they have heard something else.
-    origin = np.repeat(np.arange(games), algo.group_size)
+    origin = np.repeat(games, algo.group_size)
     first, fork, power = batch.phase(engine, origin), np.arange(len(origin)), batch.seat[origin]
     forks, parleys = first.boards, first.parleys
-    before = potential_with_press(config.reward, engine, forks, parleys)[fork, power]
+    before = rollout.potential(forks, parleys)[fork, power]
     last_year = forks["year"] + algo.horizon - (forks["phase"] != WINTER)
-    trainee = Trainee(config, first, sampler, seats[origin], origin)
+    trainee = Trainee(config, first, rollout.sampler, seats[origin], origin)
     if engine.press_rounds:
-        trainee.decide(opponents(players, opponent[origin], ~seats[origin]))
+        trainee.decide(rollout.opponents(origin, ~seats[origin]))
     else:  # they hear nothing, so one answer serves all the forks
-        shared = batch.phase(engine, np.arange(games))
-        shared.ask(opponents(players, opponent, ~seats))
+        shared = batch.phase(engine, games)
+        shared.ask(rollout.opponents(games, ~seats))
         first.orders[:], first.keeps_history = shared.orders[origin], shared.keeps_history[origin]
         parleys[:] = shared.parleys[origin]
         trainee.decide([])
-    credit: Array | float = np.nan
-    if algo.credit == "order":
-        credit = _credit(config, batch, first, origin, trainee.turns, opponents(players, opponent, ~seats))
-    batch.advance(np.arange(games), first, first.adjudicate(), trainee.chances(), step=algo.group_size)
-    samples = trainee.samples(origin, version)
+    credit = _mean_credit(rollout, algo, first, origin, trainee.turns) if algo.credit == "order" else np.nan
+    batch.advance(games, first, first.adjudicate(), trainee.chances(), step=algo.group_size)
+    samples = trainee.samples(origin, rollout.version)
     samples.row["credit"] = credit
 
-    continuation = sampler if algo.continuation == "policy" else shared_player(algo.continuation)
+    continuation = rollout.sampler if algo.continuation == "policy" else shared_player(algo.continuation)
     while algo.horizon and (due := np.flatnonzero(~forks["done"] & ~_is_past(forks, last_year))).size:
         phase, mine = Phase(engine, forks.take(due), parleys[due]), seats[origin[due]]
-        phase.play([(continuation, mine), *opponents(players, opponent[origin[due]], ~mine)])
+        phase.play([(continuation, mine), *rollout.opponents(origin[due], ~mine)])
         forks[due], parleys[due] = phase.boards, phase.parleys
-    samples.turn["levels"] += potential_with_press(config.reward, engine, forks, parleys)[fork, power] - before
+    samples.turn["levels"] += rollout.potential(forks, parleys)[fork, power] - before
     samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
     if algo.value:
         samples.turn["reward"] += rest_of_game(algo.value, engine, forks, power)
-    return samples, results + batch.finish(engine, config.reward)
-
-
-def _credit(config: Config, batch: GameBatch, first: Phase, origin: Array, turns: Turns, others: Seating) -> Array:
-    """[rows] each order's credit against what the other powers ordered, and against more draws of what they might."""
-    algo, engine, fork = config.algo, first.engine, np.arange(len(origin))
-    assert isinstance(algo, GrpoConfig)
-    worth = functools.partial(closed_centres, algo.value, config.reward, engine) if algo.value else None
-    credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
-    for draw in range(1, algo.draws):
-        again = batch.phase(engine, np.arange(len(batch.boards)))
-        again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(again.boards), _REDRAW + draw))
-        again.ask(others)
-        orders, own = again.orders[origin], (turns.turn_of_row, turns.province)
-        orders[own] = first.orders[own]
-        credits.append(order_credit(engine, first.boards, orders, fork, turns, worth))
-    mean: Array = np.mean(credits, axis=0)
-    return mean
+    return samples, results + rollout.finish_games()
 
 
 def _is_past(boards: Array, last_year: Array) -> Array:
     """Whether centres have changed hands in `last_year`."""
     past: Array = boards["year"] + (boards["phase"] == WINTER) > last_year
     return past
+
+
+def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, origin: Array, turns: Turns) -> Array:
+    """[rows] each order's credit against what the other powers ordered, and against more draws of what they might."""
+    engine, batch, fork = rollout.engine, rollout.games, np.arange(len(origin))
+    games = np.arange(len(batch.boards))
+    worth = functools.partial(closed_centres, algo.value, rollout.config.reward, engine) if algo.value else None
+    credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
+    for draw in range(1, algo.draws):
+        again = batch.phase(engine, games)
+        again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(games), _REDRAW + draw))
+        again.ask(rollout.opponents(games, ~batch.own_seat(len(engine.map.powers))))
+        orders, own = again.orders[origin], (turns.turn_of_row, turns.province)
+        orders[own] = first.orders[own]
+        credits.append(order_credit(engine, first.boards, orders, fork, turns, worth))
+    mean: Array = np.mean(credits, axis=0)
+    return mean
 
 
 Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to centres

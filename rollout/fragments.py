@@ -1,25 +1,42 @@
 """A fragment is what one rollout actor plays for one update: samples for each member that is in training."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, cast
+
+import numpy as np
 
 from ..conf.schema import Config, EnvConfig
-from ..conf.search import SearchSettings
 from ..envs.bots import BOTS
-from ..envs.engine.batch import Engine
-from ..envs.reference import make_engine
+from ..envs.errors import InputError
 from ..envs.turns import Player
-from ..policies.base import get_weights
+from ..policies.agents import shared_player
+from ..policies.api.player import take_usage
+from ..policies.base import Sampler, best_device, get_weights
 from ..policies.kinds import make_policy, make_sampler
 from ..policies.net.policy import NetSampler
-from ..policies.search.player import SearchPlayer
-from .games import SELF
-from .samples import Samples
+from ..policies.seats import against_rivals, with_seats
+from ..policies.side_by_side import side_by_side
+from .demonstrations import play_lessons
+from .forks import play_forks
+from .games import SELF, GameBatch, GameResult, Played, Results, Rollout, engine_for
+from .samples import Samples, micro_batch_of
+from .search import play_with_search
+from .trajectories import play_trajectories, play_whole_returns
+
+WAYS_OF_PLAY: dict[str, Callable[[Rollout, Any], Played]] = {
+    "trajectories": play_trajectories,
+    "games": play_whole_returns,
+    "forks": play_forks,
+    "search": play_with_search,
+    "lessons": play_lessons,
+}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to play."""
+    """The driver's request for one fragment."""
 
     actor: int
     version: int  # of the members' weights
@@ -37,23 +54,69 @@ class Fragment:
     counts: Mapping[str, int] = field(default_factory=dict)  # of what its API opponents did
 
 
-def engine_for(env: EnvConfig) -> Engine:
-    return make_engine(
-        env.engine, env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds, teams=env.teams
-    )
+def play_fragment(
+    config: Config, plan: Plan, games: Mapping[str, GameBatch], sampler_for: Callable[[str], Sampler]
+) -> tuple[Fragment, dict[str, GameBatch], Results]:
+    """Play each member's games on. Returns the samples, the games as they then stand, and those that ended."""
+    engine, algo = engine_for(plan.env), config.stage_at(plan.version).algo
+    samplers = {name: sampler_for(snapshot) for name, snapshot in plan.snapshots.items()}
+    if config.rollout.gpu:
+        _move_to_gpu(samplers.values())
+    fixed = {power: shared_player(agent) for power, agent in config.league.seats.items()}
+    met = set().union(*plan.opponent_probs.values()) - {SELF, *samplers}
+    named = {name: shared_player(config.league.agent(name)) for name in met}
+
+    def play(member: str) -> tuple[GameBatch, Samples, list[GameResult]]:
+        # A copy, because arrays that come through Ray's object store are read-only.
+        before = copy.deepcopy(games.get(member))
+        batch = before or GameBatch.empty(config.rollout.games, config.run.seed, plan.actor, *member.encode())
+        players: dict[str, Player] = {**named, **samplers, SELF: _other_selves(config, samplers[member])}
+        if engine.teams:
+            rivals = shared_player(config.league.rivals)
+            players = {name: against_rivals(ally, rivals) for name, ally in players.items()}
+        players = {name: with_seats(player, fixed) for name, player in players.items()}
+        if before is None and config.staggers:
+            opener = shared_player(config.rollout.opener) if config.rollout.opener else samplers[member]
+            batch.stagger(engine, opener, config.run.save_games)
+        rollout = Rollout(config, engine, batch, samplers[member], players, plan.opponent_probs[member], plan.version)
+        return batch, *WAYS_OF_PLAY[algo.play](rollout, algo)
+
+    members = list(plan.opponent_probs)
+    overlaps = config.policy.is_served and config.cluster.ray and len(members) > 1
+    played = side_by_side(play, members) if overlaps else list(map(play, members))
+    after, samples, results = (dict(zip(members, part, strict=True)) for part in zip(*played, strict=True))
+    return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results
+
+
+def _move_to_gpu(samplers: Iterable[Sampler]) -> None:
+    if (device := best_device()).type == "cpu":
+        raise InputError("rollout.gpu is set, but PyTorch finds no GPU. Drop it, or run `detente doctor`.")
+    for sampler in samplers:
+        cast(NetSampler, sampler).net.to(device)
+
+
+def _other_selves(config: Config, sampler: Sampler) -> Sampler:
+    """Who plays the seats of a self-play game that the member does not learn from."""
+    if not config.rollout.erratic:
+        return sampler
+    erratic = copy.copy(cast(NetSampler, sampler))
+    erratic.temperature = config.rollout.erratic_temperature
+    return erratic
 
 
 def compile_kernels(config: Config) -> None:
-    """Play one phase, so that a first run compiles once, and before its clock starts."""
+    """Play a little, so that a machine's first run compiles its kernels once, and before its clock starts."""
     engine = engine_for(config.env)
     boards, orders = engine.reset([0]), engine.blank_orders(1)
-    players: list[Player] = list(BOTS.values())
+    for bot in BOTS.values():
+        engine.ask(bot, boards, orders)
+    engine.step(boards, orders)
     if not config.policy.is_served:
         policy = make_policy(config.policy)
         policy.add_member(SELF, seed=0)
-        players.append(sampler := make_sampler(config.policy, get_weights(policy, SELF), temperature=1))
-        if config.algo.name == "search" and isinstance(sampler, NetSampler):
-            players.append(SearchPlayer(sampler.net, SearchSettings(candidates=2, iterations=1, draws=0)))
-    for player in players:
-        engine.ask(player, boards, orders)
-    engine.step(boards, orders)
+        sampler = make_sampler(config.policy, get_weights(policy, SELF), temperature=1)
+        short = config.model_copy(update={"rollout": config.rollout.model_copy(update={"years": 1})})
+        # Forks have no kernels of their own, and may name an agent that costs money.
+        play = WAYS_OF_PLAY["trajectories" if config.algo.agents() else config.algo.play]
+        samples, _ = play(Rollout(short, engine, GameBatch.empty(1, 0), sampler, BOTS, {"first": 1}, 0), config.algo)
+        micro_batch_of(samples, np.array([0])).score(policy, SELF).value.sum().backward()

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conf.schema import Config, RewardConfig
+from ..conf.schema import Config, EnvConfig, RewardConfig
 from ..envs.board import FIRST_YEAR, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
-from ..envs.rewards import outcome
+from ..envs.reference import make_engine
+from ..envs.rewards import outcome, potential_with_press
 from ..envs.rng import fold_in, game_seeds, uniform
 from ..envs.saved.recorder import Recorder
 from ..envs.scatter import scattered
 from ..envs.teams import member_at, members, shared
 from ..envs.turns import Player
+from ..policies.base import Sampler
+from .samples import Samples
 
 SELF = "self"  # the opponent in a game where the member plays every power
 TRAINING_STREAM = 0
@@ -151,22 +154,52 @@ class GameBatch:
         return {"seat": seat, "opponent": self.opponent[slot], **self.recorders.pop(slot).saved_game()}
 
 
-def opponents(players: Mapping[str, Player], opponent: Array, seats: Array) -> Seating:
-    """The [games, powers] `seats`, each game's filled by its own opponent."""
-    return [(players[name], seats & (opponent == name)[:, None]) for name in np.unique(opponent[seats.any(axis=1)])]
+def engine_for(env: EnvConfig) -> Engine:
+    return make_engine(
+        env.engine, env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds, teams=env.teams
+    )
 
 
-def wait_for_turns(
-    config: Config, engine: Engine, batch: GameBatch, players: Mapping[str, Player], opponent_probs: Mapping[str, float]
-) -> list[GameResult]:
-    """Play each game on until the member's power has an order to give."""
-    results: list[GameResult] = []
-    while True:
-        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
-        seats = batch.own_seat(len(engine.map.powers))
-        idle = np.setdiff1d(np.arange(len(seats)), engine.turns(batch.boards, seats)[0])
-        if not len(idle):
-            return results
-        phase = batch.phase(engine, idle)
-        batch.advance(idle, phase, phase.play(opponents(players, np.array(batch.opponent)[idle], ~seats[idle])))
-        results += batch.finish(engine, config.reward)
+Played = tuple[Samples, list[GameResult]]  # what a way of play returns: its samples, and the games that ended
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What a way of play is given: one member's games, its sampler and its opponents."""
+
+    config: Config
+    engine: Engine
+    games: GameBatch
+    sampler: Sampler
+    players: Mapping[str, Player]  # by the opponent's name
+    opponent_probs: Mapping[str, float]
+    version: int  # of the sampler's weights
+
+    def start_games(self) -> None:
+        self.games.auto_reset(self.engine, self.opponent_probs, self.config.run.save_games, self.config.rollout.scatter)
+
+    def finish_games(self) -> list[GameResult]:
+        return self.games.finish(self.engine, self.config.reward)
+
+    def opponents(self, slots: Array, seats: Array) -> Seating:
+        """Fill the [slots, powers] `seats`, each game's with its own opponent."""
+        opponent = np.array(self.games.opponent)[slots]
+        names = np.unique(opponent[seats.any(axis=1)])
+        return [(self.players[name], seats & (opponent == name)[:, None]) for name in names]
+
+    def potential(self, boards: Array, parleys: Array) -> Array:
+        """[games, powers, levels] of the run's reward."""
+        return potential_with_press(self.config.reward, self.engine, boards, parleys)
+
+    def wait_for_turns(self) -> list[GameResult]:
+        """Play each game on until the member's power has an order to give."""
+        games, engine, results = self.games, self.engine, list[GameResult]()
+        while True:
+            self.start_games()
+            seats = games.own_seat(len(engine.map.powers))
+            idle = np.setdiff1d(np.arange(len(seats)), engine.turns(games.boards, seats)[0])
+            if not len(idle):
+                return results
+            phase = games.phase(engine, idle)
+            games.advance(idle, phase, phase.play(self.opponents(idle, ~seats[idle])))
+            results += self.finish_games()

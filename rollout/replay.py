@@ -1,9 +1,12 @@
-"""The queue between rollouts and the learner. Each fragment is handed out once, unless `replay.buffer` keeps it."""
+"""The one queue between rollouts and the learner. It drops samples that are stale or corrupt.
 
+Each fragment is handed out once, unless `replay.buffer` keeps it for prioritised replay (Schaul et al., 2016).
+"""
+
+import itertools
 from collections import Counter, deque
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import cast
 
 import numpy as np
 
@@ -20,56 +23,44 @@ _DROPPED = ("dropped_stale", "dropped_corrupt")
 class Batch:
     samples: dict[str, Samples]  # by member
     metrics: dict[str, float]
-
-
-class Versioned(Protocol):
-    @property
-    def version(self) -> int: ...
-
-    @property
-    def actor(self) -> int: ...
-
-
-F = TypeVar("F", bound=Versioned)
-
-
-def split_stale(fragments: Iterable[F], version: int, config: Config) -> tuple[list[F], list[F]]:
-    """The fragments that are too old for a learner at this version, and the rest in the order that it takes them.
-
-    That order does not depend on which actor finished first.
-    """
-    in_order = sorted(fragments, key=lambda fragment: (fragment.version, fragment.actor))
-    stale = sum(fragment.version < version - config.run.max_staleness for fragment in in_order)
-    return in_order[:stale], in_order[stale:]
+    fragments: list[int]  # the numbers of those that it was made from
 
 
 class Replay:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._fragments: list[Fragment] = []
+        self._fragments: dict[int, Fragment] = {}
+        self._numbers = itertools.count()
         self._buffers = {member: TrajectoryBuffer(config) for member in config.members}
         self._dropped = Counter[str]()  # turns, since the last batch
 
-    def add(self, fragment: Fragment) -> None:
-        has_values = self._config.policy.sampler_has_values and fragment.version >= self._config.distil.updates
+    def add(self, fragment: Fragment) -> int:
+        """Queue a fragment, and return the number by which `drop_stale` and `take` will name it."""
+        config, number = self._config, next(self._numbers)
+        has_values = config.policy.sampler_has_values and config.stage_at(fragment.version).name != "distil"
         sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
         self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
-        self._fragments.append(replace(fragment, samples=sound))
+        self._fragments[number] = replace(fragment, samples=sound)
+        return number
 
-    def count_fresh(self, version: int) -> int:
-        """Drop the fragments that are too old for a learner at this version, and count the rest."""
-        stale, self._fragments = split_stale(self._fragments, version, self._config)
-        self._dropped["dropped_stale"] += sum(map(_turn_count, stale))
-        return len(self._fragments)
+    @property
+    def has_batch(self) -> bool:
+        return len(self._fragments) >= self._config.rollout.actors
+
+    def drop_stale(self, version: int) -> list[int]:
+        """Drop the fragments that are too old for a learner at this version, and return their numbers."""
+        oldest = version - self._config.run.max_staleness
+        stale = [number for number in self._in_order() if self._fragments[number].version < oldest]
+        self._dropped["dropped_stale"] += sum(_turn_count(self._fragments.pop(number)) for number in stale)
+        return stale
 
     def take(self, version: int) -> Batch:
         """The next batch is the oldest fresh fragments, as many as there are rollout actors."""
-        self.count_fresh(version)
-        size = self._config.rollout.actors
-        taken, self._fragments = self._fragments[:size], self._fragments[size:]
-        parts: dict[str, list[Samples]] = {}
+        self.drop_stale(version)
+        numbers = self._in_order()[: self._config.rollout.actors]
+        taken, parts = [self._fragments.pop(number) for number in numbers], dict[str, list[Samples]]()
         for fragment in taken:
-            if self._stage(fragment) != self._stage(taken[-1]):
+            if fragment.env.map != taken[-1].env.map:  # a batch cannot span two maps of a curriculum
                 self._dropped["dropped_stale"] += _turn_count(fragment)
                 continue
             for member, samples in fragment.samples.items():
@@ -81,11 +72,11 @@ class Replay:
         metrics = {name: float(self._dropped.pop(name, 0)) for name in _DROPPED}
         metrics |= {name: sum(fragment.counts.get(name, 0) for fragment in taken) for name in taken[-1].counts}
         metrics["staleness"] = version - min(fragment.version for fragment in taken)
-        return Batch(batch, metrics)
+        return Batch(batch, metrics, numbers)
 
-    def _stage(self, fragment: Fragment) -> tuple[str, bool]:
-        """A batch cannot span two maps of a curriculum, or the end of distillation."""
-        return fragment.env.map, fragment.version < self._config.distil.updates
+    def _in_order(self) -> list[int]:
+        """The order does not depend on which actor finished first."""
+        return sorted(self._fragments, key=lambda at: (self._fragments[at].version, self._fragments[at].actor))
 
 
 def _turn_count(fragment: Fragment) -> int:
@@ -119,17 +110,16 @@ class TrajectoryBuffer:
 def td_errors(samples: Samples, gamma: float) -> Array:
     """[turns] by the sampler's values; 0 where a trajectory broke off."""
     turn = samples.turn
-    following = np.where(np.roll(samples.starts, -1), 0, np.roll(turn["value"], -1))
-    return np.where(turn["rows"] > 0, turn["reward"] + gamma * following - turn["value"], 0)
+    return np.where(turn["rows"] > 0, turn["reward"] + gamma * samples.next_value - turn["value"], 0)
 
 
 def prioritise(samples: Samples, config: Config, rng: np.random.Generator, count: int | None = None) -> Samples:
     """Draw `count` trajectories, or as many as there are, by TD error with replacement. Weights undo the bias."""
-    assert isinstance(config.algo, PpoConfig)
+    gamma = cast(PpoConfig, config.algo).gamma
     first = np.flatnonzero(samples.starts)
     lengths = np.diff(first, append=len(samples))
     played = np.maximum(np.add.reduceat(samples.turn["rows"] > 0, first, dtype=np.int64), 1)
-    error = np.add.reduceat(np.abs(td_errors(samples, config.algo.gamma)), first, dtype=np.float64) / played
+    error = np.add.reduceat(np.abs(td_errors(samples, gamma)), first, dtype=np.float64) / played
     priority = (error + _LEAST_ERROR) ** config.replay.priority
     chance = priority / priority.sum()
     drawn = rng.choice(len(first), size=len(first) if count is None else count, p=chance)

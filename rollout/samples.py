@@ -1,7 +1,7 @@
 """Samples in columns. A sample is one power's turn, and its input is just the board and the press that it saw.
 
 Legal orders, features and prompts are worked out again from those where they are needed, which is cheaper than
-moving them between processes.
+moving them between processes. The functions after `Samples` cut them into minibatches and micro-batches.
 """
 
 import itertools
@@ -110,6 +110,11 @@ class Samples:
         starts: Array = np.diff(self.turn["sequence"], prepend=-1) != 0
         return starts
 
+    @property
+    def next_value(self) -> Array:
+        """[turns] the value of the sequence's next turn, and 0 after its last."""
+        return np.where(np.roll(self.starts, -1), 0, np.roll(self.turn["value"], -1))
+
     def rows_of(self, index: Array) -> Array:
         return spans(self.turn["rows"], index)
 
@@ -153,6 +158,8 @@ def press_metrics(counts: Array) -> dict[str, float | None]:
 
 
 class MicroBatch(NamedTuple):
+    """The samples that a policy scores in one pass."""
+
     among: Array  # where its turns are among all the samples
     samples: Samples
     turns: Turns
@@ -197,7 +204,10 @@ def are_offered(turns: Turns, orders: Array) -> Array:
 
 
 def checksums(views: Array, turn: Array, row: Array) -> Array:
-    """[turns] of each one's orders and all that makes them legal. None is 0. Each turn's view must exist."""
+    """[turns] a checksum, never 0, of each turn's orders and position. Each turn's view must exist.
+
+    Orders are checked for legality as they are recorded. While the checksum fits, replay need not check them again.
+    """
     return _checksums(views, turn["view"].copy(), turn["power"].copy(), turn["rows"].copy(), row["order"].copy())
 
 

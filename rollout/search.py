@@ -1,16 +1,15 @@
-"""Training the `shared` architecture's two extra heads, the forecast and the lookahead. PPO and search both do."""
+"""Playing trajectories with search: each turn is drawn from piKL's mix over candidates that the net proposes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..conf.schema import Config, SearchConfig
+from ..conf.schema import SearchConfig
 from ..envs.board import MAX_LOCATIONS, Array
-from ..envs.engine.batch import Engine
-from ..envs.turns import Player, Turns
+from ..envs.turns import Turns
 from ..policies.base import Decisions, Sampler
 from ..policies.net.features import MARKS
 from ..policies.net.outputs import Lookahead
@@ -18,7 +17,7 @@ from ..policies.net.policy import NetSampler
 from ..policies.search.equilibrium import pick, solve
 from ..policies.search.one_turn import OneTurnGame
 from ..policies.search.payoffs import marks_of
-from .games import GameBatch, GameResult
+from .games import Played, Rollout
 from .samples import Samples
 from .trajectories import play_trajectories
 
@@ -62,17 +61,7 @@ class SearchSampler(Sampler):
         samples.turn["lookahead"] = looked_ahead(lookahead, everyone, all_marks).cpu().numpy()[own]
 
 
-def play_with_search(
-    config: Config,
-    engine: Engine,
-    batch: GameBatch,
-    sampler: Sampler,
-    players: Mapping[str, Player],
-    opponent_probs: Mapping[str, float],
-    version: int,
-) -> tuple[Samples, list[GameResult]]:
-    """PPO's trajectories, with the member searching. An opponent that is a snapshot plays its policy alone."""
-    assert isinstance(sampler, NetSampler)
-    assert isinstance(config.algo, SearchConfig)
-    searcher = SearchSampler(sampler, config.algo)
-    return play_trajectories(config, engine, batch, searcher, players, opponent_probs, version)
+def play_with_search(rollout: Rollout, algo: SearchConfig) -> Played:
+    """Only the member searches. An opponent that is a snapshot plays its policy alone."""
+    searcher = SearchSampler(cast(NetSampler, rollout.sampler), algo)
+    return play_trajectories(replace(rollout, sampler=searcher), algo)

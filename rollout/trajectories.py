@@ -1,4 +1,7 @@
-"""The member in training during one phase: it plays through its sampler, and keeps what the learner needs."""
+"""Playing games into samples, with one trajectory for each seat that the member plays.
+
+`Trainee` records the member's turns in one phase, and the other ways of play use it too.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,18 +10,17 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from ..conf.schema import Config
+from ..conf.schema import AlgoConfig, Config
 from ..envs.board import NOBODY, PHASES_PER_YEAR, Array, count_by_power
-from ..envs.engine.batch import Engine
 from ..envs.press.messages import Speech
 from ..envs.press.phase import Minutes, Phase, Seating, is_alive
-from ..envs.rewards import LEVELS, VALIDITY, level_weights, potential_with_press, validity
+from ..envs.rewards import LEVELS, VALIDITY, level_weights, validity
 from ..envs.rng import fold_in
 from ..envs.scores import sum_of_squares
-from ..envs.turns import Player, Turns, without_rows
+from ..envs.turns import Turns, without_rows
 from ..policies.base import Decisions, Sampler, Talker
 from ..policies.search.payoffs import marks_of
-from .games import GameBatch, GameResult, opponents
+from .games import GameResult, Played, Rollout
 from .samples import PRESS_COUNTS, Samples
 
 
@@ -30,13 +32,16 @@ class Observer(Protocol):
 
 
 class Trainee:
-    """`origin` gives each of the phase's games the position that it was forked from, if they are forks."""
+    """The member in training during one phase: it plays through its sampler, and keeps what the learner needs.
+
+    If the phase's games are forks, `origin` gives the position that each was forked from.
+    """
 
     def __init__(
         self, config: Config, phase: Phase, sampler: Sampler, seats: Array, origin: Array | None = None
     ) -> None:
         self._phase, self._sampler, self._seats, self._origin = phase, sampler, seats, origin
-        self._knows_orders, self._has_lookahead = not config.policy.writes_freely, config.has_shared_net
+        self._knows_orders, self._has_lookahead = not config.policy.writes_freely, config.policy.has_lookahead
         self._rounds: list[tuple[Turns, Decisions]] = []
 
     def decide(self, others: Seating) -> None:
@@ -127,16 +132,9 @@ def _press_counts(minutes: Minutes, power: str) -> list[int]:
     return [counts[name] for name in PRESS_COUNTS]
 
 
-def play_trajectories(
-    config: Config,
-    engine: Engine,
-    batch: GameBatch,
-    sampler: Sampler,
-    players: Mapping[str, Player],
-    opponent_probs: Mapping[str, float],
-    version: int,
-) -> tuple[Samples, list[GameResult]]:
-    """Advance the batch by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
+def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
+    """Advance every game by `rollout.years`. Games move in step, a year at a time, which keeps batches full."""
+    config, engine, batch, sampler = rollout.config, rollout.engine, rollout.games, rollout.sampler
     games, powers = len(batch.boards), len(engine.map.powers)
     parts = [Samples.empty(engine.map.name)]  # while they are collected, a turn's levels hold its power's potential
     endings: dict[int, Array] = {}  # the last potential in each trajectory that ended with its game or its power
@@ -150,27 +148,27 @@ def play_trajectories(
         return number
 
     for _ in range(config.rollout.years):
-        batch.auto_reset(engine, opponent_probs, config.run.save_games, config.rollout.scatter)
-        boards, opponent = batch.boards, np.array(batch.opponent)
-        seats = batch.trained_seats(powers, config.rollout.erratic)
+        rollout.start_games()
+        boards, seats = batch.boards, batch.trained_seats(powers, config.rollout.erratic)
         for season in range(PHASES_PER_YEAR):
             due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
             phase = batch.phase(engine, due)
-            before = potential_with_press(config.reward, engine, phase.boards, phase.parleys)
+            before = rollout.potential(phase.boards, phase.parleys)
             trainee = Trainee(config, phase, sampler, seats[due])
-            trainee.decide(opponents(players, opponent[due], ~seats[due]))
+            trainee.decide(rollout.opponents(due, ~seats[due]))
             batch.advance(due, phase, phase.adjudicate(), trainee.chances())
             if len(game := trainee.game):
-                parts.append(trainee.samples(trajectory(due[game], trainee.turns.power), version))
+                parts.append(trainee.samples(trajectory(due[game], trainee.turns.power), rollout.version))
                 parts[-1].turn["levels"] += before[game, trainee.turns.power]
-        results += batch.finish(engine, config.reward)
-        potentials = potential_with_press(config.reward, engine, boards, batch.parleys)
+        results += rollout.finish_games()
+        potentials = rollout.potential(boards, batch.parleys)
         going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
         ended = np.nonzero(seats & ~going_on)
         endings.update(zip(trajectory(*ended).tolist(), potentials[ended], strict=True))
         final = sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
         scores.update(zip(trajectory(*ended).tolist(), final[ended], strict=True))
 
+    # A trajectory that goes on ends with a position that has no orders, whose value bootstraps its return.
     game, power = np.nonzero(going_on)
     if len(game):
         turns = without_rows(engine.turns_of_views(*engine.views(boards, game, power), power))
@@ -178,7 +176,7 @@ def play_trajectories(
         nothing = np.zeros(0, np.int64)
         valueless = Decisions(nothing, nothing, nothing.astype(np.float32), np.full(len(game), np.nan))
         decisions = sampler.sample(turns) if config.policy.sampler_has_values else valueless
-        parts.append(Samples.record(turns, decisions, trajectory(game, power), version))
+        parts.append(Samples.record(turns, decisions, trajectory(game, power), rollout.version))
         parts[-1].turn["levels"] = potentials[game, power]
     return _settle_rewards(config, Samples.join(parts), endings, scores), results
 
@@ -198,9 +196,10 @@ def _settle_rewards(
     return samples
 
 
-def _with_whole_returns(samples: Samples) -> Samples:
-    """The turns that were played, each with the sum of its trajectory's rewards."""
+def play_whole_returns(rollout: Rollout, algo: AlgoConfig) -> Played:
+    """Play trajectories, and give each turn the sum of its trajectory's rewards."""
+    samples, results = play_trajectories(rollout, algo)
     samples = samples.take(np.flatnonzero(samples.turn["rows"] > 0))
     trajectory = np.cumsum(samples.starts) - 1
     samples.turn["reward"] = np.bincount(trajectory, samples.turn["reward"])[trajectory]
-    return samples
+    return samples, results

@@ -2,9 +2,11 @@
 
 import detente
 from detente.conf.load import load_config
-from detente.learner.algorithms import play_fragment
+from detente.envs.bots import BOTS
+from detente.learner.update import make_targets
 from detente.policies.kinds import make_sampler
-from detente.rollout.fragments import Plan
+from detente.rollout.fragments import WAYS_OF_PLAY, Plan, play_fragment
+from detente.rollout.games import GameBatch, Rollout, engine_for
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]
 
@@ -43,6 +45,18 @@ def play(learner, opponent="random", games=None):
 def samples_of(learner, opponent="random"):
     """The first member's samples from the start of its games."""
     return play(learner, opponent)[0].samples["member-0"]
+
+
+def samples_by(sampler, config, opponent, games=7):
+    """The samples that any sampler gives in the config's way of play, from the start of its games."""
+    rollout = Rollout(config, engine_for(config.env), GameBatch.empty(games, 0), sampler, BOTS, {opponent: 1}, 0)
+    return WAYS_OF_PLAY[config.algo.play](rollout, config.algo)[0]
+
+
+def targets_of(learner, samples, population=()):
+    """The first member's targets and their metrics, with the MEP bonus if it is in `population`."""
+    stage = learner.config.stage_at(learner.version)._replace(population=population)
+    return make_targets(learner.config, stage, learner.policy, "member-0", samples)
 
 
 def one_update(learner):

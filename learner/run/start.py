@@ -127,11 +127,9 @@ def _check_agents(config: Config) -> None:
     agents |= {f"league.agents.{name} must be an agent": agent for name, agent in config.league.agents.items()}
     for power in (*config.league.seats, *getattr(config.policy, "system_prompts", ())):
         load_map(config.env.map).power_index(power)
-    if config.algo.name == "grpo" and config.algo.continuation != "policy":
-        agents["algo.continuation must be `policy` or an agent"] = config.algo.continuation
     named = {
+        **{key: agent for stage in config.stages for key, agent in stage.algo.agents().items()},
         "rollout.opener": config.rollout.opener,
-        "distil.teacher": config.distil.teacher if config.distil.updates else None,
         "league.rivals": config.league.rivals if team_bits(load_map(config.env.map), config.env.teams) else None,
     }
     agents |= {f"{key} must be an agent": agent for key, agent in named.items() if agent}

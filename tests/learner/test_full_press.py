@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from detente.conf.errors import ConfigError
-from detente.learner.algorithms import make_targets
 from detente.learner.update import Learner
 from detente.policies.lm.sampler import answer, prefix_cache
 from detente.rollout.demonstrations import demonstrations
 from detente.rollout.games import SELF
 from tests.press_games import Game
-from tests.small_runs import samples_of, small_config, small_run
+from tests.small_runs import samples_of, small_config, small_run, targets_of
 from tests.tiny_model import build_tiny_model, random_weights
 
 
@@ -79,7 +78,7 @@ def test_each_turn_gets_its_seats_whole_return_against_its_powers_mean():
     for sequence in np.unique(turn["sequence"]):
         own = turn[turn["sequence"] == sequence]
         assert own["reward"] == pytest.approx(own["levels"][:, :2].sum(), abs=1e-6)
-    advantage = make_targets(config, learner.policy, "member-0", [], samples)[0].advantage
+    advantage = targets_of(learner, samples)[0].advantage
     by_turn = advantage[samples.turns().first_row[:-1]]
     for power in range(7):
         reward = turn["reward"][turn["power"] == power]

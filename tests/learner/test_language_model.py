@@ -6,13 +6,11 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from detente.learner.algorithms import make_targets
-from detente.learner.step import backward
-from detente.learner.update import Learner
+from detente.learner.update import Learner, backward
 from detente.policies.base import get_weights, set_weights
 from detente.policies.lm.files import to_files
 from detente.policies.lm.trie import walk_orders
-from tests.small_runs import one_update, samples_of, small_config
+from tests.small_runs import one_update, samples_of, small_config, targets_of
 from tests.tiny_model import build_tiny_model, random_weights
 
 GRPO = ["policy=lm", "algo=grpo", "rollout.games=3", "algo.group_size=4", "population.alpha=0"]
@@ -32,7 +30,7 @@ def test_the_grpo_loss_and_gradient_equal_a_plain_per_sample_version(tmp_path, a
     set_weights(policy, "member-0", random_weights(policy, 1))  # so the samples are stale, and the base differs
     samples.turn["reward"] = [0, 2, 0, 2, 1, 1, 1, 1, 5, 5, 3, 3]
     advantages = [-1, 1, -1, 1, 0, 0, 0, 0, 1, 1, -1, -1]
-    targets, _ = make_targets(learner.config, policy, "member-0", [], samples)
+    targets, _ = targets_of(learner, samples)
     metrics = backward(learner.config.algo, policy, "member-0", targets)
 
     for name, content in to_files(policy.config, get_weights(policy, "member-0")).items():
@@ -81,7 +79,7 @@ def test_the_mep_bonus_reaches_the_right_turns_through_the_packs(model):
     for seed, member in enumerate(members[1:]):
         set_weights(policy, member, random_weights(policy, seed))
     samples.turn["reward"], turns = 0, samples.turns()
-    targets, metrics = make_targets(learner.config, policy, "member-0", members, samples)
+    targets, metrics = targets_of(learner, samples, members)
 
     scores = [policy.score(member, turns, samples.orders) for member in members]
     chance = np.mean([np.exp(np.bincount(one.choice_row, one.log_prob.detach())) for one in scores], axis=0)
@@ -113,6 +111,6 @@ def test_the_mep_bonus_of_a_free_answer_does_not_pay_for_its_length(model):
     )
     samples = samples_of(learner)
     samples.turn["reward"], samples.log_prob[:] = 0, -2
-    targets, _ = make_targets(learner.config, learner.policy, "member-0", ["member-0"], samples)
+    targets, _ = targets_of(learner, samples, ["member-0"])
     assert len(set(samples.turn["tokens"])) > 1
     assert targets.advantage == pytest.approx(0, abs=1e-5)

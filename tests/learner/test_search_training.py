@@ -7,14 +7,12 @@ import pytest
 
 import detente
 from detente.conf.errors import ConfigError
-from detente.learner.algorithms import make_targets
 from detente.learner.ppo import forecast_targets
 from detente.learner.search import returns
-from detente.learner.step import backward
-from detente.learner.update import Learner
+from detente.learner.update import Learner, backward
 from detente.policies.agents import load_weights
 from detente.rollout.replay import TrajectoryBuffer
-from tests.small_runs import play, samples_of, small_config, small_run
+from tests.small_runs import play, samples_of, small_config, small_run, targets_of
 
 SEARCH = ["algo=search", "policy.architecture=shared", "algo.candidates=6", "algo.iterations=2"]
 
@@ -56,7 +54,7 @@ def test_a_games_last_turns_carry_final_scores_that_add_up_to_one():
 
 def test_micro_batches_do_not_change_the_gradient():
     learner, gradients = Learner(small_config(*SEARCH)), []
-    targets, _ = make_targets(learner.config, learner.policy, "member-0", [], samples_of(learner, "self"))
+    targets, _ = targets_of(learner, samples_of(learner, "self"))
     for size in (1000, 17):
         backward(learner.config.algo.model_copy(update={"micro_batch": size}), learner.policy, "member-0", targets)
         used = [one for one in learner.policy.parameters("member-0").values() if one.grad is not None]

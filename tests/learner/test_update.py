@@ -8,13 +8,11 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.league.matches import play_match
-from detente.learner.algorithms import make_targets
-from detente.learner.step import backward
-from detente.learner.update import Learner
+from detente.learner.update import Learner, backward
 from detente.policies.agents import load_player
 from detente.policies.base import set_weights
 from detente.rollout.samples import MicroBatch
-from tests.small_runs import one_update, sampler_of, samples_of, small_config, small_run
+from tests.small_runs import one_update, sampler_of, samples_of, small_config, small_run, targets_of
 from tests.tiny_model import build_tiny_model
 
 
@@ -33,7 +31,7 @@ def test_micro_batches_give_the_gradient_of_the_whole_batch(policies, policy, al
     samples = samples_of(learner)
     one_update(learner)  # so that ratios differ from 1
     net = learner.policy
-    targets, _ = make_targets(learner.config, net, "member-0", [], samples)
+    targets, _ = targets_of(learner, samples)
 
     def gradient(micro_batch):
         parameters = net.parameters("member-0").values()
@@ -95,7 +93,7 @@ def test_the_mep_bonus_goes_to_the_turn_that_no_member_would_play(monkeypatch):
         return replace(score(micro, policy, member), log_prob=theirs[micro.among])
 
     monkeypatch.setattr(MicroBatch, "score", rigged)
-    targets, _ = make_targets(learner.config, learner.policy, "member-0", learner.config.members, samples)
+    targets, _ = targets_of(learner, samples, learner.config.members)
     assert targets.advantage == pytest.approx(np.array([-3, -3, 5, 1]) / 11**0.5, abs=1e-3)
 
 
@@ -108,7 +106,7 @@ def test_the_mep_bonus_scores_each_order_under_members_that_differ():
     set_weights(policy, "member-1", noisy)
     samples = samples_of(learner)
     samples.turn["reward"], turns = 0, samples.turns()
-    targets, _ = make_targets(learner.config, policy, "member-0", members, samples)
+    targets, _ = targets_of(learner, samples, members)
 
     def advantages(chances):
         surprise = np.bincount(turns.turn_of_row, -np.log(chances)).reshape(7, 8)
@@ -123,7 +121,7 @@ def test_the_power_baseline_spans_a_powers_groups():
     learner = Learner(small_config("algo=grpo", "algo.baseline=power", "algo.group_size=2", "rollout.games=14"))
     samples = samples_of(learner)
     samples.turn["reward"] = samples.turn["sequence"] // 7  # each power has one group of 0s and one of 1s
-    targets, metrics = make_targets(learner.config, learner.policy, "member-0", [], samples)
+    targets, metrics = targets_of(learner, samples)
     assert targets.advantage[samples.turns().first_row[:-1]] == pytest.approx([-1] * 14 + [1] * 14, abs=1e-4)
     assert metrics["flat_groups"] == 1
 
@@ -146,7 +144,7 @@ def test_alpha_sets_the_size_of_the_bonus_in_groups_whose_rewards_tie():
         learner = Learner(small_config("algo=grpo", "population.size=2", f"population.alpha={alpha}"))
         samples = samples_of(learner)
         samples.turn["reward"] = 0
-        targets, _ = make_targets(learner.config, learner.policy, "member-0", learner.config.members, samples)
+        targets, _ = targets_of(learner, samples, learner.config.members)
         sizes.append(targets.advantage.std())
     assert 0 < sizes[1] == pytest.approx(2 * sizes[0], rel=1e-3)
 
@@ -155,7 +153,7 @@ def test_a_lone_members_bonus_is_its_mean_surprise_per_order():
     learner = Learner(small_config("algo=grpo", "population.alpha=1"))
     samples = samples_of(learner)
     samples.turn["reward"], turns = 0, samples.turns()
-    targets, _ = make_targets(learner.config, learner.policy, "member-0", ["member-0"], samples)
+    targets, _ = targets_of(learner, samples, ["member-0"])
     surprise = np.bincount(turns.turn_of_row, -samples.log_prob).reshape(7, 8)
     expected = (surprise - surprise.mean(axis=1, keepdims=True)) / surprise.std(axis=1, keepdims=True)
     assert targets.advantage[turns.first_row[:-1]] == pytest.approx(expected.ravel(), abs=1e-3)
@@ -166,5 +164,5 @@ def test_with_order_credit_a_group_is_flat_if_its_credits_tie():
     samples = samples_of(learner)
     samples.turn["reward"], samples.row["credit"] = np.arange(len(samples)), 0
     samples.row["credit"][-1] = 1
-    _, metrics = make_targets(learner.config, learner.policy, "member-0", ["member-0"], samples)
+    _, metrics = targets_of(learner, samples, ["member-0"])
     assert metrics["flat_groups"] == pytest.approx(6 / 7)

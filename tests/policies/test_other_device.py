@@ -5,8 +5,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from detente.envs.errors import InputError
-from detente.learner import algorithms
 from detente.learner.update import Learner
+from detente.rollout import fragments
 from detente.rollout.fragments import Plan
 from tests.small_runs import play, sampler_of, small_config
 
@@ -39,12 +39,10 @@ def test_every_net_of_a_plan_moves_to_the_gpu_and_a_missing_one_is_named(monkeyp
     learner = Learner(small_config("rollout.gpu=true"))
     samplers = {name: sampler_of(learner) for name in ("member-0", "old")}
     plan = Plan(0, 0, learner.config.env, {"member-0": {"old": 1}}, {name: name for name in samplers})
-    monkeypatch.setitem(
-        algorithms.ALGORITHMS, "ppo", algorithms.ALGORITHMS["ppo"]._replace(rollouts=lambda *_: (0, []))
-    )
-    monkeypatch.setattr(algorithms, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setitem(fragments.WAYS_OF_PLAY, "trajectories", lambda *_: (0, []))
+    monkeypatch.setattr(fragments, "best_device", lambda: torch.device("cpu"))
     with pytest.raises(InputError, match="finds no GPU"):
-        algorithms.play_fragment(learner.config, plan, {}, samplers.get)
-    monkeypatch.setattr(algorithms, "best_device", lambda: torch.device("meta"))
-    algorithms.play_fragment(learner.config, plan, {}, samplers.get)
+        fragments.play_fragment(learner.config, plan, {}, samplers.get)
+    monkeypatch.setattr(fragments, "best_device", lambda: torch.device("meta"))
+    fragments.play_fragment(learner.config, plan, {}, samplers.get)
     assert all(sampler.net.places.is_meta for sampler in samplers.values())

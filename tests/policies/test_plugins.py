@@ -16,11 +16,12 @@ from detente.conf.load import load_config
 from detente.conf.plugins import PluginError, plugins_in
 from detente.envs.engine.batch import Engine
 from detente.learner.loop import train
+from detente.learner.update import Learner
 from detente.policies.agents import load_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.prompts import prompt_text
 from detente.store.run import RunFolder
-from tests.small_runs import small_config
+from tests.small_runs import samples_of, small_config, targets_of
 from tests.tiny_model import build_tiny_model
 
 ROOT, EXAMPLES = Path(__file__).parents[2], "py:examples.plugins"
@@ -57,6 +58,9 @@ class OverQuota:
 
 class Nothing:
     pass
+
+def td_error(turns):
+    return turns.reward + turns.next_value - turns.value + 100 * turns.group
 
 def one_number(boards):
     return 1.0
@@ -205,6 +209,31 @@ def test_a_users_loss_trains_and_reports_its_metrics(tmp_path):
     assert ours.latest_checkpoint().files("members") != theirs.latest_checkpoint().files("members")
 
 
+def test_rloo_compares_each_reward_with_the_mean_of_the_others_in_its_group(tmp_path):
+    rloo = [
+        "algo=grpo",
+        "algo.group_size=3",
+        f"algo.advantages={EXAMPLES}.rloo:advantages",
+        f"algo.loss={EXAMPLES}.rloo:loss",
+    ]
+    learner = Learner(small_config(*rloo, "rollout.games=2"))
+    samples = samples_of(learner)
+    samples.turn["reward"] = [1, 2, 6, 5, 5, 5]
+    advantage = targets_of(learner, samples)[0].advantage
+    assert advantage[samples.turns().first_row[:-1]].tolist() == [1 - 4, 2 - 3.5, 6 - 1.5, 0, 0, 0]
+    assert len(run_with(tmp_path, *rloo, "algo.credit=order", "population.size=2").metrics()) == 2
+
+
+def test_under_ppo_a_users_advantages_are_given_the_critics_values(lab):
+    learner = Learner(small_config("algo.advantages=py:a_lab:td_error"))
+    samples = samples_of(learner).take(np.array([0, 1, 0, 0]))
+    samples.turn["sequence"], samples.turn["reward"], samples.turn["value"] = [4, 4, 9, 9], [1, 2, 3, 0], [5, 6, 7, 9]
+    samples.turn["rows"][-1] = 0  # the first trajectory ends its game, and the second breaks off
+    targets, _ = targets_of(learner, samples)
+    first_row = np.cumsum(targets.samples.turn["rows"]) - 1
+    assert targets.advantage[first_row].tolist() == [1 + 6 - 5, 2 - 6, 3 + 9 - 7 + 100]
+
+
 @pytest.mark.parametrize(
     ("setting", "complaint"),
     [
@@ -212,6 +241,8 @@ def test_a_users_loss_trains_and_reports_its_metrics(tmp_path):
         ("reward.function=py:a_lab:raises", "KeyError"),
         ("algo.loss=py:a_lab:mean_loss", "one element for each"),
         ("algo.loss=py:a_lab:raises", "KeyError"),
+        ("algo.advantages=py:a_lab:one_number", "one finite advantage for each"),
+        ("algo.advantages=py:a_lab:raises", "KeyError"),
         ("policy.encoder=py:a_lab:Narrows", "must return a tensor of the shape"),
         ("policy.encoder=py:a_lab:RaisesEncoder", "KeyError"),
         ("policy.encoder=py:a_lab:raises", "could not be made"),

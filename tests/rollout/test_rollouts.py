@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from detente.envs.board import count_by_power
-from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text
 from detente.envs.orders import HOLD, make_order, piece_of
@@ -14,11 +13,11 @@ from detente.envs.rewards import potential
 from detente.envs.submission import submit
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Sampler
-from detente.rollout.forks import order_credit, play_groups
+from detente.rollout.forks import order_credit
 from detente.rollout.games import GameBatch
 from detente.rollout.replay import Replay, drop_corrupt, prioritise, td_errors
 from detente.rollout.samples import Samples
-from tests.small_runs import one_update, play, sampler_of, samples_of, small_config
+from tests.small_runs import one_update, play, sampler_of, samples_by, samples_of, small_config
 
 
 @pytest.mark.parametrize("opponent", ["random", "self"])
@@ -97,7 +96,7 @@ class Holds(Sampler):
 
 def test_forks_with_the_same_orders_meet_the_same_luck():
     config = small_config("algo=grpo", "algo.continuation=random", "algo.horizon=4")
-    samples, _ = play_groups(config, Engine(), GameBatch.empty(7, 0), Holds(), BOTS, {"dumbbot": 1}, 0)
+    samples = samples_by(Holds(), config, "dumbbot")
     rewards = samples.turn["reward"].reshape(7, 8)
     assert (rewards == rewards[:, :1]).all()
     assert len(set(rewards[:, 0])) > 1
@@ -106,11 +105,7 @@ def test_forks_with_the_same_orders_meet_the_same_luck():
 def test_a_forks_reward_depends_on_who_continues_it():
     def reward(continuation):
         config = small_config("algo=grpo", f"algo.continuation={continuation}", "algo.group_size=2")
-        return (
-            play_groups(config, Engine(), GameBatch.empty(7, 0), Holds(), BOTS, {"first": 1}, 0)[0]
-            .turn["reward"]
-            .mean()
-        )
+        return samples_by(Holds(), config, "first").turn["reward"].mean()
 
     assert reward("policy") <= 0  # it goes on holding
     assert min(reward("greedy"), reward("pretrained")) > 1 / 18
@@ -131,12 +126,13 @@ def test_order_credit_goes_to_the_orders_that_win_the_centre():
 def test_replay_drops_and_counts_stale_fragments():
     learner = Learner(small_config("run.max_staleness=1"))
     fragment, replay = play(learner)[0], Replay(learner.config)
-    for version in (3, 4, 5):
-        replay.add(replace(fragment, version=version))
+    numbers = [replay.add(replace(fragment, version=version)) for version in (5, 3, 4)]
+    assert replay.drop_stale(5) == [numbers[1]]
     batch = replay.take(5)
     assert batch.metrics == {"dropped_stale": len(fragment.samples["member-0"]), "dropped_corrupt": 0, "staleness": 1}
+    assert (batch.fragments, replay.has_batch) == ([numbers[2]], True)
     assert replay.take(5).metrics == {"dropped_stale": 0, "dropped_corrupt": 0, "staleness": 0}
-    assert replay.count_fresh(5) == 0
+    assert not replay.has_batch
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,15 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from detente.conf.language_model import LmConfig
-from detente.learner.algorithms import make_targets
 from detente.learner.data_parallel import ALONE
-from detente.learner.step import backward
-from detente.learner.update import Learner
+from detente.learner.update import Learner, backward
 from detente.policies.lm import memory
 from detente.policies.lm.model import LanguageModel
 from detente.policies.lm.packing import ROOT, TokenTree, block_mask
 from detente.policies.lm.sampler import LocalSampler, _on_device
 from detente.rollout.samples import Samples
 from tests.lm_turns import varied_turns
-from tests.small_runs import small_config
+from tests.small_runs import small_config, targets_of
 from tests.tiny_model import build_tiny_model
 
 READS = {"cpu", "item", "tolist", "nonzero", "masked_select", "unique", "__bool__", "__int__", "__float__"}
@@ -58,7 +56,7 @@ def test_a_minibatch_is_read_once_and_its_tasks_are_not_built_again(folder, monk
     played = np.flatnonzero(samples.turn["rows"] > 0)
     samples, turns = samples.take(played), samples.take(played).turns()
     samples.turn["reward"] = np.arange(len(samples))
-    targets, _ = make_targets(config, policy, "member-0", ["member-0"], samples, ALONE)
+    targets, _ = targets_of(learner, samples, ["member-0"])
     monkeypatch.delattr(type(policy.model.encoder), "_task")
     with Traffic(policy.model) as traffic:
         backward(config.algo, policy, "member-0", targets, ALONE)

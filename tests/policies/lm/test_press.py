@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from detente.conf.errors import ConfigError
 from detente.conf.language_model import LmConfig
 from detente.envs.bots import BOTS
-from detente.envs.engine.batch import Engine
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
@@ -22,13 +21,10 @@ from detente.learner.update import Learner
 from detente.policies.base import Decisions, Talker, set_weights
 from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.sampler import local_sampler
-from detente.rollout.forks import play_groups
-from detente.rollout.games import GameBatch
 from detente.rollout.samples import PRESS_COUNTS, micro_batch_of
-from detente.rollout.trajectories import play_trajectories
 from detente.store.run import RunFolder
 from tests.press_games import Game
-from tests.small_runs import play, samples_of, small_config
+from tests.small_runs import play, samples_by, samples_of, small_config
 from tests.tiny_model import build_tiny_model, random_weights
 
 
@@ -182,8 +178,8 @@ class Scripted(Talker):
 
 def test_the_other_powers_answer_inside_each_fork(model):
     config = press_config(model, "algo=grpo", "algo.group_size=4")
-    player, engine = Scripted(), Engine(max_year=1901, press_rounds=2)
-    samples, _ = play_groups(config, engine, GameBatch.empty(1, 0), player, BOTS, {"negotiator": 1}, 0)
+    player = Scripted()
+    samples = samples_by(player, config, "negotiator", games=1)
     inboxes = [briefing.messages for briefing in player.ordered[0].briefings]
     assert inboxes[0] == inboxes[2] != inboxes[1] == inboxes[3]
     assert [any("I accept" in one.text or "I refuse" in one.text for one in own) for own in inboxes] == [
@@ -194,10 +190,10 @@ def test_the_other_powers_answer_inside_each_fork(model):
 
 
 def test_each_level_of_reward_varies_with_play_and_the_reward_is_their_weighted_sum(model):
-    config, engine = press_config(model, "rollout.years=2"), Engine(max_year=1902, press_rounds=2)
+    config = press_config(model, "rollout.years=2", "env.max_year=1902")
 
     def play(player):
-        return play_trajectories(config, engine, GameBatch.empty(7, 0), player, BOTS, {"negotiator": 1}, 0)[0].turn
+        return samples_by(player, config, "negotiator").turn
 
     still, active = play(Scripted(invalid=True)), play(Scripted("greedy"))
     totals = [dict(zip(LEVELS, turn["levels"].sum(axis=0), strict=True)) for turn in (still, active)]
