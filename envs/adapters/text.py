@@ -61,7 +61,7 @@ class TextEnv:
         answers = [chat.answer_of(Reply(replies[power])) for power in self._asked]
         earned = np.zeros_like(self._paid)
         if self._round < self._rounds:
-            self._talk(answers)
+            self._talk(answers, [not replies[power].strip() for power in self._asked])
         else:
             earned[self._turns.power, VALIDITY] = self._order(answers)
         prompts, now = self._prompts(), self._potentials()
@@ -71,19 +71,23 @@ class TextEnv:
 
     def _begin(self, phase: Phase) -> None:
         self._phase, self._round = phase, 0
+        self._has_misspoken = np.zeros(len(self._seats[0]), bool)  # by power: a reply to a round was unusable
         self._rounds = phase.rounds if phase.has_press[0] else 0
 
-    def _talk(self, answers: Sequence[Reply]) -> None:
+    def _talk(self, answers: Sequence[Reply], are_blank: Sequence[bool]) -> None:
         self._phase.talk([(self._opponent, ~self._seats)], self._round)
-        for power, answer in zip(self._turns.power.tolist(), answers, strict=True):
-            self._phase.post(0, power, speech_in(answer) or Speech(), self._round)
+        for power, answer, is_blank in zip(self._turns.power.tolist(), answers, are_blank, strict=True):
+            speech = speech_in(answer)
+            self._has_misspoken[power] |= speech is None and not is_blank
+            self._phase.post(0, power, speech or Speech(), self._round)
         self._round += 1
 
     def _order(self, answers: Sequence[Reply]) -> Array:
-        """Play the phase, and return each turn's validity."""
+        """Play the phase, and return each turn's validity. An unusable round makes its whole turn invalid."""
         turns = self._turns
         read = [read_turn(turns, turn, orders_in(turns.map, one) or ()) for turn, one in enumerate(answers)]
         orders, invalid = map(np.concatenate, zip(*read, strict=True))
+        invalid |= self._has_misspoken[turns.power[turns.turn_of_row]]
         self._phase.ask([(self._opponent, ~self._seats)])
         self._phase.orders[0, turns.province] = orders
         self._phase.adjudicate()

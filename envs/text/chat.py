@@ -7,7 +7,9 @@ from .prompt import FREE_INSTRUCTIONS, turn_text
 from .reasoning import Reply, without_reasoning
 
 _DIARY_TOKENS, _PRESS_TOKENS = 512, 4096
-_LONGEST_REPLY = 1 << 16  # characters that are read, after any reasoning
+_LONGEST_REPLY = 1 << 16  # characters, after any reasoning
+# A local model is not told this: its adapters were trained without it, and its markers are never stripped.
+_IN_A_BLOCK = "Write a round's messages between <messages> and </messages>, once, and nothing else there."
 
 
 def rough_tokens(text: str) -> int:
@@ -16,7 +18,7 @@ def rough_tokens(text: str) -> int:
 
 
 def instructions(turns: Turns) -> str:
-    return f"{FREE_INSTRUCTIONS} {FREE_PRESS_INSTRUCTIONS}" if turns.briefings else FREE_INSTRUCTIONS
+    return f"{FREE_INSTRUCTIONS} {FREE_PRESS_INSTRUCTIONS} {_IN_A_BLOCK}" if turns.briefings else FREE_INSTRUCTIONS
 
 
 def prompt(turns: Turns, turn: int) -> str:
@@ -31,5 +33,6 @@ def prompt(turns: Turns, turn: int) -> str:
 
 
 def answer_of(reply: Reply) -> Reply:
+    """The reply without its reasoning. One that is still too long is refused, and has no text."""
     reply = without_reasoning(reply)
-    return reply._replace(text=reply.text[:_LONGEST_REPLY], is_cut=reply.is_cut or len(reply.text) > _LONGEST_REPLY)
+    return reply if len(reply.text) <= _LONGEST_REPLY else reply._replace(text="")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 _NAMES = "think|thought|reason|scratchpad|analysis|reflect|monologue|private|internal|strategy|plan|draft"
 # These cover the markers of vLLM's reasoning parsers, and the tags that models make up.
 _MARKER = re.compile(
-    r"(?P<opens><\|channel\|>\s?(?:analysis|commentary)|<\|channel>|<\|open\|>think<\|sep\|>|\Aanalysis(?=[A-Z])"
-    r"|Here(?: is|'s) my thought process:)"
+    r"(?P<opens>(?:<\|start\|>assistant)?<\|channel\|>\s?(?:analysis|commentary)|<\|channel>|\Aanalysis(?=[A-Z])"
+    r"|<\|open\|>think<\|sep\|>|Here(?: is|'s) my thought process:)"
     r"|(?P<closes><\|channel\|>\s?final(?:[^\n]{0,40}?<\|message\|>)?|<channel\|>|<\|close\|>think<\|sep\|>"
     r"|assistantfinal|Here(?: is|'s) my response:)"
     rf"|(?i:[<\u25c1] ?(?P<tag>/? ?[\w|:-]{{0,20}}?(?P<name>{_NAMES})[\w|:-]{{0,20}})(?: [^<>\n]{{0,80}})?[>\u25b7]"
@@ -17,7 +17,13 @@ _FOLDED = re.compile(
     r"```(?:think|thought|reason)\w*\n.*?(?:```|\Z)|<details\b.*?(?:</details>|\Z)|<!--.*?(?:-->|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
-_WRAPPER = re.compile(r"</?(?:answer|response|final|output|messages|press)>|<\|[\w:]{1,30}\|>", re.IGNORECASE)
+# The tags around an answer, and the token that ends it. Any other marker stays, because it may stand next to reasoning.
+_WRAPPER = re.compile(
+    r"</?(?:answer|response|final|output|message|press)>|<\|(?:start|begin|end)_(?:of_)?(?:response|solution|text)\|>"
+    r"|<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
+    r"|<\|?(?:im_end|eo[stm](?:_id)?|end|endoftext|end_of_turn|turn|return|/s)\|?>\s*\Z",
+    re.IGNORECASE,
+)
 
 
 class Reply(NamedTuple):

@@ -13,6 +13,7 @@ from .speech import speech_in
 
 _TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
 _ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket
+_SPECIAL_TOKEN = re.compile(r"<\|[\w:]{1,30}\|>")
 _HEADING = re.compile(r"\s*(?:```.*|#+ .*|[^:]{0,80}:[*_\s]*|\*\*[^*]*\*\*\s*)")
 _NAMES_ORDERS = re.compile(r"\b(?:orders|moves|final|builds|retreats)\b|```", re.IGNORECASE)
 _NAMES_OTHERS = re.compile(r"\b(?:alternativ|reject|consider|possible|option|legal|expect|likely|draft)", re.IGNORECASE)
@@ -46,8 +47,9 @@ def read_block(text: str) -> list[str] | None:
 def orders_in(game_map: GameMap, reply: Reply) -> list[str] | None:
     """Return the orders in a reply's `<orders>` block, or else in its JSON, or else in its last list of orders."""
     reply = without_reasoning(reply)
+    reply = reply._replace(text=_SPECIAL_TOKEN.sub("\n", reply.text))
     values, text = split_json(reply.text)
-    listed = [orders for value in values if (orders := json_orders(value)) is not None]
+    listed = [orders for value in values if (orders := json_orders(game_map, value)) is not None]
     block = _last_block(text) and _last_block(reply.text)
     if reply.is_cut and not reply.is_past_reasoning:
         opens_with_orders = _TAG.match(text.strip()) or _TAG.match(text.strip().partition("\n")[2].lstrip())
@@ -55,11 +57,13 @@ def orders_in(game_map: GameMap, reply: Reply) -> list[str] | None:
             return None  # it may all be reasoning whose end never came
     if block:
         values, text = split_json(block[0])
-        listed = [orders for value in values if (orders := json_orders(value)) is not None]
+        listed = [orders for value in values if (orders := json_orders(game_map, value)) is not None]
+    if None in values:
+        return None  # in the pieces of broken JSON, a rejected order looks like any other
     if listed:
         return [order for entry in listed[-1] for order in split_orders(game_map, entry)]
     if reply.is_cut and not (block and block[1]):
-        text = text[: max(map(text.rfind, "\n;,")) + 1]  # half of `A MAR S A PAR - BUR` is another order
+        text = text[: max(map(text.rfind, "\n;")) + 1]  # half of `A MAR S A PAR - BUR` is another order
     if block:
         return split_orders(game_map, re.sub(r"```\w*|</?order>", "\n", text))
     lists = [

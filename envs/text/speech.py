@@ -1,10 +1,15 @@
-"""Reads a round's messages and notes from a model's reply. Only what is plainly addressed to a power is sent."""
+"""Reads a round's messages and notes from a model's reply.
+
+Messages come from a `<messages>` block, or from a reply that holds nothing else. Unmarked prose may be reasoning, and a
+line beside it may be a draft, so a reply that mixes the two is unusable.
+"""
 
 import re
 from collections.abc import Iterator
 
-from ..press.messages import Draft, Speech, Truth
-from .json_replies import field, json_messages, split_json
+from ..maps import load_map
+from ..press.messages import Draft, Speech, Truth, recipient_named
+from .json_replies import START, field, json_messages, split_json
 from .reasoning import Reply, without_reasoning
 
 SILENCE = "No message."
@@ -16,10 +21,20 @@ _ADDRESS = re.compile(
 )
 # A private tag that is never closed runs to the end, so that a reply cut short cannot publish a diary.
 _NOTES = re.compile(r"<\s*(goals|diary|relationship)s?\s*>(.*?)(?:<\s*/\s*\1s?\s*>|\Z)", re.IGNORECASE | re.DOTALL)
+_ORDERS = re.compile(r"<orders>.*?(?:</orders>|\Z)", re.IGNORECASE | re.DOTALL)
+_BLOCK = re.compile(r"<messages>((?:(?!</?messages>).)*+)(</messages>)?", re.IGNORECASE | re.DOTALL)
+_FENCE = re.compile(r"^[ \t]*```\w*|```[ \t]*$", re.MULTILINE)
+_SILENT = re.compile(r"\W*no messages?\W*", re.IGNORECASE)
+_ANY_ADDRESS = re.compile(r"T[Oo] [A-Z]\w+[*_`]*:")
+_UNKNOWN_MARKER = re.compile(
+    r"((?i:<(?!/?truth)[/|]{0,2}[^\W\d][\w|:-]{0,40}>|<\uff5c[^<>\s]{1,40}>|\[(?:/\w+|unused\d+)\]))"
+)
+_TAGGED_ASIDE = re.compile(r"<((?!truth)\w{1,30})>[^<>\n]*</\1>[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _PRIVATE = r"(?:my |private |internal )?(?:reasoning|thinking|thoughts?|analysis|scratchpad|rationale|drafts?|strategy)"
 _PRIVATE_HEADING = re.compile(rf"[\s*#_]{{0,8}}(?:a |first )?{_PRIVATE}(?: process)?[*_ ]*(?::.*)?", re.IGNORECASE)
 _FINAL_HEADING = re.compile(
-    r"[\s*#_]{0,8}(?:my )?(?:final(?: \w+)?|messages?(?: to send)?|press|answer|response|output)[*_: ]*", re.IGNORECASE
+    r"[\s*#_]{0,8}(?:my )?(?:final|(?:final )?(?:messages?(?: to send)?|press|answer|response|output))[*_: ]*",
+    re.IGNORECASE,
 )
 _VERDICT = r"(?:TRUTH|LIE)"
 _OPENING_LABEL = re.compile(
@@ -39,17 +54,19 @@ _TRUTH = re.compile(
 _LIST_ITEM = re.compile(r"\s*(?:[-*\N{BULLET}]|\d{1,2}[.)])\s")
 
 
+class _UnusableError(Exception):
+    """What was meant to be sent cannot be told from what may be private."""
+
+
 def speech_in(reply: Reply) -> Speech | None:
-    """Return one message for each line that begins `To NAME:`, or JSON object. None if nothing can be used."""
+    """Return one message for each line that begins `To NAME:`, or JSON object. None if the reply is unusable."""
     reply = without_reasoning(reply)
     private = [(tag.lower(), body.strip()) for tag, body in _NOTES.findall(reply.text)]
-    values, text = split_json(_NOTES.sub("", reply.text))
-    lines = [line for line in text.splitlines() if not line.lstrip().startswith("```")]
-    if reply.is_cut and not reply.is_past_reasoning and not _ADDRESS.fullmatch(next(filter(str.strip, lines), "To X")):
-        return None  # it may all be reasoning whose end never came
-    if reply.is_cut and lines and not text.rstrip(" ").endswith(("\n", "</truth_status>")):
-        lines.pop()  # half a sentence can say the opposite of the whole
-    drafts = [draft for value in values for draft in _json_drafts(value)] or list(_drafts(_public(lines)))
+    text = _FENCE.sub("", _ORDERS.sub("", _NOTES.sub("", reply.text))).lstrip()
+    try:
+        drafts, values, is_silent = _said(reply._replace(text=text))
+    except _UnusableError:
+        return None
     pairs = [
         entry.partition(":") for tag, body in private if tag == "relationship" for entry in re.split("[,;\n]", body)
     ]
@@ -57,43 +74,107 @@ def speech_in(reply: Reply) -> Speech | None:
     notes |= dict(private)
     relationships = tuple((name.strip(), word.strip()) for name, _, word in pairs)
     speech = Speech(tuple(drafts), notes.get("goals"), notes.get("diary"), relationships)
-    is_silent = SILENCE[:-1].lower() in text.lower() or any(field(value, "messages") == [] for value in values)
     return speech if speech != Speech() or is_silent else None
 
 
+def _said(reply: Reply) -> tuple[list[Draft], list[object], bool]:
+    """Return the drafts, any JSON values that they came from, and whether the reply chooses silence."""
+    text, is_cut = reply.text, reply.is_cut
+    if not START.match(text) and (block := _block(reply)):
+        text, is_cut = block[1].lstrip(), is_cut and not block[2]
+        if block[2] and not text:
+            return [], [], True
+    text = _past_marked_reasoning(text).lstrip()
+    lines = text.split("\n") if START.match(text) else _public(text.split("\n"))
+    if START.match(text := "\n".join(lines).lstrip()):
+        values, rest = split_json(text)
+        if None in values or re.search(r"\w", rest):
+            raise _UnusableError
+        drafts = [draft for value in values for draft in _json_drafts(value)]
+        return drafts, values, not is_cut and any(field(value, "messages") == [] for value in values)
+    # Half a sentence can say the opposite of the whole, so an unfinished message is left out.
+    is_unfinished = is_cut and lines and not lines[-1].rstrip().endswith("</truth_status>")
+    if is_unfinished and not re.match(r"\W*(?:To?\b|$)", lines.pop()):
+        raise _UnusableError
+    return list(_drafts("\n".join(lines))), [], any(map(_SILENT.fullmatch, lines))
+
+
+def _block(reply: Reply) -> re.Match[str] | None:
+    """Return the `<messages>` block, unless it may be a draft: there is another, or a later message, or no end."""
+    blocks = list(_BLOCK.finditer(reply.text))
+    if not blocks:
+        return None
+    block = next((one for one in reversed(blocks) if one[2]), blocks[-1])
+    others = [*(one[1] for one in blocks if one[2] and one is not block), reply.text[block.end() :]]
+    if any(_ANY_ADDRESS.search(text) or START.search(text) or SILENCE in text for text in others):
+        raise _UnusableError
+    is_unended = (reply.is_cut and not reply.is_past_reasoning) or not block[2]
+    if is_unended and block.start():
+        raise _UnusableError
+    return block
+
+
+def _past_marked_reasoning(text: str) -> str:
+    """A reply may open with reasoning between a pair of unknown markers, such as `<|a_prefix|>` and `<|a_suffix|>`."""
+    match _UNKNOWN_MARKER.split(text):
+        case ["", opening, _, closing, answer] if opening != closing:
+            names = [set(re.findall("[a-z]{3,}", marker.lower())) for marker in (opening, closing)]
+            return str(answer) if names[0] & names[1] and "header" not in names[0] else text
+    return text
+
+
 def _public(lines: list[str]) -> list[str]:
-    """Leave out a section such as `## Reasoning`, unless it is the last one and the only messages are in it."""
-    kept: list[str] = []
-    section: list[str] | None = None
+    """Leave out each section such as `## Reasoning`, and all that stands before a heading such as `Final answer:`."""
+    kept, is_private = list[str](), False
     for line in lines:
-        if _FINAL_HEADING.fullmatch(line) or line.strip() == SILENCE:
-            kept, section = ([] if "final" in line.lower() else kept), None
-        elif _PRIVATE_HEADING.fullmatch(line):
-            section = [] if section is None else section
-        else:
-            (kept if section is None else section).append(line)
-    return kept if section is None or any(map(_ADDRESS.fullmatch, kept)) else section
+        if _FINAL_HEADING.fullmatch(line.rstrip()):
+            kept, is_private = ([] if "final" in line.lower() else kept), False
+        elif _PRIVATE_HEADING.fullmatch(line.rstrip()):
+            is_private = True
+        elif not is_private or line.strip() == SILENCE:
+            kept.append(line)
+    return kept
 
 
-def _drafts(lines: list[str]) -> Iterator[Draft]:
-    for number, line in enumerate(lines):
+def _drafts(text: str) -> Iterator[Draft]:
+    """Yield the drafts of a text that holds nothing but messages."""
+    text = _TAGGED_ASIDE.sub("", text)
+    if _UNKNOWN_MARKER.search(text):
+        raise _UnusableError
+    messages: list[tuple[re.Match[str], list[str]]] = []  # each address, with the lines of its text
+    for line in text.splitlines():
         address = _ADDRESS.fullmatch(line)
-        if not address or (address["rest"] is None and not re.search(r"[#*]|:", line)):
+        if address and (address["rest"] is not None or re.search("[#*]", line)) and not _is_verb(address["names"]):
+            messages.append((address, [rest] if (rest := (address["rest"] or "").strip()) else []))
+        elif not re.search(r"\w", line) or _SILENT.fullmatch(line):
             continue
-        body, after = [(address["rest"] or "").strip()], lines[number + 1 : number + 41]
-        is_below = not body[0]  # the address is a heading, and the next paragraph is the message
-        for following in after[is_below and bool(after) and not after[0].strip() :]:
-            is_listed = body[0].endswith(":") and _LIST_ITEM.match(following)
-            is_label = _END.match(following.strip(" `*"))
-            if not following.strip() or _ADDRESS.fullmatch(following) or not (is_below or is_listed or is_label):
-                break
-            body.append(following.strip().removeprefix(">").strip())
+        elif messages and _continues(*messages[-1], line):
+            messages[-1][1].append(line.strip().removeprefix(">").strip())
+        else:
+            raise _UnusableError
+    for address, body in messages:
+        if any(map(_ANY_ADDRESS.search, body)):  # stripped markers leave a draft and its correction on one line
+            raise _UnusableError
         yield from _addressed(address["names"], "\n".join(body), "", address["marks"])
+
+
+def _is_verb(names: str) -> bool:
+    """Whether the line is prose that looks like an address, as `To sum up:` is."""
+    first = re.split(r"\W", names)[0]
+    return first.islower() and first != "the" and not recipient_named(first, load_map("standard").powers)
+
+
+def _continues(address: re.Match[str], body: list[str], line: str) -> bool:
+    """Whether a line belongs to the message above it: as its first, as a quoted or listed one, or as its label."""
+    is_listed = bool(body) and body[0].endswith(":") and _LIST_ITEM.match(line)
+    is_label = _END.match(line.strip(" `*")) and _truth(line)
+    is_quoted = line.startswith(">") and not (address["rest"] or "").strip()
+    return not body or bool(is_quoted or is_listed or is_label)
 
 
 def _json_drafts(value: object) -> Iterator[Draft]:
     for message in json_messages(value):
-        yield from _drafts(message.splitlines()) if isinstance(message, str) else _addressed(*message, "")
+        yield from _drafts(message) if isinstance(message, str) else _addressed(*message, "")
 
 
 def _addressed(names: str, body: str, label: str, marks: str) -> Iterator[Draft]:

@@ -8,8 +8,9 @@ import numpy as np
 from ...envs.board import Array
 from ...envs.press.messages import Draft, Speech
 from ...envs.submission import read_turn
-from ...envs.text.reasoning import Reply, without_reasoning
-from ...envs.text.replies import read_block
+from ...envs.text.chat import answer_of
+from ...envs.text.reasoning import Reply
+from ...envs.text.replies import orders_in, read_block
 from ...envs.text.speech import speech_in
 from ...envs.turns import Turns
 from ..base import Decisions
@@ -44,12 +45,14 @@ def decisions(turns: Turns, answers: Sequence[Answer], decode: Callable[[Sequenc
     for turn, whole in enumerate(walks):
         rows, walk = turns.rows(turn), whole.conclusion if isinstance(whole, ReasonedWalk) else whole
         if turns.briefings and turns.briefings[turn].is_talking:
-            is_cut = isinstance(walk, FreeWalk) and not walk.has_ended
-            said.append(speech_in(without_reasoning(Reply(decode(walk.answer), is_cut))) or _UNREADABLE)
+            speech = speech_in(_reply(walk, decode))
+            said.append(speech or _UNREADABLE)
+            invalid[rows] = speech is None
         elif isinstance(walk, Walk):
             orders[rows] = walk.orders
         else:
-            texts = read_block(decode(walk.answer))
+            reply = _reply(walk, decode)
+            texts = None if read_block(reply.text) is None else orders_in(turns.map, reply)  # it must use the block
             orders[rows], is_default = read_turn(turns, turn, texts or ())
             invalid[rows] = is_default | (texts is None)
     kept = [walk for walk in walks if turns.briefings or not isinstance(walk, Walk)]
@@ -63,6 +66,11 @@ def decisions(turns: Turns, answers: Sequence[Answer], decode: Callable[[Sequenc
         invalid=invalid,
         said=tuple(said),
     )
+
+
+def _reply(walk: Walk | FreeWalk, decode: Callable[[Sequence[int]], str]) -> Reply:
+    is_cut = isinstance(walk, FreeWalk) and not walk.allowed and not walk.has_ended
+    return answer_of(Reply(decode(walk.answer), is_cut))
 
 
 def retrace(tasks: Sequence[Task], chosen: Iterable[int]) -> list[AnyWalk]:

@@ -1,6 +1,8 @@
 """A model's chat format: the text around a turn, how it opens and closes reasoning, and the tokens that end a reply."""
 
+import json
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
@@ -28,14 +30,16 @@ def frame(tokenizer: Any, instructions: str, reasoning_tokens: int | None) -> tu
     return before, f"{after}\n{CLOSING}\n\n" if is_open and reasoning_tokens == 0 else after
 
 
-def end_tokens(tokenizer: Any) -> tuple[int, ...]:
-    """The token with which the template ends a reply, and then the end of text. In Gemma they differ."""
-    ends = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+def end_tokens(tokenizer: Any, architecture: Any, folder: Path) -> tuple[int, ...]:
+    """The token with which the template ends a reply, then the end of text, then any others that the model lists."""
+    settings = folder / "generation_config.json"
+    listed = (json.loads(settings.read_bytes()) if settings.is_file() else architecture.to_dict()).get("eos_token_id")
+    ends = [tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
     if tokenizer.chat_template:
         after = _chat(tokenizer, False, user="Hello", assistant=SLOT).partition(SLOT)[2]
         marks = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
         ends[:0] = [token for token in tokenizer.encode(after, add_special_tokens=False)[:2] if token in marks][:1]
-    return tuple(dict.fromkeys(ends))
+    return tuple(dict.fromkeys(end for end in ends if end is not None and 0 <= end < architecture.vocab_size))
 
 
 def _chat(tokenizer: Any, reasons: bool, **messages: str) -> str:

@@ -36,6 +36,12 @@ def _defused(token: re.Match[str]) -> str:
     return f"\\u{ord(token[0][0]):04x}{token[0][1:]}"
 
 
+def _as_tag(token: re.Match[str]) -> str:
+    """A special token may be spelt in any way, such as `[unused16]`, and is known in a reply by its angle brackets."""
+    name = re.sub(r"[^\w|:/-]", "", token[0])
+    return f"<{name}>" if re.match(r"[/|]{0,2}[^\W\d]", name) else f"<token{name}>"
+
+
 def _without_thought(task: Reasoned, conclusion: AnyWalk) -> AnyWalk:
     return retrace([task], [*task.question.ends[:1], *(choice.token for choice in conclusion.choices)])[0]
 
@@ -67,7 +73,7 @@ class Encoder:
             self.tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
             self._frames = functools.cache(self._frame)
             self._frames(False, "")  # refuses a broken chat template now
-            self._ends = end_tokens(self.tokenizer)
+            self._ends = end_tokens(self.tokenizer, self.architecture, self.folder)
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
         self._system_prompts = {
@@ -131,8 +137,10 @@ class Encoder:
         return question.follow((self._encode(text) + question.ends[:1])[: question.longest_answer])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return text
+        """An answer's text without its end token. Other special tokens stay, because they may mark reasoning."""
+        kept = tokens[:-1] if len(tokens) and tokens[-1] in self._ends else tokens
+        text = self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+        return self._special.sub(_as_tag, text)
 
     def _task(self, turns: Turns, turn: int, briefing: Briefing | None) -> Task:
         config, rows, view = self._config, turns.rows(turn), turns.views[turns.view_index[turn]]

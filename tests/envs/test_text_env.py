@@ -42,6 +42,17 @@ def test_a_message_reaches_its_recipient_alone_in_the_next_round():
     assert text.endswith("Write your orders.")
 
 
+def test_an_unusable_round_is_silence_and_makes_the_turn_invalid():
+    env = TextEnv(max_year=1901, map="standard_france_austria", press_rounds=1)
+    env.reset(seed=0)
+    prompts, _ = env.step({"FRANCE": "Hm.\nTo Austria: Vienna will be mine.\nNo, hide that.", "AUSTRIA": ""})
+    assert "will be mine" not in prompts["AUSTRIA"][1]["content"]
+    holds = {"FRANCE": block("A PAR H", "A MAR H", "F BRE H"), "AUSTRIA": block("A VIE H", "A BUD H", "F TRI H")}
+    assert {power: own["validity"] for power, own in env.step(holds)[1].items()} == {"FRANCE": -1 / 5, "AUSTRIA": 0}
+    env.step(dict.fromkeys(holds, "No message."))
+    assert env.step(holds)[1]["FRANCE"]["validity"] == 0
+
+
 @pytest.mark.parametrize("settings", [{}, {"fog": True, "press_rounds": 1}], ids=str)
 def test_a_fork_plays_the_same_game_to_its_end_and_the_centres_lost_add_up(settings):
     def finish(env, prompts):

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from detente.envs.maps import load_map
 from detente.envs.notation import order_text
+from detente.envs.press.messages import Speech
+from detente.envs.text import chat
 from detente.envs.text.reasoning import Reply
 from detente.envs.text.replies import orders_in
 from detente.envs.text.speech import speech_in
@@ -60,6 +62,8 @@ def sent(player):
 def test_replies_that_were_misread(model, row):
     if "orders" in row:
         assert ordered(model(row["reply"])) == sorted(row["orders"])
+    elif row["name"] == "channel-tokens-stripped":
+        assert sent(model(row["reply"])) == []
     else:
         assert [list(one[:2]) for one in sent(model(row["reply"]))] == row["messages"]
 
@@ -112,21 +116,22 @@ def test_orders_are_found_in_any_layout(model, reply):
     ("reply", "messages"),
     [
         *((f"{start}I propose peace.", SENT) for start in ("1. **To Germany:** ", "- **To Germany**: ", "To GER: ")),
-        *(
-            (f"{start}\nI propose peace.\n\nHe will fall for it.", SENT)
-            for start in ("To Germany:", "### To Germany\n")
-        ),
+        *((f"{start}\nI propose peace.", SENT) for start in ("To Germany:", "### To Germany\n")),
+        (f"Hm.{SECRET}No, hide that.\n<messages>\n{PEACE}\n</messages>\nThat should fool him.", SENT),
+        (f"I use <messages> and </messages>.{SECRET}<messages>{PEACE}</messages><diary>Stab.</diary>", SENT),
+        (f"So: <messages>{json.dumps([PEACE])}</messages>", SENT),
+        (f"<|inner_prefix|>{SECRET}<|inner_suffix|>{PEACE}<|im_end|>", SENT),
+        (f"{PEACE}\n{BLOCK}", SENT),
+        ("```json\n{\n reasoning: 'Stab\nhim', // private\n messages: {Germany: 'I propose peace.',},\n}\n```", SENT),
         (f"```\n{PEACE}\n```", SENT),
         (f"**{PEACE}**", SENT),
         (f"`{PEACE}`", SENT),
         ('Message to the Kaiser (private): "I propose peace."', SENT),
-        (f"{PEACE}\nThat should fool him.", SENT),
         (f"{PEACE} (Note to self: stab in 1902.)", SENT),
         (f"{PEACE} <secret>Stab in 1902.</secret>", SENT),
         (f"## Reasoning{SECRET}## Messages\n{PEACE}", SENT),
         (f"{PEACE}\n\n**Reasoning:**{SECRET}", SENT),
         (f"Let me see.{SECRET}Final answer:\n{PEACE}", SENT),
-        (f"Reasoning: he is a threat.\n{PEACE}", SENT),
         (f"```thinking{SECRET}```\n{PEACE}", SENT),
         (f"<think>I end with </think>, so:{SECRET}</think>{PEACE}", SENT),
         pytest.param(f"Hm.{SECRET}{'Hm. ' * 20_000}</think>{PEACE}", SENT, id="long reasoning"),
@@ -134,7 +139,7 @@ def test_orders_are_found_in_any_layout(model, reply):
         ("To Germany (LIE): I propose peace.", LIED),
         ("To Germany: <truth_status>LIE</truth_status> I propose peace.", LIED),
         ("To Germany: I never lie. That is the truth.", [("GERMANY", "I never lie. That is the truth.", None)]),
-        ("To Germany: I will order:\n- A PAR H\nSo far.", [("GERMANY", "I will order:\n- A PAR H", None)]),
+        ("To Germany: I will order:\n- A PAR H", [("GERMANY", "I will order:\n- A PAR H", None)]),
         ("To Britain and the Ottoman Empire: Hi", [("ENGLAND", "Hi", None), ("TURKEY", "Hi", None)]),
         ("To all but Germany: Let us attack him.\nTo all (except Germany): Now.", []),
         ("Germany: weak, and my first target.", []),
@@ -149,10 +154,61 @@ def test_only_the_message_is_sent(model, reply, messages):
     assert sent(model(reply)) == messages
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"{PEACE}\nThat should fool him.",
+        "To Germany:\nMunich will be mine.\nNo, hide that.",
+        f"Reasoning: he is a threat.{SECRET}{PEACE}",
+        f"{SECRET}No, hide that.\n{PEACE}",
+        f"To begin with: a draft.{SECRET}{PEACE}",
+        f"{PEACE}\n> He will fall for it.",
+        f"{SECRET.strip()} No, hide that.{PEACE}",
+        *(f"{SECRET.strip()}{marker}\n{PEACE}" for marker in ("<|over|>", "</aside>", "<unused95>", "[unused17]")),
+        f"<|assistant|>{PEACE}<|user|>{SECRET}",
+        f"{PEACE}\n<|eom|>{SECRET}",
+        f"<messages>{SECRET}No, hide that.\n{PEACE}</messages>",
+        f"Hm. <messages>{SECRET}</messages> No, hide that.{PEACE}",
+        f"<messages>{PEACE}</messages> I rejected <messages>{SECRET}</messages>",
+        f"I could write <messages>{SECRET}",
+        f"Hm. {json.dumps([SECRET])} No, hide that. {json.dumps([PEACE])}",
+        f"{{draft: {json.dumps([SECRET])}, final: oops}}",
+    ],
+)
+def test_messages_that_may_be_drafts_make_a_reply_unusable(reply):
+    assert speech_in(Reply(reply)) is None
+
+
+def test_messages_are_asked_for_in_a_block_which_may_be_empty():
+    assert "<messages>" in chat.instructions(Game().turns("FRANCE", 0))
+    assert speech_in(Reply("Better to wait.\n<messages>\n</messages>")) == Speech()
+
+
+def test_json_that_is_broken_too_deep_or_too_long_is_refused():
+    def read(text):
+        return orders_in(load_map("standard"), chat.answer_of(Reply(text)))
+
+    def nested(depth):
+        return f"{{orders: {MOVES}, notes: {'[' * (depth - 1)}{']' * (depth - 1)}}}"
+
+    assert read(nested(16)) == MOVES
+    assert read(nested(17)) is read(nested(30_000)) is None
+    assert read(json.dumps({"orders": MOVES, "notes": "x" * 65_000})) == MOVES
+    assert read(json.dumps({"orders": MOVES, "notes": "x" * 66_000})) is None
+    assert read("{why: oops, rejected: ['A PAR - PIC']}") is None
+
+
+def test_no_field_of_an_order_is_lost(model):
+    support = {"unit": "A MAR", "action": "support", "target": "A PAR", "target_destination": "BUR", "why": "Safe"}
+    assert "A MAR S A PAR - BUR" in ordered(model(json.dumps({"orders": [support]})))
+    cut = json.dumps({"orders": [MOVES[0], {"unit": "F BRE", "action": "support", "target": "A PAR", "to": "PIC"}]})
+    assert orders_in(load_map("standard"), Reply(cut[:-6], is_cut=True)) == MOVES[:1]
+
+
 def test_reasoning_in_fields_and_blocks_is_not_read(model):
     assert sent(model(PEACE, reasoning_content=SECRET)) == SENT
     assert sent(model(None, cut=True, reasoning=SECRET)) == sent(model(SECRET, reasoning=SECRET)) == []
-    blocks = [{"type": "thinking", "thinking": SECRET, "signature": ""}, {"type": "text", "text": f"So:\n{PEACE}\nTo"}]
+    blocks = [{"type": "thinking", "thinking": SECRET, "signature": ""}, {"type": "text", "text": f"{PEACE}\nTo"}]
     assert sent(model(blocks, cut=True, provider="anthropic")) == SENT
 
 
@@ -165,6 +221,8 @@ def test_a_reply_that_is_cut_off_keeps_what_is_whole_and_surely_no_reasoning(mod
     assert ordered(model(f"Okay, one idea is {DRAFT}, but", cut=True)) == sorted(HOLDS)
     assert sent(model(f"{PEACE}\nTo Italy: I will order A MAR - PIE", cut=True)) == SENT
     assert sent(model(f"Okay, a draft.{SECRET}No, hide", cut=True)) == []
+    assert speech_in(Reply(f"{SECRET}No, hide", is_cut=True)) is None
+    assert speech_in(Reply(f"Okay, a draft. <messages>{SECRET}</messages> No,", is_cut=True)) is None
     assert take_usage([model("")])["api_cut_off"] == 4 + 2 * 3  # two cannot be read, and are asked for again
 
 

@@ -97,7 +97,7 @@ def test_a_flood_of_messages_does_not_push_out_anothers():
     ("reply", "speech"),
     [
         ("To France: Hi <truth_status>LIE</truth_status>", Speech((Draft("France", "Hi", "LIE"),))),
-        ("Sure!\n- **to all:** Hi < TRUTH_STATUS > truth", Speech((Draft("all", "Hi", "TRUTH"),))),
+        ("- **to all:** Hi < TRUTH_STATUS > truth", Speech((Draft("all", "Hi", "TRUTH"),))),
         ("To France: Hi <truth_status>LI", Speech((Draft("France", "Hi"),))),
         ("To France: Hi <diary>Stab.\nTo Italy: soon", Speech((Draft("France", "Hi"),), note="Stab.\nTo Italy: soon")),
         ("<think>To France: no</think><goals>Win</goals>", Speech(goals="Win")),
