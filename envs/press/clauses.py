@@ -28,14 +28,15 @@ _WILL = (
 )
 _PLANS = r"(?:(?:planned|final|confirmed|intended|spring|fall|own|current) |move )?(?:order|move|plans?|intention)"
 _WHEN = r"(?: (?:for |in )?(?:this |the )?(?:turn|phase|season|spring|fall|autumn|\w?19\d\d\w?))*"
+_FOR_ME = r".*\b(?:(?:support|convoy|help|for) me|please)\b"
 # Each lead opens a run of orders. The first that matches a clause counts.
 _LEADS: list[tuple[re.Pattern[str], Kind, bool]] = [
     (re.compile(pattern), kind, is_loose)  # type: ignore[misc]
     for pattern, kind, is_loose in (
         (
             # "Will you move to Burgundy?" only asks what the other means to do.
-            r"(?:(?:could|can) you|(?:would|will) you(?= (?:mind|kindly|consider|be willing)\b|.*\b(?:me|please)\b)"
-            r"|do you(?= mind| think you can .*\bme\b)|please|i (?:need|want|would like|ask) you to"
+            rf"(?:(?:could|can) you|(?:would|will) you(?= (?:mind|kindly|consider|be willing)\b|{_FOR_ME})"
+            rf"|do you(?= mind| think you can{_FOR_ME})|please|i (?:need|want|would like|ask) you to"
             r"|i (?:ask|request|suggest|propose)(?: that)? you|i (?:need|request|would appreciate) your(?= support))"
             r"(?: (?:please|kindly|also|consider|mind|(?:be willing|be able|try) to|think you can))*(?: |$)",
             "request",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..maps import GameMap
 from .claims import Claim
 from .clauses import BARE_ORDER, FILLER, VERB, continued, governed, read_lead
-from .terms import HEDGE, bare_answer, bargains
+from .terms import HEDGE, UNDECIDED, bare_answer, bargains
 from .withdrawals import Withdrawal, withdrawals
 from .wording import BULLET, PLACE, lines, simplified
 
@@ -23,6 +23,7 @@ _SUGGESTS = re.compile(r"\b(?:propos|suggest|recommend|offer|option|idea|could|w
 _PURPOSE = re.compile(rf"(?<=[A-Z])(?: this \w+)? (?:to(?! {PLACE})|which|in order|for|before|ready)\b.*")
 _PLACE_ALONE = re.compile(rf"(?:to )?{PLACE}(?: this \w+)?")
 _EXCLUDED = re.compile(rf"(?:not|never|no|except|(?:rather )?than|of) (?:to |in )?{PLACE}(?: this \w+)?")
+_DEMAND = re.compile(r"(?:you |please )?(?:move|take|support|help|hold|stay|keep|leave|convoy|give|let me|do|agree) ")
 _HEARSAY = re.compile(r"(?<!\bas )\b(?:i|you|he|she|they|power) (?:said|says|told|claims?|claimed|wrote|thinks?)\b")
 _LATER = r"\b(?:next|following (?:turn|year)|later|eventually|soon|afterwards?|future|last (?:turn|year)|after that)\b"
 _NOW = re.compile(r"\bthis (?:turn|phase|season|spring|fall|autumn)\b|\bnow\b")
@@ -73,6 +74,8 @@ def read_english(game_map: GameMap, text: str, sender: str, season: str, year: i
     if not is_qualified and not any(claim.kind in ("accept", "refuse") for claim in found):
         is_retracted = any(one.reason.startswith("retracts") for one in withdrawn)
         found += [] if is_retracted else bare_answer(said, later)
+    if any(map(UNDECIDED.search, said)):
+        found = [claim for claim in found if claim.kind != "accept"]
     return English(tuple(dict.fromkeys(found)), tuple(withdrawn), is_qualified)
 
 
@@ -103,7 +106,11 @@ def _read_sentence(sentence: str, lead: Claim | None, later: re.Pattern[str]) ->
     lead = None if lead is _OTHER_LIST else lead
     is_list_over = False  # whether a province on its own no longer adds to the order before it
     is_announcing = is_suggesting = False  # as after "Locked in:", and after "I propose:"
+    whole = ""  # the clause before this one
     for joint, clause in _clauses(sentence):
+        is_own = lead is not None and lead.kind != "request"
+        if joint in ("and", "or") and not is_own and _DEMAND.match(whole) and _FIRST_PERSON.match(clause):
+            break  # "Help me and I will support you" is an offer, and "Leave or I will attack" a threat
         if joint in (";", "but", "so", "because", "since") or (joint == "and" and HEDGE.match(clause)):
             if not clause.startswith(("only", "not if", "not unless")):
                 found, run = found + run, []

@@ -9,7 +9,9 @@ from .wording import PLACE
 
 HEDGE = re.compile(
     r"\b(?:if|unless|provided|providing|assuming|as long as|so long as|should you|once|when|until|on condition"
-    r"|in (?:return|exchange|case)|depending|otherwise|maybe|perhaps|probably|possibly|likely|might|either)\b"
+    r"|in (?:return|exchange|case)|depending|otherwise|maybe|perhaps|probably|possibly|likely|might|either"
+    r"|hopefully|i (?:guess|reckon)|suppos(?:e|ing)|imagine|subject to|only after|contingent|conditional"
+    r"|should (?:power|he|she|they)|for your (?:support|help))\b"
 )
 
 _PLACES = rf"{PLACE}(?:(?: ,| and| &)+ {PLACE})*"
@@ -73,10 +75,11 @@ _INTERJECTION = re.compile(
     r"(?:(?:yes|yeah|yep|yup|sure|ok|okay|alright|fine|of course|absolutely|certainly|please|no|nope|nah|never|sorry"
     r"|thanks|thank you|then|power) ?)+"
 )
-_RESERVATION = re.compile(
-    r"\b(?:but|only|not|though|however|except|first|think\w*|consider\w*|see|check|wait|decid\w+|unsure|let me"
-    r"|(?:get|move) (?:back )?to you|let you know|in (?:principle|theory))\b"
+UNDECIDED = re.compile(
+    r"\b(?:let me (?!know)\w+|(?:think\w*|sleep|mull\w*) (?:about|it|on|over)|to think|(?:i|we) (?:will|must) consider"
+    r"|(?:get|move) (?:back )?to you|let you know|we will see|in (?:principle|theory)|not (?:sure|decided|yet))\b"
 )
+_RESERVATION = re.compile(r"\b(?:but|only|not|though|however|except|first|consider\w*|check|wait|decid\w+)\b")
 
 
 def bargains(sentence: str) -> Iterator[Claim]:

@@ -6,7 +6,7 @@ A promise that may have been withdrawn is not judged, so a doubtful phrase count
 import re
 from typing import Literal, NamedTuple
 
-from .wording import PLACE
+from .wording import NAMED_UNIT, PLACE
 
 
 class Withdrawal(NamedTuple):
@@ -22,11 +22,15 @@ _DROP = r"(?:scratch|scrap|strike|forget|ignore|disregard|cancel(?:l?ing|l?ed)?|
 _RETRACTS_THE_LAST = re.compile(
     rf"\b(?:{_DROP} (?:that|it|this|(?:my|the) (?:last|previous))|take (?:that|it) back|never ?mind|nvm|jk"
     r"|(?:just|only|was) (?:kidding|joking)|(?:actually|wait)(?: ,)? no(?= [,.!]|$)|no(?: ,)? wait|make that"
-    r"|wrong (?:chat|window|person)|^(?:or|maybe|perhaps) not(?= [.!]|$))\b"
+    r"|wrong (?:chat|window|person)|^(?:or|maybe|perhaps) not(?= [.!]|$)"
+    rf"|^{_DROP}(?= [.!]|$)|i (?:lied|(?:may|might) not(?= [.!]|$))|^(?:that|it) (?:will|does) not work"
+    r"|(?:let us|i am) not (?:will )?do(?:ing)? (?:that|it)|^sorry ,? ?(?:i )?can not(?: do (?:that|it))?(?= [.!,]|$)"
+    r"|let us (?:leave|save|do) (?:that|it) (?:for |until )?(?:next|later)|that (?:is|was) (?:only if|conditional))\b"
 )
 _RETRACTS = re.compile(
     rf"\b(?:{_DROP} (?:my|our|the|what|everything|all|me|move|support|{PLACE})|chang\w+ (?:of |in |my |our |the )?"
     r"(?:mind|plans?|heart|order)|plans? (?:have |has )?changed|new plan|second thoughts?|reconsider\w*|correction"
+    r"|on reflection|decided (?:against|not|otherwise)"
     rf"|(?:deal|plans?|promise|move|support|that|it|{PLACE}) (?:is|are) (?:off|cancel\w+|void|withdrawn|not happening)"
     r"|no promises|(?:can not|not) (?:promise|guarantee)|do not (?:count|rely) on|no longer (?:stands?|applies))\b"
 )
@@ -40,17 +44,20 @@ _CONDITION = re.compile(
     r"|(?:maybe|probably|perhaps|possibly) ?[.!]?"
 )
 _CHANGE = re.compile(
-    r"\b(?:actually(?! ?[.!]?$)|instead|rather (?:move|take)|after all|any ?more|no longer|i meant?)\b|^wait\b"
+    r"\b(?:actually(?! ?[.!]?$)|instead|rather (?:move|take)|after all|any ?more|no longer|i meant?)\b|^(?:wait|or)\b"
 )
 _ADDS = re.compile(r"\b(?:also|too|as well)\b")
 _OWN_PLAN = re.compile(
     rf"{_I} (?:(?:will|shall|am|can|need|have to|must|would|may|might|want|meant?|decided|do not)\b.*)?"
-    rf"\b(?:{PLACE}|move|take|support|convoy|hold|stay|order|army|fleet|do (?:that|it)|can not|will not)\b"
+    rf"\b(?:{PLACE}|move|take|support|convoy|hold|stay|order|army|fleet|do(?:ing)? (?:that|it)|can not|will not)\b"
     rf"|^(?!.*\b(?:i|you|power|he|she|they|is|are|was|has)\b).*{PLACE}"
 )
 _IN_PLACE_OF = re.compile(rf"\b(?:instead of|rather than) (?:\w+ ){{0,2}}?({PLACE})")
 _UNABLE = rf"{_I} (?:(?:can|may|might) not|(?:will|am) (?:not|unable)(?: be)? (?:able |sure )?(?:to|about|i))"
-_DOUBTS = re.compile(rf"(?:{_UNABLE}|^not sure)\b[^,;]*?({PLACE})")
+_DOUBTS = re.compile(
+    rf"(?:{_UNABLE}|^not sure|{_I} (?:may|might|have to)"
+    rf"|{_I} need(?= {NAMED_UNIT} (?:at|in|to|for|home)))\b([^,;]*{PLACE})"
+)
 _REFUSES_HELP = re.compile(
     rf"(?:{_UNABLE}|{_I} (?:will|am) not(?: will)?)(?: be able to| be)? (?:support|help|convoy)\b(?! power)"
     r"|\bno support\b"
