@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,10 +10,6 @@ from .board import WINTER, Array
 from .compiled import inlined
 from .maps import GameMap
 from .orders import BUILD, DISBAND, HOLD, kind_of
-
-if TYPE_CHECKING:
-    from .history import History
-    from .press.parley import Briefing
 
 
 class TurnArrays(NamedTuple):
@@ -48,8 +44,9 @@ class Turns:
     province: Array  # [rows]
     first_option: Array  # [rows + 1]
     options: Array  # [options] orders
-    briefings: tuple["Briefing", ...] = ()  # [turns] in a game with press
-    histories: tuple["History", ...] = ()  # [turns] for a player whose `needs_history` is true
+    # The rules only carry these two for the layers above them, so they do not import their types.
+    briefings: tuple[Any, ...] = ()  # [turns] a `press.parley.Briefing` each, in a game with press
+    histories: tuple[Any, ...] = ()  # [turns] a `history.History` each, for a player whose `needs_history` is true
 
     def __len__(self) -> int:
         return len(self.power)
