@@ -117,6 +117,8 @@ class Files:
         paths.append(path)
         if len(paths) > _MAX_FILES:
             raise ValueError(f"it includes itself, or more than {_MAX_FILES} files")
+        if not (text := path.read_text("utf-8-sig")).strip():
+            raise ValueError(f"{path} is empty")
         content: Any = OmegaConf.to_container(OmegaConf.load(path), resolve=False)
         if not isinstance(content, dict) or not isinstance(entries := content.pop("defaults", []), list):
             raise ValueError("a config file holds sections such as `algo:`, and perhaps a list of `defaults:`")
@@ -124,7 +126,7 @@ class Files:
         assert choice.shipped is not None
         for entry in entries if "_self_" in entries else [*entries, "_self_"]:
             if entry == "_self_":
-                values = dict(flatten(content, _prefix(group, path)))
+                values = dict(flatten(content, _prefix(group, text)))
                 choice.values |= values
                 if self._is_ours(path):
                     choice.shipped.append(f"{group}/{path.stem}")
@@ -175,9 +177,9 @@ def _is_stored(path: Path) -> bool:
     )
 
 
-def _prefix(group: str, path: Path) -> str:
+def _prefix(group: str, text: str) -> str:
     """The section that a file's keys belong to. That is its group's, unless it is a preset or its header names one."""
-    header = re.match(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#\s*@package\s+(\S+)", path.read_text("utf-8-sig"))
+    header = re.match(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#\s*@package\s+(\S+)", text)
     package = header[1].replace("_group_", group) if header else group
     return "" if package in ("", "_global_", PRESET) else f"{package.removeprefix('_global_.')}."
 

@@ -50,7 +50,8 @@ def test_a_users_preset_may_build_on_one_of_ours(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", [b"- a", b"run: [", b"\xff\xfe\x00", b"run: {seed: 1}\nrun: {seed: 2}", b"a: &a [*a]", b"defaults: [3]"]
+    "text",
+    [b"- a", b"run: [", b"\xff\xfe\x00", b"run: {seed: 1}\nrun: {seed: 2}", b"a: &a [*a]", b"defaults: [3]", b""],
 )
 def test_a_broken_preset_is_named(tmp_path, text):
     (tmp_path / "mine.yaml").write_bytes(text)
