@@ -38,8 +38,8 @@ class LearnerActor:
         node: str = ray.get_runtime_context().get_node_id()
         return node
 
-    def begin_warm_start(self, demonstrations: Samples) -> None:
-        self._warm_start = self._learner.warm_start(demonstrations)
+    def begin_warm_start(self, demonstrations: Samples, steps_done: int) -> None:
+        self._warm_start = self._learner.warm_start(demonstrations, steps_done)
 
     @watched
     def warm_start_step(self) -> dict[str, float] | None:
@@ -67,7 +67,7 @@ class LearnerActor:
         """Redo an update for the optimiser's sake. The last takes the published weights, as a GPU may round anew."""
         self._learner.update(batch.samples, progress)
         if weights:
-            self._learner.restore(self._learner.version, weights, {})
+            self._learner.restore(self._learner.version, weights, self._learner.optimiser_state())
 
     def state(self) -> LearnerState | None:
         return None if self._rank else self._learner.state

@@ -11,6 +11,7 @@ from ..conf.schema import Config
 from ..learner import loop
 from ..learner.run.start import open_run
 from ..learner.run.training import Training
+from ..rollout.samples import Samples
 from ..serving.client import plain_input_errors
 from ..serving.replicas import require_backend
 from ..store.documents import Document
@@ -68,13 +69,12 @@ def _within_dollars(training: Training, monitor: Monitor) -> Iterator[None]:
 
 
 def _prepare(training: Training, workers: WorkerGroup, monitor: Monitor) -> None:
-    def warm_start() -> None:
-        if training.demonstrations:
-            monitor.wait_for("")
-            workers.learners.call("begin_warm_start", training.demonstrations)
-            training.warm_start(iter(lambda: workers.learners.call("warm_start_step"), None))
+    def steps(demonstrations: Samples, steps_done: int) -> Iterator[dict[str, float]]:
+        monitor.wait_for("")
+        workers.learners.call("begin_warm_start", demonstrations, steps_done)
+        return iter(lambda: workers.learners.call("warm_start_step"), None)
 
-    workers.learners.prepare(warm_start)
+    workers.learners.prepare(lambda: training.warm_start(steps, lambda: workers.learners.call("state")))
     workers.publisher.publish(training.state.snapshots)
     workers.publish()
     ray.wait(list(workers.rollouts.starting))  # the first compiles the kernels, before the clock starts

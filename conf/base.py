@@ -16,7 +16,6 @@ class PolicySection(Section):
 
     is_served: ClassVar[bool]  # whether it is too large to sample in each actor, and so runs on replicas
     sampler_has_values: ClassVar[bool]
-    has_base_model: ClassVar[bool]  # which a member's weights adapt
 
     @property
     def writes_freely(self) -> bool:

@@ -10,7 +10,7 @@ COLDEST_LM = 1e-4  # the language model's samplers divide by the temperature
 
 
 class LmConfig(PolicySection):
-    is_served, sampler_has_values, has_base_model = True, False, True
+    is_served, sampler_has_values = True, False
 
     name: Literal["lm"] = "lm"
     model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)

@@ -99,7 +99,7 @@ class RewardConfig(Section):
 
 
 class NetConfig(PolicySection):
-    is_served, sampler_has_values, has_base_model = False, True, False
+    is_served, sampler_has_values = False, True
 
     name: Literal["net"] = "net"
     architecture: Literal["seat", "shared"] = "seat"
@@ -174,6 +174,11 @@ class AlgoConfig(Section):
     def play(self) -> str:
         """The way in which games are played into its samples: a key of `rollout.fragments.WAYS_OF_PLAY`."""
         return "trajectories"
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether its loss needs a frozen copy of each member as it began the stage."""
+        return False
 
     def agents(self) -> dict[str, str | None]:
         """The agents that its settings name, by key."""
@@ -252,7 +257,7 @@ class GrpoConfig(AlgoConfig):
     horizon: int = Field(2, ge=0, le=100)
     """Each fork runs until centres have changed hands this many times. With 0 it stops after its first phase."""
     value: AgentName | None = None
-    """A board net whose value of the rest of the game closes each fork, and prices `credit=order`."""
+    """A board net whose value bootstraps each fork's return, and each order's credit with `credit=order`."""
     draws: int = Field(1, ge=1, le=256)
     """Draws of the other powers' orders, over which `credit=order` is averaged."""
     continuation: AgentName = "greedy"
@@ -262,11 +267,15 @@ class GrpoConfig(AlgoConfig):
     credit: Literal["turn", "order"] = "turn"
     """`order` gives each movement order the reward lost in that phase had its unit held: sharper, but biased."""
     kl: float = Field(0, ge=0)
-    """Weight of the KL to the base model."""
+    """Weight of the KL to the member as it began the stage: after any distillation, warm start or `run.init_from`."""
 
     @property
     def play(self) -> str:
         return self.groups
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.kl)
 
     def agents(self) -> dict[str, str | None]:
         return {"algo.continuation": None if self.continuation == "policy" else self.continuation}
@@ -274,8 +283,6 @@ class GrpoConfig(AlgoConfig):
     def conflicts(self, config: "Config") -> Iterator[str]:
         if config.rollout.erratic:
             yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
-        if self.kl and not config.policy.has_base_model:
-            yield "algo.kl needs a base model, so policy=lm"
         if self.credit == "order" and config.policy.writes_freely:
             yield "algo.credit=order needs to know each order's tokens, so policy.constrained=true and no reasoning"
         if self.credit == "order" and config.env.press_rounds:

@@ -37,6 +37,12 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
     return np.where(boards["winner"][:, None] == NOBODY, mean / weights.sum(axis=1, keepdims=True), won)
 
 
+def centre_price(config: RewardConfig) -> float:
+    """What a whole game pays for centres, per the number needed to win. The sum of squares is taken near par."""
+    in_outcome = config.centres + config.margin / 2 + config.sum_of_squares
+    return config.shaping + config.game * in_outcome / float(sum(getattr(config, term) for term in _TERMS))
+
+
 def level_weights(config: RewardConfig) -> Array:
     """[levels]"""
     return np.array([1 if config.function else config.shaping, config.game, config.validity, config.diplomacy])

@@ -17,8 +17,3 @@ def centres_in_hand(game_map: GameMap, boards: Array) -> Array:
     centres = np.flatnonzero(game_map.tables["is_centre"])
     occupier, owner = boards["owner"][:, centres], boards["centre"][:, centres]
     return count_by_power(np.where(occupier == NOBODY, owner, occupier), len(game_map.powers))
-
-
-def prospects(game_map: GameMap, boards: Array, power: Array) -> Array:
-    """[games] the centres in hand of one power in each game."""
-    return centres_in_hand(game_map, boards)[np.arange(len(boards)), power]

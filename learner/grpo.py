@@ -9,7 +9,17 @@ from ..envs.board import MAX_LOCATIONS, Array
 from ..envs.maps import load_map
 from ..policies.base import Policy
 from ..rollout.samples import MicroBatch, Samples
-from .losses import Choices, Metrics, Rewards, Targets, choices_of, policy_loss, safe_log_ratio, users_advantages
+from .losses import (
+    Choices,
+    Metrics,
+    Rewards,
+    Targets,
+    choices_of,
+    policy_loss,
+    reference_of,
+    safe_log_ratio,
+    users_advantages,
+)
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
 
@@ -40,7 +50,7 @@ def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | 
     if credited.any():
         # An order is compared with the same unit's orders in the rest of the group, or with all of the power's orders.
         unit = samples.turns().province if baseline == "group" else 0
-        credit = centre * samples.row["credit"] + bonus[turn_of_row]
+        credit = samples.row["credit"] + bonus[turn_of_row]
         advantage[credited] = estimate(credit[credited], (group[turn_of_row] * MAX_LOCATIONS + unit)[credited])
     return advantage
 
@@ -58,14 +68,14 @@ def targets(algo: GrpoConfig, samples: Samples, bonus: Array) -> tuple[Targets, 
 
 def grpo_loss(
     choices: Choices,
-    base_log_prob: Tensor | None,  # [choices]
+    reference_log_prob: Tensor | None,  # [choices]
     choice_count: int,
     config: GrpoConfig,
 ) -> tuple[Tensor, Metrics]:
     loss, metrics = policy_loss(choices, choice_count, config)
-    if base_log_prob is None:
+    if reference_log_prob is None:
         return loss, metrics
-    log_ratio = safe_log_ratio(base_log_prob, choices.log_prob)
+    log_ratio = safe_log_ratio(reference_log_prob, choices.log_prob)
     base_kl = (choices.weight * (log_ratio.exp() - 1 - log_ratio)).sum() / choice_count
     return loss + config.kl * base_kl, {**metrics, "base_kl": base_kl}
 
@@ -75,5 +85,5 @@ def loss(
 ) -> tuple[Tensor, Metrics]:
     choices = choices_of(micro, micro.score(policy, member), minibatch)
     with torch.no_grad():
-        base = micro.score(policy, None).log_prob if algo.kl else None
-    return grpo_loss(choices, base, minibatch.choice_count, algo)
+        reference = micro.score(policy, reference_of(member)).log_prob if algo.kl else None
+    return grpo_loss(choices, reference, minibatch.choice_count, algo)

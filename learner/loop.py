@@ -31,9 +31,8 @@ def train(
         learner, replay, games = Learner(config, training.first_weights), Replay(config), dict(state.tables)
         if state.members:
             learner.restore(state.update, state.members, state.optimiser)
-        elif training.demonstrations:
-            with using_threads(threads):
-                training.warm_start(learner.warm_start(training.demonstrations))
+        with using_threads(threads):
+            training.warm_start(learner.warm_start, lambda: learner.state)
         compile_kernels(config)
         training.begin(learner.state, LocalEvaluator(config, learner.policy, lambda: training.weights))
 

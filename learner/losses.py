@@ -77,6 +77,11 @@ class Choices(NamedTuple):
     weight: Tensor
 
 
+def reference_of(member: str) -> str:
+    """The name under which the policy holds the frozen copy of a member that `algo.kl` keeps it near."""
+    return f"{member}.reference"
+
+
 def safe_log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
     """The difference, clamped so that it is finite. A clamped element carries no gradient."""
     return (log_prob - other).nan_to_num(0).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)

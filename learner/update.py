@@ -35,7 +35,7 @@ from ..rollout.samples import (
 )
 from . import grpo, imitation, ppo, search
 from .data_parallel import ALONE, DataParallel
-from .losses import Targets
+from .losses import Targets, reference_of
 from .mep import Gradient, bonus_for, disagreement_gradients, measure_population
 from .optimiser import make_optimiser
 
@@ -56,10 +56,13 @@ class Learner:
         self.version = 0
         self.policy = make_policy(config.policy)
         self._optimisers: dict[str, torch.optim.Optimizer] = {}
+        self._references = {member: reference_of(member) for member in config.members if config.algo.has_reference}
         for member in config.members:
-            self.policy.add_member(member, zlib.crc32(f"{config.run.seed} {member}".encode()))
-            if first_weights:
-                set_weights(self.policy, member, get_weights(self.policy, member) | first_weights)
+            seed = zlib.crc32(f"{config.run.seed} {member}".encode())
+            for name in {member, self._references.get(member, member)}:
+                self.policy.add_member(name, seed)
+                if first_weights:
+                    set_weights(self.policy, name, get_weights(self.policy, name) | first_weights)
             self._optimisers[member] = make_optimiser(config.algo.optimiser, self.policy.parameters(member))
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
@@ -133,8 +136,10 @@ class Learner:
         return list(sources)
 
     def _start_from(self, member: str, source: str) -> None:
-        """Give a member another's weights, or its own, and a fresh optimiser."""
-        set_weights(self.policy, member, get_weights(self.policy, source))
+        """Give a member another's weights, or its own, and a fresh optimiser. `algo.kl` holds it near those."""
+        weights = get_weights(self.policy, source)
+        for name in {member, self._references.get(member, member)}:
+            set_weights(self.policy, name, weights)
         self._optimisers[member].state.clear()
 
     def _snapshot(self, members: Iterable[str]) -> dict[str, Weights]:
@@ -214,21 +219,33 @@ class Learner:
             set_weights(self.policy, member, self.weights[member])
 
     def optimiser_state(self) -> dict[str, Array]:
-        """The optimisers' moments, as `member/parameter/moment`."""
-        return {
-            f"{member}/{name}/{moment}": tensor.cpu().numpy().copy()
+        """As `member/parameter/part`, where a part is one of the optimiser's moments or the member's reference."""
+        state = {
+            f"{member}/{name}/{part}": tensor.cpu().numpy().copy()
             for member, optimiser in self._optimisers.items()
             for name, parameter in self.policy.parameters(member).items()
-            for moment, tensor in optimiser.state.get(parameter, {}).items()
+            for part, tensor in optimiser.state.get(parameter, {}).items()
         }
+        for member, reference in self._references.items():
+            state |= {f"{member}/{name}/reference": one for name, one in get_weights(self.policy, reference).items()}
+        return state
 
     def restore(self, version: int, weights: Mapping[str, Weights], optimiser_state: Mapping[str, Array]) -> None:
-        for member in self.config.members:
+        config, stored = self.config, defaultdict[str, Weights](dict)
+        for member in config.members:
             set_weights(self.policy, member, weights[member])
         for key, array in optimiser_state.items():
-            member, name, moment = key.split("/")
-            state = self._optimisers[member].state[self.policy.parameters(member)[name]]
-            state[moment] = torch.tensor(array, device=self.policy.device)
+            member, name, part = key.split("/")
+            if part == "reference":
+                stored[member][name] = array
+            else:
+                state = self._optimisers[member].state[self.policy.parameters(member)[name]]
+                state[part] = torch.tensor(array, device=self.policy.device)
+        # Where none was stored, a run that began untrained has its first weights again. Any other is held where it is.
+        began_trained = config.run.init_from or config.stage_at(version).name != config.stages[0].name
+        for member, reference in self._references.items():
+            if stored[member] or began_trained:
+                set_weights(self.policy, reference, stored[member] or weights[member])
         self.version = version
         self._history = {version: self._snapshot(self.config.members)}
 

@@ -5,24 +5,29 @@ A fork's return may be bootstrapped from a value net, and split into a credit fo
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from ..conf.schema import GrpoConfig, RewardConfig
-from ..envs.board import WINTER, Array, is_movement
+from ..envs.board import FALL_RETREATS, NOBODY, WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
 from ..envs.orders import HOLD, make_order, piece_of
 from ..envs.press.phase import Phase, is_alive
-from ..envs.rewards import level_weights, potential
+from ..envs.rewards import centre_price, level_weights, potential
 from ..envs.rng import fold_in
-from ..envs.scores import prospects
 from ..envs.turns import Turns, without_rows
-from ..policies.agents import shared_player
+from ..policies.agents import _find, net_inside, shared_player
 from ..policies.net.policy import NetSampler
+from ..store.run import RunFolder
 from .games import Played, Rollout
 from .trajectories import Trainee
 
 _REDRAW = 1 << 28  # counters for a game's seed that nothing else uses
+_BOARDS_IN_A_PASS = 128  # so many fit the cache
+
+Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to the final potential that it expects
 
 
 def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
@@ -59,7 +64,8 @@ def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
     samples.turn["levels"] += rollout.potential(forks, parleys)[fork, power] - before
     samples.turn["reward"] = samples.turn["levels"] @ level_weights(config.reward)
     if algo.value:
-        samples.turn["reward"] += rest_of_game(algo.value, engine, forks, power)
+        worth = shared_critic(algo.value, config.reward).worth(engine, forks, power)
+        samples.turn["reward"] += worth - _own_potential(config.reward, engine, forks, power)
     return samples, results + rollout.finish_games()
 
 
@@ -72,8 +78,10 @@ def _is_past(boards: Array, last_year: Array) -> Array:
 def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, origin: Array, turns: Turns) -> Array:
     """[rows] each order's credit against what the other powers ordered, and against more draws of what they might."""
     engine, batch, fork = rollout.engine, rollout.games, np.arange(len(origin))
-    games = np.arange(len(batch.boards))
-    worth = functools.partial(closed_centres, algo.value, rollout.config.reward, engine) if algo.value else None
+    games, reward = np.arange(len(batch.boards)), rollout.config.reward
+    worth: Worth = functools.partial(ended_now, reward, engine)
+    if algo.value:
+        worth = functools.partial(shared_critic(algo.value, reward).worth, engine)
     credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
     for draw in range(1, algo.draws):
         again = batch.phase(engine, games)
@@ -86,15 +94,13 @@ def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, origin: Array
     return mean
 
 
-Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to centres
-
-
 def order_credit(
-    engine: Engine, boards: Array, orders: Array, game_of_turn: Array, turns: Turns, worth: Worth | None = None
+    engine: Engine, boards: Array, orders: Array, game_of_turn: Array, turns: Turns, worth: Worth
 ) -> Array:
-    """[rows] the centres that each movement order's power would have lost in that phase had the unit held instead.
+    """[rows] the worth that each movement order's power would have lost in that phase had the unit held instead.
 
-    `orders` are all the orders on `boards`. Other phases get NaN. By default a board is worth the centres in hand.
+    `orders` are all the orders on `boards`. Other phases get NaN. Adjudicating a phase again costs a hundredth of a
+    forward pass.
     """
     game, power = game_of_turn[turns.turn_of_row], turns.power[turns.turn_of_row]
     credit = np.full(len(game), np.nan, np.float32)
@@ -105,29 +111,85 @@ def order_credit(
     played, otherwise = boards.copy(), boards.take(game)
     engine.step(played, orders)
     engine.step(otherwise, held)
-    worth = worth or functools.partial(prospects, engine.map)
-    as_played = worth(played.take(game_of_turn), turns.power)[turns.turn_of_row[rows]]
-    credit[rows] = as_played - worth(otherwise, power)
+    credit[rows] = worth(played.take(game_of_turn), turns.power)[turns.turn_of_row[rows]] - worth(otherwise, power)
     return credit
 
 
-_PASS = 128  # boards at a time, which fit the cache
+def ended_now(reward: RewardConfig, engine: Engine, boards: Array, power: Array) -> Array:
+    """[boards] one power's final potential, were centres to change hands now and the game to end."""
+    ended, is_centre = boards.copy(), engine.map.tables["is_centre"].astype(bool)
+    ended["centre"] = np.where(is_centre & (boards["owner"] != NOBODY), boards["owner"], boards["centre"])
+    ended["done"] = True
+    return _own_potential(reward, engine, ended, power)
 
 
-def rest_of_game(agent: str, engine: Engine, boards: Array, power: Array) -> Array:
-    """[boards] the return that a net expects for one power on each, in its own run's reward. It is 0 after the end."""
-    net, value = shared_player(agent), np.zeros(len(boards))
-    assert isinstance(net, NetSampler)
-    going_on = np.flatnonzero(~boards["done"] & is_alive(boards, len(engine.map.powers))[np.arange(len(boards)), power])
-    for start in range(0, len(going_on), _PASS):
-        part = going_on[start : start + _PASS]
-        turns = engine.turns_of_views(*engine.views(boards, part, power[part]), power[part])
-        value[part] = net.sample(without_rows(turns)).value
-    return value
+class Critic:
+    """A board net that bootstraps a fork's return.
+
+    The net's value is in the reward that it was trained on. If the run's reward is another, the gain that the net
+    expects is converted by what a centre is worth in each, so a reward that pays nothing for centres gains nothing.
+    """
+
+    def __init__(self, agent: str, reward: RewardConfig) -> None:
+        if net_inside(agent) != agent:
+            raise InputError(f"algo.value must be a board net, such as pretrained, and {agent} is not one.")
+        self._net, self._reward, self._own = cast(NetSampler, shared_player(agent)), reward, _trained_reward(agent)
+        if reward == self._own:
+            self._rate = 1.0
+        elif reward.function or self._own.function or not centre_price(self._own):
+            raise InputError(
+                f"algo.value={agent} learnt its values under another reward, which cannot be converted to this run's. "
+                "Name a net that was trained on this reward, or drop algo.value and set algo.horizon above 0."
+            )
+        else:
+            self._rate = centre_price(reward) / centre_price(self._own)
+
+    def worth(self, engine: Engine, boards: Array, power: Array) -> Array:
+        """[boards] the final potential that one power on each can expect, in the run's reward."""
+        boards = self._past_last_retreats(engine, boards)
+        ended = boards.copy()
+        ended["done"] = True
+        expected = _own_potential(self._own, engine, boards, power) + self._value(engine, boards, power)
+        gain = (expected - _own_potential(self._own, engine, ended, power)) * _goes_on(engine, boards, power)
+        worth: Array = _own_potential(self._reward, engine, ended, power) + self._rate * gain
+        return worth
+
+    def _past_last_retreats(self, engine: Engine, boards: Array) -> Array:
+        """Play the last autumn's retreats, or a fork that has some would be valued as though its game went on."""
+        boards, is_last = boards.copy(), (boards["year"] >= engine.max_year) & (boards["phase"] == FALL_RETREATS)
+        if len(due := np.flatnonzero(is_last & ~boards["done"])):
+            retreating, orders = boards.take(due), engine.blank_orders(len(due))
+            engine.ask(self._net, retreating, orders)
+            engine.step(retreating, orders)
+            boards[due] = retreating
+        return boards
+
+    def _value(self, engine: Engine, boards: Array, power: Array) -> Array:
+        value, going_on = np.zeros(len(boards)), np.flatnonzero(_goes_on(engine, boards, power))
+        for start in range(0, len(going_on), _BOARDS_IN_A_PASS):
+            part = going_on[start : start + _BOARDS_IN_A_PASS]
+            turns = engine.turns_of_views(*engine.views(boards, part, power[part]), power[part])
+            value[part] = self._net.sample(without_rows(turns)).value
+        return value
 
 
-def closed_centres(agent: str, reward: RewardConfig, engine: Engine, boards: Array, power: Array) -> Array:
-    """[boards] one power's potential and the net's value of the rest, counted in centres."""
-    total = potential(reward, engine.map, boards)[np.arange(len(boards)), power]
-    centres: Array = (total + rest_of_game(agent, engine, boards, power)) * engine.map.tables["centres_to_win"]
-    return centres
+shared_critic = functools.cache(Critic)  # one for the whole process
+
+
+def _trained_reward(agent: str) -> RewardConfig:
+    checkpoint, _ = _find(agent)
+    # Format 1 first kept a run's settings only in its manifest.
+    record = checkpoint.state if "config" in checkpoint.state else RunFolder(checkpoint.path.parent.parent).manifest()
+    if record is None:
+        raise InputError(f"algo.value={agent} does not say which reward it learnt. Name it inside its run's folder.")
+    return RewardConfig.model_validate(record["config"]["reward"])
+
+
+def _goes_on(engine: Engine, boards: Array, power: Array) -> Array:
+    going_on: Array = ~boards["done"] & is_alive(boards, len(engine.map.powers))[np.arange(len(boards)), power]
+    return going_on
+
+
+def _own_potential(reward: RewardConfig, engine: Engine, boards: Array, power: Array) -> Array:
+    own: Array = potential(reward, engine.map, boards)[np.arange(len(boards)), power]
+    return own

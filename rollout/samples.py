@@ -43,7 +43,7 @@ TURN = np.dtype(
 ROW = np.dtype(
     [
         ("order", np.int32),
-        ("credit", np.float32),  # in centres, or NaN
+        ("credit", np.float32),  # the order's own part of the reward, or NaN
         ("invalid", np.bool_),  # a free answer gave no legal order, and `order` is the default
     ]
 )

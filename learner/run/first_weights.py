@@ -1,8 +1,5 @@
 """What a new run starts from: another agent's weights, a warm start, or both."""
 
-import time
-from collections.abc import Iterator
-
 from ...conf.plugins import plugins_in, require_allowed
 from ...conf.schema import Config
 from ...envs.bots import BOTS
@@ -10,8 +7,6 @@ from ...envs.errors import InputError
 from ...policies.agents import load_weights
 from ...policies.base import Weights
 from ...store.run import RunFolder
-from .log import RunLog
-from .progress import SECONDS_BETWEEN_LINES
 
 _NET_KEYS = ("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder")
 _ARCHITECTURE = ("name", *_NET_KEYS, "model", "lora_rank", "lora_alpha")
@@ -58,16 +53,3 @@ def inherited_weights(config: Config) -> Weights | None:
         )
         raise InputError(f"run.init_from={agent} has another architecture. Add {remedy}")
     return weights
-
-
-def warm_start(run: RunFolder, steps: Iterator[dict[str, float]], turns: int, log: RunLog) -> None:
-    """Follow the learner's steps of imitation to their end, and keep their losses."""
-    log.say(f"Warm start on {turns:,} turns")
-    started = said = time.monotonic()
-    losses = []
-    for step in steps:
-        losses.append(step["loss"])
-        if step["done"] == 1 or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
-            log.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
-            said = time.monotonic()
-    run.write_json("evals/warm-start.json", {"turns": turns, "seconds": time.monotonic() - started, "losses": losses})

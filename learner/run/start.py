@@ -15,12 +15,14 @@ from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.maps import load_map
 from ...envs.teams import team_bits
-from ...policies.agents import check_agent, net_inside
+from ...policies.agents import check_agent
 from ...policies.kinds import with_model_at_hand
 from ...reports.exports import Exports
 from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
 from ...rollout.demonstrations import demonstrations
+from ...rollout.forks import Critic
+from ...rollout.samples import Samples
 from ...store.documents import Document
 from ...store.history import recorded
 from ...store.recovery import checkpoint_to_resume, mend_champion
@@ -54,12 +56,12 @@ def open_run(
     check_memory(config)
     require_wandb(config)
     is_new = not run.checkpoint_updates()
-    first_weights, shown = (inherited_weights(config), demonstrations(config)) if is_new else (None, None)
-    gc.collect()
-    torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the learner
+    first_weights, shown = (inherited_weights(config), _demonstrations(config)) if is_new else (None, None)
     interrupts = Interrupts()
     with interrupts.caught(), run.open(config), Progress(interrupts.ask) as progress:
         state = _resume(config, run)
+        if state.warm_start:
+            shown = _demonstrations(config)
         with (
             recorded(run, config, origin, state.update, progress.say),
             Exports(config, run) as exports,
@@ -88,6 +90,13 @@ def torch_threads(config: Config) -> int:
     replicas, learners = config.serving.replicas, config.cluster.learners
     overlaps = config.run.max_staleness and config.cluster.ray
     return max(cores // (replicas + learners if overlaps else max(replicas, learners)), 1)
+
+
+def _demonstrations(config: Config) -> Samples | None:
+    shown = demonstrations(config)
+    gc.collect()
+    torch.cuda.empty_cache()  # a language model that was imitated must leave the GPU to the learner
+    return shown
 
 
 def _resume(config: Config, run: RunFolder) -> RunState:
@@ -138,5 +147,5 @@ def _check_agents(config: Config) -> None:
             check_agent(agent)
         except InputError as error:
             raise InputError(f"{demand}. {error}") from None
-    if config.algo.name == "grpo" and config.algo.value and net_inside(config.algo.value) != config.algo.value:
-        raise InputError(f"algo.value must be a board net, such as pretrained, and {config.algo.value} is not one.")
+    if critic := getattr(config.algo, "value", None):
+        Critic(critic, config.reward)

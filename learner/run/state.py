@@ -1,6 +1,6 @@
 """A run's whole state, and its place in a checkpoint's files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from ...conf.schema import Config
 from ...envs.board import BOARD, Array, empty_boards
 from ...envs.press.parley import Parley
 from ...envs.press.phase import new_parleys
-from ...league.state import League, trainees
+from ...league.state import League
 from ...policies.agents import MEMBERS
 from ...policies.base import Weights
 from ...policies.kinds import from_files, to_files
@@ -37,11 +37,12 @@ class RunState:
     optimiser: Mapping[str, Array] = field(default_factory=dict)
     dollars: float = 0
     restarts: int = 0  # of actors
+    warm_start: Sequence[float] = ()  # the loss of each step so far, while a warm start is unfinished
 
 
 def _lead_member(config: Config, league: League, update: int) -> str:
     """The member that stands for a checkpoint."""
-    training = trainees(config, update - 1)
+    training = config.stage_at(update - 1).members
     return league.lead if league.lead in training else training[0]
 
 
@@ -58,10 +59,12 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
             files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}
     document = {
         "policy": config.policy.model_dump(mode="json"),
+        "config": config.model_dump(mode="json", include={"reward"}),  # for a run that takes its values as a critic
         "lead": _lead_member(config, state.league, state.update),
         "seconds": state.seconds,
         "dollars": state.dollars,
         "restarts": state.restarts,
+        "warm_start": list(state.warm_start),
         "league": state.league.model_dump(mode="json"),
         "tables": {key: _table_document(table) for key, table in tables.items()},
     }
@@ -91,6 +94,7 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
         optimiser=arrays(_OPTIMISER),
         dollars=document["dollars"],
         restarts=document["restarts"],
+        warm_start=document.get("warm_start", ()),
     )
 
 

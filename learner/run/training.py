@@ -5,7 +5,7 @@ The loop without Ray and the Ray driver both drive it: `begin`, then `plan` and 
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -23,9 +23,9 @@ from ...store.recovery import mend_champion
 from ...store.run import RunFolder
 from ..update import LearnerState
 from .final_report import final_report
-from .first_weights import warm_start
 from .interrupts import Interrupts
 from .log import RunLog
+from .progress import SECONDS_BETWEEN_LINES
 from .results import by_member, save_games, summarise
 from .state import RunState, pack
 
@@ -42,7 +42,8 @@ class Training:
         interrupts: Interrupts | None = None,
     ) -> None:
         self.config, self.run, self.state, self.log = config, run, state, log
-        self.first_weights, self.demonstrations = first_weights, demonstrations  # only a new run has them
+        self.first_weights, self.demonstrations = first_weights, demonstrations
+        self._is_resumed, self._imitated = bool(state.members), state.warm_start
         state.tables = {slot: games for slot, games in state.tables.items() if slot < config.rollout.actors}
         self.interrupts = interrupts or Interrupts()
         self._saved, self._saved_at = state.update, time.monotonic()
@@ -59,22 +60,43 @@ class Training:
         is_reproducible = settings.max_updates and not (settings.max_staleness and self.config.cluster.ray)
         return self._share_spent(by_clock=not is_reproducible)
 
-    def warm_start(self, steps: Iterator[dict[str, float]]) -> None:
-        assert self.demonstrations
-        warm_start(self.run, steps, len(self.demonstrations), self.log)
+    def warm_start(
+        self, steps: Callable[[Samples, int], Iterator[dict[str, float]]], learner: Callable[[], LearnerState]
+    ) -> None:
+        """Follow the learner's steps of imitation, if the run has any left. Checkpoint 0 holds their progress."""
+        if not self.demonstrations:
+            return
+        losses, turns = list(self._imitated), len(self.demonstrations)
+        self.log.say(f"Warm start on {turns:,} turns" + (f", from step {len(losses)}" if losses else ""))
+        started = said = time.monotonic()
+        with self.interrupts.held():
+            for step in steps(self.demonstrations, len(losses)):
+                losses.append(step["loss"])
+                if (is_last := step["done"] == 1) or time.monotonic() - said >= SECONDS_BETWEEN_LINES:
+                    self.log.say(f"  {step['done']:.0%}  loss {step['loss']:.3f} per order")
+                    said = time.monotonic()
+                if is_last:
+                    figures = {"turns": turns, "seconds": time.monotonic() - started, "losses": losses}
+                    self.run.write_json("evals/warm-start.json", figures)
+                if (is_stopping := self.interrupts.is_asked) or is_last or self._is_checkpoint_old():
+                    _, self.state.members, self.state.optimiser = learner()
+                    self.state.warm_start = () if is_last else tuple(losses)
+                    self._keep_snapshots()
+                    self.checkpoint()
+                if is_stopping:
+                    self._say_interrupted()
+                    self.interrupts.check()
 
     def begin(self, learner: LearnerState, evaluator: Evaluator) -> None:
         """Start the clock. An evaluation that was under way at the last checkpoint begins again."""
-        is_resumed, self._evaluator = bool(self.state.members), evaluator
-        self.log.log("resume" if is_resumed else "start")
-        if is_resumed:
+        self._evaluator = evaluator
+        self.log.log("resume" if self._is_resumed else "start")
+        if self._is_resumed:
             self.log.say(f"Resumed at update {self.state.update}")
         _, self.state.members, self.state.optimiser = learner
         self._keep_snapshots()
         if self.state.league.pending:
             evaluator.begin(self.state.league.model_copy(deep=True))
-        if self.demonstrations:
-            self.checkpoint()
         self._started = time.monotonic() - self.state.seconds
         if self._is_evaluation_due():  # the run was stopped while it waited for a verdict
             with self.interrupts.held():
@@ -166,7 +188,7 @@ class Training:
             self.checkpoint()
 
     def save_if_old(self) -> None:
-        if time.monotonic() - self._saved_at >= 60 * (self.config.run.checkpoint_minutes or math.inf):
+        if self._is_checkpoint_old():
             self.save_if_new()
 
     def checkpoint(self) -> None:
@@ -178,6 +200,9 @@ class Training:
         protect = {snapshot.update for snapshot in (state.league.champion, *state.league.pending)}
         self.run.prune_checkpoints(self.config.run.keep_checkpoints, protect)
         self.log.checkpoint(state.update, time.monotonic() - started)
+
+    def _is_checkpoint_old(self) -> bool:
+        return time.monotonic() - self._saved_at >= 60 * (self.config.run.checkpoint_minutes or math.inf)
 
     def _say_interrupted(self) -> None:
         if not self.is_over_dollars:  # the driver stops a run in this way, and explains that itself

@@ -1,28 +1,29 @@
-"""Distillation, and GRPO with forks that a net's value closes."""
+"""Distillation, and GRPO with forks whose returns are bootstrapped from a net."""
 
 import numpy as np
 import pytest
-import torch
 
 from detente.conf.errors import ConfigError
 from detente.conf.language_model import LmConfig
+from detente.conf.schema import RewardConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.orders import HOLD, make_order, piece_of
+from detente.envs.positions import state_board
 from detente.envs.turns import without_rows
-from detente.learner.update import Learner
+from detente.learner.update import Learner, backward
 from detente.policies.agents import load_player, load_weights
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.trie import Line, Trie, branch_weights
 from detente.policies.net.policy import decide
 from detente.policies.teachers import mix_probs, order_probs
-from detente.rollout.forks import rest_of_game
+from detente.rollout.forks import Critic
 from tests.lm_turns import position, varied_turns
-from tests.small_runs import one_update, samples_of, small_config, small_run
+from tests.small_runs import one_update, samples_of, small_config, small_run, targets_of
 from tests.tiny_model import build_tiny_model
 
-CLOSED = ["algo=grpo", "algo.value=pretrained", "algo.horizon=0", "algo.group_size=3", "population.alpha=0"]
+BOOTSTRAPPED = ["algo=grpo", "algo.value=pretrained", "algo.horizon=0", "algo.group_size=3", "population.alpha=0"]
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +102,7 @@ def test_the_recipe_distils_then_runs_grpo_and_resumes_between_them(model, tmp_p
 
 def test_an_opener_starts_groups_in_every_year():
     settings = ["rollout.stagger=true", "rollout.opener=greedy", "env.max_year=1907"]
-    assert samples_of(Learner(small_config(*CLOSED, *settings))).views["year"].tolist() == list(range(1901, 1908))
+    assert samples_of(Learner(small_config(*BOOTSTRAPPED, *settings))).views["year"].tolist() == list(range(1901, 1908))
 
 
 def value_of(boards, power):
@@ -109,8 +110,10 @@ def value_of(boards, power):
     return load_player("pretrained").sample(without_rows(turns)).value
 
 
-def test_a_fork_stops_after_one_phase_and_is_closed_with_the_nets_value():
-    samples = samples_of(Learner(small_config(*CLOSED, "algo.credit=order", "algo.draws=3")), "first")
+def test_a_fork_stops_after_one_phase_and_is_bootstrapped_from_the_nets_value():
+    samples = samples_of(
+        Learner(small_config(*BOOTSTRAPPED, "reward.game=0.1", "algo.credit=order", "algo.draws=3")), "first"
+    )
     engine, turns = Engine(), samples.turns()
     for turn in (0, 1, 7):
         power, provinces = turns.power[turn], turns.province[turns.rows(turn)]
@@ -121,12 +124,12 @@ def test_a_fork_stops_after_one_phase_and_is_closed_with_the_nets_value():
         engine.step(boards, orders)
         played, held = value_of(boards, power)
         assert samples.turn["reward"][turn] == pytest.approx(played, abs=1e-5)
-        assert samples.row["credit"][turns.first_row[turn]] == pytest.approx(18 * (played - held), abs=1e-4)
+        assert samples.row["credit"][turns.first_row[turn]] == pytest.approx(played - held, abs=1e-5)
 
 
 def test_more_draws_steady_an_orders_credit():
     def credit(draws):
-        config = small_config(*CLOSED, "algo.credit=order", f"algo.draws={draws}")
+        config = small_config(*BOOTSTRAPPED, "algo.credit=order", f"algo.draws={draws}")
         return samples_of(Learner(config), "greedy").row["credit"]
 
     many = credit(48)
@@ -136,9 +139,65 @@ def test_more_draws_steady_an_orders_credit():
 def test_a_finished_game_and_a_dead_power_have_no_value_left():
     boards = np.concatenate([position("S1903M")] * 3)
     boards["done"][0] = True
-    with torch.no_grad():
-        value = rest_of_game("pretrained", Engine(), boards, np.array([1, 0, 1]))
-    assert value.tolist() == [0, 0, pytest.approx(value_of(boards[2:], 1)[0])]
+    held = (boards["centre"][0] == 1).sum() / 18
+    worth = Critic("pretrained", RewardConfig(game=0.1)).worth(Engine(), boards, np.array([1, 0, 1]))
+    assert worth == pytest.approx([held + 0.1 * (0.6 * held + 0.1), 0, held + value_of(boards[2:], 1)[0]])
+
+
+def test_a_critics_gain_is_converted_to_the_runs_reward():
+    boards, france = Engine().reset([0]), np.array([2])
+    outcome = 0.6 * 3 / 18 + 0.1
+    # `pretrained` learnt with a tenth of the outcome, so a centre is worth 1.06 / 18 to it, and 1.6 / 18 here.
+    gain = (value_of(boards, 2)[0] - 0.1 * outcome) * 1.6 / 1.06
+    worth = Critic("pretrained", RewardConfig(game=1)).worth(Engine(), boards, france)
+    assert worth == pytest.approx([3 / 18 + outcome + gain])
+
+
+def test_a_fork_in_the_last_autumn_is_worth_the_same_with_or_without_retreats_to_come():
+    engine, units = Engine(max_year=1905), {"FRANCE": ["A PAR", "A SPA"], "RUSSIA": ["A WAR"]}
+    state = {"name": "F1905M", "units": units, "centers": {"FRANCE": ["PAR"], "RUSSIA": ["WAR"], "TURKEY": ["CON"]}}
+    quiet = state_board(engine.map, state)
+    engine.step(quiet, engine.blank_orders(1))
+    retreat = {"name": "F1905R", "units": units | {"TURKEY": ["*A WAR"]}, "retreats": {"TURKEY": {"A WAR": ["UKR"]}}}
+    boards = np.concatenate([quiet, state_board(engine.map, state | retreat)])
+    assert boards["done"].tolist() == [True, False]
+    worth = Critic("pretrained", RewardConfig(game=1)).worth(engine, boards, np.array([2, 2]))
+    assert worth == pytest.approx([2 / 18 + 0.6 * 2 / 18 + 0.1] * 2)
+
+
+@pytest.mark.parametrize("settings", [BOOTSTRAPPED, ["algo=grpo", "algo.horizon=1"]])
+def test_a_sparse_reward_stays_sparse(settings):
+    learner = Learner(small_config(*settings, "reward=sparse", "algo.credit=order", "rollout.stagger=true"))
+    samples = samples_of(learner)
+    assert not samples.turn["reward"].any()
+    assert set(samples.row["credit"][~np.isnan(samples.row["credit"])]) == {0}
+
+
+def test_a_critic_is_known_by_the_reward_of_its_run(tmp_path):
+    run = small_run(tmp_path, "reward=sparse", "run.max_updates=1", "rollout.games=1")
+    boards, reward = Engine().reset([0]), small_config("reward=sparse").reward
+    turns = without_rows(Engine().turns(boards)[1].take(np.array([0])))
+    own = load_player(str(run)).sample(turns).value
+    assert Critic(str(run), reward).worth(Engine(), boards, np.array([0])) == pytest.approx(own)
+    with pytest.raises(InputError, match="learnt its values under another reward"):
+        Critic(str(run), RewardConfig())
+
+
+def test_the_kl_holds_a_member_near_its_distilled_self_across_a_resume():
+    def base_kl(learner):
+        return backward(config.algo, learner.policy, "member-0", targets_of(learner, samples)[0])["base_kl"]
+
+    config = small_config("algo=grpo", "algo.kl=1", "distil.updates=2", "distil.learning_rate=0.05")
+    learner, resumed, without_reference = (Learner(config) for _ in range(3))
+    for _ in range(2):
+        one_update(learner)
+    samples = samples_of(learner)
+    assert base_kl(learner) == 0
+    one_update(learner)
+    resumed.restore(*learner.state)
+    assert base_kl(resumed) == base_kl(learner) > 0
+    without_reference.restore(learner.version, learner.weights, {})
+    assert base_kl(without_reference) == 0
 
 
 def test_settings_that_cannot_work_are_refused(tmp_path):

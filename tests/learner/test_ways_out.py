@@ -142,3 +142,23 @@ def test_a_run_that_cannot_work_is_refused_before_it_makes_a_folder(tmp_path, se
     with pytest.raises(InputError, match=message):
         run_until(tmp_path / "run", 1, *settings)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_signal_in_a_warm_start_saves_its_steps_and_the_run_resumes_as_if_left_alone(tmp_path, monkeypatch, capsys):
+    warm = ["warm_start.agent=greedy", "warm_start.turns=20", "warm_start.minibatch=4", "population.size=2"]
+    alone, step, taken = run_until(tmp_path / "alone", 1, *warm), Learner._step, []
+
+    def counted(*arguments):
+        taken.append(True)
+        if len(taken) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments)
+
+    monkeypatch.setattr(Learner, "_step", counted)
+    with pytest.raises(KeyboardInterrupt):
+        run_until(tmp_path / "parts", 1, *warm)
+    assert len(RunFolder(tmp_path / "parts").latest_checkpoint().state["warm_start"]) == 3
+    run = run_until(tmp_path / "parts", 1, *warm)
+    assert "Warm start on 20 turns, from step 3" in capsys.readouterr().out
+    assert run.latest_checkpoint().files() == alone.latest_checkpoint().files()
+    assert run.read_json("evals/warm-start.json")["losses"] == alone.read_json("evals/warm-start.json")["losses"]

@@ -1,9 +1,11 @@
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
+from detente.conf.schema import RewardConfig
 from detente.envs.board import count_by_power
 from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text
@@ -13,7 +15,7 @@ from detente.envs.rewards import potential
 from detente.envs.submission import submit
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Sampler
-from detente.rollout.forks import order_credit
+from detente.rollout.forks import ended_now, order_credit
 from detente.rollout.games import GameBatch
 from detente.rollout.replay import Replay, drop_corrupt, prioritise, td_errors
 from detente.rollout.samples import Samples
@@ -117,7 +119,9 @@ def test_order_credit_goes_to_the_orders_that_win_the_centre():
     boards = state_board(engine.map, {"name": "S1902M", "units": units, "centers": {"FRANCE": ["PAR"]}})
     orders, _ = submit(engine.map, boards[0], {"FRANCE": ["A BUR - BEL", "A PIC S A BUR - BEL", "A PAR - GAS"]})
     game, turns = engine.turns(boards, (np.array(engine.map.powers) == "FRANCE")[None])
-    credit = order_credit(engine, boards, orders[None], game, turns)
+    credit = 18 * order_credit(
+        engine, boards, orders[None], game, turns, partial(ended_now, RewardConfig(game=0), engine)
+    )
     by_text = {order_text(engine.map, orders[at]): worth for at, worth in zip(turns.province, credit, strict=True)}
     assert by_text == pytest.approx({"A BUR - BEL": 1, "A PAR - GAS": 0, "A PIC S A BUR - BEL": 1})
     assert count_by_power(boards["owner"], 7).sum() == 4  # the position itself is untouched
