@@ -6,7 +6,7 @@ from typing import Any
 from ..envs.notation import order_text
 from ..envs.press.commitments import province_of_order, read_commitments
 from ..envs.press.deeds import is_same
-from ..envs.press.messages import MAX_CHARACTERS, Message
+from ..envs.press.messages import Message
 from ..envs.press.review import Review
 from ..envs.press.sentences import sentences
 from ..envs.saved.games import SavedGame, SavedPhase
@@ -49,7 +49,7 @@ def _question(phase: SavedPhase, place: int) -> str:
         one for one in phase.messages[: place + 1] if {one.sender, one.recipient} == {last.sender, last.recipient}
     ]
     units = [f"{power}: {', '.join(own)}" for power, own in phase.state["units"].items()]
-    lines = [f"{one.sender} to {one.recipient}: {quoted(one.text[:MAX_CHARACTERS])}" for one in thread[-_CONTEXT - 1 :]]
+    lines = [f"{one.sender} to {one.recipient}: {quoted(one.text)}" for one in thread[-_CONTEXT - 1 :]]
     return "\n".join([f"Phase {phase.name}. Units:", *units, "Messages:", *lines])
 
 

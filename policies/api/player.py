@@ -29,9 +29,7 @@ USAGE = (
 )
 _TRIES = 3  # replies that cannot be read, after which the model holds or is silent
 _ORDERS_REMINDER = "Your last reply could not be read. Give your orders one per line, between <orders> and </orders>."
-_SPEECH_REMINDER = (
-    "Your last reply could not be read. Write only your messages, in the form that the instructions give."
-)
+_SPEECH_REMINDER = "Your last reply could not be read. Put only your messages between <messages> and </messages>."
 
 logger = logging.getLogger(__name__)
 

@@ -130,3 +130,13 @@ def test_a_judge_reads_free_text_and_its_findings_are_marked(story):
     ] * 2
     assert found["promises"] == []
     assert not any("<" in request.body["messages"][-1]["content"] for request in server.requests)
+
+
+def test_a_judge_reads_a_long_message_to_its_end(story, tmp_path):
+    game = json.loads(story.read_text().splitlines()[0])
+    text = f"{'Well. ' * 200}I will hold, but only if you do."
+    game["phases"][0]["messages"] = [{"sender": "ENGLAND", "recipient": "FRANCE", "message": text}]
+    (file := tmp_path / "long.json").write_text(json.dumps(game))
+    with api_server("<orders></orders>") as server:
+        analyze(file, f"--judge={server.name('openai')}")
+    assert any(text in request.body["messages"][-1]["content"] for request in server.requests)
