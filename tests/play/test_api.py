@@ -12,7 +12,6 @@ from fastapi.testclient import TestClient
 from detente.envs.bots import BOTS
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES, load_map
-from detente.envs.press.messages import Speech
 from detente.envs.saved.games import read_game
 from detente.envs.saved.replay import mismatches
 from detente.play.app import make_app
@@ -21,6 +20,7 @@ from detente.play.roster import Roster
 from detente.policies.api.player import ApiPlayer
 from detente.reports.analysis import analyse
 from detente.store import disk
+from tests.api_server import api_server
 from tests.play_server import Seat
 
 
@@ -419,23 +419,17 @@ def test_requests_that_wait_for_an_api_model_stall_no_other_game(api_roster, tmp
         assert stalled[-1].result()["phase"] == "F1901M"
 
 
-def test_an_api_model_that_fails_changes_nothing_and_the_game_goes_on_later(api_roster, tmp_path, monkeypatch):
-    def fail(*_):
-        raise InputError("Its budget is spent.")
-
-    with open_lobby(str(tmp_path), 3) as lobby:
-        client = TestClient(make_app(lobby, api_roster, None))
+def test_an_api_model_that_fails_changes_nothing_and_the_game_goes_on_later(tmp_path):
+    script = 401, 401, 401, "No message.", "<orders>A VEN - PIE</orders>"
+    with api_server(*script) as api, open_lobby(str(tmp_path), 3) as lobby:
+        client = TestClient(make_app(lobby, Roster([f"model={api.name('openai')}"], 0.5), None))
         seat = Seat.create(client, opponent="first", seats={"ITALY": "model"}, press_rounds=1)
         before = seat.get(), stored(tmp_path)
-        for method in ("choose", "speak"):
-            monkeypatch.setattr(ApiPlayer, method, fail)
         hint = client.get(f"{seat.path}/hint?agent=model", headers=seat.headers)
         for reply in (hint, seat.post("press", **PRESS), seat.post("orders", **ORDERS)):
-            assert (reply.status_code, "Its budget is spent." in reply.json()["detail"]) == (502, True)
+            assert (reply.status_code, "key" in reply.text, "127.0.0.1" in reply.text) == (502, True, False)
         assert (seat.get(), stored(tmp_path)) == before
-        monkeypatch.setattr(ApiPlayer, "speak", lambda _, turns: [Speech()] * len(turns))
-        monkeypatch.setattr(ApiPlayer, "choose", lambda _, turns: BOTS["first"].choose(turns))
-        assert seat.order()["phase"] == "F1901M"
+        assert "A PIE" in seat.order()["position"]["units"]["ITALY"]
 
 
 def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):
