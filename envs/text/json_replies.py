@@ -61,7 +61,7 @@ def json_orders(game_map: GameMap, value: Any) -> list[str] | None:
             for text in ([f"{key} {own}"] if isinstance(own, str) else json_orders(game_map, own) or [])
         ]
     elif isinstance(listed, list):
-        texts = [_order_text(game_map, one) if isinstance(one, dict) else str(one) for one in listed]
+        texts = [_order_text(game_map, one) if isinstance(one, dict) else str(one) for one in listed if one]
     elif isinstance(listed, str):
         texts = [listed]
     else:

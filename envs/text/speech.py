@@ -25,10 +25,11 @@ _ORDERS = re.compile(r"<orders>.*?(?:</orders>|\Z)", re.IGNORECASE | re.DOTALL)
 _BLOCK = re.compile(r"<messages>((?:(?!</?messages>).)*+)(</messages>)?", re.IGNORECASE | re.DOTALL)
 _FENCE = re.compile(r"^[ \t]*```\w*|```[ \t]*$", re.MULTILINE)
 _SILENT = re.compile(r"\W*no messages?\W*", re.IGNORECASE)
-_ANY_ADDRESS = re.compile(r"T[Oo] [A-Z]\w+[*_`]*:")
+_ANY_ADDRESS = re.compile(r"(?:T[Oo] [A-Z]|(?<=[.!?])[Tt]o )\w+[*_`]*:")
 _UNKNOWN_MARKER = re.compile(
     r"((?i:<(?!/?truth)[/|]{0,2}[^\W\d][\w|:-]{0,40}>|<\uff5c[^<>\s]{1,40}>|\[(?:/\w+|unused\d+)\]))"
 )
+_HALF_MARKER = re.compile(r"<[/|](?! ?truth)|\|>|(?:think|thinking|thought|channel)>|[\u25c1\u25b7]", re.IGNORECASE)
 _TAGGED_ASIDE = re.compile(r"<((?!truth)\w{1,30})>[^<>\n]*</\1>[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _PRIVATE = r"(?:my |private |internal )?(?:reasoning|thinking|thoughts?|analysis|scratchpad|rationale|drafts?|strategy)"
 _PRIVATE_HEADING = re.compile(rf"[\s*#_]{{0,8}}(?:a |first )?{_PRIVATE}(?: process)?[*_ ]*(?::.*)?", re.IGNORECASE)
@@ -127,8 +128,9 @@ def _public(lines: list[str]) -> list[str]:
     """Leave out each section such as `## Reasoning`, and all that stands before a heading such as `Final answer:`."""
     kept, is_private = list[str](), False
     for line in lines:
-        if _FINAL_HEADING.fullmatch(line.rstrip()):
-            kept, is_private = ([] if "final" in line.lower() else kept), False
+        # A mere `Messages:` below other messages is left in as prose, because those may have been drafts.
+        if _FINAL_HEADING.fullmatch(line.rstrip()) and ("final" in line.lower() or not any(map(str.strip, kept))):
+            kept, is_private = [], False
         elif _PRIVATE_HEADING.fullmatch(line.rstrip()):
             is_private = True
         elif not is_private or line.strip() == SILENCE:
@@ -139,7 +141,7 @@ def _public(lines: list[str]) -> list[str]:
 def _drafts(text: str) -> Iterator[Draft]:
     """Yield the drafts of a text that holds nothing but messages."""
     text = _TAGGED_ASIDE.sub("", text)
-    if _UNKNOWN_MARKER.search(text):
+    if _UNKNOWN_MARKER.search(text) or _HALF_MARKER.search(text):
         raise _UnusableError
     messages: list[tuple[re.Match[str], list[str]]] = []  # each address, with the lines of its text
     for line in text.splitlines():

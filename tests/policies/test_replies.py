@@ -165,6 +165,8 @@ def test_only_the_message_is_sent(model, reply, messages):
         f"{PEACE}\n> He will fall for it.",
         f"{SECRET.strip()} No, hide that.{PEACE}",
         *(f"{SECRET.strip()}{marker}\n{PEACE}" for marker in ("<|over|>", "</aside>", "<unused95>", "[unused17]")),
+        *(f"{SECRET.strip()}{half}\n{PEACE}" for half in ("think>", "</think", "inner_suffix|>", "\nMessages:")),
+        f"{SECRET.strip()} No, hide that.to Germany: I propose peace.",
         f"<|assistant|>{PEACE}<|user|>{SECRET}",
         f"{PEACE}\n<|eom|>{SECRET}",
         f"<messages>{SECRET}No, hide that.\n{PEACE}</messages>",
