@@ -12,7 +12,7 @@ from ..net.policy import NetSampler
 from ..net.shared import SharedNet
 from .leaves import forecasts
 from .one_turn import OneTurnGame
-from .player import SearchPlayer, mean_net_payoffs
+from .player import SearchPlayer, draw_picks
 
 _POLICY_DRAWS, _VALUE_DRAWS = 64, 16
 
@@ -27,7 +27,7 @@ class Candidate:
 @dataclass(frozen=True)
 class Advice:
     candidates: list[Candidate]  # the likeliest first; none if the power has nothing to order
-    values: dict[str, float] | None  # each power's expected final score
+    values: dict[str, float] | None  # each power's expected final score, if the candidates are played at those odds
 
 
 def position_values(player: Player, game_map: GameMap, boards: Array) -> Array | None:
@@ -37,22 +37,36 @@ def position_values(player: Player, game_map: GameMap, boards: Array) -> Array |
 
 
 def advise(player: Player, turns: Turns) -> Advice:
-    """`turns` holds one turn, or none. Without a net, or under fog, the one candidate is what the player orders."""
+    """`turns` holds one turn, or none. Without a net, or under fog, the one candidate is what the player orders.
+
+    Where there are candidates to value, the position's values are read from the same boards after the turn. The net's
+    forecast for the board before the turn is another estimate, which need not agree with them.
+    """
     if not len(turns):
         return Advice([], None)
     view = turns.views.take(turns.view_index)
-    scores = position_values(player, turns.map, view)
-    values = None if scores is None else dict(zip(turns.map.powers, scores[0].tolist(), strict=True))
+
+    def by_power(scores: Array | None) -> dict[str, float] | None:
+        return None if scores is None else dict(zip(turns.map.powers, scores.ravel().tolist(), strict=True))
+
     if isinstance(player, SearchPlayer):
         game, (mix, _) = player.search(turns)
     elif isinstance(player, NetSampler) and not view["hidden"].any():
         game = OneTurnGame.around(turns, player.net, player.temperature, _POLICY_DRAWS)
         mix = game.candidates.prior
     else:
-        return Advice([Candidate(orders_text(turns.map, view["phase"][0], player.choose(turns)), 1.0, None)], values)
+        only = Candidate(orders_text(turns.map, view["phase"][0], player.choose(turns)), 1.0, None)
+        return Advice([only], by_power(position_values(player, turns.map, view)))
     (own,), wanted = game.own, np.zeros(mix.shape, bool)
     wanted[own] = mix[own] > 0
-    value = mean_net_payoffs(game, mix, wanted, _VALUE_DRAWS)[own]
+    draws, values = draw_picks(game, mix, _VALUE_DRAWS), None
+    if isinstance(game.net, SharedNet):
+        scores = np.zeros((mix.shape[1], len(turns.map.powers)))
+        after = [forecasts(game.net, turns.map, game.boards_after(picks, wanted)) for picks in draws]
+        scores[wanted[own]] = np.mean(after, axis=0)
+        value, values = scores[:, turns.power[0]], by_power(mix[own] @ scores)
+    else:
+        value = np.mean([game.net_payoffs(picks, wanted)[own] for picks in draws], axis=0)
     likeliest = sorted(np.flatnonzero(wanted[own]), key=lambda one: (-mix[own, one], -value[one]))
     candidates = [
         Candidate(

@@ -67,10 +67,14 @@ class OneTurnGame:
         forecast = own_forecast(self.outputs, self.everyone).cpu().numpy()[self.own]
         return Decisions(orders[own_rows], *choices, scores.value.cpu().numpy()[self.own], forecast=forecast)
 
+    def boards_after(self, picks: Array, wanted: Array) -> Array:
+        """The board that follows each of the [turns, candidates] that are `wanted`, if the others play `picks`."""
+        return outcomes(self.everyone.map.tables, self.everyone.arrays, self.candidates, picks, wanted)
+
     def net_payoffs(self, picks: Array, wanted: Array) -> Array:
         """[turns, candidates] by the whole net, for the candidates that are `wanted`, and 0 for the rest."""
         everyone, payoffs = self.everyone, np.zeros_like(self.candidates.prior)
-        boards = outcomes(everyone.map.tables, everyone.arrays, self.candidates, picks, wanted)
+        boards = self.boards_after(picks, wanted)
         payoffs[wanted] = leaf_values(self.net, everyone.map, boards, everyone.power[np.nonzero(wanted)[0]])
         return payoffs
 

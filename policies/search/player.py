@@ -50,13 +50,12 @@ class SearchPlayer:
             merit = np.where(prior > 0, value + anchor * np.log(prior.clip(1e-9)), -np.inf)
             rank = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
             finalists = own & (prior > 0) & (rank < settings.finalists)
-            value = value + _WHOLE_NET_SHARE * (mean_net_payoffs(game, mix, finalists, settings.draws) - value)
+            payoffs = [game.net_payoffs(picks, finalists) for picks in draw_picks(game, mix, settings.draws)]
+            value = value + _WHOLE_NET_SHARE * (np.mean(payoffs, axis=0) - value)
             prior = np.where(own, prior * finalists, prior)
         return Solution(np.where(own, anchored(prior, value, anchor), mix), value)
 
 
-def mean_net_payoffs(game: OneTurnGame, mix: Array, wanted: Array, draws: int) -> Array:
-    """[turns, candidates] the whole net's value of the `wanted` candidates, when everyone else plays from `mix`."""
-    picks = (pick(mix, game.everyone.seed, _FIRST_DRAW + draw) for draw in range(draws))
-    mean: Array = np.mean([game.net_payoffs(one, wanted) for one in picks], axis=0)
-    return mean
+def draw_picks(game: OneTurnGame, mix: Array, draws: int) -> list[Array]:
+    """For each draw, [turns] the candidate that each power plays from its `mix`."""
+    return [pick(mix, game.everyone.seed, _FIRST_DRAW + draw) for draw in range(draws)]

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 
 import diplomacy
@@ -17,11 +18,15 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
+from detente.envs.notation import orders_text
 from detente.envs.orders import ILLEGAL
 from detente.envs.rng import game_seeds
+from detente.envs.saved.games import read_game
+from detente.league.recorded import positions
 from detente.policies.agents import load_player
 from detente.policies.net.outputs import Outputs
 from detente.policies.net.policy import decide_from, make_net
+from detente.policies.search.advice import advise
 from detente.policies.search.candidates import mix_gradient
 from detente.policies.search.equilibrium import solve
 from detente.policies.search.one_turn import OneTurnGame
@@ -173,7 +178,7 @@ def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_pat
     assert (advice["phase"], advice["power"], chances) == ("S1901M", "RUSSIA", sorted(chances, reverse=True))
     assert len(chances) > 1
     assert (sum(chances), sum(advice["values"].values())) == pytest.approx((1, 1))
-    assert advice["candidates"][0]["value"] == pytest.approx(advice["values"]["RUSSIA"], abs=0.15)
+    assert np.dot(chances, [one["value"] for one in advice["candidates"]]) == pytest.approx(advice["values"]["RUSSIA"])
     legal = {order for orders in game.get_all_possible_orders().values() for order in orders}
     for agent in ("pretrained", "pretrained_v1", "greedy"):
         given = detente.load_agent(agent).advise(game, "RUSSIA")
@@ -181,3 +186,36 @@ def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_pat
         assert (given.values is None, given.candidates[0].value is None) == (agent != "pretrained", agent == "greedy")
     missing = CliRunner().invoke(app, ["advise", str(file), "--phase", "F1909M", "--power", "RUSSIA"])
     assert "no phase F1909M to order in. It has: S1901M F1901M" in str(missing.exception)
+
+
+def test_advice_values_the_positions_that_the_diplomacy_package_adjudicates():
+    """Rivals at so low a temperature play their likeliest turn, so each candidate leads to one known position."""
+    coldest = detente.load_agent("pretrained", temperature=0)
+    searcher = detente.load_agent("search:pretrained?candidates=4&temperature=9&rival_temperature=0.0001&draws=0")
+    advice = searcher.advise(diplomacy.Game(), "RUSSIA")
+    expected = []
+    for candidate in advice.candidates:
+        game = diplomacy.Game()
+        for power in game.powers:
+            game.set_orders(power, candidate.orders if power == "RUSSIA" else coldest.orders(game, power))
+        game.process()
+        saved = read_game(diplomacy.utils.export.to_saved_game_format(game), "game")
+        _, after = list(positions(saved))[-1]
+        expected.append(load_player("pretrained").net.values(saved.map, after)[1][0].tolist())
+    assert np.ptp(expected, axis=0)[5] > 0.01
+    assert [one.value for one in advice.candidates] == pytest.approx([scores[5] for scores in expected], abs=1e-5)
+    chances = [one.probability for one in advice.candidates]
+    assert list(advice.values.values()) == pytest.approx(np.dot(chances, expected), abs=1e-5)
+
+
+@pytest.mark.parametrize("agent", ["pretrained", "pretrained_v1"])
+def test_a_nets_advice_gives_its_turns_as_often_as_it_plays_them(agent):
+    engine, player = Engine(), load_player(agent, 2)
+    _, turns = engine.turns(engine.reset(range(300)), np.tile(np.arange(7) == 5, (300, 1)))
+    played = Counter(tuple(orders_text(engine.map, 0, turn)) for turn in player.choose(turns).reshape(300, 4))
+    advised = {tuple(one.orders): one.probability for one in advise(player, turns.take(np.array([0]))).candidates}
+    assert len(advised) > 1
+    for orders in played.keys() | advised.keys():
+        share = (played[orders] + 1) / 302
+        error = np.sqrt(share * (1 - share) * (1 / 64 + 1 / 300))  # the advice is of 64 draws
+        assert advised.get(orders, 0) == pytest.approx(share, abs=3 * error + 1 / 64)
