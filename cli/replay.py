@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from ..envs.errors import InputError
-from .pages import check_page, write_file
+from .pages import check_page, default_page, signature, write_file
 
 
 def replay(
     file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The page to write.", show_default="FILE's name, as .html")
+        Path | None,
+        typer.Option("--output", "-o", help="The page to write.", show_default="NAME.html, or NAME-game-N.html"),
     ] = None,
     game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
     agent: Annotated[
@@ -25,10 +26,10 @@ def replay(
     from ..reports.pages.replay import replay_page
 
     name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
-    output = output or Path(f"{name}.html")
-    check_page(output)
-    if output.exists() and file.exists() and output.samefile(file):
-        raise InputError(f"{output} is the saved game itself. Give -o another name.")
+    if output:
+        check_page(output)
+        if output.exists() and file.exists() and output.samefile(file):
+            raise InputError(f"{output} is the saved game itself. Give -o another name.")
     games, count, chosen = read_games(file), 0, None
     for found in itertools.islice(games, game):
         count, chosen = count + 1, found
@@ -41,7 +42,10 @@ def replay(
 
         if (values := game_values(load_player(agent), chosen)) is None:
             raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
-    write_file(output, replay_page(chosen, name if game == 1 else f"{name}, game {game}", values))
+    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
+    signed = b"" if output else signature(page)
+    output = output or default_page(name if game == 1 else f"{name}-game-{game}", signed)
+    write_file(output, page + signed)
     print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
     try:
         if next(games, None):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..envs.errors import InputError
-from .pages import check_page, write_file
+from .pages import check_page, default_page, is_signed, signature, write_file
 
 
 def report(
@@ -33,15 +33,18 @@ def report(
             raise InputError(f"{folder.path} is not a run, and holds none: there is no {MANIFEST} in it or below it.")
         found |= {run.path: run for run in below}
     if output is None and len(given) == 1:
+        if isinstance(page := given[0].path / REPORT, Path) and is_signed(page):
+            raise InputError(f"{page} compares other runs. Move it, or give -o another name.")
         if given[0].path in found:
             write_report(given[0])
             write_parquet(given[0])
         else:
             print(write_sweep_report(SweepFolder(given[0].path)))
-        print(f"Wrote {given[0].path / REPORT}")
+        print(f"Wrote {page}")
         return
-    output = output or Path(REPORT)
+    signed = b"" if output else signature(ascii(sorted(map(str, found))).encode())
+    output = output or default_page(Path(REPORT).stem, signed)
     check_page(output)
     for name, data in report_files(list(found.values()), output.name, output.absolute().parent).items():
-        write_file(output.parent / name, data)
+        write_file(output.parent / name, data + signed if name == output.name else data)
     print(f"Wrote {output}")

@@ -25,3 +25,16 @@ def test_it_picks_a_game_and_never_writes_over_one(tmp_path):
     with pytest.raises(InputError, match="is not a page"):
         replay(file, "-o", file)
     assert file.read_text() == text
+
+
+def test_a_default_name_never_replaces_the_page_of_another_game(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other").mkdir()
+    for file, names in (("games.json", ("S1901M", "F1907M")), ("other/games.json", ("F1909M",))):
+        games = ({"phases": [{"name": name, "state": {"units": {}, "centers": {}}}]} for name in names)
+        (tmp_path / file).write_text("\n".join(map(json.dumps, games)))
+    for arguments in (["games.json"], ["games.json", "--game", 2], ["other/games.json"], ["games.json"]):
+        replay(*arguments)
+    pages = {"games.html": "S1901M", "games-game-2.html": "F1907M", "games-2.html": "F1909M"}
+    assert {page.name for page in tmp_path.glob("*.html")} == set(pages)
+    assert all(f'"name":"{phase}"' in (tmp_path / page).read_text() for page, phase in pages.items())
