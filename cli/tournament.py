@@ -47,7 +47,7 @@ def tournament(
     print(f"{games} games for each ordered pair: {settings}, {playing.describe_temperatures(used)}")
     table = Table(Column("Agent", overflow="fold"), Column("Rating", justify="right"), "95% interval", box=None)
     for name, rating in played.ratings.items():
-        interval = "anchor" if name == played.anchor else f"{rating.low:.0f} to {rating.high:.0f}"
+        interval = "anchor" if name == played.anchor else rating.span
         table.add_row(name, f"{rating.elo:.0f}", interval)
     Console(markup=False, emoji=False).print(table)
     playing.print_usage(used["api"])

@@ -24,6 +24,7 @@ from detente.envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
 from detente.envs.rewards import DIPLOMACY, level_weights, potential_with_press
 from detente.envs.rng import game_seeds
 from detente.envs.turns import Player, Turns
+from detente.league.results import Mean
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ def main(games: int = 70) -> None:
     for name, player in ({name: BOTS[name] for name in ("negotiator", "greedy", "dumbbot_plus")} | FARMERS).items():
         earned = [earnings(reward, player, games, year) for year in (1902, 1905)]
         columns = [column for own in earned for column in (own.sum(axis=1), own[:, DIPLOMACY])]
-        cells = (f"{one.mean():.3f} \u00b1 {1.96 * one.std(ddof=1) / games**0.5:.3f}" for one in columns)
+        errors = (Mean.of(one, np.arange(games) % 7).variance ** 0.5 for one in columns)  # the seats rotate
+        cells = (f"{one.mean():.3f} \u00b1 {1.96 * error:.3f}" for one, error in zip(columns, errors, strict=True))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -14,7 +14,7 @@ from ..envs.positions import board_state, state_board
 from ..envs.submission import submit
 from ..envs.turns import Player
 from .matches import evaluation_seeds
-from .results import mean_interval, share_interval
+from .results import YES_OR_NO, mean_interval, share_interval
 
 MAP = "standard"
 _RANDOM_ATTEMPTS = 2000
@@ -68,12 +68,12 @@ class Puzzle:
                 solved &= np.isin(boards["owner"][:, engine.map.index[goal]], (me, NOBODY))
         return solved
 
-    def passes(self, engine: Engine, player: Player, attempts: int, seed: int) -> int:
-        """How many of its attempts the player solves. It never sees the opposing orders."""
+    def passes(self, engine: Engine, player: Player, attempts: int, seed: int) -> Array:
+        """[attempts] whether the player solves it. It never sees the opposing orders."""
         boards, orders = np.repeat(self.position(), attempts), engine.blank_orders(attempts)
         boards["seed"] = evaluation_seeds(attempts, seed)
         engine.ask(player, boards, orders, np.tile(np.array(engine.map.powers) == self.power, (attempts, 1)))
-        return int(self.is_solved_by(engine, orders).sum())
+        return self.is_solved_by(engine, orders)
 
 
 def items(text: str) -> list[str]:
@@ -83,20 +83,14 @@ def items(text: str) -> list[str]:
 def set_puzzles(
     puzzles: Sequence[Puzzle], player: Player, attempts: int, seed: int, fog: bool = False
 ) -> dict[str, Any]:
-    """The player's pass rates beside random play's, ready for JSON. The overall interval is over the puzzles."""
-    engine, results = Engine(MAP, fog=fog), {}
-    for puzzle in puzzles:
-        passes = puzzle.passes(engine, player, attempts, seed)
-        by_luck = puzzle.passes(engine, BOTS["random"], _RANDOM_ATTEMPTS, seed)
-        results[puzzle.name] = {
-            "task": puzzle.task,
-            "pass_rate": passes / attempts,
-            "interval": share_interval(passes, attempts),
-            "random_pass_rate": by_luck / _RANDOM_ATTEMPTS,
-            "random_interval": share_interval(by_luck, _RANDOM_ATTEMPTS),
-        }
-    overall: dict[str, Any] = {}
-    for prefix in ("", "random_"):
-        rates = np.array([result[f"{prefix}pass_rate"] for result in results.values()])
-        overall |= {f"{prefix}pass_rate": float(rates.mean()), f"{prefix}interval": mean_interval(rates, 1.0)}
+    """The player's pass rates beside random play's, ready for JSON. The overall rate is that of these very puzzles."""
+    engine, overall = Engine(MAP, fog=fog), dict[str, Any]()
+    results: dict[str, dict[str, Any]] = {puzzle.name: {"task": puzzle.task} for puzzle in puzzles}
+    for prefix, solver, tries in (("", player, attempts), ("random_", BOTS["random"], _RANDOM_ATTEMPTS)):
+        passes = np.array([puzzle.passes(engine, solver, tries, seed) for puzzle in puzzles])
+        for result, count in zip(results.values(), passes.sum(axis=1).tolist(), strict=True):
+            result |= {f"{prefix}pass_rate": count / tries, f"{prefix}interval": share_interval(count, tries)}
+        # One attempt has the same seed at every puzzle, so its results are not independent, and count as one value.
+        interval = mean_interval(passes.mean(axis=0), np.zeros(tries), YES_OR_NO._replace(jump=1 / len(puzzles)))
+        overall |= {f"{prefix}pass_rate": float(passes.mean()), f"{prefix}interval": interval}
     return {"attempts": attempts, **overall, "puzzles": results}

@@ -1,22 +1,22 @@
-"""Ratings on the Elo scale, from OpenSkill's Bradley-Terry model, anchored on the bots.
+"""Ratings on the Elo scale, by the Bradley-Terry model, anchored on the bots.
 
 A game hands out one point: to the winner, or shared by the sum of squares. A seat rated D above another expects
-10^(D/400) times as much of it, which between two players is Elo's expectancy. So one seat against n equal rivals
-is a duel with one player who is rated 400 log10(n) above them.
-
-OpenSkill's updates depend on the order of the games. A rating here is the one at which they cancel, which does not.
+10^(D/400) times as much of it, which between two players is Elo's expectancy. Players are rated so that each expects
+as many points in all as it took.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from openskill.models import BradleyTerryFull
-from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import expit
 
+from ..envs.board import Array
 from ..envs.errors import InputError, unknown
-from .results import CONFIDENCE, MatchResult
+from .results import BY_DEGREES, MatchResult, Mean, Unseen
 
 # From these commands. `first` is measured apart, since it loses to `random` yet holds out better against DumbBot.
 #   detente tournament random greedy dumbbot dumbbot_plus dumbbot_dipnet --games 700 --max-year 1920 --seed 0
@@ -25,67 +25,99 @@ ANCHORS = {"first": -298, "random": 0, "greedy": 795, "dumbbot_dipnet": 822, "du
 # Without press, each of these is dumbbot_plus.
 ANCHORS |= dict.fromkeys(("negotiator", "liar", "forgiver", "backstabber"), ANCHORS["dumbbot_plus"])
 
+LIMIT = 9999.0  # the scale runs from -LIMIT to LIMIT, since JSON has no infinity
+
 _ELO = 400 / math.log(10)  # points for each unit of log odds
-_SIGMA = 1.0
-_MODEL = BradleyTerryFull(sigma=_SIGMA, beta=math.sqrt(_ELO**2 / 2 - _SIGMA**2), tau=0.0)
-_LONGEST_STEP = 200.0  # Newton's method overshoots where the expected score is flat
-_MAX_STEPS = 200
+_MAX_STEPS = 500
 _CANDIDATE = ""  # no bot's name
+_UPSET = Unseen(jump=1, weight=0.02)  # after a clean sweep, the next game may be lost outright
+# Fewer points than these in all games are as good as none: about the least that a table takes in a game without a
+# solo, and half of the least that a surviving seat takes.
+_LEAST_FOR_TABLE, _LEAST_FOR_SEAT = 0.15, 0.001
 
 
 @dataclass(frozen=True)
 class Rating:
-    """A rating and its 95% interval, which covers the luck of the games played."""
+    """A rating and its 95% interval, which covers the luck of the games played.
+
+    Games as lopsided as a clean sweep give only a `bound`: "lower" if the player won them, and "upper" if it lost. The
+    other end of the interval is then the end of the scale, and `elo` is as far out as so many games can show.
+    """
 
     elo: float
     low: float
     high: float
+    bound: Literal["lower", "upper"] | None = None
+
+    @property
+    def span(self) -> str:
+        """The interval in words."""
+        if self.bound:
+            return f"at least {self.low:.0f}" if self.bound == "lower" else f"at most {self.high:.0f}"
+        return f"{self.low:.0f} to {self.high:.0f}"
 
     def __str__(self) -> str:
-        return f"{self.elo:.0f} ({self.low:.0f} to {self.high:.0f})"
-
-
-def expected_score(lead: float, rivals: int = 1) -> float:
-    """What a seat expects against rivals rated `lead` below it: the score at which OpenSkill would not move it."""
-    edge = lead - _ELO * math.log(rivals)
-    gain, loss = (
-        _MODEL.rate([[_MODEL.rating(mu=0.0)], [_MODEL.rating(mu=-edge)]], ranks=ranks)[0][0].mu
-        for ranks in ([0.0, 1.0], [1.0, 0.0])
-    )
-    return float(loss / (loss - gain))
+        return self.span if self.bound else f"{self.elo:.0f} ({self.span})"
 
 
 def fit(matches: Mapping[tuple[str, str], MatchResult], fixed: Mapping[str, float]) -> dict[str, Rating]:
-    """Everyone's rating, from matches keyed by (player, opponent). Each must be linked by games to one of `fixed`."""
-    names = list(dict.fromkeys(name for pair in matches for name in pair))
-    elo = np.array([fixed.get(name, np.mean(list(fixed.values()))) for name in names], float)
-    free = np.array([name not in fixed for name in names])
+    """Everyone's rating, from matches of the same seeds and seats, keyed by (player, opponent).
+
+    Each player must be linked by games to one of `fixed`.
+    """
+    names, first = list(dict.fromkeys(name for pair in matches for name in pair)), next(iter(matches.values()))
+    free = [number for number, name in enumerate(names) if name not in fixed]
     sides = np.array([[(name == player) - (name == opponent) for name in names] for player, opponent in matches])
-    rivals = np.array([match.centres.shape[1] - 1 for match in matches.values()])
+    scores, moving = np.array([match.scores for match in matches.values()]), sides[:, free]
+    # After a clean sweep the best fit is infinite, so the fit stops far beyond what `_rating` will report.
+    hair = 1e-5 / first.games
+    means = np.clip([Mean.of(own, first.rotation).value for own in scores], hair, 1 - hair)
 
-    # One imagined level game for each rating keeps it finite, and uncertain, after a clean sweep.
-    imagined = free.sum() / len(matches)
-    scores = [match.scores for match in matches.values()]
-    games = np.array([len(score) for score in scores]) + imagined
-    points = np.array([score.sum() for score in scores]) + imagined / (rivals + 1)
-    variance = np.array([len(score) * score.var() for score in scores]) + imagined / 4
-
-    moving = sides[:, free]
-    for _ in range(_MAX_STEPS):
-        expected = np.array([expected_score(*duel) for duel in zip((sides @ elo).tolist(), rivals, strict=True)])
-        slope = games * expected * (1 - expected) / _ELO
-        per_point = np.linalg.solve(moving.T * slope @ moving, moving.T)  # [free, matches]
-        step = per_point @ (points - games * expected)
-        longest = np.abs(step).max(initial=0)
-        if longest < 1e-6:
+    strength = np.array([fixed.get(name, np.mean(list(fixed.values()))) for name in names]) / _ELO
+    for _ in range(_MAX_STEPS):  # Newton's method, in short steps, since it overshoots where the curve is flat
+        log_odds = sides @ strength - math.log(first.centres.shape[1] - 1)
+        slope = expit(log_odds) * expit(-log_odds)
+        influence = np.linalg.solve(moving.T * slope @ moving, moving.T)  # [free, matches]
+        step = influence @ (means - expit(log_odds))
+        if (longest := np.abs(step).max(initial=0)) < 1e-5:
             break
-        elo[free] += step * min(1, _LONGEST_STEP / longest)
-    reach = np.zeros(len(names))
-    reach[free] = stats.norm.ppf((1 + CONFIDENCE) / 2) * np.sqrt(per_point**2 @ variance)
-    return {
-        name: Rating(middle, middle - half, middle + half)
-        for name, middle, half in zip(names, elo.tolist(), reach.tolist(), strict=True)
-    }
+        strength[free] += step / max(1, longest)
+
+    ratings = {name: Rating(*[float(fixed[name])] * 3) for name in names if name in fixed}
+    covariance = np.linalg.inv(moving.T * slope @ moving)
+    for number, own, scale in zip(free, influence, covariance.diagonal(), strict=True):
+        ratings[names[number]] = _rating(strength[number] * _ELO, log_odds, own / scale, scores, first.rotation)
+    return ratings
+
+
+def _rating(elo: float, log_odds: Array, shift: Array, scores: Array, rotation: Array) -> Rating:
+    """One player's rating, read off its share of the points, with each match weighed by how far it bears on the player.
+
+    `shift` is how far each match's `log_odds` move for each unit that the player's do, as the others' ratings follow.
+    The interval is that of the share, carried over to the scale, so it is as lopsided as the matches were.
+    """
+    weight, is_for = np.abs(shift) / np.abs(shift).sum(), shift > 0
+    share = Mean.of(weight @ np.where(is_for[:, None], scores, 1 - scores), rotation)
+
+    def at(target: float) -> float:
+        def excess(rating: float) -> float:
+            return float(weight @ expit(np.sign(shift) * (log_odds + shift * (rating - elo) / _ELO))) - target
+
+        if excess(-LIMIT) >= 0 or target <= 0:
+            return -LIMIT
+        return LIMIT if excess(LIMIT) <= 0 else float(brentq(excess, -LIMIT, LIMIT))
+
+    point = weight.max() / share.games  # one point in the weightiest match, as a share
+    least = point * (weight @ np.where(is_for, _LEAST_FOR_SEAT, _LEAST_FOR_TABLE))
+    most = 1 - point * (weight @ np.where(is_for, _LEAST_FOR_TABLE, _LEAST_FOR_SEAT))
+    # Games that were never seen can only draw a lopsided share toward the middle.
+    (low, _), (_, high) = (share.interval(_UPSET if side * (share.value - 0.5) > 0 else BY_DEGREES) for side in (1, -1))
+    middle = at(min(max(share.value, least), most))
+    low = -LIMIT if share.value < least else min(at(low), middle)
+    high = LIMIT if share.value > most else max(at(high), middle)
+    if (low > -LIMIT) == (high < LIMIT):
+        return Rating(middle, low, high)
+    return Rating(middle, low, high, "lower" if high == LIMIT else "upper")
 
 
 def rate(results: Mapping[str, MatchResult]) -> Rating:

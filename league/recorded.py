@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from ..envs.board import Array, is_movement
 from ..envs.engine.batch import Engine
@@ -17,7 +16,7 @@ from ..envs.saved.games import SavedGame, SavedPhase
 from ..envs.submission import read_turn
 from ..envs.turns import Player
 from .matches import evaluation_seeds
-from .results import CONFIDENCE, Interval
+from .results import YES_OR_NO, Interval, Mean
 
 
 def positions(game: SavedGame) -> Iterator[tuple[SavedPhase, Array]]:
@@ -68,10 +67,7 @@ def agreement(player: Player, games: Iterable[SavedGame], seed: int) -> dict[str
 
 
 def clustered_interval(hits: Array, trials: Array) -> Interval:
-    """Student's interval for a share whose trials come in clusters. One seat's orders in one game are alike."""
-    count, share = len(hits), hits.sum() / trials.sum()
-    if count < 2:
-        return 0.0, 1.0
-    error = np.sqrt(count / (count - 1) * ((hits - share * trials) ** 2).sum()) / trials.sum()
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * error
-    return max(0.0, float(share - reach)), min(1.0, float(share + reach))
+    """The interval of a share whose trials come in clusters. One seat's orders in one game are alike."""
+    freedom, share = len(hits) - 1, float(hits.sum() / trials.sum())
+    variance = len(hits) / max(freedom, 1) * ((hits - share * trials) ** 2).sum() / trials.sum() ** 2
+    return Mean(share, float(variance), freedom, int(trials.sum())).interval(YES_OR_NO)

@@ -1,10 +1,14 @@
-"""How the games of a match ended, and 95% intervals of the figures over them."""
+"""How the games of a match ended, and 95% intervals of the figures over them.
+
+Every figure is a mean of bounded values, and gets the interval of a share that is known as precisely (Korn and
+Graubard, 1998). Unlike Student's, that interval leans away from the nearer bound, as the errors of such a mean do.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ..envs.board import Array
 from ..envs.maps import load_map
@@ -12,31 +16,70 @@ from ..envs.scores import sum_of_squares
 
 CONFIDENCE = 0.95
 OUTCOMES = ("solo", "most_centers", "survived", "defeated")
+_TAIL = (1 - CONFIDENCE) / 2
+_BORROWED_GAMES = 5  # the weight of the whole match's spread in the spread of one power
 
 Interval = tuple[float, float]
 
 
-def share_interval(successes: int, trials: int) -> Interval:
-    """Wilson's interval for a share. Without a trial, anything is possible."""
-    if trials == 0:
-        return 0.0, 1.0
-    low, high = stats.binomtest(int(successes), int(trials)).proportion_ci(CONFIDENCE, method="wilson")
-    return float(low), float(high)
+class Unseen(NamedTuple):
+    """A prior on rare games, without which games that happen to agree would give an interval of no width."""
+
+    jump: float  # how far such a game ends from the rest, as a share of the figure's range
+    weight: float  # how much of the games' own spread it takes to outweigh the prior
 
 
-def mean_interval(values: Array, most: float) -> Interval:
-    """Student's interval for the mean of values that lie between 0 and `most`."""
-    if len(values) < 2:
-        return 0.0, most
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
-    mean = float(values.mean())
-    return widened((max(0.0, mean - float(reach)), min(most, mean + float(reach))), mean, len(values), most)
+YES_OR_NO = Unseen(jump=1, weight=1)
+# Among many powers, one that nearly always solos keeps about two thirds of the score when it does not.
+BY_DEGREES = Unseen(jump=1 / 3, weight=0.002)
+_WEIGHT_OF_SOLOS = 0.15  # added to that weight for a player that always solos
 
 
-def widened(interval: Interval, mean: float, games: int, most: float) -> Interval:
-    """Games that happened to agree prove little: a share of up to `unseen` of all games could end quite otherwise."""
-    unseen = 1 - (1 - CONFIDENCE) ** (1 / games)
-    return min(interval[0], mean * (1 - unseen)), max(interval[1], mean + unseen * (most - mean))
+def share_interval(successes: float, trials: float) -> Interval:
+    """An interval from quantiles of the beta distribution, a third of the way from Jeffreys' to Clopper and Pearson's.
+
+    Wilson's and Jeffreys' intervals cover some rare shares less than 90% of the time.
+    """
+    failures = trials - successes
+    low = special.betaincinv(successes + 1 / 3, failures + 2 / 3, _TAIL) if successes > 0 else 0
+    high = special.betaincinv(successes + 2 / 3, failures + 1 / 3, 1 - _TAIL) if failures > 0 else 1
+    return float(min(low, successes / (trials or 1))), float(max(high, successes / (trials or 1)))
+
+
+class Mean(NamedTuple):
+    """An estimate of the long-run mean of values from 0 to 1."""
+
+    value: float
+    variance: float  # of the estimate
+    freedom: int  # the degrees of freedom of that variance
+    games: int
+
+    @classmethod
+    def of(cls, values: Array, strata: Array) -> "Mean":
+        """Each stratum, such as a seat, counts equally. They take turns, so their differences are no noise."""
+        _, stratum, games = np.unique(strata, return_inverse=True, return_counts=True)
+        means = np.bincount(stratum, values) / games
+        if games.min() > 1:
+            squares = np.bincount(stratum, (values - means[stratum]) ** 2)
+            variance, freedom = (squares / (games - 1) / games).sum() / len(games) ** 2, len(values) - len(games)
+        else:  # one game does not show how a stratum varies, so the spread of all games stands in
+            freedom = len(values) - 1
+            variance = values.var() / max(freedom, 1)
+        return cls(float(means.mean().clip(0, 1)), float(variance), freedom, len(values))
+
+    def interval(self, unseen: Unseen) -> Interval:
+        if not self.freedom:
+            return 0.0, 1.0
+        value, prior = self.value, unseen.weight / self.games
+        trials = (value * (1 - value) + prior) / (self.variance + prior * unseen.jump / self.games)
+        trials *= (special.ndtri(_TAIL) / special.stdtrit(self.freedom, _TAIL)) ** 2
+        return share_interval(value * trials, trials)
+
+
+def mean_interval(values: Array, strata: Array, unseen: Unseen = BY_DEGREES, most: float = 1) -> Interval:
+    """The interval of the long-run mean of values from 0 to `most`. It holds their plain mean too."""
+    low, high = Mean.of(values / most, strata).interval(unseen)
+    return min(low * most, float(values.mean())), max(high * most, float(values.mean()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +95,17 @@ class MatchResult:
     @property
     def games(self) -> int:
         return len(self.seat)
+
+    @property
+    def rotation(self) -> Array:
+        """[games] which of the places that take turns the player had: its power, or its place in a team."""
+        return self.seat if self.team is None else self.seat != self.team.argmax(axis=1)
+
+    @property
+    def _unseen(self) -> Unseen:
+        """For scores, which jump where a solo is missed. Between two powers, such a game may well be lost outright."""
+        jump = BY_DEGREES.jump if self.centres.shape[1] > 2 else 1
+        return Unseen(jump, BY_DEGREES.weight + _WEIGHT_OF_SOLOS * float(self._solos.mean()))
 
     @property
     def own_centres(self) -> Array:
@@ -87,30 +141,40 @@ class MatchResult:
 
     def summary(self) -> dict[str, Any]:
         """The figures of `detente eval`, ready for JSON, with their 95% intervals under `intervals`."""
-        counts = dict(zip(OUTCOMES, np.bincount(self.outcomes, minlength=len(OUTCOMES)).tolist(), strict=True))
-        intervals = {name: share_interval(count, self.games) for name, count in counts.items()}
-        intervals["mean_centers"] = mean_interval(
-            self.own_centres, float(load_map(self.map_name).tables["is_centre"].sum())
-        )
-        intervals["sum_of_squares"] = mean_interval(self.scores, 1.0)
+        game_map, outcomes, scores, rotation = load_map(self.map_name), self.outcomes, self.scores, self.rotation
+        figures = {name: (outcomes == index, YES_OR_NO, 1) for index, name in enumerate(OUTCOMES)}
+        figures["mean_centers"] = self.own_centres, BY_DEGREES, int(game_map.tables["is_centre"].sum())
+        figures["sum_of_squares"] = scores, self._unseen, 1
         return {
             "games": self.games,
-            **{name: count / self.games for name, count in counts.items()},
-            "mean_centers": float(self.own_centres.mean()),
-            "sum_of_squares": float(self.scores.mean()),
-            "intervals": {name: list(interval) for name, interval in intervals.items()},
-            "by_power": {load_map(self.map_name).powers[seat]: self._in_seat(seat) for seat in np.unique(self.seat)},
+            **{name: float(values.mean()) for name, (values, _, _) in figures.items()},
+            "intervals": {
+                name: list(mean_interval(values, rotation, unseen, most))
+                for name, (values, unseen, most) in figures.items()
+            },
+            "by_power": {game_map.powers[seat]: own for seat, own in self._by_seat(scores).items()},
         }
 
-    def _in_seat(self, seat: int) -> dict[str, Any]:
-        own = self.seat == seat
-        return {
-            "games": int(own.sum()),
-            "solo": float(self._solos[own].mean()),
-            "mean_centers": float(self.own_centres[own].mean()),
-            "sum_of_squares": float(self.scores[own].mean()),
-            "interval": list(mean_interval(self.scores[own], 1.0)),
-        }
+    def _by_seat(self, scores: Array) -> dict[int, dict[str, Any]]:
+        """A power has few games, so its spread is raised toward what the other games suggest for such a mean."""
+        seats = {int(seat): self.seat == seat for seat in np.unique(self.seat)}
+        means = {seat: Mean.of(scores[own], self.seat[own]) for seat, own in seats.items()}
+        spread = sum(mean.freedom * mean.games * mean.variance for mean in means.values())
+        widest = sum(mean.freedom * mean.value * (1 - mean.value) for mean in means.values())
+        solos, centres, unseen, figures = self._solos, self.own_centres, self._unseen, {}
+        for seat, own in seats.items():
+            mean = means[seat]
+            borrowed = (spread / widest if widest else 1) * mean.value * (1 - mean.value) / mean.games
+            freedom = mean.freedom + _BORROWED_GAMES
+            variance = mean.variance + max(0, borrowed - mean.variance) * _BORROWED_GAMES / freedom
+            figures[seat] = {
+                "games": mean.games,
+                "solo": float(solos[own].mean()),
+                "mean_centers": float(centres[own].mean()),
+                "sum_of_squares": mean.value,
+                "interval": list(mean._replace(variance=variance, freedom=freedom).interval(unseen)),
+            }
+        return figures
 
     def __str__(self) -> str:
         figures = self.summary()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...envs.rewards import LEVELS
+from ...league.ratings import LIMIT
 from ...store.documents import Document
 from . import charts
 from .reading import Run
@@ -105,7 +106,9 @@ def ratings(runs: Sequence[Run]) -> dict[str, list[tuple[float, float, float, fl
         rated = {name: entry["rating"] for report in run.evaluations for name, entry in report["snapshots"].items()}
         for snapshot, rating in rated.items():
             member, _, update = snapshot.rpartition(".v")
-            point = int(update), rating["elo"], rating["low"], rating["high"]
+            # An end that the games leave open is not drawn, since it would flatten the rest of the chart.
+            low, high = (rating[end if abs(rating[end]) < LIMIT else "elo"] for end in ("low", "high"))
+            point = int(update), rating["elo"], low, high
             found.setdefault(_label(runs, run, member), []).append(point)
     return found
 

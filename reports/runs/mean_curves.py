@@ -1,4 +1,4 @@
-"""The charts that compare settings: each has the mean of a setting's seeds, within a bootstrap band."""
+"""The charts that compare settings: each has the mean of a setting's seeds, within its 95% interval."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ from . import charts
 from .figures import LEARNING, PRESS, Chart, by_opponent, series, throughput
 from .groups import Group
 from .reading import Run
-from .statistics import bootstrap_band
+from .statistics import student_band
 
 Curve = Callable[[Run], tuple[Array, Array] | None]  # a run's updates, and its values at them
 _AXES = {"update": ("update", 1), "minutes": ("seconds", 60), "dollars": ("dollars", 1)}  # each column and its divisor
@@ -29,7 +29,7 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
 
     def on_one_scale(*wanted: tuple[str, str, Curve, str]) -> list[Chart]:
         bands = [mean_bands(groups, curve, axis) for _, _, curve, axis in wanted]
-        y = charts.limits([part for own in bands for band in own.values() for part in band[1:]])
+        y = _scale([band for own in bands for band in own.values()])
         found = []
         for (title, caption, _, axis), own in zip(wanted, bands, strict=True):
             column, divisor = _AXES[axis]
@@ -63,6 +63,15 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     }
 
 
+def _scale(bands: Sequence[charts.Band]) -> charts.Limits | None:
+    """The band of two seeds can be wide enough to flatten the means, so it may only double their range."""
+    if not (limits := charts.limits([band[1] for band in bands])):
+        return None
+    low, high = limits
+    room = (high - low) / 2
+    return charts.limits([part.clip(low - room, high + room) for band in bands for part in band[1:]])
+
+
 def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, charts.Band]:
     """By setting. At each point the mean is over the seeds that have got that far."""
     bands = {}
@@ -78,7 +87,7 @@ def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, ch
         known = ~np.isnan(curves)
         enough = known[2 * known.sum(axis=1) >= known.sum(axis=1).max()].all(axis=0)
         if enough.any():
-            bands[group.name] = charts.Band(x[enough], *bootstrap_band(curves[:, enough]))
+            bands[group.name] = charts.Band(x[enough], *student_band(curves[:, enough]))
     return bands
 
 

@@ -6,8 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...envs.errors import InputError
-from ...envs.maps import load_map
-from ...league.results import widened
+from ...league.ratings import Rating
 from ...store.errors import StoreError
 from ...store.finding import find_runs
 from ...store.folder import S3Path
@@ -74,13 +73,11 @@ def _read(folders: Sequence[RunFolder]) -> list[Run]:
 
 def _run_files(run: Run, page: str) -> dict[str, bytes]:
     files, replays = _replays([run], page)
-    config = run.manifest["config"]
     values = {
         "charts": sections([run]),
         "colours": opponent_colours([run]),
         "settings": labels_of(run.manifest, run.last.get("update", 0)),
         "changes": changes_made(run.manifest),
-        "all_centres": int(load_map(config["env"]["map"]).tables["is_centre"].sum()),
     }
     return files | {page: _render("report.html", title=run.name, run=run, replays=replays, **values)}
 
@@ -119,4 +116,4 @@ def _replays(runs: Sequence[Run], page: str) -> tuple[dict[str, bytes], list[dic
 
 
 def _render(template: str, **values: Any) -> bytes:
-    return render("detente.reports.runs", template, widened=widened, show=show, **values)
+    return render("detente.reports.runs", template, Rating=Rating, show=show, **values)

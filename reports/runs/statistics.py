@@ -10,8 +10,6 @@ from scipy import stats
 from ...envs.board import Array
 from ...league.results import CONFIDENCE, Interval
 
-_RESAMPLES = 2000
-
 
 class Sample(NamedTuple):
     """A figure of each seed of one setting."""
@@ -65,13 +63,10 @@ def seeds_needed(first: Sample, second: Sample) -> float:
     return float(z**2 * (first.variance + second.variance) / (first.mean - second.mean) ** 2 + 1)
 
 
-def bootstrap_band(curves: Array) -> tuple[Array, Array, Array]:
-    """The mean of [seeds, points] curves, and the ends of its percentile interval. NaN marks a missing seed."""
-    low, high, known = *np.full((2, curves.shape[1]), np.nan), ~np.isnan(curves)
-    for present in np.unique(known, axis=1).T:
-        if (seeds := int(present.sum())) > 1:
-            points = (present == known.T).all(axis=1)
-            draws = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), _RESAMPLES) / seeds
-            means = draws @ curves[present][:, points]
-            low[points], high[points] = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
-    return np.ma.masked_invalid(curves).mean(axis=0).filled(np.nan), low, high
+def student_band(curves: Array) -> tuple[Array, Array, Array]:
+    """The mean of [seeds, points] curves, and the ends of Student's interval for it. NaN marks a missing seed."""
+    known = np.ma.masked_invalid(curves)
+    seeds, mean = known.count(axis=0), known.mean(axis=0).filled(np.nan)
+    error = np.sqrt(known.var(axis=0, ddof=1) / seeds).filled(np.nan)
+    reach = stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1) * error
+    return mean, mean - reach, mean + reach

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from statistics import fmean
+from typing import NamedTuple
 
-from ...league.results import widened
 from ...store.documents import Document
 from .groups import Group
 from .reading import Run
 from .statistics import Lead, Sample, lead_of, seeds_needed
 
 # A difference in one of these changes the test itself, and not only the agent that takes it.
-_THE_GAME = ("env.map", "env.max_year", "env.fog", "env.press_rounds")
+_THE_GAME = ("env.map", "env.max_year", "env.fog", "env.press_rounds", "env.teams")
 _CLOSING_TEST = (*_THE_GAME, "league.eval_temperature")
-_TRAINING_TEST = (*_THE_GAME, "env.curriculum", "reward.*", "league.opponents.*", "league.seats.*", "league.agents.*")
+_TABLE = ("opponents.*", "seats.*", "agents.*", "rivals")
+_TRAINING_TEST = (*_THE_GAME, "env.curriculum", "reward.*", *(f"league.{key}" for key in _TABLE))
+_BUDGETS = ("run.max_updates", "run.max_minutes", "run.max_dollars")
 _MOST_SEEDS_ADVISED = 200
 
 
@@ -36,6 +38,34 @@ class Verdict:
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.headline, self.detail, self.measure)))
+
+
+class _Training(NamedTuple):
+    """What a setting was allowed to spend, and what its runs spent on average."""
+
+    budget: dict[str, object]
+    updates: float
+    minutes: float
+    decisions: float
+
+    @classmethod
+    def of(cls, group: Group, has_closed: bool) -> "_Training":
+        runs = [run for run in group.runs if run.rows and (run.closing or not has_closed)] or group.runs
+        return cls(
+            {key: group.labels.get(key) for key in _BUDGETS},
+            fmean(run.last.get("update", 0) for run in runs),
+            fmean(run.last.get("seconds", 0) / 60 for run in runs),
+            fmean(sum(row["decisions"] for row in run.rows) for run in runs),
+        )
+
+    def is_like(self, other: "_Training") -> bool:
+        """Whether both had the same time, or else the same updates on batches of a like size."""
+        has_same_updates = math.isclose(self.updates, other.updates, rel_tol=0.1)
+        has_like_batches = math.isclose(self.decisions, other.decisions, rel_tol=1 / 3)
+        return math.isclose(self.minutes, other.minutes, rel_tol=0.1) or (has_same_updates and has_like_batches)
+
+    def __str__(self) -> str:
+        return f"{self.updates:,.0f} updates ({self.decisions:,.0f} decisions, {self.minutes:,.1f} minutes)"
 
 
 def judge(groups: Sequence[Group], keys: Sequence[str]) -> Verdict:
@@ -61,7 +91,16 @@ def judge(groups: Sequence[Group], keys: Sequence[str]) -> Verdict:
     if pairs > 1:
         measure += f" Leads and p are corrected for the {pairs:,} pairs of settings."
     is_clear = all(one.behind and one.behind.is_clear for one, _ in rivals)
-    return Verdict(*_words(best.group.name, sample, rivals, is_clear), measure, standings, is_clear)
+    headline, detail = _words(best.group.name, sample, rivals, is_clear)
+    # Training games are compared at the same updates, however much further a setting went on.
+    has_closed = test is not _TRAINING_TEST
+    for rival, _ in rivals:
+        ours, theirs = (_Training.of(one.group, has_closed) for one in (best, rival))
+        if ours.budget != theirs.budget or (has_closed and not ours.is_like(theirs)):
+            headline, is_clear = f"{best.group.name} is ahead, but the budgets differ.", False
+            detail += f" It trained for {ours}, and {rival.group.name} for {theirs}."
+            break
+    return Verdict(headline, detail, measure, standings, is_clear)
 
 
 def _words(best: str, ours: Sample, rivals: Sequence[tuple[Standing, Sample]], is_clear: bool) -> tuple[str, str]:
@@ -84,9 +123,9 @@ def _words(best: str, ours: Sample, rivals: Sequence[tuple[Standing, Sample]], i
 
 
 def score_noise(result: Document) -> float:
-    """The variance of a match's mean score, read from its interval."""
-    low, high = widened(result["intervals"]["sum_of_squares"], result["sum_of_squares"], result["games"], 1)
-    return ((high - low) / 2 / 1.96) ** 2
+    """The variance of a match's mean score, read from its interval. Stored intervals may have no width."""
+    low, high = result["intervals"]["sum_of_squares"]
+    return float(max(high - low, 1 / result["games"]) / 2 / 1.96) ** 2
 
 
 def _by_closing_games(groups: Sequence[Group]) -> tuple[str, list[Sample | None], Sequence[str]] | None:

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
@@ -10,7 +11,7 @@ from detente.envs.maps import MAP_NAMES
 from detente.envs.reference import ReferenceEngine
 from detente.envs.rng import game_seeds
 from detente.league.matches import evaluation_seeds, play_match
-from detente.league.results import OUTCOMES, MatchResult, mean_interval, share_interval
+from detente.league.results import OUTCOMES, MatchResult, Mean, mean_interval, share_interval
 
 
 def test_outcomes_and_scores_of_known_games():
@@ -25,13 +26,25 @@ def test_outcomes_and_scores_of_known_games():
     assert all(low <= summary[name] <= high for name, (low, high) in summary["intervals"].items())
 
 
-def test_intervals_equal_worked_values():
-    assert share_interval(8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
-    # Student's t with 19 degrees of freedom is 2.0930, and the standard error is 0.5 / sqrt(19).
-    assert mean_interval(np.array([0.0, 1] * 10), 1) == pytest.approx((0.5 - 0.2401, 0.5 + 0.2401), abs=1e-4)
-    # Three games may all miss a share 1 - 0.05 ** (1 / 3) = 0.6316 of games that end with 0 or with 34.
-    assert mean_interval(np.array([4.0, 5, 6]), 34) == pytest.approx((5 * 0.3684, 5 + 29 * 0.6316), abs=1e-3)
-    assert mean_interval(np.array([4.0]), 34) == (0, 34)
+def test_a_shares_interval_is_made_of_beta_quantiles():
+    low, high = share_interval(8, 10)
+    assert stats.beta.cdf([low, high], [25 / 3, 26 / 3], [8 / 3, 7 / 3]) == pytest.approx([0.025, 0.975])
+    assert (share_interval(0, 0), share_interval(0, 5)[0], share_interval(5, 5)[1]) == ((0, 1), 0, 1)
+
+
+def test_seats_count_equally_and_their_differences_are_no_noise():
+    # The seats' means are 0.2 and 0.8, and their variances 0.01 and 0.02, so the mean's is (0.01 / 3 + 0.02 / 2) / 4.
+    values, seats = np.array([0.1, 0.7, 0.2, 0.9, 0.3]), np.arange(5) % 2
+    assert Mean.of(values, seats) == pytest.approx((0.5, 1 / 300, 3, 5))
+    # In many games the interval is the normal one, here of 0.5 with a standard error of 0.1 / sqrt(1000).
+    many = np.tile([0.1, 0.7, 0.3, 0.9], 250)
+    assert mean_interval(many, np.arange(1000) % 2) == pytest.approx((0.5 - 0.0062, 0.5 + 0.0062), abs=2e-5)
+    assert mean_interval(np.array([4.0]), np.zeros(1), most=34) == (0, 34)
+
+
+def test_games_that_agree_still_leave_room_for_others():
+    low, high = mean_interval(np.ones(14), np.arange(14) % 7)
+    assert (low < 0.95, high) == (True, 1)
 
 
 @pytest.mark.parametrize("map_name", MAP_NAMES)

@@ -73,7 +73,7 @@ def test_games_that_all_tie_promote_nobody():
 @pytest.mark.parametrize(
     ("result", "gain", "promoted", "reason"),
     [
-        (HeadToHead(60, 0, 40), 25, True, "60.0% (50.2% to 69.1%"),
+        (HeadToHead(60, 0, 40), 25, True, "60.0% (50.1% to 69.4%"),
         (HeadToHead(59, 0, 41), 25, False, "does not exclude a tie"),
         (HeadToHead(550, 0, 450), 25, True, "55.0%"),
         (HeadToHead(5400, 0, 4600), 99, False, "below 55.0%"),

@@ -1,4 +1,6 @@
+import json
 import math
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.league.matches import play_match
-from detente.league.ratings import ANCHORS, expected_score, fit, rate
+from detente.league.ratings import ANCHORS, LIMIT, fit, rate
 from detente.league.results import MatchResult
 from detente.league.tournament import play_tournament
 
@@ -18,22 +20,24 @@ def solos(won, powers=2):
     return MatchResult(18 * np.eye(powers, dtype=int)[winner], np.zeros(len(winner), int), winner, "standard")
 
 
-@pytest.mark.parametrize("lead", [-1500, -400, 0, 25, 400, 1500])
-def test_the_scale_is_elos(lead):
-    assert expected_score(lead) == pytest.approx(1 / (1 + 10 ** (-lead / 400)), rel=1e-6)
-    assert expected_score(lead, 6) == pytest.approx(1 / (1 + 6 * 10 ** (-lead / 400)), rel=1e-6)
+@pytest.mark.parametrize("games", [28, 2800])
+@pytest.mark.parametrize(("powers", "share", "odds"), [(2, 3 / 4, 3), (7, 1 / 2, 6), (7, 1 / 7, 1), (7, 27 / 28, 162)])
+def test_a_share_of_wins_gives_the_worked_rating_in_any_number_of_games(games, powers, share, odds):
+    rating = rate({"dumbbot": solos(np.arange(games) < round(share * games), powers)})
+    assert rating.elo == pytest.approx(ANCHORS["dumbbot"] + 400 * math.log10(odds))
+    assert rating.bound is None
 
 
-@pytest.mark.parametrize(("powers", "wins", "odds"), [(2, 3000, 3), (7, 2000, 6), (7, 571, 1)])
-def test_a_share_of_wins_gives_the_worked_rating(powers, wins, odds):
-    rating = rate({"dumbbot": solos(np.arange(4000) < wins, powers)})
-    assert rating.elo == pytest.approx(ANCHORS["dumbbot"] + 400 * math.log10(odds), abs=0.5)
+@pytest.mark.parametrize("games", [4, 5])
+def test_a_seat_that_is_played_more_often_counts_no_more(games):
+    always_the_first = MatchResult(np.tile([6, 3], (games, 1)), np.arange(games) % 2, np.full(games, -1), "standard")
+    assert rate({"random": always_the_first}).elo == pytest.approx(0, abs=1e-6)
 
 
 def test_the_order_of_games_and_anchors_does_not_matter():
     won = np.arange(100) < 70
-    forwards = rate({"greedy": solos(won), "dumbbot": solos(won[20:])})
-    assert rate({"dumbbot": solos(won[:19:-1]), "greedy": solos(won[::-1])}).elo == pytest.approx(forwards.elo)
+    forwards = rate({"greedy": solos(won), "dumbbot": solos(~won)})
+    assert rate({"dumbbot": solos(~won[::-1]), "greedy": solos(won[::-1])}).elo == pytest.approx(forwards.elo)
 
 
 def test_intervals_cover_the_true_rating():
@@ -46,7 +50,7 @@ def test_intervals_cover_the_true_rating():
 def test_agents_that_nearly_always_win_are_still_separated():
     good, better, perfect = (rate({"dumbbot": solos(np.arange(1000) < wins, 7)}) for wins in (950, 990, 1000))
     assert good.high < better.low
-    assert better.elo < perfect.elo < perfect.high < math.inf
+    assert better.elo < perfect.elo < perfect.high
     always_leads = MatchResult(
         np.tile([16, 3, 3, 3, 3, 3, 3], (1000, 1)), np.zeros(1000, int), np.full(1000, -1), "standard"
     )
@@ -55,10 +59,21 @@ def test_agents_that_nearly_always_win_are_still_separated():
 
 @pytest.mark.parametrize("games", [1, 100_000])
 @pytest.mark.parametrize("won", [False, True])
-def test_a_clean_sweep_gives_a_finite_rating_on_the_right_side(games, won):
+def test_a_clean_sweep_gives_only_a_bound(games, won):
     rating = rate({name: solos(np.full(games, won), 7) for name in ANCHORS})
-    assert -5000 < rating.low < rating.elo < rating.high < 5000
+    assert rating.low <= rating.elo <= rating.high
     assert rating.elo > ANCHORS["dumbbot"] if won else rating.elo < ANCHORS["random"]
+    assert rating.high == LIMIT if won else rating.low == -LIMIT
+    if games > 1:
+        assert json.loads(json.dumps(asdict(rating), allow_nan=False))["bound"] == ("lower" if won else "upper")
+        assert str(rating) == (f"at least {rating.low:.0f}" if won else f"at most {rating.high:.0f}")
+
+
+def test_players_that_sweep_the_anchor_are_still_rated_against_each_other():
+    swept, three_to_one = solos(np.ones(400, bool)), solos(np.arange(400) < 300)
+    ratings = fit({("a", "anchor"): swept, ("b", "anchor"): swept, ("b", "a"): three_to_one}, {"anchor": 0})
+    assert (ratings["a"].bound, ratings["b"].bound) == ("lower", "lower")
+    assert ratings["b"].elo - ratings["a"].elo == pytest.approx(400 * math.log10(3), abs=0.5)
 
 
 def test_a_chain_of_matches_adds_up_and_the_anchor_stays():

@@ -8,9 +8,9 @@ import pytest
 from diplomacy.utils.export import to_saved_game_format
 from typer.testing import CliRunner
 
-from detente.benchmarks import search
 from detente.cli.main import app
 from detente.league.recorded import clustered_interval
+from experiments import search
 from experiments.calibration import reliability, run
 
 HOLDER = "py:examples.plugins.agent:Holder"
@@ -37,10 +37,11 @@ def test_agreement_counts_recorded_movement_orders(tmp_path):
     assert "no legal movement order" in str(command("agreement", "greedy", tmp_path).exception)
 
 
-def test_clusters_of_equal_size_give_students_interval_of_their_shares():
-    # Shares of 0.4, 0.5 and 0.6 have a standard error of 0.1 / sqrt(3), and t(2) is 4.303.
-    interval = clustered_interval(np.array([40, 50, 60]), np.array([100, 100, 100]))
-    assert interval == pytest.approx((0.2516, 0.7484), abs=1e-4)
+def test_the_noise_of_a_share_is_that_between_its_clusters():
+    # A hundred shares of 0.4 and 0.6 have a standard error of 0.1 / sqrt(99), and t(99) is 1.984.
+    interval = clustered_interval(np.tile([40, 60], 50), np.full(100, 100))
+    assert interval == pytest.approx((0.5 - 0.01994, 0.5 + 0.01994), abs=1e-4)
+    assert clustered_interval(np.zeros(7), np.full(7, 3))[1] > 0.1
 
 
 def test_exploit_trains_against_the_agent_alone_and_finds_a_sitting_duck(tmp_path):
@@ -50,6 +51,8 @@ def test_exploit_trains_against_the_agent_alone_and_finds_a_sitting_duck(tmp_pat
     assert report["interval"][1] > report["score"] > 2 * report["par"]
     row = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])
     assert row["opponent_probabilities"] == {"member-0": {"target": 1}}
+    assert "not the response to greedy" in str(command("exploit", "greedy", *settings).exception)
+    assert json.loads(command("exploit", HOLDER, *settings, "--games", 7).stdout)["score"] == report["score"]
 
 
 def test_calibration_error_weighs_each_bands_gap_by_its_size():

@@ -9,10 +9,11 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from detente.cli.main import app
+from detente.envs.errors import InputError
 from detente.reports.runs import charts, mean_curves
 from detente.reports.runs.groups import grouped
 from detente.reports.runs.reading import read_run
-from detente.reports.runs.statistics import Sample, bootstrap_band, lead_of
+from detente.reports.runs.statistics import Sample, lead_of, student_band
 from detente.reports.runs.verdict import judge
 from tests.swept_runs import made_up_run, made_up_sweep
 
@@ -35,13 +36,13 @@ def test_a_lead_is_welchs_test():
     assert (corrected.low, corrected.p) == pytest.approx((theirs.confidence_interval(0.995).low, 10 * theirs.pvalue))
 
 
-def test_a_band_is_scipys_bootstrap_of_the_seeds_that_are_there():
+def test_a_band_is_students_interval_of_the_seeds_that_are_there():
     curves = np.random.default_rng(0).normal(size=(30, 3))
-    curves[20:, 1] = curves[1:, 2] = np.nan
-    mean, low, high = bootstrap_band(curves)
-    for point, seeds in enumerate((30, 20)):
-        theirs = stats.bootstrap([curves[:seeds, point]], np.mean, method="percentile", rng=0).confidence_interval
-        assert (low[point], high[point]) == pytest.approx(theirs, abs=0.04)
+    curves[3:, 1] = curves[1:, 2] = np.nan
+    mean, low, high = student_band(curves)
+    for point, seeds in enumerate((30, 3)):
+        theirs = stats.ttest_1samp(curves[:seeds, point], 0).confidence_interval()
+        assert (low[point], high[point]) == pytest.approx(theirs)
     assert (mean[2], np.isnan(low[2])) == (curves[0, 2], True)
 
 
@@ -61,6 +62,31 @@ def test_the_verdict(tmp_path, scores, options, headline):
     assert judge(*groups_of(made_up_sweep(tmp_path, scores, updates=2, **options))).headline == headline
 
 
+@pytest.mark.parametrize("settings", [{"run.max_updates": 4}, {"run.max_minutes": 9}, {"algo.entropy": 0.5}])
+def test_no_winner_is_named_among_unequal_budgets(tmp_path, settings):
+    runs = [
+        made_up_run(tmp_path / f"{updates}-{seed}", score, {**own, "run.seed": seed}, updates=updates)
+        for scores, own, updates in ((LOW, {}, 2), (HIGH, settings, 4))
+        for seed, score in enumerate(scores)
+    ]
+    verdict = judge(*groups_of(runs))
+    assert (verdict.headline.endswith("is ahead, but the budgets differ."), verdict.is_clear) == (True, False)
+    assert "It trained for 4 updates (396 decisions, 0.4 minutes)" in verdict.detail
+    assert "for 2 updates (198 decisions, 0.2 minutes)" in verdict.detail
+
+
+def test_a_comparison_replaces_only_its_own_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(charts, "mean_curves", lambda series, frame: None)
+    monkeypatch.setattr("detente.reports.runs.reading._portrait", lambda folder, manifest: None)
+    for seed, name in enumerate("abc"):
+        made_up_run(tmp_path / name, 0.5, {"run.seed": seed}, updates=1)
+    written = [run_command("report", *pair).split()[-1] for pair in ("ab", "ac", "ba")]
+    assert written == ["report.html", "report-2.html", "report.html"]
+    with pytest.raises(InputError, match="compares other runs"):
+        run_command("report", ".")
+
+
 def test_copies_of_one_seed_count_once(tmp_path):
     runs = [run for copy in "abc" for run in made_up_sweep(tmp_path / copy, {0: [0.1], 1: [0.9]}, updates=1)]
     assert not judge(*groups_of(runs)).is_clear
@@ -70,7 +96,7 @@ def test_curves_are_means_by_update_time_and_dollars(tmp_path):
     groups, _ = groups_of(made_up_sweep(tmp_path, {0: [0.2, 0.4]}, updates=10))
     for axis, end in (("update", 10), ("minutes", 1), ("dollars", 0.2)):
         (band,) = mean_curves.mean_bands(groups, mean_curves._column("outcome"), axis).values()
-        assert [part[-1] for part in band] == pytest.approx([end, 0.3, 0.2, 0.4])
+        assert [part[-1] for part in band] == pytest.approx([end, 0.3, 0.3 - 1.27062, 0.3 + 1.27062], abs=1e-5)
 
 
 def test_a_mean_ends_with_its_first_seed_unless_that_one_hardly_began(tmp_path):
