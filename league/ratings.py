@@ -30,7 +30,7 @@ LIMIT = 9999.0  # the scale runs from -LIMIT to LIMIT, since JSON has no infinit
 _ELO = 400 / math.log(10)  # points for each unit of log odds
 _MAX_STEPS = 500
 _CANDIDATE = ""  # no bot's name
-_UPSET = Unseen(jump=1, weight=0.02)  # after a clean sweep, the next game may be lost outright
+_UPSET = Unseen(jump=1, weight=0.1)  # after a clean sweep, the next game may be lost outright
 # Fewer points than these in all games are as good as none: about the least that a table takes in a game without a
 # solo, and half of the least that a surviving seat takes.
 _LEAST_FOR_TABLE, _LEAST_FOR_SEAT = 0.15, 0.001
