@@ -19,6 +19,8 @@ $(READY): pyproject.toml constraints.txt
 	$(INSTALL) --editable ".[dev,bench]"
 	@# pip writes no bytecode for an editable install, and without any each actor takes a second longer to start.
 	@$(BIN)/python -m compileall -qq $(dir $(wildcard */__init__.py))
+	@# mypy and the import linter take a package's name from its folder.
+	@mkdir -p .lint && ln -sfn .. .lint/detente
 	@touch $@
 
 train: setup
@@ -27,15 +29,16 @@ train: setup
 test: setup
 	$(BIN)/pytest $(TWO_AT_ONCE) $(value ARGS)
 
-check: setup docs
+check: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@# These two tools take a package's name from its folder.
-	@mkdir -p .lint && ln -sfn .. .lint/detente
-	cd .lint && $(abspath $(BIN))/mypy --config-file ../pyproject.toml
+	$(BIN)/mypy
 	cd .lint && $(abspath $(BIN))/lint-imports --config ../pyproject.toml
+	$(BIN)/python scripts/reference_pages.py --check
+	$(BIN)/mkdocs build --strict
 
 docs: setup
+	$(BIN)/python scripts/reference_pages.py
 	$(BIN)/mkdocs build --strict
 
 test-browser: setup

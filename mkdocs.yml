@@ -5,8 +5,6 @@ theme:
   highlightjs: false
   navigation_depth: 2
 extra_css: [tables.css]
-hooks: [scripts/reference_pages.py]
-watch: [cli, conf]
 validation: { omitted_files: warn, unrecognized_links: warn, absolute_links: warn, anchors: warn }
 
 nav:
@@ -54,5 +52,4 @@ nav:
       - explanation/language-model.md
       - explanation/ratings.md
   - The project:
-      - guides/upgrading.md
       - guides/developing.md

@@ -99,7 +99,7 @@ def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
     from .grpo_peer import DEFAULT_MODE, modes, train_with_trl
 
-    device, policy = best_device(), LmConfig(model=model) if model else LmConfig()
+    device, policy = best_device(), LmConfig(model=model or LmConfig().model, prompt="board")
     if device.type == "cuda":
         policy = policy.model_copy(update={"pack_tokens": None, "cuda_graphs": True})
     work = Work(policy, groups, steps)

@@ -31,7 +31,8 @@ class ClusterConfig(Section):
     groups: bool = False
     """Place each actor by a custom resource: `detente_` and then `head`, `rollout`, `replica` or `learner`."""
     gpus: bool = False
-    """With groups, each replica and each learner asks for a whole GPU. Without, they share those that are there."""
+    """Whether the run needs a GPU, and so refuses to train on a CPU. With groups, each replica and each learner then
+    asks for a whole GPU. Without groups, they always share those that are there."""
     learners: int = Field(1, ge=1, le=64)
     """Learner workers that train data-parallel."""
     spot_notice_url: str | None = Field(None, pattern=r"^http://")

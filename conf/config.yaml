@@ -10,4 +10,4 @@ defaults:
   - experiment: null
 
 league:
-  opponents: { current: 0.02, population: 0.04, snapshots: 0.04, random: 0.3, greedy: 0.1, dumbbot: 0.5 }
+  opponents: { current: 1 }

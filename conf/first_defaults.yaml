@@ -10,6 +10,7 @@ run:
   checkpoint_minutes: 10.0
   keep_checkpoints: 3
   threads: null
+  precision: auto
   init_from: null
   probe_turns: 64
   save_games: 0.002
@@ -81,6 +82,7 @@ algo:
     epochs: 1
     minibatch: 256
     micro_batch: 144
+    advantages: null
     loss: null
     gamma: 0.97
     gae_lambda: 0.7
@@ -97,6 +99,7 @@ algo:
     epochs: 1
     minibatch: 256
     micro_batch: 144
+    advantages: null
     loss: null
     groups: forks
     group_size: 8
@@ -118,6 +121,7 @@ algo:
     epochs: 1
     minibatch: 256
     micro_batch: 144
+    advantages: null
     loss: null
     candidates: 16
     iterations: 4

@@ -25,14 +25,17 @@ class LmConfig(PolicySection):
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, ge=0.01, le=2)
     """Sampler and learner both divide the logits by this. The bounds are vLLM's."""
-    prompt: str = Field("board", pattern=r"^(board|own|units|py:[\w.]+:\w+)$")
-    """`own` leaves the other powers' units and centres out of the prompt, which about halves it. `units` states
-    each unit's neighbours and threats where its order is written. `py:MODULE:NAME` is your own function from a turn to
-    its text."""
-    system_prompts: dict[str, str] = Field(default_factory=dict)
-    """By power, text that follows the instructions in its system prompt."""
     constrained: bool = True
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
+    prompt: str = Field(
+        default_factory=lambda fields: "units" if fields.get("constrained") else "board",
+        pattern=r"^(board|own|units|py:[\w.]+:\w+)$",
+    )
+    """`units` states each unit's neighbours and threats where its order is written, and teaches most. `board` lists the
+    whole position, and is the default without the trie. `own` leaves the other powers out of that list.
+    `py:MODULE:NAME` is your own function from a turn to its text."""
+    system_prompts: dict[str, str] = Field(default_factory=dict)
+    """By power, text that follows the instructions in its system prompt."""
     answer_tokens: int = Field(128, ge=1, le=16384)
     """The longest unconstrained answer."""
     reasoning_tokens: int | None = Field(None, ge=0, le=16384)

@@ -7,7 +7,6 @@ from pydantic import ConfigDict, Field, model_validator
 from .api import AgentName
 from .base import Section
 from .errors import suggest
-from .evaluation import DEFAULT_OPPONENTS
 
 BotName = Literal[
     "random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet",
@@ -24,11 +23,12 @@ _BUILT_IN = (*get_args(BotName), *PRETRAINED_NAMES)
 class PopulationConfig(Section):
     size: int = Field(2, ge=1, le=16)
     """Members that train side by side."""
-    alpha: float = Field(0.01, ge=0)
-    """Weight of the population-entropy bonus."""
-    disagreement: float = Field(0, ge=0)
-    """Weight in the loss of the part of that bonus that sets members apart: the KL from the mean policy."""
-    scored: float = Field(1, gt=0, le=1)
+    alpha: float = Field(0.0003, ge=0)
+    """Weight of the population-entropy bonus (MEP) in the reward."""
+    disagreement: float | None = Field(None, ge=0)
+    """Weight in the loss of the part of that bonus that sets members apart: the KL from the mean policy.
+    Default: 0.2, or 0 if `alpha` is 0, so that `alpha=0` turns MEP off."""
+    scored: float = Field(0.01, gt=0, le=1)
     """The share of turns that the other members score, for both terms. Less is cheaper and noisier."""
     response_after: int | None = Field(None, ge=1)
     """At this update the population stops, and a new member learns a best response to its snapshots."""
@@ -42,6 +42,10 @@ class PopulationConfig(Section):
     @property
     def members(self) -> list[str]:
         return [f"member-{number}" for number in range(self.size)]
+
+    @property
+    def disagreement_weight(self) -> float:
+        return 0.2 * bool(self.alpha) if self.disagreement is None else self.disagreement
 
     @model_validator(mode="after")
     def _leaves_an_opponent(self) -> Self:
@@ -100,8 +104,9 @@ class LeagueConfig(Section):
     """Extra members that train only against the frozen champion, and whose snapshots join the pool."""
     reset_exploiters_every: int | None = Field(None, ge=1)
     """Updates after which each exploiter starts again from the first member's weights, to look for new weaknesses."""
-    anchors: tuple[str, ...] = DEFAULT_OPPONENTS
-    """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
+    anchors: tuple[str, ...] = ()
+    """The bots or named agents that every evaluation plays. With none, members are rated against the champion,
+    so that no bot has a say in the run."""
     eval_every: int = Field(100, ge=0)
     """Updates between evaluations. With 0 there are no snapshots and no champion."""
     eval_games: int = Field(70, ge=1, le=1_000_000)
@@ -115,7 +120,7 @@ class LeagueConfig(Section):
     """The fewest games on which a candidate can be promoted."""
     min_win_rate: float = Field(0.55, ge=0.5, le=1)
     """The head-to-head win rate that it needs."""
-    min_rating_gain: float = 25
+    min_rating_gain: float = 0
     """And the lead in rating."""
     target_rating: float | None = None
     """Stop when the champion is rated this high."""

@@ -1,5 +1,7 @@
 """Settings of a run's folder, seed, budgets and checkpoints."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from .api import AgentName
@@ -27,9 +29,12 @@ class RunConfig(Section):
     """The newest checkpoints to keep, beside the champion's."""
     threads: int | None = Field(None, ge=1, le=4096)
     """PyTorch threads of the learner and of each replica. Default: a share of the node's cores."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the learner's forward passes. `auto` is bfloat16 on a GPU and float32 on a CPU, where `bfloat16` rehearses the
+    GPU's path. A language model's `policy.dtype` comes first, unless that is `auto`."""
     init_from: AgentName | None = None
     """An agent whose weights every member starts from."""
-    probe_turns: int = Field(64, ge=1)
+    probe_turns: int = Field(16, ge=1)
     """Turns of each member's batch on which `ratio_error` and the population's entropy are measured."""
     save_games: float = Field(0.002, ge=0, le=1)
     """The share of training games that are kept in `games/`."""

@@ -102,14 +102,14 @@ class NetConfig(PolicySection):
     is_served, sampler_has_values = False, True
 
     name: Literal["net"] = "net"
-    architecture: Literal["seat", "shared"] = "seat"
-    """`seat` runs most layers once for each power. `shared` runs them once for each board, sees more of the tactics and
-    the last phase's orders, and forecasts the final score."""
-    width: int = Field(40, ge=4, le=2048)
+    architecture: Literal["seat", "shared"] = "shared"
+    """`shared` runs most layers once for each board, sees the last phase's orders and forecasts the final score. `seat`
+    is the weaker net of `pretrained_v1`, which runs them once for each power."""
+    width: int = Field(48, ge=4, le=2048)
     """Features per province."""
-    board_layers: int = Field(1, ge=0, le=32)
+    board_layers: int = Field(3, ge=0, le=32)
     """Graph layers that run once per view of a board."""
-    seat_layers: int = Field(2, ge=0, le=32)
+    seat_layers: int = Field(1, ge=0, le=32)
     """Layers that run once per power on top of them."""
     order_width: int = Field(24, ge=4, le=1024)
     """Hidden features per legal order."""
@@ -145,25 +145,25 @@ class AlgoConfig(Section):
 
     has_critic: ClassVar[bool] = False  # whether its targets need the value of every turn
 
-    optimiser: Literal["adam", "muon"] = "adam"
+    optimiser: Literal["adam", "muon"] = "muon"
     """`muon` orthogonalises the steps of the hidden matrices, and leaves the other weights to Adam."""
-    learning_rate: float = Field(3e-3, gt=0, le=1)
+    learning_rate: float = Field(5e-3, gt=0, le=1)
     """The optimiser's step size."""
-    final_learning_rate: float = Field(1.0, ge=0, le=1)
+    final_learning_rate: float = Field(0.02, ge=0, le=1)
     """The share of the step size that is left when the budget ends. It falls linearly."""
     clip: float = Field(0.2, gt=0, lt=1)
     """Importance ratios are clipped to 1 +/- clip."""
-    entropy: float = Field(0.015, ge=0)
+    entropy: float = Field(0.04, ge=0)
     """Weight of the entropy bonus."""
-    final_entropy: float = Field(1.0, ge=0, le=1)
+    final_entropy: float = Field(0.3, ge=0, le=1)
     """The share of that weight that is left when the budget ends. It falls linearly."""
     max_grad_norm: float = Field(1.0, gt=0)
     """The gradient's norm is clipped to this."""
     epochs: int = Field(1, ge=1)
     """Passes over each batch."""
-    minibatch: int = Field(256, ge=1)
+    minibatch: int = Field(384, ge=1)
     """Turns per optimiser step."""
-    micro_batch: int = Field(144, ge=1)
+    micro_batch: int = Field(192, ge=1)
     """The most turns in a forward pass. It changes memory and speed, but not the gradient."""
     advantages: PluginName | None = None
     """`py:MODULE:NAME`, from rewards to advantages. It replaces PPO's GAE, or GRPO's standardising within a group."""
@@ -199,11 +199,11 @@ class PpoConfig(AlgoConfig):
     has_critic = True
 
     name: Literal["ppo"] = "ppo"
-    gamma: float = Field(0.97, gt=0, le=1)
+    gamma: float = Field(0.98, gt=0, le=1)
     """Discount per turn."""
-    gae_lambda: float = Field(0.7, ge=0, le=1)
+    gae_lambda: float = Field(0.6, ge=0, le=1)
     """GAE's trade of bias against variance."""
-    value_weight: float = Field(10, ge=0)
+    value_weight: float = Field(30, ge=0)
     """Weight of the value loss."""
     forecast_weight: float = Field(0.3, ge=0)
     """Weight of the loss of the final score's forecast, for a net that has that head."""
@@ -344,16 +344,16 @@ class DistilConfig(Section):
 class RolloutConfig(Section):
     actors: int = Field(1, ge=1)
     """Rollout actors. An update takes as many fragments."""
-    games: int = Field(126, ge=1, le=65536)
+    games: int = Field(42, ge=1, le=65536)
     """Games that each actor keeps for each member. GRPO takes one group from each per fragment."""
-    years: int = Field(3, ge=1, le=100)
+    years: int = Field(2, ge=1, le=100)
     """Years that PPO plays of each game per fragment."""
     stagger: bool | None = None
     """Whether a run's first games are played ahead by different numbers of years, so that batches mix all years.
     Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
     opener: AgentName | None = None
     """Who plays those years, in place of the member. Naming one turns `rollout.stagger` on."""
-    scatter: float = Field(0, ge=0, le=1)
+    scatter: float = Field(0.4, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
     erratic: float = Field(0, ge=0, le=1)
     """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`."""

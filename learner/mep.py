@@ -76,7 +76,7 @@ def disagreement_gradients(
     adds nothing to the gradient of the members' summed KL, so the mean is held fixed and one graph is kept at a time.
     """
     members, index = config.population.members, _some_turns(samples, config.population.scored, rng)
-    weight = config.population.disagreement / max(int(samples.turn["choices"][index].sum()), 1)
+    weight = config.population.disagreement_weight / max(int(samples.turn["choices"][index].sum()), 1)
     gradients: dict[str, Gradient] = {member: {} for member in members}
     for micro in micro_batches(policy, samples, parallel.share(index), config.algo.micro_batch):
         last = micro.score(policy, members[-1]).option_log_prob

@@ -4,6 +4,7 @@ An update makes each member's targets, cuts them into minibatches, and takes one
 """
 
 import itertools
+import shutil
 import time
 import zlib
 from collections import defaultdict
@@ -20,8 +21,9 @@ import torch
 from ..conf.league import RESPONSE
 from ..conf.schema import Algo, Config, ImitationConfig, Stage
 from ..envs.board import Array
+from ..envs.errors import InputError
 from ..envs.rewards import LEVELS
-from ..policies.base import Policy, Weights, get_weights, set_weights
+from ..policies.base import Policy, Weights, best_device, get_weights, set_weights
 from ..policies.kinds import make_policy
 from ..rollout.samples import (
     TURN,
@@ -54,7 +56,8 @@ class Learner:
     def __init__(self, config: Config, first_weights: Weights | None = None, parallel: DataParallel = ALONE) -> None:
         self.config, self._parallel = config, parallel
         self.version = 0
-        self.policy = make_policy(config.policy)
+        require_gpu(config)
+        self.policy = make_policy(config.policy, config.run.precision)
         self._optimisers: dict[str, torch.optim.Optimizer] = {}
         self._references = {member: reference_of(member) for member in config.members if config.algo.has_reference}
         for member in config.members:
@@ -147,7 +150,7 @@ class Learner:
 
     def _disagreement(self, played: Sequence[Samples], rng: np.random.Generator) -> dict[str, Gradient]:
         """The gradients that set the population's members apart, from turns that any of them played."""
-        if not (self.config.population.disagreement and self.config.population.size > 1 and played):
+        if not (self.config.population.disagreement_weight and self.config.population.size > 1 and played):
             return {}
         return disagreement_gradients(self.config, self.policy, Samples.join(played), rng, self._parallel)
 
@@ -248,6 +251,17 @@ class Learner:
                 set_weights(self.policy, reference, stored[member] or weights[member])
         self.version = version
         self._history = {version: self._snapshot(self.config.members)}
+
+
+def require_gpu(config: Config) -> None:
+    """Refuse to train a GPU's recipe on a CPU, unless the run is a rehearsal on a machine that has no card."""
+    has_card = shutil.which("nvidia-smi")
+    if config.cluster.gpus and best_device().type == "cpu" and (has_card or config.run.precision == "auto"):
+        cause = "cannot use this machine's card, as when its driver is too old" if has_card else "finds none"
+        raise InputError(
+            f"This run needs a GPU, and PyTorch {cause}. Run `detente doctor` with the same overrides, or add "
+            "cluster.gpus=false to train on the CPU."
+        )
 
 
 def make_targets(

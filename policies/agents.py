@@ -45,7 +45,7 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
     if is_api_model(name):
         raise InputError(f"{name.partition('?')[0]} is an API model, whose weights we do not have.")
     if name.startswith("hf:") and name != "hf:":
-        return LmConfig(model=name.removeprefix("hf:"), reasoning_tokens=0), None
+        return LmConfig(model=name.removeprefix("hf:"), prompt="board", reasoning_tokens=0), None
     if name.startswith(PREFIX):
         raise InputError(f"{name} is your own code, which has no weights of ours.")
     if name.startswith(SEARCH):

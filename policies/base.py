@@ -98,10 +98,10 @@ class Policy(Protocol):
     def packs(self, turns: Turns, tokens: Array | int = 0) -> Sequence[Array]:
         """The turns' indices, in parts that each fit in memory. `tokens` are their answers' lengths, if known."""
 
-    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
+    def score(self, member: str, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         """Score one order per row, or the tokens `written` in each turn, its rounds of press included.
 
-        `None` is the base model. A turn with no rows still gets a value.
+        A turn with no rows still gets a value.
         """
 
     def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:

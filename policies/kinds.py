@@ -17,12 +17,12 @@ PolicyConfig: TypeAlias = NetConfig | LmConfig
 _NET_FILE = "model.safetensors"
 
 
-def make_policy(config: PolicyConfig) -> Policy:
+def make_policy(config: PolicyConfig, precision: str = "auto") -> Policy:
     if config.name == "net":
-        return NetPolicy(config)
+        return NetPolicy(config, precision)
     from .lm.policy import LmPolicy
 
-    return LmPolicy(config)
+    return LmPolicy(config.model_copy(update={"dtype": precision}) if config.dtype == "auto" else config)
 
 
 def with_model_at_hand(config: PolicyConfig) -> PolicyConfig:

@@ -85,7 +85,8 @@ def play_fragment(
     overlaps = config.policy.is_served and config.cluster.ray and len(members) > 1
     played = side_by_side(play, members) if overlaps else list(map(play, members))
     after, samples, results = (dict(zip(members, part, strict=True)) for part in zip(*played, strict=True))
-    return Fragment(plan.actor, plan.version, plan.env, samples, take_usage(fixed.values())), after, results
+    usage = take_usage([*fixed.values(), *named.values()])
+    return Fragment(plan.actor, plan.version, plan.env, samples, usage), after, results
 
 
 def _move_to_gpu(samplers: Iterable[Sampler]) -> None:

@@ -70,7 +70,9 @@ class Replay:
         rng = np.random.default_rng([self._config.run.seed, version])
         batch = {member: self._buffers[member].mix(samples, rng) for member, samples in batch.items()}
         metrics = {name: float(self._dropped.pop(name, 0)) for name in _DROPPED}
-        metrics |= {name: sum(fragment.counts.get(name, 0) for fragment in taken) for name in taken[-1].counts}
+        metrics |= {
+            name: sum(fragment.counts.get(name, 0) for fragment in taken) for one in taken for name in one.counts
+        }
         metrics["staleness"] = version - min(fragment.version for fragment in taken)
         return Batch(batch, metrics, numbers)
 

@@ -164,7 +164,7 @@ class MicroBatch(NamedTuple):
     samples: Samples
     turns: Turns
 
-    def score(self, policy: Policy, member: str | None) -> Scores:
+    def score(self, policy: Policy, member: str) -> Scores:
         return policy.score(member, self.turns, self.samples.orders, self.samples.answers)
 
 

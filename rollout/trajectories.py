@@ -105,8 +105,12 @@ class Trainee:
         value, tokens = ordered.value.copy(), np.array(ordered.tokens)
         value[talked] = parts[0].value  # from before the turn's first choice, or it would be no baseline
         tokens[talked] += sum(said.tokens for said in parts[:-1])
+        is_garbled = np.zeros(len(turns), bool)  # an unusable reply to any round makes its whole turn invalid
+        for one, said in self._rounds:
+            is_garbled[talked] |= np.broadcast_to(said.invalid, len(one.province))[one.first_row[:-1]]
         whole = replace(
             ordered,
+            invalid=ordered.invalid | is_garbled[turns.turn_of_row],
             choice_row=choice_row[in_order],
             log_prob=np.concatenate([part.log_prob for part in parts])[in_order],
             written=np.concatenate([part.written for part in parts])[in_order],

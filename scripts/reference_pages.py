@@ -1,4 +1,8 @@
-"""A MkDocs hook that replaces each `<!-- generated: NAME -->` in the manual with a reference made from the source."""
+"""`python scripts/reference_pages.py` rewrites the parts of the manual that come from the source.
+
+Each lies between `<!-- generated: NAME -->` and `<!-- end -->`. With `--check` it changes nothing, and fails if any is
+out of date.
+"""
 
 import inspect
 import json
@@ -17,16 +21,31 @@ sys.path.insert(0, str(ROOT))  # so that the manual describes this checkout, and
 
 import detente  # noqa: E402
 from detente.cli.main import app  # noqa: E402
-from detente.conf.load import load_config  # noqa: E402
+from detente.conf.load import GROUPS, load_config  # noqa: E402
 from detente.conf.schema import Config  # noqa: E402
 from detente.conf.search import SearchSettings  # noqa: E402
 
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+_KEY_COLUMNS = ("Key", "Default", "Allowed", "Meaning")
+_COMMON_KEYS = {
+    "run": ("dir", "seed", "max_minutes", "max_updates", "init_from", "max_staleness"),
+    "env": ("map", "max_year", "press_rounds", "fog"),
+    "policy": ("width", "board_layers", "model", "lora_rank", "prompt"),
+    "algo": ("learning_rate", "entropy", "minibatch", "group_size", "kl", "advantages", "loss"),
+    "population": ("size", "alpha"),
+    "rollout": ("actors", "games"),
+    "league": ("agents", "anchors", "eval_every"),
+    "distil": ("updates",),
+}
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+def regenerated(page: str) -> str:
     writers = {"commands": commands, "config": config, "python": python, "search": search}
-    return re.sub(r"<!-- generated: (\w+) -->", lambda found: "\n\n".join(writers[found[1]]()), markdown)
+
+    def written(found: re.Match[str]) -> str:
+        return "\n\n".join([f"<!-- generated: {found[1]} -->", *filter(None, writers[found[1]]()), "<!-- end -->"])
+
+    return re.sub(r"<!-- generated: (\w+) -->.*?<!-- end -->", written, page, flags=re.DOTALL)
 
 
 def commands() -> Iterator[str]:
@@ -57,17 +76,27 @@ def _parameter(one: Any) -> tuple[str, str, str]:
 
 
 def config() -> Iterator[str]:
+    sections: dict[str, list[Sequence[str]]] = {}
     for name, field in Config.model_fields.items():
-        yield f"## `{name}`"
-        for model in _models(field.annotation):
-            choice = [f"{name}={model.model_fields['name'].default}"] if field.discriminator else []
-            yield from (f"### With `{one}`" for one in choice)
-            defaults = load_config(choice).model_dump(mode="json")[name]
-            yield _table(("Key", "Default", "Allowed", "Meaning"), _keys(name, model, defaults))
+        for number, model in enumerate(_models(field.annotation)):
+            choice = [f"{name}={model.model_fields['name'].default}"] if number else []
+            heading = f"### With `{choice[0]}`" if choice else f"## `{name}`"
+            sections[heading] = list(_keys(name, model, load_config(choice).model_dump(mode="json")[name]))
+    by_key = {row[0]: row for rows in reversed(sections.values()) for row in rows}
+    yield "## The keys that people set most"
+    yield _table(_KEY_COLUMNS, (by_key[f"`{name}.{key}`"] for name, keys in _COMMON_KEYS.items() for key in keys))
     yield "## Groups and presets"
-    for file in sorted((ROOT / "conf").glob("*/*.yaml")):
-        text = file.read_text().removeprefix("# @package _global_\n")
-        yield f"### `{file.parent.name}/{file.stem}`\n\n```yaml\n{text}```"
+    files = [file for group in GROUPS for file in sorted((ROOT / "conf" / group).glob("*.yaml"))]
+    yield _table(("Choice", "When to pick it"), ((f"`{one.parent.name}={one.stem}`", _purpose(one)) for one in files))
+    listed: list[Sequence[str]] = []
+    for heading, rows in sections.items():
+        yield heading
+        yield _table(_KEY_COLUMNS, (row for row in rows if row not in listed))
+        listed += rows
+
+
+def _purpose(file: Path) -> str:
+    return next(line for line in file.read_text().splitlines() if line.startswith("# Pick it ")).removeprefix("# ")
 
 
 def _keys(prefix: str, model: type[BaseModel], defaults: Any) -> Iterator[Sequence[str]]:
@@ -122,4 +151,18 @@ def _callable(name: str, thing: Any) -> Iterator[str]:
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = (heading, ["---"] * len(heading), *rows)
-    return "\n".join("| " + " | ".join(" ".join(cell.split()) for cell in line) + " |" for line in lines)
+    return "\n".join(
+        "| " + " | ".join(" ".join(cell.replace("|", r"\|").split()) for cell in line) + " |" for line in lines
+    )
+
+
+def main(checks: bool) -> None:
+    for path in sorted((ROOT / "docs").rglob("*.md")):
+        if (page := regenerated(path.read_text())) != path.read_text():
+            if checks:
+                sys.exit(f"{path} is out of date. Run `make docs`, and commit it.")
+            path.write_text(page)
+
+
+if __name__ == "__main__":
+    main(checks="--check" in sys.argv)

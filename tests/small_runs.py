@@ -9,11 +9,18 @@ from detente.rollout.fragments import WAYS_OF_PLAY, Plan, play_fragment
 from detente.rollout.games import GameBatch, Rollout, engine_for
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]
+# So that a test can work its values out: games from the opening, and the paper's bonus alone, on every turn.
+PLAIN_PLAY = ["rollout.scatter=0", "population.scored=1", "population.disagreement=0"]
+# The quickest net and optimiser, with no schedule.
+PLAIN_NET = ["policy.architecture=seat", "algo.optimiser=adam", "algo.final_learning_rate=1", "algo.final_entropy=1"]
+PLAIN_NET += ["algo.learning_rate=3e-3", "algo.entropy=0.015"]
 
 
 def _small(overrides):
-    net = [] if "policy=lm" in overrides else SMALL_NET
-    return [*net, "rollout.games=7", "rollout.years=2", "rollout.stagger=false", "population.size=1", *overrides]
+    is_lm, is_preset = "policy=lm" in overrides, any(one.startswith("experiment=") for one in overrides)
+    plain = [] if is_preset else [*PLAIN_PLAY, *(["policy.prompt=board"] if is_lm else PLAIN_NET)]
+    sizes = [*([] if is_lm else SMALL_NET), "rollout.games=7", "rollout.years=2", "population.size=1"]
+    return [*plain, *sizes, "rollout.stagger=false", *overrides]
 
 
 def small_config(*overrides):
@@ -22,7 +29,7 @@ def small_config(*overrides):
 
 def small_overrides(*overrides):
     """Against `random` without Ray, and with no evaluation or closing games unless the overrides ask."""
-    others = [f"league.opponents.{name}=0" for name in ("current", "population", "snapshots", "greedy", "dumbbot")]
+    others = ["league.opponents.current=0", "league.opponents.random=1"]
     return _small(["cluster=none", "league.eval_every=0", "run.final_games=0", "run.threads=1", *others, *overrides])
 
 

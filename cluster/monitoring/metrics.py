@@ -12,7 +12,7 @@ _ERRORS = {  # each kind, and its column in metrics.jsonl
     "stale_turn": "dropped_stale",
     "corrupt_turn": "dropped_corrupt",
     "dropped_message": "dropped_messages",
-    "api_request": "api_failed",
+    "api_request": "api_retries",
     "api_reply": "api_unusable",
 }
 _COUNTED = {"games": "Training games ended", "decisions": "Orders trained on", "tokens": "Answer tokens trained on"}

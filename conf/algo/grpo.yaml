@@ -1,1 +1,2 @@
+# Pick it for a language model: it trains no critic.
 name: grpo

@@ -1,1 +1,2 @@
+# Pick it for the board net: it learns fastest.
 name: ppo

@@ -1,3 +1,4 @@
+# Pick it on the cluster that `make cluster-up` starts.
 groups: true
 gpus: true
 spot_notice_url: http://169.254.169.254

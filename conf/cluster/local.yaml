@@ -1,2 +1,2 @@
-# The defaults of ClusterConfig: any node may run any actor.
+# Pick it for one machine, or a Ray cluster where any node may run any actor.
 {}

@@ -1,2 +1,2 @@
-# One process and no Ray, for a debugger or a notebook.
+# Pick it for a debugger or a notebook: one process and no Ray.
 ray: false

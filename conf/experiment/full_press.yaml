@@ -1,12 +1,10 @@
 # @package _global_
-# `pretrained_lm` learns to talk by imitating `pretrained_press`, and then plays all seven powers by GRPO. A batch is five
-# whole games with three rounds, and each power's baseline is its mean over them.
+# Pick it to teach `pretrained_lm` to talk: it imitates `pretrained_press`, and then plays all seven powers by GRPO.
 defaults:
   - override /policy: lm
   - override /algo: grpo
   - override /reward: press
 policy:
-  prompt: units
   messages: 2
   diary_tokens: 24
   press_tokens: 128

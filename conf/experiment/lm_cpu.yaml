@@ -1,5 +1,5 @@
 # @package _global_
-# SmolLM2-135M learns the first two years by GRPO alone, within an hour on two cores.
+# Pick it to see GRPO alone teach SmolLM2-135M the first two years, within an hour on two cores.
 defaults:
   - override /policy: lm
   - override /algo: grpo

@@ -1,15 +1,16 @@
 # @package _global_
-# SmolLM2-135M learns whole games, by distillation from `pretrained` and then by GRPO. `pretrained_lm` is this run.
+# Pick it to teach SmolLM2-135M whole games, by distillation and then GRPO. It made `pretrained_lm`.
 defaults:
   - override /policy: lm
   - override /algo: grpo
 policy:
-  prompt: units
   lora_rank: 8
   lora_alpha: 16
   pack_tokens: 4096
 env:
   max_year: 1910
+reward:
+  game: 0.1 # as `pretrained` learnt its values
 distil:
   updates: 170
   own_games: 0.2

@@ -1,8 +1,10 @@
 # @package _global_
-# The recipe of `lm_games` for a 1.5B model, with vLLM and the learner on one GPU of 24 GB (g5.2xlarge, g6.2xlarge).
+# Pick it for the recipe of `lm_games` with a 1.5B model, on one GPU of 24 GB (g5.2xlarge, g6.2xlarge).
 defaults:
   - lm_games
   - override /serving: vllm
+cluster:
+  gpus: true
 policy:
   model: Qwen/Qwen2.5-1.5B-Instruct
   lora_rank: 16

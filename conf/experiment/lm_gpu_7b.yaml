@@ -1,5 +1,5 @@
 # @package _global_
-# A 7B model, with vLLM and the learner on one GPU of 48 GB (g6e.2xlarge).
+# Pick it for the recipe of `lm_games` with a 7B model, on one GPU of 48 GB (g6e.2xlarge).
 defaults:
   - lm_gpu
 policy:

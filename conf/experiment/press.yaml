@@ -1,5 +1,5 @@
 # @package _global_
-# SmolLM2-135M plays all seven powers with three rounds of structured press. A batch is five whole games.
+# Pick it to try a language model with press from scratch: it plays all seven powers by PPO, for four updates.
 defaults:
   - override /policy: lm
   - override /reward: press

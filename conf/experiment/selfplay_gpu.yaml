@@ -1,8 +1,10 @@
 # @package _global_
-# `selfplay` with a larger net and batch, for one GPU and 16 cores. The learner has the GPU, and the actors the cores.
+# Pick it for `selfplay` with a larger net and batch, on one GPU and 16 cores.
 defaults:
   - selfplay
   - _self_
+cluster:
+  gpus: true
 policy:
   width: 128
   board_layers: 6

@@ -1,6 +1,5 @@
 # @package _global_
-# `pretrained` learns to play in a team of two by MEP: four members that each play both powers, and then a best response
-# that plays beside their snapshots. `pretrained` itself plays the five rivals.
+# Pick it to teach `pretrained` to play beside an ally by MEP, in a team of two against five of itself.
 defaults:
   - selfplay
 policy:
@@ -18,8 +17,6 @@ rollout:
 population:
   size: 4
   alpha: 0.0003
-  disagreement: 0.2
-  scored: 0.01
   response_after: 60
   warm_response: true
 league:

@@ -1,1 +1,2 @@
+# Pick it for speed and strength: a small graph net.
 name: net

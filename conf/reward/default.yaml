@@ -1,2 +1,2 @@
-# The weights of RewardConfig.
+# Pick it unless you study rewards: centres as they are won, and a mixed outcome.
 {}

@@ -1,2 +1,2 @@
-# The default weights, each scaled by up to a half either way in each game.
+# Pick it to vary the outcome's weights by up to a half either way in each game.
 jitter: 0.5

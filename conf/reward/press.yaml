@@ -1,4 +1,4 @@
-# All four levels: year, game, order validity and diplomacy.
+# Pick it with press: it adds the levels of validity and diplomacy.
 shaping: 0.3
 game: 0.4
 validity: 0.1

@@ -1,4 +1,4 @@
-# Only a solo victory pays.
+# Pick it to pay for a solo victory alone.
 victory: 1
 centres: 0
 survival: 0

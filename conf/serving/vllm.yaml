@@ -1,1 +1,2 @@
+# Pick it on a GPU: vLLM samples from the language model.
 name: vllm

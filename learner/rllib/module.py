@@ -18,9 +18,8 @@ from ...envs.maps import load_map
 from ...envs.orders import NO_ORDER
 from ...envs.turns import Turns
 from ...policies.base import Scores
-from ...policies.net.model import BoardNet
 from ...policies.net.options import walk
-from ...policies.net.policy import decide
+from ...policies.net.policy import decide, make_net
 
 MASKED = -1e9  # minus infinity would make the entropy NaN
 VALUE_BATCH = 256  # RLlib asks for a whole batch's values at once, and pieces that fit the cache are faster
@@ -37,7 +36,7 @@ class BoardNetModule(TorchRLModule, ValueFunctionAPI):
         if "position" not in self.observation_space.spaces:
             raise InputError("BoardNetModule reads the raw position. Make the environment with features=False.")
         settings = NetConfig(**self.model_config.get("net", {}))
-        self.net, self.temperature = BoardNet(settings), settings.temperature
+        self.net, self.temperature = make_net(settings), settings.temperature
         self.map = load_map(self.model_config["map"])
         self.action_dist_cls = TorchMultiCategorical.get_partial_dist_cls(input_lens=self.action_space.nvec.tolist())
 

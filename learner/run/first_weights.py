@@ -1,5 +1,8 @@
 """What a new run starts from: another agent's weights, a warm start, or both."""
 
+from ...conf.defaults import INHERITED
+from ...conf.load import Settings
+from ...conf.origin import Origin
 from ...conf.plugins import plugins_in, require_allowed
 from ...conf.schema import Config
 from ...envs.bots import BOTS
@@ -8,10 +11,8 @@ from ...policies.agents import load_weights
 from ...policies.base import Weights
 from ...store.run import RunFolder
 
-_NET_KEYS = ("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder")
-_ARCHITECTURE = ("name", *_NET_KEYS, "model", "lora_rank", "lora_alpha")
-# Weights can go on with other values of the last four, if the run asks for that.
-_INHERITED = (*_ARCHITECTURE, "prompt", "system_prompts", "talks", "sees_ally")
+# Weights can go on with other values of these, if the run asks for that.
+_CHANGEABLE = ("prompt", "system_prompts", "talks", "sees_ally")
 
 
 def with_inherited_architecture(config: Config) -> Config:
@@ -26,14 +27,10 @@ def with_inherited_architecture(config: Config) -> Config:
         theirs = policy.model_dump(include=None if weights else {"name", "model"})
     if theirs["name"] != config.policy.name:
         return config
-    defaults = type(config.policy)().model_dump()
-    taken = {
-        key: theirs.get(key, defaults[key])
-        for key in _INHERITED
-        if key in defaults and key not in config.policy.model_fields_set
-    }
+    taken = {key: theirs[key] for key in INHERITED if key in theirs and key not in config.policy.model_fields_set}
     require_allowed(plugins_in(taken), agent)
-    return config.model_copy(update={"policy": config.policy.model_copy(update=taken)})
+    tree = config.model_dump(mode="json")
+    return Settings(tree | {"policy": tree["policy"] | taken}, Origin()).config()
 
 
 def inherited_weights(config: Config) -> Weights | None:
@@ -46,7 +43,7 @@ def inherited_weights(config: Config) -> Weights | None:
         )
     policy, weights = load_weights(agent)
     theirs, ours = policy.model_dump(), config.policy.model_dump()
-    keys = _ARCHITECTURE if weights else ("name", "model")
+    keys = ["name", *(key for key in INHERITED if key not in _CHANGEABLE)] if weights else ["name", "model"]
     if needed := [key for key in keys if theirs.get(key) != ours.get(key)]:
         remedy = (
             f"policy={policy.name}" if "name" in needed else " ".join(f"policy.{key}={theirs[key]}" for key in needed)

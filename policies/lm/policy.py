@@ -44,9 +44,8 @@ class LmPolicy(Policy):
         footprints = list(map(footprint, self.model.encoder.segments(turns), lengths))
         return [np.array(pack) for pack in packs(footprints, self.model.pack_tokens)]
 
-    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
-        """The base model has no value head, and its values are 0."""
-        model, adapter = self.model, None if member is None else self._members[member]
+    def score(self, member: str, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
+        model, adapter = self.model, self._members[member]
         segments = model.encoder.segments(turns)
         walks = [
             retrace(tasks, written[turn].tolist())
@@ -57,7 +56,7 @@ class LmPolicy(Policy):
         choices, rows = [choice for own in walks for walk in own for choice in walk.choices], choice_rows(turns, walks)
         model.use(adapter)
         after_prompt, before_choice = self._hidden(segments, walks)
-        value = torch.zeros(len(turns), device=self.device) if adapter is None else model.value(after_prompt, adapter)
+        value = model.value(after_prompt, adapter)
         chosen = model.indices([choice.allowed.index(choice.token) for choice in choices])
         is_free = np.array([isinstance(choice.allowed, range) for choice in choices], bool)
         free, bound = (model.indices(np.flatnonzero(kind)) for kind in (is_free, ~is_free))

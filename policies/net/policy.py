@@ -28,12 +28,8 @@ def make_net(config: NetConfig) -> Net:
     return TalkingNet(config) if config.talks else SharedNet(config)
 
 
-def _autocast(net: Net) -> torch.autocast:
-    return mixed_precision(net.places.device, enabled=net.places.is_cuda)
-
-
 def run_net(net: Net, turns: Turns) -> Outputs:
-    with _autocast(net):
+    with mixed_precision(net.places.device, enabled=net.places.is_cuda):
         outputs: Outputs = net(turns)
     return outputs
 
@@ -77,10 +73,11 @@ def own_forecast(outputs: Outputs, turns: Turns) -> torch.Tensor:
 
 
 class NetPolicy(Policy):
-    def __init__(self, config: NetConfig) -> None:
+    def __init__(self, config: NetConfig, precision: str = "auto") -> None:
         self.config = config
         self.device = best_device()
-        self._nets: dict[str | None, Net] = {}
+        self._is_mixed = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
+        self._nets: dict[str, Net] = {}
 
     def add_member(self, member: str, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):
@@ -93,11 +90,11 @@ class NetPolicy(Policy):
     def packs(self, turns: Turns, tokens: Array | int = 0) -> list[Array]:
         return [np.arange(len(turns))]
 
-    def score(self, member: str | None, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
+    def score(self, member: str, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         net, temperature = self._nets[member], self.config.temperature
         if not (isinstance(net, TalkingNet) and written):
-            return decide(net, turns, orders.copy(), temperature)
-        with _autocast(net):
+            return decide_from(self.outputs(member, turns), turns, orders.copy(), temperature)
+        with mixed_precision(self.device, self._is_mixed):
             encoded = net.encode(turns)
             outputs = net.informed(turns, encoded)
             choices = net.choices(turns, encoded, [briefing.earlier for briefing in turns.briefings])
@@ -113,7 +110,9 @@ class NetPolicy(Policy):
         return net_sampler(self.config, weights, temperature)
 
     def outputs(self, member: str, turns: Turns) -> Outputs:
-        return run_net(self._nets[member], turns)
+        with mixed_precision(self.device, self._is_mixed):
+            outputs: Outputs = self._nets[member](turns)
+        return outputs
 
 
 class NetSampler(Sampler):

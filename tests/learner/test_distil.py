@@ -53,7 +53,8 @@ def test_the_targets_along_an_answer_multiply_to_the_teachers_chance_of_it(model
             assert target[start : start + len(choice.allowed)].sum() == pytest.approx(1)
             taken += np.log(target[start + choice.allowed.index(choice.token)])
             start += len(choice.allowed)
-    assert start == len(target) == len(policy.score(None, turns, orders).option_log_prob)
+    policy.add_member("student", seed=0)
+    assert start == len(target) == len(policy.score("student", turns, orders).option_log_prob)
     assert taken == pytest.approx(decide(teacher.net, turns, orders, 2).log_prob.sum().item(), rel=1e-4)
 
 

@@ -112,7 +112,7 @@ def test_a_float32_language_model_scores_learns_and_plays_under_autocast(folder,
 
 @pytest.mark.parametrize("architecture", ["qwen2", "phi"])  # the second's head has a bias
 def test_a_bfloat16_model_takes_free_logits_in_float32(tmp_path, architecture):
-    model = LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture), dtype="bfloat16")).model
+    model = LmPolicy(LmConfig(model=build_tiny_model, prompt="board"(tmp_path, architecture), dtype="bfloat16")).model
     hidden = (8 * torch.randn(3, model.width, generator=torch.Generator().manual_seed(0))).bfloat16()
     head = model._head
     expected = hidden.double() @ head.weight.double().T + (0 if head.bias is None else head.bias.double())

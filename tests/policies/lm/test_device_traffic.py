@@ -40,7 +40,10 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("constrained", [True, False])
 def test_a_batch_takes_one_pass_and_one_read_for_each_choice_of_its_longest_turn(folder, constrained):
-    model, turns = LanguageModel(LmConfig(model=folder, constrained=constrained, answer_tokens=6)), varied_turns()
+    model, turns = (
+        LanguageModel(LmConfig(model=folder, prompt="board", constrained=constrained, answer_tokens=6)),
+        varied_turns(),
+    )
     with Traffic(model) as traffic:
         decisions = LocalSampler(model, None).sample(turns)
     longest = np.bincount(turns.turn_of_row[decisions.choice_row]).max()
@@ -94,7 +97,7 @@ def test_free_choices_follow_the_softmax():
 
 
 def test_packs_are_sized_from_free_memory(folder, monkeypatch):
-    model = LanguageModel(LmConfig(model=folder, pack_tokens=None))
+    model = LanguageModel(LmConfig(model=folder, prompt="board", pack_tokens=None))
     each = memory.token_bytes(model.config, model.encoder.architecture, model.device)
     monkeypatch.setattr(memory, "free_bytes", lambda _: 2000 * each)
     assert model.pack_tokens == 1200

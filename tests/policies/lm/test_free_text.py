@@ -24,7 +24,9 @@ from tests.tiny_model import build_tiny_model, random_weights
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     model = build_tiny_model(tmp_path_factory.mktemp("model"), "granite", logits_scaling=2.0)
-    policy = LmPolicy(LmConfig(model=model, constrained=False, answer_tokens=90, temperature=0.8, lora_rank=4))
+    policy = LmPolicy(
+        LmConfig(model=model, prompt="board", constrained=False, answer_tokens=90, temperature=0.8, lora_rank=4)
+    )
     policy.add_member("member-0", 0)
     set_weights(policy, "member-0", random_weights(policy, 1))
     return policy

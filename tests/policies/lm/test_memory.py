@@ -31,7 +31,7 @@ class Allocations(TorchDispatchMode):
 
 
 def policy_for(model, **settings):
-    policy = LmPolicy(LmConfig(model=model, **settings))
+    policy = LmPolicy(LmConfig(model=model, **{"prompt": "board"} | settings))
     for seed, member in enumerate(("member-0", "member-1")):
         policy.add_member(member, seed)
         set_weights(policy, member, random_weights(policy, seed))
@@ -59,7 +59,6 @@ def test_checkpointing_keeps_less_and_gives_the_same_gradient_whoever_scored_sin
             scores = policy.score("member-0", turns, orders)
         with torch.no_grad():
             policy.score("member-1", turns, orders)
-            policy.score(None, turns, orders)
         (scores.log_prob.sum() + scores.value.sum()).backward()
         kept.append(sum({tensor.data_ptr(): tensor.nbytes for tensor in saved}.values()))
         gradients.append({name: parameter.grad for name, parameter in policy.parameters("member-0").items()})

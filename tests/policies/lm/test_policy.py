@@ -34,7 +34,9 @@ ARCHITECTURES = {
 
 
 def trained_policy(folder, **settings):
-    policy = LmPolicy(LmConfig(model=folder, temperature=0.8, lora_rank=4, lora_alpha=6, **settings))
+    policy = LmPolicy(
+        LmConfig(model=folder, temperature=0.8, lora_rank=4, lora_alpha=6, **{"prompt": "board"} | settings)
+    )
     policy.add_member("member-0", 0)
     set_weights(policy, "member-0", random_weights(policy, 1))
     return policy
@@ -165,7 +167,6 @@ def test_scoring_others_before_the_backward_pass_loses_no_gradient(policy):
     expected = torch.autograd.grad(loss, parameters, retain_graph=True)
 
     with torch.no_grad():
-        policy.score(None, turns, orders)
         policy.score("exploiter-0", turns, orders)
     loss.backward()
     torch.testing.assert_close([parameter.grad for parameter in parameters], list(expected))
@@ -222,7 +223,7 @@ def test_diverged_weights_stop_the_sampler(policy):
 @pytest.mark.parametrize("architecture", ["mamba", "bloom", "mpt", "bert"])
 def test_a_model_that_cannot_be_scored_exactly_is_refused(tmp_path, architecture):
     with pytest.raises(InputError, match=r"Cannot (score|load) .*(exactly|causal language model)"):
-        LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture)))
+        LmPolicy(LmConfig(model=build_tiny_model, prompt="board"(tmp_path, architecture)))
 
 
 def test_a_sliding_window_is_a_limit_on_tokens(tmp_path):
@@ -235,7 +236,7 @@ def test_a_sliding_window_is_a_limit_on_tokens(tmp_path):
 def test_a_model_that_cannot_be_found_is_an_input_error(monkeypatch, name):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match=f"Cannot find the model '{name}'"):
-        hub.model_folder(LmConfig(model=name))
+        hub.model_folder(LmConfig(model=name, prompt="board"))
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
@@ -243,7 +244,7 @@ def test_a_missing_or_damaged_file_is_an_input_error(folder, tmp_path, name):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     (tmp_path / name).write_bytes(Path(folder, name).read_bytes()[:100])
     with pytest.raises(InputError, match="Cannot load"):
-        LmPolicy(LmConfig(model=str(tmp_path)))
+        LmPolicy(LmConfig(model=str, prompt="board"(tmp_path)))
     (tmp_path / name).unlink()
     with pytest.raises(InputError, match=f"has no {name}"):
-        LmPolicy(LmConfig(model=str(tmp_path)))
+        LmPolicy(LmConfig(model=str, prompt="board"(tmp_path)))

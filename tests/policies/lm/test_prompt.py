@@ -23,7 +23,7 @@ def model(tmp_path_factory):
 def with_tokenizer(model, folder, tokenizer):
     shutil.copytree(model, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("tokenizer*", "chat_template*"))
     tokenizer.save_pretrained(folder)
-    return LmConfig(model=str(folder))
+    return LmConfig(model=str, prompt="board"(folder))
 
 
 def test_the_short_prompt_leaves_out_only_the_other_powers():
@@ -61,11 +61,13 @@ def test_every_map_fits_the_default_limit_in_its_own_calendar(model, map_name):
     engine = Engine(map_name)
     _, turns = engine.turns(engine.reset([0]))
     assert f"Spring {engine.map.first_year} moves" in turn_text(turns, 0)
-    assert len({trie.prompt for trie in Encoder(LmConfig(model=model)).tasks(turns)}) == len(engine.map.powers)
+    assert len({trie.prompt for trie in Encoder(LmConfig(model=model, prompt="board")).tasks(turns)}) == len(
+        engine.map.powers
+    )
 
 
 def test_hidden_units_change_no_prompt_and_no_allowed_token(model):
-    encoder, england = Encoder(LmConfig(model=model)), np.array([1])
+    encoder, england = Encoder(LmConfig(model=model, prompt="board")), np.array([1])
 
     def trie(fog, turkish_units, turkish_centres=()):
         engine = Engine(fog=fog)
@@ -119,4 +121,4 @@ def test_a_tokenizer_that_drops_newlines_is_refused(model, tmp_path):
 
 def test_a_turn_beyond_the_token_limit_is_refused(model):
     with pytest.raises(InputError, match=r"the limit is 64\. Raise policy\.max_tokens"):
-        Encoder(LmConfig(model=model, max_tokens=64)).tasks(varied_turns())
+        Encoder(LmConfig(model=model, prompt="board", max_tokens=64)).tasks(varied_turns())
