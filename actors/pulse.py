@@ -1,14 +1,13 @@
 """An actor's heartbeat. A thread writes it to Ray's key-value store, and the driver's watchdog reads it there.
 
-The heartbeat stops when the process is frozen, and when a `watched` call neither computes nor waits for another part.
+The heartbeat stops when the process is frozen, and when a `watched` call neither computes nor is in an
+`expected_wait`.
 """
 
 import functools
 import json
-import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ import ray
 from ray.exceptions import RayError
 from ray.experimental import internal_kv
 
+from ..policies.waits import is_waiting
 from ..serving.cpu_meter import CpuMeter
 
 P = ParamSpec("P")
@@ -25,17 +25,6 @@ T = TypeVar("T")
 BEAT_SECONDS = 2.0
 _NAMESPACE = "detente-pulse"
 _OVERDUE = 20  # times as long as the longest earlier call of the same method
-# A call that is inside one of these waits for something that is watched itself, or that has its own time-out.
-_WAITS = (
-    "ray._private.worker.get_objects",
-    "ray.serve.handle.",
-    "torch.distributed.",
-    "detente.policies.api.client.",
-    "httpx.",
-    "http.client.",
-    "grpc.",
-    "subprocess.",
-)
 
 
 class Beat(NamedTuple):
@@ -45,7 +34,6 @@ class Beat(NamedTuple):
 
 @dataclass
 class _Call:
-    thread: int
     usual_seconds: float | None
     seconds: float = 0  # without its waits
 
@@ -75,7 +63,7 @@ def watched(method: Callable[P, T]) -> Callable[P, T]:
 def _under_way(method: str) -> Iterator[None]:
     """Apart from `watched`, whose wrapper Ray may pickle by value, with a copy of this module's globals."""
     global _call
-    this = _call = _Call(threading.get_ident(), _longest.get(method))
+    this = _call = _Call(_longest.get(method))
     try:
         yield
     finally:
@@ -92,28 +80,21 @@ def forget_beat(actor_id: str) -> None:
 
 
 def _beat(actor_id: str) -> None:
-    meter, number, place = CpuMeter(), 0, None
+    for beat in beats(CpuMeter().has_worked):
+        with suppress(RayError):
+            internal_kv._internal_kv_put(actor_id, json.dumps(beat), namespace=_NAMESPACE)
+        time.sleep(BEAT_SECONDS)
+
+
+def beats(has_worked: Callable[[], bool]) -> Iterator[Beat]:
+    """A beat for each `BEAT_SECONDS`. Its number stands still while the call under way makes no progress."""
+    number = 0
     while True:
         is_well, overdue = True, 0.0
-        has_worked = meter.has_worked()
-        if (call := _call) and not any(name.startswith(_WAITS) for name, _ in _frames()):
-            # A process that is short of CPU uses little, but its Python still moves on.
-            before, place = place, _frames(call.thread)
-            is_well = has_worked or place != before or not call.seconds
+        if (call := _call) and not is_waiting():
+            is_well = has_worked() or not call.seconds
             call.seconds += BEAT_SECONDS  # counted and not timed, since a laptop may have slept
             if call.usual_seconds and call.seconds > _OVERDUE * call.usual_seconds:
                 overdue = call.seconds
         number += is_well
-        with suppress(RayError):
-            internal_kv._internal_kv_put(actor_id, json.dumps(Beat(number, overdue)), namespace=_NAMESPACE)
-        time.sleep(BEAT_SECONDS)
-
-
-def _frames(thread: int | None = None) -> list[tuple[str, int]]:
-    """The function and the instruction of each frame of that thread, or of every thread."""
-    return [
-        (f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}", frame.f_lasti)
-        for ident, top in sys._current_frames().items()
-        if thread in (None, ident)
-        for frame, _ in traceback.walk_stack(top)
-    ]
+        yield Beat(number, overdue)

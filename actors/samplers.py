@@ -9,6 +9,7 @@ import ray
 from ..conf.language_model import LmConfig
 from ..policies.base import Sampler
 from ..policies.kinds import PolicyConfig, at_temperature, make_sampler
+from ..policies.waits import expected_wait
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class Samplers:
     def _make(self, weights_id: str) -> Sampler:
         policy = self._source.policy
         if not policy.is_served:
-            return make_sampler(policy, ray.get(self._source.store.fetch.remote(weights_id)), self._temperature)
+            with expected_wait():  # a model store that has restarted answers once the driver has filled it
+                weights = ray.get(self._source.store.fetch.remote(weights_id))
+            return make_sampler(policy, weights, self._temperature)
         from ..serving.client import ServedSampler  # Serve is slow to import, and the net does without it
 
         assert isinstance(policy, LmConfig)

@@ -16,6 +16,7 @@ from torch import distributed
 
 from ..envs.board import Array
 from ..policies.base import Policy
+from ..policies.waits import expected_wait
 
 _PATIENCE = timedelta(hours=1)  # for the slowest one's share, or for its node to start
 
@@ -33,7 +34,8 @@ class DataParallel:
         """Everyone's, in order of rank."""
         values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, value)
+            with expected_wait():
+                distributed.all_gather_object(values, value)
         return values
 
     def add_metrics(self, metrics: Mapping[str, float]) -> dict[str, float]:
@@ -50,7 +52,8 @@ class DataParallel:
         is_used = np.any(self.gather([one.grad is not None for one in everything]), axis=0)
         if used := [one for one, counts in zip(everything, is_used, strict=True) if counts]:
             flat = torch.cat([(torch.zeros_like(one) if one.grad is None else one.grad).flatten() for one in used])
-            distributed.all_reduce(flat)
+            with expected_wait():
+                distributed.all_reduce(flat)
             for one, gradient in zip(used, flat.split([one.numel() for one in used]), strict=True):
                 one.grad = gradient.view_as(one)
 

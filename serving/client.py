@@ -14,6 +14,7 @@ from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Talker
 from ..policies.side_by_side import waiting
+from ..policies.waits import expected_wait
 from .calls import CALLS, Call
 from .tracing import current_trace
 
@@ -36,7 +37,7 @@ class ServedSampler(Talker):
 
     def sample(self, turns: Turns) -> Decisions:
         # A call dies with its replica. Seeds fix the answer, so asking another replica is harmless.
-        with waiting():
+        with waiting(), expected_wait():
             for _ in range(_RETRIES):
                 with suppress(RayActorError):
                     return self._ask(turns)

@@ -9,10 +9,10 @@ _LEAST_SHARE = 0.05  # of a core. Ray's own threads use less in an idle process
 
 
 class CpuMeter:
-    """Measures this process, and if asked its children, such as an inference engine."""
+    """Measures this process and its children, such as an inference engine or a user's bot."""
 
-    def __init__(self, *, with_children: bool = False) -> None:
-        self._cpu_seconds = _family_seconds if with_children else time.process_time
+    def __init__(self) -> None:
+        self._spent_looking = 0.0
         self._time, self._used = time.monotonic(), self._cpu_seconds()
 
     def has_worked(self) -> bool:
@@ -22,10 +22,10 @@ class CpuMeter:
         # A child that ends takes its time with it.
         return abs(self._used - used_before) > _LEAST_SHARE * (self._time - before)
 
-
-def _family_seconds() -> float:
-    seconds = time.process_time()
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            seconds += sum(child.cpu_times()[:2])
-    return seconds
+    def _cpu_seconds(self) -> float:
+        seconds, started = time.process_time() - self._spent_looking, time.thread_time()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                seconds += sum(child.cpu_times()[:2])
+        self._spent_looking += time.thread_time() - started  # among many processes, the search would pass for work
+        return seconds

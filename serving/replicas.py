@@ -124,7 +124,7 @@ class Replica:
 
         listen_on_loopback_if_local()
         self._mistake: InputError | None = None
-        self._stall_seconds, self._meter = stall_seconds, CpuMeter(with_children=True)
+        self._stall_seconds, self._meter = stall_seconds, CpuMeter()
         self._sampling, self._idle_checks = 0, 0
         try:
             require_backend(serving)

@@ -15,6 +15,7 @@ from ...conf.api import ApiModel
 from ...envs.errors import InputError
 from ...envs.text.chat import rough_tokens
 from ...envs.text.reasoning import Reply
+from ..waits import expected_wait
 from .service import Options, RequestError, Service
 from .store import Answer, ReplyStore
 
@@ -139,7 +140,8 @@ class ApiClient:
         try:
             self._wait_for_turn(wait, stop)
             usage["requests"] += 1
-            reply, spent = self._service.request(instructions, text, options._replace(limit=limit))
+            with expected_wait(self.settings.timeout):
+                reply, spent = self._service.request(instructions, text, options._replace(limit=limit))
         except RequestError as failure:
             spent = prompt + limit if failure.is_billed else 0
             raise
@@ -181,8 +183,9 @@ class ApiClient:
 
 
 def _pause(seconds: float, stop: threading.Event) -> None:
-    if stop.wait(seconds):
-        raise InterruptedError
+    with expected_wait(seconds):
+        if stop.wait(seconds):
+            raise InterruptedError
 
 
 def _overlap(jobs: Sequence[Callable[[], None]], at_once: int, stop: threading.Event) -> None:

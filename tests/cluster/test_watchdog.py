@@ -1,5 +1,6 @@
 """The watchdog kills actors that hang, and only those."""
 
+import subprocess
 import threading
 import time
 
@@ -8,10 +9,12 @@ import pytest
 import ray
 from ray.exceptions import RayActorError
 
-from detente.actors.pulse import start_pulse, watched
+from detente.actors.pulse import beats, start_pulse, watched
 from detente.actors.supervision.watchdog import Watchdog
+from detente.conf.api import parse_api_model
+from detente.policies.api.client import ApiClient, Question
+from detente.policies.waits import expected_wait
 
-pytestmark = pytest.mark.cluster
 STALL_SECONDS = 10
 
 
@@ -28,11 +31,13 @@ def start_actor():
 
         @watched
         def deadlock(self):
+            threading.Thread(target=subprocess.run, args=(["sleep", "60"],), daemon=True).start()  # excuses nothing
             threading.Event().wait()
 
         @watched
         def wait_for(self, references):
-            return ray.get(references)
+            with expected_wait():
+                return ray.get(references)
 
         @watched
         def work(self, seconds):
@@ -47,6 +52,35 @@ def start_actor():
     return ray.remote(num_cpus=0)(Actor).remote()
 
 
+def moves(pulse):
+    numbers = [next(pulse).number for _ in range(3)]
+    return numbers[2] > numbers[1]
+
+
+def test_the_heartbeat_of_an_idle_call_stops_unless_it_waits_within_a_time_out():
+    @watched
+    def call():
+        seen = [moves(beats(lambda: True)), moves(idle)]
+        for time_out in (3600, 0):
+            with expected_wait(time_out):
+                seen.append(moves(idle))
+        return [*seen, moves(idle)]
+
+    idle = beats(lambda: False)
+    assert (moves(idle), call(), moves(idle)) == (True, [True, False, True, False, False], True)
+
+
+def test_a_slow_api_model_is_not_a_hang(monkeypatch):
+    def request(*_):
+        raise LookupError(moves(beats(lambda: False)))
+
+    client = ApiClient(parse_api_model("openai:model?url=http://127.0.0.1:1"))
+    monkeypatch.setattr(client._service, "request", request)
+    with pytest.raises(LookupError, match="True"):
+        watched(client.ask)("", [Question("")])
+
+
+@pytest.mark.cluster
 def test_it_tells_hangs_from_slow_work_and_waiting(ray_cluster):
     reports = {}
     strict, lenient = (Watchdog(STALL_SECONDS, deadlines, reports.__setitem__) for deadlines in (True, False))
