@@ -12,6 +12,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from ...conf.errors import ConfigError
+from ...conf.load import Settings
+from ...conf.origin import Origin
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.saved.games import SavedGame, read_game
@@ -20,6 +22,7 @@ from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
 from ...store.errors import StoreError
+from ...store.resuming import require_trusted
 from ...store.run import GAMES, MANIFEST, RunFolder
 from ...store.status import FINAL
 from .documents import evaluations_of, read_if_intact
@@ -87,6 +90,8 @@ def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
         return None
     if config.policy.is_served or not (checkpoint := folder.latest_checkpoint()):
         return None
+    if config.env.teams:  # its games would load `league.rivals`, and the folder may be somebody else's
+        require_trusted(Settings(manifest["config"], Origin()), [], folder)
     members = trained_members(config, checkpoint.update)
     agent = Snapshot.model_validate(
         folder.champion() or {"member": checkpoint.state["lead"], "update": checkpoint.update}

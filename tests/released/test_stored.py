@@ -17,6 +17,7 @@ from detente.learner.run.state import pack, unpack
 from detente.play.app import make_app
 from detente.play.lobby import open_lobby
 from detente.play.roster import Roster
+from detente.reports.runs.page import write_report
 from detente.store.run import RunFolder
 from tests.play_server import Seat
 from tests.released.surface import fields
@@ -102,3 +103,13 @@ def test_a_game_in_play_goes_on_from_the_middle_of_a_round(stored):
     assert list(mismatches(read_game(saved, "The game"))) == []
     said = [one["message"] for phase in saved["phases"] for one in phase["messages"] if one["sender"] == "FRANCE"]
     assert said == [*["Ça va? I will stay out of ENG."] * 2, "Leave the Channel.", "Help me."]
+
+
+def test_a_report_sends_no_key_that_only_the_folder_names(stored, caplog):
+    manifest = json.loads((file := Path("run/manifest.json")).read_text())
+    manifest["config"]["env"] |= {"teams": [["FRANCE", "ENGLAND"]], "press_rounds": 0}
+    manifest["config"]["league"] |= {"rivals": "openai:m?url=http://127.0.0.1:1&key_env=MY_KEY", "gate_games": 0}
+    file.write_text(json.dumps(manifest))
+    Path("run/evals/portrait.json").unlink()
+    write_report(RunFolder("run"))
+    assert "would send your MY_KEY" in caplog.text
