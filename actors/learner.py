@@ -1,12 +1,11 @@
-"""The learner actor. Each update leaves its whole state in the object store, where a successor can find it."""
+"""The learner actor. Each update returns its whole state, from which a successor can carry on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import ray
 
 from ..conf.schema import Config
-from ..envs.board import Array
 from ..learner.data_parallel import ALONE, open_rendezvous, rendezvous
 from ..learner.update import Learner, LearnerState
 from ..policies.base import Weights
@@ -54,20 +53,6 @@ class LearnerActor:
         with span("learner", traces[0], traces[1:], version=self._learner.version, rank=self._rank):
             metrics = self._learner.update(batch.samples, progress)
         return None if self._rank else (batch.metrics | metrics, self.state())
-
-    def update_in_parts(
-        self, batch: Batch, progress: float, traces: Sequence[Trace | None]
-    ) -> tuple[tuple[dict[str, Any], LearnerState] | None, Mapping[str, Array]]:
-        """Called with two returns, so that the optimiser's state, which is the second, stays on this node."""
-        metrics, state = self.update(batch, progress, traces) or ({}, None)
-        return ((metrics, state._replace(optimiser={})), state.optimiser) if state else (None, {})
-
-    @watched
-    def repeat(self, batch: Batch, progress: float, weights: Mapping[str, Weights] | None) -> None:
-        """Redo an update for the optimiser's sake. The last takes the published weights, as a GPU may round anew."""
-        self._learner.update(batch.samples, progress)
-        if weights:
-            self._learner.restore(self._learner.version, weights, self._learner.optimiser_state())
 
     def state(self) -> LearnerState | None:
         return None if self._rank else self._learner.state

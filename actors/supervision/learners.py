@@ -1,10 +1,5 @@
-"""The learner actors, as one. New ones can carry on from the last update.
+"""The learner actors, as one. Each update returns their whole state, so that new ones can carry on from it."""
 
-The driver has the latest weights, and fetches the optimiser's state now and then. If the latest is lost with its node,
-the new learners rebuild it by repeating the updates since.
-"""
-
-import time
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
@@ -14,11 +9,9 @@ from ray.exceptions import RayError
 from ...learner.update import LearnerState
 from ...policies.base import Weights
 from .faults import LOST, Faults
-from .moments import Moments
 
 T = TypeVar("T")
 _LAST_WORDS_S = 20  # the others fail as soon as a peer is gone, which may be before Ray knows
-_MOST_REPEATS, _MOST_REPEAT_SECONDS = 8, 60
 
 
 class Learners:
@@ -31,9 +24,6 @@ class Learners:
         faults: Faults,
     ) -> None:
         self._size, self._start, self._threads, self._origin, self._faults = size, start, threads, origin, faults
-        self._latest: LearnerState | None = None
-        self._since: list[tuple[Any, ...]] = []  # the arguments of each update from the origin to the latest
-        self._fetched_at = time.monotonic()
         self._job: tuple[Any, ...] | None = None  # the arguments of the update under way
         self._nodes: list[str] = []  # of those that have started
         self.pending: list[Any] = []
@@ -41,9 +31,8 @@ class Learners:
 
     @property
     def state(self) -> LearnerState:
-        state = self._latest or self._origin
-        assert isinstance(state, LearnerState)
-        return state
+        assert isinstance(self._origin, LearnerState)
+        return self._origin
 
     @property
     def is_busy(self) -> bool:
@@ -71,9 +60,7 @@ class Learners:
     def begin(self, *arguments: object) -> None:
         """Begin an update. Give `collect` each reference in `pending` when it is ready."""
         self._job = arguments
-        calls = [actor.update_in_parts.options(num_returns=2).remote(*arguments) for actor in self._actors]
-        self.pending += [result for result, _ in calls]
-        self._moments = calls[0][1]
+        self.pending += [actor.update.remote(*arguments) for actor in self._actors]
 
     def collect(self, reference: Any) -> dict[str, Any] | None:
         """The update's metrics, if this reference ends it."""
@@ -86,8 +73,7 @@ class Learners:
         if isinstance(result, str):
             self._nodes.append(result)
         elif result:
-            metrics, state = result
-            self._advance(state)
+            (metrics, self._origin), self._job = result, None
             return metrics
         return None
 
@@ -100,36 +86,16 @@ class Learners:
         for actor in self._actors:
             ray.kill(actor)
 
-    def _advance(self, state: LearnerState) -> None:
-        assert self._job
-        assert isinstance(self._origin, LearnerState)
-        self._latest = state._replace(optimiser=Moments(self._moments, self._origin.optimiser))
-        self._since, self._job = [*self._since, self._job], None
-        is_due = len(self._since) >= _MOST_REPEATS or time.monotonic() - self._fetched_at >= _MOST_REPEAT_SECONDS
-        # On the driver's own node nothing is copied, and a shutdown may end Ray before the last checkpoint.
-        if is_due or set(self._nodes) == {ray.get_runtime_context().get_node_id()}:
-            self._fetch_moments()
-
-    def _fetch_moments(self) -> None:
-        latest = self._latest
-        if latest and isinstance(latest.optimiser, Moments) and latest.optimiser.fetched is not None:
-            self._origin, self._latest = latest._replace(optimiser=latest.optimiser.fetched), None
-            self._since, self._fetched_at = [], time.monotonic()
-
     def _hire(self) -> None:
         self._actors = [self._start(rank) for rank in range(self._size)]
         self._nodes = []
         address = self._actors[0].host.remote() if self._size > 1 else None
         self.pending = [actor.start.remote(address, self._threads, self._origin) for actor in self._actors]
-        for count, (batch, progress, _) in enumerate(self._since, 1):
-            weights = self.state.weights if count == len(self._since) else None
-            self.pending += [actor.repeat.remote(batch, progress, weights) for actor in self._actors]
 
     def _replace(self, error: BaseException | None) -> None:
         if error:
             self._faults.note("learner", error)
         self.close()
-        self._fetch_moments()
         self._hire()
         if self._job:
             self.begin(*self._job)

@@ -10,12 +10,12 @@ import psutil
 import pytest
 import ray
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from safetensors.numpy import load_file
 
 from detente.actors.errors import FaultError
 from detente.cluster.driver import train
 from detente.cluster.local import join, local_cluster
 from detente.policies.agents import load_weights
+from detente.store.checkpoint import Checkpoint
 from detente.store.run import RunFolder
 from tests.s3_server import s3_server
 from tests.small_runs import small_config
@@ -224,11 +224,8 @@ def test_a_fault_that_repeats_ends_the_run_with_its_cause_and_a_checkpoint(head,
     assert RunFolder(tmp_path).latest_checkpoint().update == RunFolder(tmp_path).metrics()[-1]["update"]
 
 
-def test_moments_that_are_lost_with_their_node_are_rebuilt_exactly_and_block_no_checkpoint(
-    head, tmp_path, caplog, monkeypatch
-):
-    monkeypatch.setattr("detente.actors.supervision.learners._MOST_REPEAT_SECONDS", np.inf)
-    # Ray would send a state of under 100 kB to the driver along with the weights.
+def test_a_checkpoint_just_after_the_learners_node_is_lost_is_whole(head, tmp_path):
+    # A state of over 100 kB goes through the object store of the learner's node.
     settings = [*NET, "rollout.actors=1", "policy.width=48", "run.max_updates=12", "run.final_games=0"]
     settings += ["run.checkpoint_every=10", "run.keep_checkpoints=2"]
     with node(rollout=1), node(learner=1) as doomed, ExitStack() as stack:
@@ -243,8 +240,5 @@ def test_moments_that_are_lost_with_their_node_are_rebuilt_exactly_and_block_no_
     alone = train(small_config(*settings, *WITHOUT_RAY, f"run.dir={tmp_path / 'alone'}"))
     assert untimed(run) == untimed(alone)
     assert RunFolder(run).latest_checkpoint().files() == RunFolder(alone).latest_checkpoint().files()
-    steps = [
-        load_file(one / "checkpoints/00000010/optimiser.safetensors")["member-0/places/step"] for one in (run, alone)
-    ]
-    assert 0 < steps[0] < steps[1]
-    assert "this checkpoint has older moments" in caplog.text
+    struck, whole = (Checkpoint(one / "checkpoints/00000010").files() for one in (run, alone))
+    assert struck == whole
