@@ -25,12 +25,12 @@ _CONTEXT = 6  # earlier messages between the same two powers
 
 
 def judge_game(game: SavedGame, judge: ApiClient) -> dict[str, Any]:
-    """Messages with a structured sentence need no judge, and are left out."""
+    """Messages with a structured sentence, or whose writer said what they bind, need no judge and are left out."""
     cases = [
         (phase, review, place)
         for phase, review in reviews(game)
         for place, message in enumerate(phase.messages)
-        if review and not sentences(message.text)
+        if review and not sentences(message.text) and message.confirmed is None
     ]
     replies = judge.ask(_INSTRUCTIONS, [Question(_question(phase, place)) for phase, _, place in cases])
     blocks = [read_block(reply.text) for reply in replies]

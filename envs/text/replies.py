@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from ..grammar import read_wording, split_orders
 from ..maps import GameMap
-from ..press.messages import Speech, Truth
+from ..press.messages import Truth
 from .json_replies import json_orders, split_json
 from .reasoning import Reply, without_reasoning
 from .speech import SILENCE as SILENCE
-from .speech import speech_in
 
 _TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
 _ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket
@@ -31,11 +30,6 @@ def address(recipient: str) -> str:
 
 def label(truth: Truth) -> str:
     return f" <truth_status>{truth}</truth_status>"
-
-
-def read_speech(text: str) -> Speech | None:
-    """Return the messages and notes of a reply that was not cut short. None if it says nothing that can be used."""
-    return speech_in(Reply(text))
 
 
 def read_block(text: str) -> list[str] | None:

@@ -15,7 +15,8 @@ from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
 from detente.envs.text.press_prompt import press_text
-from detente.envs.text.replies import read_speech
+from detente.envs.text.reasoning import Reply
+from detente.envs.text.speech import speech_in
 from detente.learner.run.state import RunState, pack, unpack
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Talker, set_weights
@@ -107,7 +108,7 @@ def test_a_flood_of_messages_does_not_push_out_anothers():
     ],
 )
 def test_free_replies_keep_private_parts_out_of_messages(reply, speech):
-    assert read_speech(reply) == speech
+    assert speech_in(Reply(reply)) == speech
 
 
 def test_structured_messages_always_make_sense(model):
