@@ -3,12 +3,11 @@
 from typing import Any
 
 from ..conf.schema import Config
-from ..league.behaviour import behaviour_stats
-from ..league.evaluation import closing_match, evaluate, evaluation_temperature
+from ..league.evaluator import behaviour_stats, closing_match, evaluate, evaluation_temperature
 from ..league.results import MatchResult
 from ..league.state import Conclusion, League
 from ..policies.process import tune_process
-from .pulse import start_pulse, watched
+from .heartbeat import start_pulse, watched
 from .samplers import Samplers, WeightsSource
 
 

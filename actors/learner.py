@@ -13,7 +13,7 @@ from ..policies.process import tune_process
 from ..rollout.replay import Batch
 from ..rollout.samples import Samples
 from ..serving.tracing import Trace, span
-from .pulse import start_pulse, watched
+from .heartbeat import start_pulse, watched
 
 
 class LearnerActor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import ray
 
-from .pulse import start_pulse
+from .heartbeat import start_pulse
 
 Weights = dict[str, Any]  # as in `policies.base`, whose import of PyTorch would slow a restart by seconds
 

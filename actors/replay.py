@@ -2,7 +2,7 @@
 
 from ..conf.schema import Config
 from ..rollout.replay import Batch, Replay
-from .pulse import start_pulse, watched
+from .heartbeat import start_pulse, watched
 
 
 class ReplayActor(Replay):

@@ -1,20 +1,37 @@
 """The rollout actor. It keeps the games that it played last, and hands back a sealed copy in case it is lost."""
 
+import pickle
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import ray
 
 from ..conf.schema import Config
 from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from ..rollout.games import GameBatch, GameResult
-from ..serving.calls import Call, take_calls
-from ..serving.tracing import Trace, span
-from .pulse import start_pulse, watched
+from ..serving.tracing import Call, Trace, span, take_calls
+from .heartbeat import start_pulse, watched
 from .samplers import Samplers, WeightsSource
-from .sealed import SealedGames
+
+
+class SealedGames(Mapping[str, GameBatch]):
+    """By member. Ray leaves the bytes in its object store, and they are unpickled only when a member is looked up."""
+
+    def __init__(self, games: Mapping[str, GameBatch]) -> None:
+        self._bytes = {member: np.frombuffer(pickle.dumps(batch), np.uint8) for member, batch in games.items()}
+
+    def __getitem__(self, member: str) -> GameBatch:
+        batch: GameBatch = pickle.loads(self._bytes[member].data)
+        return batch
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._bytes)
+
+    def __len__(self) -> int:
+        return len(self._bytes)
 
 
 class Played(NamedTuple):

@@ -16,7 +16,7 @@ from ..envs.engine.batch import Engine
 from ..envs.observations import observe
 from ..envs.rng import game_seeds
 from ..envs.turns import Player, Turns
-from .hardware import hardware, usable_cores
+from .measuring import hardware, usable_cores
 
 BATCH = 512  # games in play at once, on each thread
 ROUNDS = 3  # the two sides take turns, so that a change in the machine's speed reaches both

@@ -22,15 +22,13 @@ from ..envs.errors import InputError
 from ..learner.update import Learner
 from ..policies.base import best_device
 from ..policies.lm.encoder import Encoder
-from ..policies.lm.hub import dtype_name, first_line
-from ..policies.lm.memory import weight_bytes
+from ..policies.lm.hub import dtype_name, first_line, weight_bytes
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
 from ..policies.process import tune_process
 from ..rollout.samples import Samples
 from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
-from .hardware import usable_cores
-from .rounds import in_turn, ratio
+from .measuring import in_turn, ratio, usable_cores
 
 _OURS = "detente"
 # NVIDIA's figures for dense bfloat16. The first name that matches counts.

@@ -24,8 +24,7 @@ from ..envs.bots import BOTS
 from ..envs.errors import InputError
 from ..learner.rllib import BoardNetModule, ppo_config, running
 from ..store.run import RunFolder
-from .hardware import usable_cores
-from .rounds import in_turn, ratio
+from .measuring import in_turn, ratio, usable_cores
 
 # RLlib's PPO has no league, so ours does without too.
 ONE_NET_ALONE = [

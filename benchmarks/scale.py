@@ -12,7 +12,7 @@ import ray
 
 from ..actors.model_store import ModelStore
 from ..actors.replay import ReplayActor
-from ..actors.sealed import SealedGames
+from ..actors.rollout import SealedGames
 from ..cluster.local import join, local_cluster
 from ..conf.load import load_config
 from ..learner.update import Learner

@@ -71,7 +71,7 @@ def evaluate(
     The settings are `games`, `seed`, `max_year`, `map_name`, `fog`, `press_rounds`, `temperature`, `ally`, `teams`,
     which lists pairs of powers, and `seats`, which maps powers to agents.
     """
-    from ..league.trials import Trial
+    from ..league.evaluate import Trial
 
     opponents = vs if isinstance(vs, Sequence) and not isinstance(vs, str) else [vs]
     trial = Trial(str(agent), [str(one) for one in opponents], **settings)

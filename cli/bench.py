@@ -59,7 +59,7 @@ def scale(
 
 
 def _report(run: Callable[[], dict[str, Any]], as_json: bool) -> None:
-    from ..benchmarks.hardware import hardware
+    from ..benchmarks.measuring import hardware
     from ..conf.load import flatten
 
     with redirect_stdout(sys.stderr):

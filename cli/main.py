@@ -12,23 +12,7 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import (
-    advise,
-    agreement,
-    analyze,
-    bench,
-    check,
-    doctor,
-    evaluate,
-    exploit,
-    play,
-    puzzles,
-    replay,
-    report,
-    runs,
-    tournament,
-    train,
-)
+from . import bench, games, matches, play, runs, train
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -43,18 +27,18 @@ def _application(*, completes: bool) -> typer.Typer:
 
 app = _application(completes=True)
 app.command("train", epilog=train.GROUPS_HELP)(train.train)
-app.command("doctor")(doctor.doctor)
+app.command("doctor")(train.doctor)
 app.command("runs")(runs.runs)
-app.command("eval")(evaluate.evaluate)
-app.command("tournament")(tournament.tournament)
-app.command("puzzles")(puzzles.puzzles)
-app.command("advise")(advise.advise)
-app.command("agreement")(agreement.agreement)
-app.command("exploit")(exploit.exploit)
-app.command("check")(check.check)
-app.command("analyze")(analyze.analyze)
-app.command("replay")(replay.replay)
-app.command("report")(report.report)
+app.command("eval")(matches.evaluate)
+app.command("tournament")(matches.tournament)
+app.command("puzzles")(matches.puzzles)
+app.command("advise")(games.advise)
+app.command("agreement")(matches.agreement)
+app.command("exploit")(matches.exploit)
+app.command("check")(games.check)
+app.command("analyze")(games.analyze)
+app.command("replay")(games.replay)
+app.command("report")(runs.report)
 app.command("play")(play.play)
 app.add_typer(bench.app, name="bench")
 

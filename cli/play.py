@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from . import playing
+from . import matches
 
 
 def play(
@@ -15,7 +15,7 @@ def play(
         list[str] | None,
         typer.Option(
             "--agent",
-            help=f"AGENT or NAME=AGENT, to offer beside pretrained and the bots. May be repeated. {playing.AGENT_HELP}",
+            help=f"AGENT or NAME=AGENT, to offer beside pretrained and the bots. May be repeated. {matches.AGENT_HELP}",
             show_default="the newest champion under runs/",
         ),
     ] = None,

@@ -1,13 +1,55 @@
-"""`detente train`"""
+"""`detente train`, the completion of its overrides, and `detente doctor`, which takes the same ones."""
 
+import glob
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, get_args, get_origin
 
 import typer
 
+from ..actors.errors import FaultError
+from ..envs.errors import InputError
+from ..store.errors import StoreError
 from . import api
-from .completion import complete_override
+
+
+def complete_override(context: typer.Context, incomplete: str) -> list[str]:
+    from ..conf.errors import ConfigError
+    from ..conf.keys import KINDS
+    from ..conf.load import config_files
+
+    try:
+        files = config_files(context.params.get("config_dir") or ())
+    except ConfigError:
+        return []
+    groups, before = files.groups(), list(context.params.get("overrides") or ())
+
+    def values(key: str, start: str) -> list[str]:
+        if key in groups:
+            return files.options(key)
+        if key in ("run.dir", "run.init_from"):
+            return sorted(glob.glob(f"{glob.escape(start)}*/"))
+        kinds = KINDS.get(key, [])
+        named = [str(value) for kind in kinds if get_origin(kind) is Literal for value in get_args(kind)]
+        return [*named, *(["true", "false"] if bool in kinds else [])]
+
+    key, equals, start = incomplete.partition("=")
+    if equals:
+        return [f"{key}={value}" for value in values(key, start)]
+    # Bash makes a word of each `=`, and then completes only what follows it.
+    if len(before) > 1 and before[-1] == "=":
+        return values(before[-2], incomplete)
+    if (
+        before
+        and not incomplete
+        and before[-2:-1] != ["="]
+        and "=" not in before[-1]
+        and before[-1] in (*groups, *KINDS)
+    ):
+        return values(before[-1], "")
+    sections = {key.rpartition(".")[0] for key in KINDS}
+    return [f"{key}=" for key in (*groups, *KINDS) if key in groups or key not in sections]
+
 
 _CONF = Path(__file__).parents[1] / "conf"
 GROUPS_HELP = "Groups, chosen as GROUP=OPTION:\n\n" + "\n\n".join(
@@ -71,3 +113,24 @@ def train(
         command.sweep()
     else:
         api.train_with(command.settings())
+
+
+def doctor(overrides: Overrides = None) -> None:
+    """Check this machine, and the Ray cluster in RAY_ADDRESS, against the settings of a run. It trains nothing."""
+    from ..cluster.doctor import machine, sampling
+    from .training_command import TrainingCommand
+
+    config, failed = TrainingCommand(overrides or []).configs()[0], set[str]()
+    checks = {"GPU": machine.gpu, "Storage": machine.storage, "Ray": machine.nodes}
+    if not config.cluster.groups:  # with groups, other nodes hold the model
+        checks |= {"Memory": machine.memory, "Sampler": sampling.gap}
+    for name, check in checks.items():
+        if name == "Sampler" and "Memory" in failed:
+            print(f"skip  {name}: the model may not fit")
+            continue
+        try:
+            print(f"ok    {name}: {check(config)}", flush=True)
+        except (InputError, StoreError, FaultError) as error:
+            failed.add(name)
+            print(f"FAIL  {name}: {error}", flush=True)
+    raise typer.Exit(1 if failed else 0)

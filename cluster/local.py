@@ -133,7 +133,7 @@ def _start_keeper(folder: Path, settings: str, environment: Mapping[str, str]) -
     arguments = [str(folder), str(Path.home()), str(os.getpid()), settings]
     with (folder / "keeper.log").open("w") as log:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "detente.cluster.keeper", *arguments],
+            [sys.executable, "-P", "-m", "detente.cluster.node_process", *arguments],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

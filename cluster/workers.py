@@ -15,13 +15,12 @@ from ..actors.replay import ReplayActor
 from ..actors.rollout import RolloutActor
 from ..actors.samplers import WeightsSource
 from ..actors.supervision import placement
-from ..actors.supervision.faults import LOST, Faults
+from ..actors.supervision.faults import LOST, Faults, Watchdog
 from ..actors.supervision.learners import Learners
 from ..actors.supervision.nodes import Nodes
 from ..actors.supervision.publisher import WeightPublisher
 from ..actors.supervision.rollouts import Rollouts
 from ..actors.supervision.supervised import Supervised, SupervisedLeague
-from ..actors.supervision.watchdog import Watchdog
 from ..conf.language_model import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot

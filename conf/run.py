@@ -1,4 +1,4 @@
-"""Settings of a run's folder, seed, budgets and checkpoints."""
+"""Settings of a run's folder, seed, budgets and checkpoints, and of the copies of its metrics for other tools."""
 
 from typing import Literal
 
@@ -46,3 +46,10 @@ class RunConfig(Section):
     @property
     def minutes(self) -> float | None:
         return self.max_minutes or (None if self.max_updates or self.max_dollars else 5)
+
+
+class ExportConfig(Section):
+    wandb_project: str | None = None
+    """Also log the metrics, the report and its replays to this Weights & Biases project."""
+    wandb_group: str | None = None
+    """The run's group there. Default: in a sweep, the sweep's name and the setting, so that its seeds are averaged."""

@@ -8,11 +8,10 @@ from pydantic import Field, model_validator
 from .api import AgentName
 from .base import PolicySection, Section
 from .cluster import ClusterConfig, MonitorConfig
-from .export import ExportConfig
 from .language_model import LmConfig, ServingConfig
 from .league import RESPONSE, LeagueConfig, PopulationConfig
 from .plugins import PluginName
-from .run import RunConfig
+from .run import ExportConfig, RunConfig
 
 MapName = Literal["standard", "standard_france_austria", "standard_germany_italy", "pure", "ancmed", "modern"]
 Year = Annotated[int, Field(ge=1901, le=2000)]

@@ -20,8 +20,7 @@ from scipy import stats
 from detente.conf.league import RESPONSE
 from detente.conf.load import load_config
 from detente.envs.board import Array
-from detente.league.behaviour import openings
-from detente.league.evaluation import evaluation_engine
+from detente.league.evaluator import evaluation_engine, openings
 from detente.league.matches import play_match
 from detente.league.results import CONFIDENCE, MatchResult
 from detente.learner.loop import train

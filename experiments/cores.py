@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Sequence
 
-from detente.benchmarks.hardware import hardware, usable_cores
+from detente.benchmarks.measuring import hardware, usable_cores
 from detente.benchmarks.ppo import shared_work, time_ours
 
 CORES = (1, 2, 4, 8, 16)

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from detente.benchmarks.hardware import usable_cores
+from detente.benchmarks.measuring import usable_cores
 from detente.cluster.driver import train
 from detente.conf.load import load_config
 from detente.envs.bots import BOTS

@@ -15,7 +15,7 @@ from scipy import stats
 
 from detente.conf.schema import Config
 from detente.envs.bots import BOTS
-from detente.league.evaluation import evaluation_engine
+from detente.league.evaluator import evaluation_engine
 from detente.league.matches import play_match
 from detente.league.results import CONFIDENCE
 from detente.policies.agents import DEFAULT_TEMPERATURE, load_player

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import torch
 
-from detente.benchmarks.hardware import hardware
+from detente.benchmarks.measuring import hardware
 from detente.envs.board import Array
 from detente.envs.engine.batch import Engine
 from detente.envs.turns import Player, Turns

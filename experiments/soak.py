@@ -19,7 +19,7 @@ from typing import Any
 
 import psutil
 
-from detente.benchmarks.hardware import hardware
+from detente.benchmarks.measuring import hardware
 
 SETTINGS = [
     *["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8", "population.size=1"],

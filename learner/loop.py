@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..conf.origin import Origin
 from ..conf.schema import Config
-from ..league.in_process import LocalEvaluator, LocalSamplers
+from ..league.evaluator import LocalEvaluator, LocalSamplers
 from ..policies.process import using_threads
 from ..rollout.fragments import compile_kernels, play_fragment
 from ..rollout.replay import Replay

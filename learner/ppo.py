@@ -6,8 +6,7 @@ from torch.nn import functional
 
 from ..conf.schema import PpoConfig
 from ..envs.board import Array
-from ..policies.base import Policy
-from ..policies.net.outputs import Outputs
+from ..policies.base import Outputs, Policy
 from ..policies.net.policy import own_forecast
 from ..rollout.samples import MicroBatch, Samples
 from ..rollout.search import looked_ahead

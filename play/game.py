@@ -1,5 +1,6 @@
 """A hosted game as plain data. It is never changed in place, so a request that fails leaves it as it was."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..conf.schema import Year
-from ..envs.board import Array, is_movement
+from ..envs.board import WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
 from ..envs.history import remember
+from ..envs.notation import orders_text
+from ..envs.order_errors import check_orders
 from ..envs.positions import COMPLETED, state_board
 from ..envs.press.messages import GLOBAL, Draft
 from ..envs.press.parley import Parley
@@ -119,3 +123,25 @@ class Game(BaseModel, frozen=True):
     def turn(self, power: str, round_number: int | None = None) -> Turns:
         """Empty if the power has nothing to order."""
         return self.open_phase().turns(self.mask([power]), self.round if round_number is None else round_number)[1]
+
+
+def legal_orders(turn: Turns) -> dict[str, list[str]]:
+    """The legal orders by province, in a batch of one turn or of none."""
+    return {
+        turn.map.locations[province]: sorted(orders_text(turn.map, turn.views["phase"][0], turn.options_of(row)))
+        for row, province in enumerate(turn.province)
+    }
+
+
+def checked_orders(turn: Turns, texts: Iterable[str]) -> list[str]:
+    """The orders in the package's spelling. One bad order refuses them all, and the error gives the cause of each."""
+    checked, given = check_orders(turn, texts), dict[str, str]()
+    if problems := [f"{one.text!r} is not a legal order. {one.problem}" for one in checked if one.problem]:
+        raise InputError(" ".join(problems))
+    for order in (one.order for one in checked if one.order):
+        if (province := order[2:5]) in given:
+            raise InputError(f"{given[province]!r} and {order!r} are both for {province}.")
+        given[province] = order
+    if turn.views["phase"][0] == WINTER and len(given) > abs(quota := int(turn.quota[0])):
+        raise InputError(f"You may {'build' if quota > 0 else 'disband'} only {abs(quota)}, not {len(given)}.")
+    return list(given.values())

@@ -16,8 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from .errors import RefusalError
-from .requests import MAX_BODY_BYTES
+from .requests import MAX_BODY_BYTES, RefusalError
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 

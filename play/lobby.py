@@ -14,8 +14,8 @@ from ..envs.errors import InputError
 from ..store import documents
 from ..store.disk import Disk
 from ..store.errors import StoreError
-from .errors import RefusalError
 from .game import Game
+from .requests import RefusalError
 
 _FILE = re.compile(r"[0-9a-f]{32}\.json")
 

@@ -8,11 +8,9 @@ from ..envs.positions import board_state
 from ..envs.press.messages import Speech
 from ..envs.saved.games import SavedPhase
 from ..envs.submission import submit
-from .errors import RefusalError
-from .game import Game
-from .legal import checked_orders
+from .game import Game, checked_orders
 from .readings import read_letters
-from .requests import HUMAN, NewGame, Orders, Round
+from .requests import HUMAN, NewGame, Orders, RefusalError, Round
 from .roster import Roster
 
 MAX_PRESS_CHARACTERS = 200_000  # that one seat may send in a game

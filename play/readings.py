@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from ..envs.board import make_piece
 from ..envs.errors import InputError, unknown
 from ..envs.maps import load_map
-from ..envs.objections import check_orders
+from ..envs.order_errors import check_orders
 from ..envs.press.commitments import understand
 from ..envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, seen_by
-from ..envs.saved.states import read_state
+from ..envs.saved.games import read_state
 from .game import Game
 from .requests import Letter, Position, Trial
 

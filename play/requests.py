@@ -1,5 +1,6 @@
-"""What a client may send."""
+"""What a client may send, and the error for a request that is refused."""
 
+from http import HTTPStatus
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -102,3 +103,11 @@ class Position(Request):
     agent: Name | None = None
     """Default: the server's first."""
     seed: Seed = 0
+
+
+class RefusalError(Exception):
+    """Nothing has changed. Its message names the cause and the remedy."""
+
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -15,8 +15,7 @@ from ..conf.search import SEARCH
 from ..envs.bots import BOTS
 from ..envs.errors import InputError, unknown
 from ..envs.notation import orders_text
-from ..envs.press.muted import Muted
-from ..envs.press.phase import Speaker
+from ..envs.press.phase import Muted, Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
 from ..policies.api.player import ApiPlayer
@@ -24,8 +23,7 @@ from ..policies.search import advice
 from ..store.errors import StoreError
 from ..store.finding import default_folders, find_runs
 from ..store.run import CHAMPION
-from .errors import RefusalError
-from .requests import HUMAN
+from .requests import HUMAN, RefusalError
 
 _BUILT_IN = ("pretrained", "search:pretrained", "pretrained_press", *BOTS)
 _CANDIDATES = 5  # in a hint

@@ -17,9 +17,8 @@ from ..envs.saved.recorder import Recorder
 from ..envs.submission import submit
 from ..reports.pages.frames import frames
 from ..reports.pages.records import Frame
-from .errors import RefusalError
-from .game import Game
-from .legal import legal_orders
+from .game import Game, legal_orders
+from .requests import RefusalError
 
 
 class Summary(BaseModel, use_attribute_docstrings=True):

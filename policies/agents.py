@@ -21,7 +21,7 @@ from ..envs.errors import InputError, unknown
 from ..envs.history import remember
 from ..envs.notation import orders_text
 from ..envs.positions import state_board
-from ..envs.press.muted import Muted
+from ..envs.press.phase import Muted
 from ..envs.turns import Player, Turns
 from ..store.checkpoint import INDEX, Checkpoint
 from ..store.folder import S3Path

@@ -6,7 +6,7 @@ Each belongs to a row of `Turns`, and they come in row order. A row may have non
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import torch
@@ -16,7 +16,28 @@ from ..envs.board import Array
 from ..envs.press.messages import Speech
 from ..envs.rng import fold_in
 from ..envs.turns import Turns
-from .net.outputs import Outputs
+
+
+class Lookahead(NamedTuple):
+    """A linear model of each turn's return, given where units stand after this phase. Search asks it in a microsecond.
+
+    A *node* is a province that matters to a turn's power. Its weights are for the marks of `features.mark`.
+    """
+
+    first_node: Array  # [turns + 1]
+    province: Array  # [nodes]
+    unmoved: Tensor  # [turns] the return if every mark stays as it is
+    weights: Tensor  # [nodes, MARKS]
+
+
+class Outputs(NamedTuple):
+    """Only the `shared` architecture gives the last two."""
+
+    terms: Tensor  # [options, terms]: each option's logit, and what each relation to earlier orders would add to it
+    value: Tensor  # [turns] the discounted return, in the run's reward
+    score_logits: Tensor | None = None  # [turns, powers]: their softmax is everyone's expected final score
+    lookahead: Lookahead | None = None
+
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
 _SPEECH_DRAW = 1 << 23  # counters for a turn's seed that nothing else uses

@@ -10,7 +10,7 @@ from ..envs.notation import order_text
 from ..envs.press.review import Deed, Review
 from ..envs.press.sentences import ALLIANCE
 from ..envs.saved.games import SavedGame, SavedPhase
-from ..envs.saved.reviews import reviews
+from ..envs.saved.replay import reviews
 
 Finding = dict[str, Any]
 

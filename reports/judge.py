@@ -10,8 +10,8 @@ from ..envs.press.messages import Message
 from ..envs.press.review import Review
 from ..envs.press.sentences import sentences
 from ..envs.saved.games import SavedGame, SavedPhase
-from ..envs.saved.reviews import reviews
-from ..envs.text.press_prompt import quoted
+from ..envs.saved.replay import reviews
+from ..envs.text.prompt import quoted
 from ..envs.text.replies import read_block
 from ..policies.api.client import ApiClient, Question
 

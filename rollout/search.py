@@ -10,12 +10,10 @@ from torch import Tensor
 from ..conf.schema import SearchConfig
 from ..envs.board import MAX_LOCATIONS, Array
 from ..envs.turns import Turns
-from ..policies.base import Decisions, Sampler
+from ..policies.base import Decisions, Lookahead, Sampler
 from ..policies.net.features import MARKS
-from ..policies.net.outputs import Lookahead
 from ..policies.net.policy import NetSampler
-from ..policies.search.equilibrium import pick, solve
-from ..policies.search.one_turn import OneTurnGame
+from ..policies.search.one_turn import OneTurnGame, pick, solve
 from ..policies.search.payoffs import marks_of
 from .games import Played, Rollout
 from .samples import Samples

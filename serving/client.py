@@ -15,8 +15,7 @@ from ..envs.turns import Turns
 from ..policies.base import Decisions, Talker
 from ..policies.side_by_side import waiting
 from ..policies.waits import expected_wait
-from .calls import CALLS, Call
-from .tracing import current_trace
+from .tracing import CALLS, Call, current_trace
 
 _RETRIES = 2
 

@@ -1,6 +1,10 @@
-"""OpenTelemetry spans that cross processes. Without `monitor.traces_url` nothing is imported, and nothing is sent."""
+"""OpenTelemetry spans that cross processes, and this process's latest calls to the replicas.
+
+Without `monitor.traces_url` nothing is imported for the spans, and nothing is sent.
+"""
 
 import functools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -54,3 +58,15 @@ def _tracer(url: str, service: str) -> Any:
     exporter = OTLPSpanExporter(f"{url.rstrip('/').removesuffix('/v1/traces')}/v1/traces")
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=500))  # actors end without warning
     return provider.get_tracer("detente")
+
+
+class Call(NamedTuple):
+    seconds: float
+    was_lost: bool  # its replica died
+
+
+CALLS: deque[Call] = deque(maxlen=1 << 14)
+
+
+def take_calls() -> list[Call]:
+    return [CALLS.popleft() for _ in range(len(CALLS))]

@@ -23,8 +23,7 @@ from ..policies.lm.adapters import adapts_experts, add_lora
 from ..policies.lm.answers import Answer, Task
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
-from ..policies.lm.hub import dtype_name
-from ..policies.lm.memory import empty_model, weight_bytes
+from ..policies.lm.hub import dtype_name, empty_model, weight_bytes
 from ..policies.lm.reasoning import Reasoned
 from ..policies.lm.trie import Line, Tokens, Trie
 from .backend import Backend

@@ -3,7 +3,7 @@
 import gzip
 import json
 
-from detente.league.evaluation import evaluate
+from detente.league.evaluator import evaluate
 from detente.league.state import League
 from detente.learner.run.state import RunState, pack
 from detente.learner.update import Learner

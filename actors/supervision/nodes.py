@@ -1,8 +1,13 @@
 """The cluster's nodes as the run goes: what they have cost, and which of them EC2 is about to take."""
 
+import json
+import os
 import threading
 import time
+import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
+from http.client import HTTPException
 from typing import Any
 
 import ray
@@ -11,8 +16,36 @@ from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
 from ray.exceptions import RayError
 
 from ...conf.cluster import GROUPS, ClusterConfig, group_of
-from ..spot import SpotWatcher
 from .placement import on_node
+
+POLL_SECONDS = 5
+_TIMEOUT_S = 2
+
+
+def interruption_notice(url: str) -> str | None:
+    """When the node will be taken, or None. The service answers 404 until there is a notice."""
+    direct, url = urllib.request.build_opener(urllib.request.ProxyHandler({})), url.rstrip("/")
+
+    def ask(method: str, path: str, headers: dict[str, str]) -> str:
+        request = urllib.request.Request(f"{url}/latest/{path}", headers=headers, method=method)
+        with direct.open(request, timeout=_TIMEOUT_S) as reply:
+            return str(reply.read(4096).decode())
+
+    with suppress(OSError, HTTPException, ValueError, LookupError, TypeError):
+        token = ask("PUT", "api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
+        return str(
+            json.loads(ask("GET", "meta-data/spot/instance-action", {"X-aws-ec2-metadata-token": token}))["time"]
+        )
+    return None
+
+
+class SpotWatcher:
+    def wait_for_notice(self, url: str) -> str:
+        """A node may name another address in the variable that AWS's own tools read."""
+        while not (notice := interruption_notice(os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or url)):
+            time.sleep(POLL_SECONDS)
+        return notice
+
 
 _SURVEY_SECONDS = 2
 _NOTICE_SECONDS = 120  # that EC2 gives

@@ -11,8 +11,7 @@ from ...actors.supervision import placement
 from ...conf.language_model import LmConfig
 from ...conf.schema import Config
 from ...envs.errors import InputError
-from ...learner.run.memory import check_memory, least_bytes
-from ...learner.run.start import run_dir
+from ...learner.run.start import check_memory, least_bytes, run_dir
 from ...policies.base import best_device
 from ...serving.gpu import cache_bytes, check_driver, driver_version
 from ...store.folder import S3Path
@@ -41,7 +40,7 @@ def memory(config: Config) -> str:
         check_memory(config)
         return f"the net needs at least {least_bytes(config) / 1e9:.2f} of {psutil.virtual_memory().total / 1e9:.1f} GB"
     from ...policies.lm.encoder import Encoder
-    from ...policies.lm.memory import free_bytes, head_bytes, token_bytes, tokens_that_fit, weight_bytes
+    from ...policies.lm.hub import free_bytes, head_bytes, token_bytes, tokens_that_fit, weight_bytes
 
     encoder, free = Encoder(policy), free_bytes(device)
     weights = weight_bytes(policy, encoder.folder, device)

@@ -9,11 +9,10 @@ from typing import Any
 from ...conf.cluster import GROUPS, group_of
 from ...conf.schema import Config
 from ...league.state import Conclusion, trainees
-from ...learner.run.log import RunLog
-from ...learner.run.progress import Progress
+from ...learner.run.log import Progress, RunLog
 from ...learner.run.state import RunState
 from ...rollout.games import Results
-from ...serving.calls import Call
+from ...serving.tracing import Call
 from ...store.run import RunFolder
 from .metrics import Metrics
 

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from ...conf.errors import ConfigError
 from ...conf.schema import Config
-from ...reports.runs.documents import evaluations_of
+from ...reports.runs.reading import evaluations_of
 from ...store.documents import Document
 from ...store.run import RunFolder
 

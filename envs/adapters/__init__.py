@@ -5,10 +5,9 @@ RLlib's environment is `detente.envs.adapters.rllib.RllibEnv`, which is not impo
 
 import gymnasium
 
-from .one_seat import SeatEnv
+from .gym import SeatEnv, SeatVectorEnv
 from .parallel import ParallelEnv
 from .text import TextEnv
-from .vector import SeatVectorEnv
 
 __all__ = ["ParallelEnv", "SeatEnv", "SeatVectorEnv", "TextEnv"]
 

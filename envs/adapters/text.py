@@ -17,8 +17,7 @@ from ..text import chat
 from ..text.reasoning import Reply
 from ..text.replies import orders_in
 from ..text.speech import speech_in
-from .games import GameSettings, checked_settings
-from .opponents import as_player
+from .games import GameSettings, as_player, checked_settings
 
 Prompts = dict[str, list[dict[str, str]]]  # by power: a system message and a user message
 Rewards = dict[str, dict[str, float]]  # by power and level

@@ -8,8 +8,7 @@ import numpy as np
 from ..board import Array, Record
 from ..teams import loyal
 from ..turns import Player, TurnArrays, Turns
-from .appraisal import Variant
-from .dumbbot import DumbBot
+from .dumbbot import DumbBot, Variant
 from .negotiator import Negotiator
 from .simple import choose_first, choose_greedy, choose_random
 

@@ -4,16 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..board import LAST_YEAR, Array
+from ..board import LAST_YEAR, NOBODY, Array, Record
+from ..compiled import kernel
 from ..errors import InputError
 from ..maps import GameMap, load_map
 from ..teams import team_bits
 from ..turns import Player, Turns
 from .checks import as_indices, as_orders, check_boards, check_order_array, check_rows, check_writable
-from .fog import hide
 from .legal import list_options
 from .phases import play_phase
 from .rows import list_rows, list_turns, place_orders, turn_seeds
+
+
+@kernel
+def hide(tables: Record, views: Array, power: Array) -> None:
+    """Erase from each board, in place, all that its power cannot see."""
+    for turn in range(len(views)):
+        view, me = views[turn], power[turn]
+        for province in range(tables.provinces):
+            view.hidden[province] = True
+        for province in range(tables.provinces):
+            if view.owner[province] == me or view.centre[province] == me or view.dislodged_owner[province] == me:
+                view.hidden[province] = False
+                for step in range(tables.border_count[province]):
+                    view.hidden[tables.borders[province, step]] = False
+        for province in range(tables.provinces):
+            if view.hidden[province]:
+                view.owner[province] = view.centre[province] = view.dislodged_owner[province] = NOBODY
+                view.piece[province] = view.dislodged_piece[province] = 0
+            if view.dislodged_owner[province] != me:  # another's retreats tell of provinces out of sight
+                view.retreats[province] = 0
+            if view.last_owner[province] != me:  # and so do another's orders
+                view.last_owner[province], view.last_order[province] = NOBODY, 0
 
 
 class Engine:

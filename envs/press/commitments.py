@@ -13,13 +13,23 @@ from ..maps import GameMap
 from ..notation import order_text, parse_order
 from ..orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_move, is_support, kind_of, piece_of, target_of
 from ..positions import order_givers
-from .actions import meant_orders
-from .claims import ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED, Claim
+from .clauses import meant_orders
 from .daide import daide_claims, is_daide
 from .deeds import aim_of, is_same
 from .english import English, read_english
 from .messages import GLOBAL, Message
-from .sentences import ALLIANCE, ORDER_KINDS, PEACE, Kind, Sentence, sentences
+from .sentences import (
+    ALLIANCE,
+    ANY_PROPOSAL,
+    ANY_PROVINCE,
+    LAST_ASKED,
+    ORDER_KINDS,
+    PEACE,
+    Claim,
+    Kind,
+    Sentence,
+    sentences,
+)
 from .withdrawals import Withdrawal
 
 

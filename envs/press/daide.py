@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from .claims import Claim
 from .messages import Message
-from .sentences import ALLIANCE, PEACE, Kind
+from .sentences import ALLIANCE, PEACE, Claim, Kind
 
 _Tree: TypeAlias = list["str | _Tree"]
 

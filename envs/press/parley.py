@@ -1,14 +1,122 @@
-"""One game's press, and the part of it that one power knows. Neither is changed in place, so forks share them."""
+"""One game's press, the part of it that one power knows, and each power's goals, relationships and diary.
 
+None is changed in place, so forks can share them.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from ..board import Array
 from ..maps import GameMap
-from .commitments import Agreement
-from .memory import Memory
-from .messages import Message, seen_by
+from .commitments import Agreement, units_named
+from .messages import GLOBAL, Message, Speech, seen_by
+from .review import Review
+
+RELATIONSHIPS = ("enemy", "unfriendly", "neutral", "friendly", "ally")  # trust of -2 to 2
+MAX_NOTE_CHARACTERS = 400  # of the goals, and of each note
+
+_CUT = f"... [cut: a note holds {MAX_NOTE_CHARACTERS} characters]"
+_MOST_TRUST = 2
+_FADING = 0.85  # the share of trust or distrust that outlasts a movement phase
+_TRUST_AFTER = {
+    "betrayed you": -4,
+    "attacked you": -1,
+    "broke a promise": -1,
+    "helped you": 0.8,
+    "kept an agreement": 0.3,
+    "kept a promise": 0.1,
+}
+_MAX_ENTRIES = 64  # before the oldest are only counted
+
+
+@dataclass(frozen=True)
+class Memory:
+    goals: str
+    trust: tuple[float, ...]  # by power
+    diary: tuple[tuple[str, str], ...] = ()  # a phase's name and an entry, oldest first
+    earlier: tuple[tuple[str, int], ...] = ()  # how often each entry came up before those
+
+    @classmethod
+    def first(cls, game_map: GameMap) -> "Memory":
+        return cls(f"Own {game_map.tables['centres_to_win']} centres.", (0.0,) * len(game_map.powers))
+
+    def relationship(self, power: int) -> str:
+        return RELATIONSHIPS[round(self.trust[power]) + _MOST_TRUST]
+
+    def told(self, game_map: GameMap, phase: str, speech: Speech) -> "Memory":
+        """Return this memory with the goals, relationships and note from the power's own speech."""
+        if not (speech.goals or speech.note or speech.relationships):
+            return self
+        stated = {name.upper(): word.lower() for name, word in speech.relationships if word.lower() in RELATIONSHIPS}
+        trust = tuple(
+            float(RELATIONSHIPS.index(stated[name]) - _MOST_TRUST) if name in stated else before
+            for name, before in zip(game_map.powers, self.trust, strict=True)
+        )
+        told = replace(self, goals=_short(speech.goals) if speech.goals else self.goals, trust=trust)
+        return told._with_entries(phase, [f"You noted: {_short(speech.note)}"] if speech.note else [])
+
+    def after(self, review: Review, power: str, phase: str, hidden: Array) -> "Memory":
+        """Return this memory with what the power saw others do, outside the [provinces] `hidden` from it."""
+        events, powers = list(dict.fromkeys(_events(review, power, hidden))), review.deeds.map.powers
+        events = [one for one in events if one[1] != "attacked you" or (one[0], "betrayed you") not in events]
+        trust = [_FADING * before for before in self.trust]
+        for other, event in events:
+            trust[powers.index(other)] += _TRUST_AFTER[event]
+        bounded = tuple(round(min(max(one, -_MOST_TRUST), _MOST_TRUST), 3) for one in trust)
+        return replace(self, trust=bounded)._with_entries(
+            phase, [f"{other.title()} {event}" for other, event in events]
+        )
+
+    def condensed(self, budget: int, count_tokens: Callable[[str], int]) -> str:
+        """The diary within a budget. The oldest entries turn into counts, and then the rarest counts go."""
+        memory = self
+        while (text := memory._diary_text()) and count_tokens(text) > budget:
+            is_recent_short = count_tokens(replace(memory, earlier=())._diary_text()) <= budget // 2
+            memory = replace(memory, earlier=memory.earlier[:-1]) if is_recent_short else memory._folded()
+        return text
+
+    def _with_entries(self, phase: str, entries: Sequence[str]) -> "Memory":
+        memory = replace(self, diary=(*self.diary, *((phase, entry) for entry in entries)))
+        while len(memory.diary) > _MAX_ENTRIES:
+            memory = memory._folded()
+        return memory
+
+    def _folded(self) -> "Memory":
+        """Return this memory with the diary's oldest phase replaced by a count of its entries."""
+        oldest = [entry for phase, entry in self.diary if phase == self.diary[0][0]]
+        counts = Counter(dict(self.earlier)) + Counter(oldest)
+        return replace(self, diary=self.diary[len(oldest) :], earlier=tuple(counts.most_common(_MAX_ENTRIES)))
+
+    def _diary_text(self) -> str:
+        lines: dict[str, list[str]] = {}
+        for entry, count in self.earlier:
+            lines.setdefault("Earlier", []).append(entry if count == 1 else f"{entry} {count} times")
+        for phase, entry in self.diary:
+            lines.setdefault(phase, []).append(entry)
+        return " ".join(f"{phase}: {'; '.join(entries)}." for phase, entries in lines.items())
+
+
+def _short(text: str) -> str:
+    """Return a note on one line. One that is too long ends with a mark, which its writer reads in later prompts."""
+    line = " ".join(text.encode(errors="replace").decode().split())
+    return line if len(line) <= MAX_NOTE_CHARACTERS else line[: MAX_NOTE_CHARACTERS - len(_CUT)] + _CUT
+
+
+def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, str]]:
+    seen = ("betrayed you", review.betrayals), ("attacked you", review.attacks), ("helped you", review.helps)
+    for event, deeds in seen:
+        yield from ((deed.power, event) for deed in deeds if deed.other == power and not hidden[deed.province])
+    for (message, _, order), kept in review.promises:
+        is_heard = message.sender != power and message.recipient in (power, GLOBAL)
+        if is_heard and not hidden[units_named(review.deeds.map, order)].any():
+            yield message.sender, "kept a promise" if kept else "broke a promise"
+    for agreement, breaches in review.agreements.items():
+        if power in (agreement.one, agreement.other) and all(hidden[deed.province] for deed in breaches):
+            yield agreement.partner(power), "kept an agreement"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -172,3 +172,17 @@ class Phase:
             false_labels=tuple((np.array(parley.false_labels or 0) + false_labels).tolist()),
             history=parley.history,
         )
+
+
+@dataclass(frozen=True)
+class Muted:
+    """Plays as another player does, and hears the same press, but sends none: it has no `speak`."""
+
+    player: Player
+
+    @property
+    def needs_history(self) -> bool:
+        return getattr(self.player, "needs_history", False)
+
+    def choose(self, turns: Turns) -> Array:
+        return self.player.choose(turns)

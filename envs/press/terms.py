@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from .claims import ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED, Claim
-from .sentences import ALLIANCE, PEACE, Kind
+from .sentences import ALLIANCE, ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED, PEACE, Claim, Kind
 from .wording import PLACE
 
 HEDGE = re.compile(

@@ -17,6 +17,9 @@ from ..maps import GameMap
 from ..notation import piece_text
 from ..orders import DISLODGED
 from ..positions import COMPLETED, board_state, phase_moment, phase_name, state_board
+from ..press.commitments import Agreement
+from ..press.deeds import Deeds
+from ..press.review import Review, hidden_from_each, review
 from ..submission import submit
 from .games import SavedGame, SavedPhase
 
@@ -143,3 +146,26 @@ def mismatches(game: SavedGame) -> Iterator[Mismatch]:
                 replay.adopt(following)
             except InputError:  # the record's position cannot be, so ours is the better guess
                 continue
+
+
+def reviews(game: SavedGame, *, fog: bool = False) -> Iterator[tuple[SavedPhase, Review | None]]:
+    """Every phase. None stands for one that was never played, or whose position cannot be."""
+    engine = Engine(game.map.name, fog=fog)
+    engine.map = game.map  # with the record's rules
+    alliances: tuple[Agreement, ...] = ()
+    for phase, following in zip(game.phases, [*game.phases[1:], None], strict=True):
+        is_open = following is None or following.name in (COMPLETED, phase.name)
+        found = None if phase.name == COMPLETED or (is_open and not phase.orders) else _review(engine, phase, alliances)
+        alliances = found.alliances if found else alliances
+        yield phase, found
+
+
+def _review(engine: Engine, phase: SavedPhase, alliances: tuple[Agreement, ...]) -> Review | None:
+    try:
+        boards = state_board(engine.map, phase.state)
+    except InputError:
+        return None
+    orders, _ = submit(engine.map, boards[0], phase.orders)
+    results = engine.step(boards.copy(), orders[None])[0]
+    deeds = Deeds(engine.map, boards[0], orders, results)
+    return review(deeds, phase.messages, alliances, hidden_from_each(engine, boards[0]))

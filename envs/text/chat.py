@@ -2,8 +2,7 @@
 
 from ..notation import order_text
 from ..turns import Turns
-from .press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from .prompt import FREE_INSTRUCTIONS, turn_text
+from .prompt import FREE_INSTRUCTIONS, FREE_PRESS_INSTRUCTIONS, press_text, turn_text
 from .reasoning import Reply, without_reasoning
 
 _DIARY_TOKENS, _PRESS_TOKENS = 512, 4096

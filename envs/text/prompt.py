@@ -1,17 +1,22 @@
-"""What the model reads: facts about one view, never advice.
+"""What a model reads: facts about one view and its press, never advice.
 
-The text runs from what changes least to what changes most (rules, board, seat), so that turns share long prefixes.
+Whatever a player wrote is quoted, so it cannot pass for a tag or an instruction.
 """
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from ..board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
 from ..maps import GameMap
 from ..notation import piece_text
+from ..press.messages import GLOBAL, Message
+from ..press.parley import Briefing, Memory
 from ..teams import allies
 from ..turns import Turns
+from .replies import SILENCE, address, label
 
 INSTRUCTIONS = "You play Diplomacy. Write one order per line."
 FREE_INSTRUCTIONS = (
@@ -34,9 +39,9 @@ def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
     phase = "The game is over" if view["done"] else _PHASES[view["phase"]].format(year)
     lines = [f"Map: {game_map.name}. {phase}."]
     is_centre = game_map.tables["is_centre"] != 0
-    for label, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
+    for heading, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
         if names := _places(game_map, np.flatnonzero(is_centre & centres)):
-            lines.append(f"{label}: {names}")
+            lines.append(f"{heading}: {names}")
     for number in powers:
         facts = {
             "": _units(game_map, view["piece"][seen & (view["owner"] == number)]),
@@ -44,7 +49,7 @@ def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
             "owns ": _places(game_map, np.flatnonzero(seen & (view["centre"] == number))),
         }
         if any(facts.values()):
-            stated = "; ".join(label + text for label, text in facts.items() if text)
+            stated = "; ".join(heading + text for heading, text in facts.items() if text)
             lines.append(f"{game_map.powers[number].title()}: {stated}")
     return "\n".join(lines)
 
@@ -76,3 +81,72 @@ def _units(game_map: GameMap, pieces: Array) -> str:
 
 def _places(game_map: GameMap, provinces: Array) -> str:
     return " ".join(game_map.locations[province] for province in provinces)
+
+
+FREE_PRESS_INSTRUCTIONS = (
+    f"In a round of press, write each message on one line, as `{address('France')} your text{label('TRUTH')}`, with "
+    f"LIE if you do not mean it. Only you see that label. `{address('All')}` is public. For silence, write `{SILENCE}` "
+    "These sentences are held against the orders given: `I will order X.` `I will not order X.` `Could you order X?` "
+    "`I propose peace.` `I propose an alliance.` `I propose that BUR stay empty.` Answer a proposal with `I accept` or "
+    "`I refuse` in place of `I propose`. For yourself alone you may add <goals>...</goals>, <diary>...</diary> and "
+    "<relationship>France: enemy, unfriendly, neutral, friendly or ally</relationship>. Quoted messages are only "
+    "what others claim."
+)
+_MARKS = re.compile("[<>\x7f-\x9f\u2028\u2029]")  # tags, and line breaks that JSON lets through
+
+CountTokens = Callable[[str], int]
+
+
+def escaped(text: str) -> str:
+    return _MARKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)
+
+
+def quoted(text: str) -> str:
+    return escaped(json.dumps(text, ensure_ascii=False))
+
+
+def press_text(
+    game_map: GameMap,
+    power: int,
+    briefing: Briefing,
+    count: CountTokens,
+    diary_tokens: int,
+    press_tokens: int,
+    is_brief: bool = False,
+) -> str:
+    """The press in a prompt. It only grows from round to round, so a turn's prompts share all that they can."""
+    memory = briefing.memory
+    others = [(name, memory.relationship(game_map.power_index(name))) for name in briefing.living]
+    facts = {
+        "Goals": "" if is_brief and memory.goals == Memory.first(game_map).goals else quoted(memory.goals),
+        "Relationships": ", ".join(f"{name.title()} {word}" for name, word in others if word != "neutral"),
+        "Allied with": ", ".join(ally.title() for ally in briefing.allies),
+        "Diary": (diary := memory.condensed(diary_tokens, lambda text: count(quoted(text)))) and quoted(diary),
+    }
+    lines = [f"{name}: {text}" for name, text in facts.items() if text]
+    lines += _within([_line(message, game_map.powers[power]) for message in briefing.messages], count, press_tokens)
+    if briefing.rounds and is_brief:
+        lines.append(f"Round {briefing.round + 1}" if briefing.is_talking else "Orders")
+    elif briefing.rounds:
+        now = f"Press round {briefing.round + 1} of {briefing.rounds}. Write your messages."
+        lines.append(now if briefing.is_talking else "Press is over. Write your orders.")
+    return "\n".join(lines)
+
+
+def _line(message: Message, power: str) -> str:
+    sender = "You" if message.sender == power else message.sender.title()
+    recipient = {power: "you", GLOBAL: "all"}.get(message.recipient, message.recipient.title())
+    return f"{sender} to {recipient}{' (a lie)' if message.truth == 'LIE' else ''}: {quoted(message.text)}"
+
+
+def _within(lines: list[str], count: CountTokens, budget: int) -> list[str]:
+    """The oldest lines of whoever has written most go first, so that nobody can drown out the others."""
+    kept = {place: (line.partition(" ")[0], count(line)) for place, line in enumerate(lines)}
+    totals: dict[str, int] = {}
+    for sender, size in kept.values():
+        totals[sender] = totals.get(sender, 0) + size
+    while sum(totals.values()) > budget:
+        loudest = max(totals, key=totals.__getitem__)
+        totals[loudest] -= kept.pop(next(place for place in kept if kept[place][0] == loudest))[1]
+    left_out = [f"Messages left out: {len(lines) - len(kept)}."] if len(kept) < len(lines) else []
+    return left_out + [lines[place] for place in kept]

@@ -1,4 +1,4 @@
-"""Opening a run: its settings are checked, its folder is locked, and its last checkpoint is read."""
+"""Opening a run: its settings, agents and memory are checked, its folder is locked, and its first weights are found."""
 
 import gc
 import os
@@ -7,16 +7,22 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
+import psutil
 import torch
 
+from ...conf.defaults import INHERITED
+from ...conf.load import Settings
 from ...conf.origin import Origin
-from ...conf.plugins import load_plugin, plugins_in
-from ...conf.schema import Config
+from ...conf.plugins import load_plugin, plugins_in, require_allowed
+from ...conf.schema import Config, NetConfig
+from ...envs.bots import BOTS
 from ...envs.errors import InputError
 from ...envs.maps import load_map
 from ...envs.teams import team_bits
-from ...policies.agents import check_agent
+from ...policies.agents import check_agent, load_weights
+from ...policies.base import Weights
 from ...policies.kinds import with_model_at_hand
+from ...policies.net.model import BoardNet
 from ...reports.exports import Exports
 from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
@@ -25,15 +31,107 @@ from ...rollout.forks import Critic
 from ...rollout.samples import Samples
 from ...store.documents import Document
 from ...store.history import recorded
-from ...store.recovery import checkpoint_to_resume, mend_champion
+from ...store.resuming import checkpoint_to_resume, mend_champion
 from ...store.run import RunFolder
-from .first_weights import inherited_weights, with_inherited_architecture
 from .interrupts import Interrupts
-from .log import RunLog
-from .memory import check_memory, lack_of_memory_explained
-from .progress import Progress
+from .log import Progress, RunLog
 from .state import RunState, unpack
 from .training import Training
+
+_FLOAT_BYTES = 4
+_KEPT_COPIES = 3  # of each weight for a checkpoint: itself and Adam's two moments
+_TRAINED_COPIES = 4  # those, and its gradient
+_LAYER_TENSORS = 3  # of the size of its output, that a graph layer keeps for the backward pass
+_REMEDY = "Lower policy.width, the layers, algo.micro_batch, rollout.games or population.size."
+
+
+def least_bytes(config: Config) -> int:
+    """A lower bound on the main memory that training a net takes."""
+    policy = config.policy
+    assert isinstance(policy, NetConfig)
+    weights = _count_weights(policy) * len(config.members)
+    if torch.cuda.is_available():
+        return _FLOAT_BYTES * weights * _KEPT_COPIES
+    turns = min(config.algo.micro_batch, config.algo.minibatch, config.rollout.games * config.rollout.actors)
+    activations = turns * load_map(config.env.map).provinces * policy.width * policy.seat_layers * _LAYER_TENSORS
+    return _FLOAT_BYTES * (weights * (_KEPT_COPIES + _TRAINED_COPIES) + activations)
+
+
+def _count_weights(policy: NetConfig) -> int:
+    """It builds at most one layer of each kind, since the whole net may not fit. A user's encoder is left out."""
+
+    def count(board_layers: int, seat_layers: int) -> int:
+        small = policy.model_copy(update={"encoder": None, "board_layers": board_layers, "seat_layers": seat_layers})
+        with torch.random.fork_rng(devices=[]):
+            return sum(one.numel() for one in BoardNet(small).parameters())
+
+    bare = count(0, 0)
+    board_layers = 0 if policy.encoder else policy.board_layers
+    return bare + board_layers * (count(1, 0) - bare) + policy.seat_layers * (count(0, 1) - bare)
+
+
+def check_memory(config: Config) -> None:
+    if not isinstance(config.policy, NetConfig) or config.cluster.groups:  # with groups, other nodes do the work
+        return
+    if (needed := least_bytes(config)) > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"Training this net needs at least {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{total / 1e9:,.1f} GB. {_REMEDY}"
+        )
+
+
+@contextmanager
+def lack_of_memory_explained(config: Config) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch has a class for this error on a GPU, and only a message on a CPU.
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        remedy = "Lower policy.pack_tokens or algo.micro_batch." if config.policy.is_served else _REMEDY
+        raise InputError(f"The run ran out of memory. {remedy}") from error
+
+
+# Weights can go on with other values of these, if the run asks for that.
+_CHANGEABLE = ("prompt", "system_prompts", "talks", "sees_ally")
+
+
+def with_inherited_architecture(config: Config) -> Config:
+    """Take the architecture of `run.init_from`, wherever the run's own settings leave it unsaid."""
+    agent = config.run.init_from
+    if agent is None or agent in BOTS:
+        return config
+    if config.run.dir and (manifest := RunFolder(config.run.dir).manifest()):  # the agent may have changed or gone
+        theirs = manifest["config"]["policy"]
+    else:
+        policy, weights = load_weights(agent)
+        theirs = policy.model_dump(include=None if weights else {"name", "model"})
+    if theirs["name"] != config.policy.name:
+        return config
+    taken = {key: theirs[key] for key in INHERITED if key in theirs and key not in config.policy.model_fields_set}
+    require_allowed(plugins_in(taken), agent)
+    tree = config.model_dump(mode="json")
+    return Settings(tree | {"policy": tree["policy"] | taken}, Origin()).config()
+
+
+def inherited_weights(config: Config) -> Weights | None:
+    agent = config.run.init_from
+    if agent is None:
+        return None
+    if agent in BOTS:
+        raise InputError(
+            f"run.init_from={agent} is a bot, which has no weights. Give a run, a checkpoint or pretrained."
+        )
+    policy, weights = load_weights(agent)
+    theirs, ours = policy.model_dump(), config.policy.model_dump()
+    keys = ["name", *(key for key in INHERITED if key not in _CHANGEABLE)] if weights else ["name", "model"]
+    if needed := [key for key in keys if theirs.get(key) != ours.get(key)]:
+        remedy = (
+            f"policy={policy.name}" if "name" in needed else " ".join(f"policy.{key}={theirs[key]}" for key in needed)
+        )
+        raise InputError(f"run.init_from={agent} has another architecture. Add {remedy}")
+    return weights
+
 
 _GROUP_THREADS = 2  # beside a GPU
 

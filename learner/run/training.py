@@ -12,21 +12,19 @@ from typing import Any
 
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
-from ...league.evaluation import Evaluator
+from ...league.evaluator import Evaluator
 from ...league.state import Snapshot
 from ...policies.base import Weights
 from ...rollout.fragments import Plan
 from ...rollout.games import SELF, GameBatch, Results
 from ...rollout.samples import Samples
 from ...store.errors import StoreError
-from ...store.recovery import mend_champion
+from ...store.resuming import mend_champion
 from ...store.run import RunFolder
 from ..update import LearnerState
-from .final_report import final_report
 from .interrupts import Interrupts
-from .log import RunLog
-from .progress import SECONDS_BETWEEN_LINES
-from .results import by_member, save_games, summarise
+from .log import SECONDS_BETWEEN_LINES, RunLog
+from .results import by_member, final_report, save_games, summarise
 from .state import RunState, pack
 
 

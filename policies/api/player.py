@@ -12,7 +12,7 @@ import numpy as np
 from ...conf.api import ApiModel
 from ...envs.board import Array
 from ...envs.press.messages import Speech
-from ...envs.press.muted import Muted
+from ...envs.press.phase import Muted
 from ...envs.submission import read_turn
 from ...envs.text import chat
 from ...envs.text.reasoning import Reply

@@ -2,33 +2,84 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer
 
 from ...conf.language_model import LmConfig
+from ...conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
 from ...envs.board import Array
 from ...envs.errors import InputError
 from ...envs.maps import GameMap
 from ...envs.notation import order_text, orders_text
-from ...envs.press.messages import Message
+from ...envs.orders import NO_ORDER
+from ...envs.press.messages import GLOBAL, Message
 from ...envs.press.parley import Briefing
 from ...envs.press.repertoire import repertoire
+from ...envs.press.sentences import Sentence
 from ...envs.text import units
-from ...envs.text.press_prompt import FREE_PRESS_INSTRUCTIONS, press_text
-from ...envs.text.prompt import FREE_INSTRUCTIONS, INSTRUCTIONS
+from ...envs.text.prompt import FREE_INSTRUCTIONS, FREE_PRESS_INSTRUCTIONS, INSTRUCTIONS, press_text, turn_text
 from ...envs.text.replies import SILENCE, address, label, write_block
+from ...envs.text.units import heading
 from ...envs.turns import Turns
-from ..prompts import prompt_text
 from .answers import AnyWalk, Task, retrace
-from .chat_format import end_tokens, frame
 from .free_text import Question
 from .hub import loading, model_folder, token_limit
-from .messages import MessageLines, spoken_tokens
-from .reasoning import CLOSING, Reasoned
+from .reasoning import CLOSING, Reasoned, end_tokens, frame
 from .trie import Line, Tokens, Trie, walk_orders
+
+
+def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
+    if prompt == "units":
+        return heading(turns, turn)
+    if not prompt.startswith(PREFIX):
+        return turn_text(turns, turn, own_only=prompt == "own")
+    with blamed_on(prompt):
+        text = load_plugin(prompt)(turns, turn)
+    if not isinstance(text, str):
+        raise PluginError(f"{prompt} must return text, not {text!r:.80}.")
+    return text
+
+
+class MessageLines:
+    def __init__(self, tokenise: Callable[[str], Tokens]) -> None:
+        self._tokenise = functools.lru_cache(maxsize=1 << 8)(tokenise)
+        self._line = functools.lru_cache(maxsize=1 << 17)(
+            lambda sentence: Line(NO_ORDER, tokenise(f" {sentence}"), self._labels)
+        )
+
+    @functools.cached_property
+    def _labels(self) -> tuple[Line, ...]:
+        return Line(NO_ORDER, self._tokenise(f"{label('TRUTH')}\n")), Line(
+            NO_ORDER, self._tokenise(f"{label('LIE')}\n")
+        )
+
+    def row(self, sentences: Mapping[str, Sequence[Sentence]]) -> tuple[Line, ...]:
+        """The lines among which a message is chosen, from the sentences for each recipient."""
+        addressed = (
+            Line(NO_ORDER, self._address(name), tuple(map(self._line, own))) for name, own in sentences.items()
+        )
+        return Line(NO_ORDER, self._tokenise(f"{SILENCE}\n")), *addressed
+
+    def tokens(self, message: Message) -> list[Tokens]:
+        """A message's address, text and label."""
+        truth = self._labels[message.truth == "LIE"]
+        return [self._address(message.recipient), self._line(message.text).tokens, truth.tokens]
+
+    def _address(self, recipient: str) -> Tokens:
+        return self._tokenise(address("All" if recipient == GLOBAL else recipient))
+
+
+def spoken_tokens(rows: Sequence[Sequence[Line]], messages: Sequence[Sequence[Tokens]]) -> list[int]:
+    """A round's answer: as many of the messages as the trie has rows and sentences for, and then silence."""
+
+    def is_offered(parts: Sequence[Tokens], lines: Sequence[Line]) -> bool:
+        return not parts or any(line.tokens == parts[0] and is_offered(parts[1:], line.then) for line in lines)
+
+    said = [parts for parts in messages if is_offered(parts, rows[0])] + [[rows[0][0].tokens]] * len(rows)
+    return [token for parts in said[: len(rows)] for part in parts for token in part]
 
 
 def _defused(token: re.Match[str]) -> str:

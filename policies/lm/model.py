@@ -23,8 +23,7 @@ from .cache import new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
 from .graphs import GraphedPasses
-from .hub import dtype_name, first_line, loading
-from .memory import tokens_that_fit
+from .hub import dtype_name, first_line, loading, tokens_that_fit
 from .packing import ROOT, TREE_ATTENTION, TokenTree, block_mask, sent, whole_mask
 
 

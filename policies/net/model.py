@@ -15,9 +15,9 @@ from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
 from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe
 from ...envs.turns import Turns
+from ..base import Outputs
 from ..matmul import add_product, full_precision, product, takes_cpu_path
 from .options import ORDER_TYPES, describe, roles_in_use
-from .outputs import Outputs
 from .relations import FIRST_TERMS, SEAT_TERMS
 from .segment_sum import segment_sum
 

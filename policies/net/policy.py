@@ -11,11 +11,10 @@ from torch import nn
 from ...conf.schema import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
-from ..base import Decisions, Policy, Sampler, Scores, Talker, Weights, best_device, normalised
+from ..base import Decisions, Outputs, Policy, Sampler, Scores, Talker, Weights, best_device, normalised
 from ..matmul import full_precision, mixed_precision
 from .model import BoardNet
 from .options import walk
-from .outputs import Outputs
 from .shared import SharedNet
 from .talking import TalkingNet, say, with_speech
 

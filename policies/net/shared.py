@@ -15,12 +15,12 @@ from ...envs.maps import GameMap
 from ...envs.observations import SUMMARY_FEATURES, YEARS_PLAYED
 from ...envs.teams import allies
 from ...envs.turns import Turns
+from ..base import Lookahead, Outputs
 from ..matmul import full_precision, takes_cpu_path
 from .allies import AllyHeads, read_allies
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
 from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
 from .model import BOARDS, UsersEncoder, adjacency_of
-from .outputs import Lookahead, Outputs
 from .relations import FIRST_TERMS, TERMS
 from .segment_sum import Segments, segment_sum
 

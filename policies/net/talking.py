@@ -18,20 +18,23 @@ from ...envs.press.messages import Draft, Speech
 from ...envs.press.parley import Briefing
 from ...envs.rng import uniform
 from ...envs.turns import Turns
-from ..base import Decisions, Scores
+from ..base import Decisions, Outputs, Scores
 from ..matmul import full_precision
-from .menus import EMPTY, FORMS, Form, Option, menus
-from .outputs import Outputs
 from .shared import Encoded, SharedNet
 from .standing import (
     ASKED_FOR,
     BACKED,
     DENIED,
+    EMPTY,
+    FORMS,
     ORDER_FEATURES,
     PAIR_FEATURES,
     PROMISED,
     RECORD_FEATURES,
+    Form,
+    Option,
     Standing,
+    menus,
     records,
 )
 

@@ -1,20 +1,51 @@
-"""The one-turn game around a player's turns: every power's candidates, whoever really plays that power."""
+"""The one-turn game around a player's turns: every power's candidates, their payoffs and an equilibrium."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
-from ...envs.board import Array
+from ...envs.board import Array, count_by_power
 from ...envs.engine.batch import Engine
-from ...envs.rng import fold_in
-from ...envs.turns import Turns, spans
-from ..base import Decisions
-from ..net.outputs import Outputs
+from ...envs.maps import GameMap
+from ...envs.rng import fold_in, uniform
+from ...envs.scores import sum_of_squares
+from ...envs.turns import Turns, spans, without_rows
+from ..base import Decisions, Outputs
 from ..net.policy import Net, decide_from, own_forecast, run_net
+from ..net.shared import SharedNet
 from .candidates import Candidates, draw_candidates
-from .leaves import leaf_values
 from .payoffs import LookaheadArrays, lookahead_payoffs, outcomes
+
+_PASS = 128  # boards at a time, which fit the cache
+
+
+@torch.no_grad()
+def forecasts(net: SharedNet, game_map: GameMap, boards: Array) -> Array:
+    """[boards, powers] expected final scores, which add up to 1. A finished game gets its real scores."""
+    parts = [
+        net.values(game_map, boards[start : start + _PASS])[1].cpu().numpy() for start in range(0, len(boards), _PASS)
+    ]
+    scores = sum_of_squares(count_by_power(boards["centre"], len(game_map.powers)), boards["winner"])
+    return np.where(boards["done"][:, None], scores, np.concatenate([scores[:0], *parts]))
+
+
+@torch.no_grad()
+def leaf_values(net: Net, game_map: GameMap, boards: Array, power: Array) -> Array:
+    """[boards] to one power each: its forecast, or from a net without that head, its centres and its value."""
+    index = np.arange(len(boards))
+    if isinstance(net, SharedNet):
+        return forecasts(net, game_map, boards)[index, power]
+    engine, values = Engine(game_map.name), []
+    for part in np.array_split(index, len(index) // _PASS + 1):
+        turns = without_rows(engine.turns_of_views(boards.take(part), np.arange(len(part)), power[part]))
+        values.append(run_net(net, turns).value.cpu().numpy())
+    held = count_by_power(boards["centre"], len(game_map.powers))[index, power] / game_map.tables["centres_to_win"]
+    return np.where(boards["done"], 2 * (boards["winner"] == power), held + np.concatenate(values))
+
 
 _OTHERS = 1 << 25  # counters for a turn's seed that nothing else uses
 
@@ -84,3 +115,52 @@ class OneTurnGame:
         assert lookahead
         arrays = LookaheadArrays(*lookahead[:2], lookahead.unmoved.cpu().numpy(), lookahead.weights.cpu().numpy())
         return lookahead_payoffs(everyone.map.tables, everyone.arrays, self.candidates, picks, arrays)
+
+
+_FIRST_ITERATION = 1 << 24  # counters for a turn's seed that no candidate uses
+_EXPLORATION = 0.3  # piKL's kappa at the first iteration, in standard deviations of the candidates' payoffs
+
+
+class Solution(NamedTuple):
+    """Both are [turns, candidates]."""
+
+    mix: Array
+    value: Array  # each candidate's mean payoff over the iterations
+
+
+def pick(mix: Array, seeds: Array, counter: int = _FIRST_ITERATION) -> Array:
+    """[turns] one candidate from each mix."""
+    shares = mix.cumsum(axis=1)
+    chance = uniform(seeds, np.full(len(seeds), counter)) * shares[:, -1]
+    picks: Array = np.minimum((shares <= chance[:, None]).sum(axis=1), shares.argmax(axis=1))
+    return picks
+
+
+def anchored(prior: Array, value: Array, anchor: float, kappa: Array | float = 0) -> Array:
+    """piKL's mix (Jacob et al., 2022): in proportion to exp((value + anchor * log prior) / (kappa + anchor))."""
+    with np.errstate(divide="ignore"):
+        mix: Array = softmax((value + anchor * np.log(prior)) / (kappa + anchor), axis=1)
+    return mix
+
+
+def solve(prior: Array, payoffs: Callable[[Array], Array], seeds: Array, iterations: int, anchor: float) -> Solution:
+    """Regret matching, or piKL if `anchor` is above 0. Only candidates with a `prior` above 0 are played.
+
+    `payoffs` takes each turn's pick, and gives what each candidate earns against the other turns' picks.
+    """
+    is_real, mix = prior > 0, prior.astype(float)
+    total, regret, average = (np.zeros_like(mix) for _ in range(3))
+    for done in range(1, iterations + 1):
+        payoff = payoffs(pick(mix, seeds, _FIRST_ITERATION + done))
+        total += payoff
+        if anchor:
+            spread = (total / done).std(axis=1, where=is_real, keepdims=True)
+            mix = anchored(prior, total / done, anchor, _EXPLORATION * spread / done)
+        else:
+            # Later iterations count for more, as in linear CFR, so that the first wild picks are soon forgotten.
+            regret += done * is_real * (payoff - (mix * payoff).sum(axis=1, keepdims=True))
+            gains = regret.clip(0).sum(axis=1, keepdims=True)
+            mix = np.divide(regret.clip(0), gains, out=mix, where=gains > 0)
+            average += done * mix
+    value = total / iterations
+    return Solution(anchored(prior, value, anchor) if anchor else average / average.sum(axis=1, keepdims=True), value)

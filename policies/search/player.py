@@ -8,8 +8,7 @@ from ...conf.search import SearchSettings
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..net.policy import Net
-from .equilibrium import Solution, anchored, pick, solve
-from .one_turn import OneTurnGame
+from .one_turn import OneTurnGame, Solution, anchored, pick, solve
 
 _FIRST_DRAW = 1 << 26  # counters for a turn's seed that nothing else uses
 _CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory

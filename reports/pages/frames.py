@@ -11,7 +11,7 @@ from ...envs.errors import InputError
 from ...envs.grammar import MAX_ORDER_LENGTH
 from ...envs.maps import GameMap
 from ...envs.notation import RESULT_FLAGS, order_text
-from ...envs.objections import check_orders
+from ...envs.order_errors import check_orders
 from ...envs.orders import DISBAND, DISBANDED, IN_DOUBT, NO_ORDER, kind_of, make_order
 from ...envs.positions import board_state, order_givers, state_board
 from ...envs.press.commitments import Agreement, read_commitments, units_named
@@ -20,7 +20,7 @@ from ...envs.press.messages import Message
 from ...envs.press.review import Review
 from ...envs.press.sentences import Sentence
 from ...envs.saved.games import SavedGame, SavedPhase
-from ...envs.saved.reviews import reviews
+from ...envs.saved.replay import reviews
 from ...envs.submission import submit
 from .causes import causes
 from .deals import deals

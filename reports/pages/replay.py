@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from ...envs.positions import COMPLETED, state_board
 from ...envs.saved.games import SavedGame, SavedPhase
 from ...envs.saved.replay import mismatches
+from ...envs.turns import Player
+from ...league.recorded import positions
+from ...policies.search.advice import position_values
 from .drawing import drawing
 from .frames import frames
-from .moments import Values, moments
 from .records import Frame
 from .templates import render
+from .turning_points import Values, moments
 
 
 def replay_page(game: SavedGame, title: str, values: Values | None = None) -> bytes:
@@ -34,3 +40,13 @@ def _notes(phase: SavedPhase, frame: Frame, difference: str | None) -> Iterator[
         yield "This position cannot be played, so its orders are left out."
     if phase.unread_messages:
         yield f"Messages that could not be read: {phase.unread_messages}."
+
+
+def game_values(player: Player, game: SavedGame) -> Values | None:
+    """None if the player forecasts no scores. A finished game ends with its real ones."""
+    played = (boards for _, boards in positions(game))
+    boards = [state_board(game.map, one.state) if one.name == COMPLETED else next(played) for one in game.phases]
+    scores = position_values(player, game.map, np.concatenate(boards, dtype=boards[0].dtype))
+    if scores is None:
+        return None
+    return [{power: round(one, 4) for power, one in zip(game.map.powers, own, strict=True)} for own in scores.tolist()]

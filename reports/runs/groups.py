@@ -1,13 +1,91 @@
-"""Runs grouped by setting: those that differ only in their seed are repeats of one experiment."""
+"""Runs grouped by their settings, and short names that say how the groups differ."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from statistics import fmean
 
+from ...conf.origin import PRESET
+from ...store.documents import Document
+from ...store.history import settings_in_effect, show
+from ...store.run import RunFolder
 from .charts import GREY
-from .naming import SEED, Labels, differing, labels_of, natural_order, setting_names, swept_in
 from .reading import Run
 from .statistics import Sample
+
+# These do not change what a run learns, so they set it apart only if a sweep varies them.
+_INCIDENTAL = (
+    *(f"run.{key}" for key in ("dir", "notes", "threads", "checkpoint_every", "keep_checkpoints", "save_games")),
+    *("monitor.*", "export.*", "cluster.prices.*", "cluster.max_faults"),
+)
+# A run whose budget was raised, or that moved to other machines, is still a seed of the same setting.
+_LAST_VALUE_ONLY = ("run.max_updates", "run.max_minutes", "run.final_games", "cluster.*", "serving.*")
+_MOST_KEYS_IN_NAME = 3
+SEED, UNSET = "run.seed", "unset"
+
+Labels = dict[str, str]  # by dotted key
+
+
+def labels_of(manifest: Document, last_update: int) -> Labels:
+    """Each setting as text. One that a resume changed reads as `0.003, then 0.001 from update 40`."""
+    labels = {}
+    for key, values in settings_in_effect(manifest, last_update).items():
+        (_, first), *later = values[-1:] if _matches(key, _LAST_VALUE_ONLY) else values
+        labels[key] = show(first) + "".join(f", then {show(value)} from update {since}" for since, value in later)
+    return labels
+
+
+def swept_in(manifests: Sequence[Document]) -> list[str]:
+    return list(dict.fromkeys(one.partition("=")[0] for manifest in manifests for one in manifest.get("swept", ())))
+
+
+def differing(labels: Sequence[Labels], swept: Sequence[str]) -> list[str]:
+    """The keys that differ between runs, swept ones first."""
+    keys = dict.fromkeys([*swept, *(key for own in labels for key in own)])
+    varied = (key for key in keys if len({own.get(key) for own in labels}) > 1)
+    return [key for key in varied if key in swept or not _matches(key, _INCIDENTAL)]
+
+
+def setting_names(labels: Sequence[Labels], manifests: Sequence[Document], keys: Sequence[str]) -> list[str]:
+    """For each run, its values of `keys`. Where those are many, the groups and keys that suffice to tell runs apart."""
+    swept = [key for key in swept_in(manifests) if key != SEED]
+    known = [own | _options(manifest) for own, manifest in zip(labels, manifests, strict=True)]
+
+    def kinds(chosen: Sequence[str]) -> int:
+        return len({tuple(own.get(key) for key in chosen) for own in known})
+
+    chosen = list(keys)
+    if len(keys) > _MOST_KEYS_IN_NAME or set(swept) - set(labels[0]):
+        # A group may stand for its keys only if it does not separate runs whose settings are the same.
+        groups = [key for key in (*swept, PRESET) if kinds([*keys, key]) == kinds(keys)]
+        chosen = []
+        for key in (*groups, *sorted(keys, key=lambda key: not key.endswith(".name"))):
+            chosen += [key] if kinds([*chosen, key]) > kinds(chosen) else []
+    return [" ".join(f"{key}={own.get(key, UNSET)}" for key in chosen) for own in known]
+
+
+def folder_names(folders: Sequence[RunFolder]) -> list[str]:
+    """The shortest ends of their paths that tell them apart."""
+    paths = [str(folder.path).split("/") for folder in folders]
+    depths = range(1, max(map(len, paths)) + 1)
+    choices = [["/".join(parts[-depth:]) for parts in paths] for depth in depths]
+    return next((names for names in choices if len(set(names)) == len(names)), choices[-1])
+
+
+def natural_order(text: str) -> list[str | float]:
+    """A key that sorts the numbers within names by value."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:e-?\d+)?)", text, flags=re.ASCII)
+    return [float(part) if number % 2 else part for number, part in enumerate(parts)]
+
+
+def _options(manifest: Document) -> Labels:
+    options = {group: choice["option"].rpartition("/")[2] for group, choice in manifest.get("groups", {}).items()}
+    return options | dict(one.partition("=")[::2] for one in manifest.get("swept", ()) if "." not in one.split("=")[0])
+
+
+def _matches(key: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in patterns)
 
 
 @dataclass(eq=False)

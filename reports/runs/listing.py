@@ -11,8 +11,8 @@ from ...store.locations import Location
 from ...store.run import RunFolder
 from ...store.status import FINAL, Status, current_status
 from ...store.sweep import PlannedRun, SweepFolder
-from .documents import read_if_intact
-from .naming import SEED, differing, labels_of, natural_order, setting_names, swept_in
+from .groups import SEED, differing, labels_of, natural_order, setting_names, swept_in
+from .reading import read_if_intact
 
 _READERS = 16  # S3 answers slowly, and a run that may be alive has to be watched for some seconds
 

@@ -18,8 +18,7 @@ from ..pages.replay import replay_page
 from ..pages.templates import render
 from .comparison import comparison
 from .figures import opponent_colours, sections
-from .groups import grouped
-from .naming import folder_names, labels_of
+from .groups import folder_names, grouped, labels_of
 from .reading import Run, read_run, saved_games
 
 REPORT = "report.html"

@@ -17,15 +17,31 @@ from ...conf.origin import Origin
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...envs.saved.games import SavedGame, read_game
-from ...league.behaviour import BEHAVIOUR, behaviour_stats, trained_members
+from ...league.evaluator import BEHAVIOUR, behaviour_stats, trained_members
 from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
-from ...store.errors import StoreError
+from ...store.errors import DamageError, StoreError
 from ...store.resuming import require_trusted
 from ...store.run import GAMES, MANIFEST, RunFolder
 from ...store.status import FINAL
-from .documents import evaluations_of, read_if_intact
+
+
+def read_if_intact(folder: RunFolder, name: str) -> Document | None:
+    try:
+        return folder.read_json(name)
+    except DamageError as error:
+        logger.warning("%s The report leaves it out.", error)
+        return None
+
+
+def evaluations_of(folder: RunFolder, last_update: int) -> list[Document]:
+    """The evaluations up to an update, in order."""
+    files = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
+    return list(
+        filter(None, (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update))
+    )
+
 
 MOST_REPLAYS = 12  # of each run
 

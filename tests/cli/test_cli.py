@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from detente.cli import main as cli
-from detente.learner.run.progress import Progress
+from detente.learner.run.log import Progress
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,7 +50,7 @@ def test_a_log_gets_throttled_plain_lines_and_the_last_one(capsys):
 
 def test_a_terminal_gets_a_live_line():
     code = (
-        "from detente.learner.run.progress import Progress\n"
+        "from detente.learner.run.log import Progress\n"
         "with Progress() as p: p.update({'update': 7, 'reward': 0.5}, 0.5, 3); p.say('[/not markup]')"
     )
     ours, theirs = pty.openpty()

@@ -9,7 +9,7 @@ from detente.cli.main import app
 from detente.cluster.doctor.sampling import gap
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
-from detente.policies.lm import memory, sampler
+from detente.policies.lm import hub, sampler
 from detente.policies.lm.sampler import local_sampler
 from detente.serving.gpu import cache_bytes
 from detente.serving.vllm_backend import VllmBackend
@@ -63,7 +63,7 @@ def test_an_unfit_driver_is_named(tmp_path, monkeypatch, lm, script, cuda, overr
 
 
 def test_a_model_that_does_not_fit_is_not_loaded(tmp_path, monkeypatch, lm):
-    monkeypatch.setattr(memory, "free_bytes", lambda _: 1000)
+    monkeypatch.setattr(hub, "free_bytes", lambda _: 1000)
     status, lines = doctor("cluster=none", f"run.dir={tmp_path}", *lm)
     assert (status, lines["Sampler"][:4]) == (1, "skip")
     assert "Lower policy.pack_tokens" in lines["Memory"]

@@ -45,7 +45,7 @@ def start(folder, program=("-m", "detente.cli.main")):
 
 def kill_all(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    (keeper,) = (one.cmdline() for one in family[0].children() if "detente.cluster.keeper" in one.cmdline())
+    (keeper,) = (one.cmdline() for one in family[0].children() if "detente.cluster.node_process" in one.cmdline())
     kill(family)
     process.wait()
     shutil.rmtree(keeper[4], ignore_errors=True)  # Ray's folder, which the keeper would have deleted

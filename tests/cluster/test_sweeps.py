@@ -17,7 +17,7 @@ from detente.actors.errors import FaultError
 from detente.cli.training_command import TrainingCommand
 from detente.cluster.aws import job
 from detente.cluster.sweeps import driver, halving
-from detente.cluster.sweeps.capacity import runs_that_fit
+from detente.cluster.sweeps.driver import runs_that_fit
 from detente.cluster.sweeps.planning import folder_name
 from detente.conf.load import ConfigError, Settings, load_config
 from detente.reports.runs.listing import list_runs

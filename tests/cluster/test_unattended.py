@@ -85,7 +85,7 @@ def test_a_run_outlives_its_keeper_saves_when_its_terminal_closes_and_leaves_not
         try:
             wait_for(2)
             family = psutil.Process(driver.pid).children(recursive=True)
-            next(one for one in family if "detente.cluster.keeper" in one.cmdline()).kill()
+            next(one for one in family if "detente.cluster.node_process" in one.cmdline()).kill()
             wait_for(len(run.metrics()) + 5)
             assert driver.poll() is None
             os.close(screen)

@@ -9,8 +9,8 @@ import pytest
 import ray
 from ray.exceptions import RayActorError
 
-from detente.actors.pulse import beats, start_pulse, watched
-from detente.actors.supervision.watchdog import Watchdog
+from detente.actors.heartbeat import beats, start_pulse, watched
+from detente.actors.supervision.faults import Watchdog
 from detente.conf.api import parse_api_model
 from detente.policies.api.client import ApiClient, Question
 from detente.policies.waits import expected_wait

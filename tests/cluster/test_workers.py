@@ -8,15 +8,15 @@ import pytest
 
 from detente.actors.errors import FaultError
 from detente.actors.rollout import RolloutActor
-from detente.actors.spot import interruption_notice
 from detente.actors.supervision import placement
 from detente.actors.supervision.faults import Faults
+from detente.actors.supervision.nodes import interruption_notice
 from detente.actors.supervision.rollouts import Rollouts
 from detente.cluster.monitoring.monitor import Monitor
 from detente.cluster.monitoring.server import serve
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
-from detente.learner.run.progress import Progress
+from detente.learner.run.log import Progress
 from detente.learner.run.state import RunState
 from detente.learner.update import Learner
 from detente.rollout.fragments import Plan

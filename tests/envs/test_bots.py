@@ -9,7 +9,7 @@ import pytest
 
 from detente.envs.board import FALL_MOVES, NOBODY, SPRING_MOVES, WINTER, is_retreats
 from detente.envs.bots import BOTS
-from detente.envs.bots.appraisal import APPRAISAL, appraise, influence
+from detente.envs.bots.dumbbot import APPRAISAL, appraise, influence
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.envs.notation import order_text, orders_text, piece_text

@@ -1,7 +1,7 @@
 import pytest
 
 from detente.envs.engine.batch import Engine
-from detente.envs.objections import check_orders
+from detente.envs.order_errors import check_orders
 from detente.policies.agents import turn_in
 
 CENTRES = {"FRANCE": ["PAR", "MAR", "BRE", "SPA", "POR"], "RUSSIA": ["STP"]}

@@ -13,7 +13,7 @@ from detente.envs.notation import order_text
 from detente.envs.press.commitments import province_of_order, read_commitments, understand
 from detente.envs.press.messages import Message
 from detente.envs.saved.games import read_games
-from detente.envs.saved.reviews import reviews
+from detente.envs.saved.replay import reviews
 from tests.press_games import Game
 
 GAMES = Path(__file__).parents[3] / "shared" / "games" / "webdiplomacy"

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.press.commitments import Agreement
-from detente.envs.press.memory import Memory
 from detente.envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Draft, Message, Speech
+from detente.envs.press.parley import Memory
 from detente.envs.press.phase import Phase
 from detente.envs.press.repertoire import repertoire
 from detente.envs.press.sentences import Sentence, sentences
 from detente.envs.saved.games import SavedGame, SavedPhase, read_games
-from detente.envs.saved.reviews import reviews
+from detente.envs.saved.replay import reviews
 from detente.league.matches import play_match
 from tests.press_games import WEST, WEST_CENTRES, Game
 

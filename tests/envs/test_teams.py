@@ -20,7 +20,7 @@ from detente.envs.press.deeds import Deeds
 from detente.envs.reference import make_engine
 from detente.envs.rewards import potential
 from detente.envs.teams import STANDARD_TEAMS, allies
-from detente.league.behaviour import cross_play
+from detente.league.evaluator import cross_play
 from detente.league.results import MatchResult
 from detente.learner.update import Learner
 from detente.policies.net.allies import read_allies

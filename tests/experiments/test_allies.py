@@ -2,7 +2,7 @@
 
 import pytest
 
-from detente.benchmarks.rounds import in_turn, ratio
+from detente.benchmarks.measuring import in_turn, ratio
 from experiments.allies import Experiment, _interval
 
 

@@ -4,9 +4,8 @@ import pytest
 
 from detente.conf.load import load_config
 from detente.envs.bots import BOTS
-from detente.league.evaluation import evaluate
-from detente.league.matchmaking import by_rank, by_rating, reservoir_slot
-from detente.league.state import Conclusion, League, Snapshot
+from detente.league.evaluator import evaluate
+from detente.league.state import Conclusion, League, Snapshot, by_rank, by_rating, reservoir_slot
 from detente.rollout.games import GameResult
 
 NO_BOTS = [f"league.opponents.{name}=0" for name in (*BOTS, "current", "population", "snapshots")]

@@ -8,10 +8,10 @@ import pytest
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
+from detente.league.evaluate import play_tournament
 from detente.league.matches import play_match
 from detente.league.ratings import ANCHORS, LIMIT, fit, rate
 from detente.league.results import MatchResult
-from detente.league.tournament import play_tournament
 
 
 def solos(won, powers=2):

@@ -11,7 +11,7 @@ import pytest
 from detente.conf.errors import ConfigError
 from detente.envs.errors import InputError
 from detente.learner.loop import train
-from detente.learner.run import progress
+from detente.learner.run import log
 from detente.learner.update import Learner
 from detente.store.errors import StoreError
 from detente.store.run import RunFolder
@@ -66,7 +66,7 @@ def test_closing_the_pipe_that_reads_the_output_saves_the_last_update(tmp_path, 
     reader, writer = os.pipe()
     with open(writer, "w") as output, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", output)
-        patch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+        patch.setattr(log, "SECONDS_BETWEEN_LINES", 0)
         with pytest.raises(KeyboardInterrupt):
             run_until(tmp_path, 9, at_second_update=lambda: os.close(reader))
     assert RunFolder(tmp_path).checkpoint_updates() == [3] == [len(RunFolder(tmp_path).metrics())]

@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from detente.play.stream import MAX_STREAMS
+from detente.play.app import MAX_STREAMS
 from tests.play_server import Seat, play_server
 
 

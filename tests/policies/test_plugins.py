@@ -18,8 +18,7 @@ from detente.envs.engine.batch import Engine
 from detente.learner.loop import train
 from detente.learner.update import Learner
 from detente.policies.agents import load_weights
-from detente.policies.lm.encoder import Encoder
-from detente.policies.prompts import prompt_text
+from detente.policies.lm.encoder import Encoder, prompt_text
 from detente.store.run import RunFolder
 from tests.small_runs import samples_of, small_config, targets_of
 from tests.tiny_model import build_tiny_model

@@ -24,12 +24,11 @@ from detente.envs.rng import game_seeds
 from detente.envs.saved.games import read_game
 from detente.league.recorded import positions
 from detente.policies.agents import load_player
-from detente.policies.net.outputs import Outputs
+from detente.policies.base import Outputs
 from detente.policies.net.policy import decide_from, make_net
 from detente.policies.search.advice import advise
 from detente.policies.search.candidates import mix_gradient
-from detente.policies.search.equilibrium import solve
-from detente.policies.search.one_turn import OneTurnGame
+from detente.policies.search.one_turn import OneTurnGame, solve
 from detente.policies.search.payoffs import marks_of
 from detente.rollout.search import looked_ahead
 

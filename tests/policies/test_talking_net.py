@@ -12,7 +12,7 @@ from detente.league.matches import play_match
 from detente.learner.update import Learner
 from detente.policies.agents import load_player, load_weights
 from detente.policies.net import standing
-from detente.policies.net.menus import menus
+from detente.policies.net.standing import menus
 from detente.rollout.games import SELF
 from detente.rollout.samples import micro_batch_of
 from tests.press_games import WEST, WEST_CENTRES, Game

@@ -13,7 +13,7 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.saved.games import read_game
-from detente.league.behaviour import openings
+from detente.league.evaluator import openings
 from detente.league.matches import play_match
 from detente.league.results import MatchResult
 from detente.reports.exports import Exports

@@ -4,7 +4,7 @@ import pytest
 
 from detente.conf.schema import Config
 from detente.store.errors import StoreError
-from detente.store.recovery import checkpoint_to_resume, mend_champion
+from detente.store.resuming import checkpoint_to_resume, mend_champion
 from detente.store.run import RunFolder
 
 CHAMPION, EARLIER = {"update": 2, "member": "a"}, {"update": 1, "member": "a"}

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from detente.conf.language_model import LmConfig
 from detente.learner.data_parallel import ALONE
 from detente.learner.update import Learner, backward
-from detente.policies.lm import memory
+from detente.policies.lm import hub
 from detente.policies.lm.model import LanguageModel
 from detente.policies.lm.packing import ROOT, TokenTree, block_mask
 from detente.policies.lm.sampler import LocalSampler, _on_device
@@ -98,6 +98,6 @@ def test_free_choices_follow_the_softmax():
 
 def test_packs_are_sized_from_free_memory(folder, monkeypatch):
     model = LanguageModel(LmConfig(model=folder, prompt="board", pack_tokens=None))
-    each = memory.token_bytes(model.config, model.encoder.architecture, model.device)
-    monkeypatch.setattr(memory, "free_bytes", lambda _: 2000 * each)
+    each = hub.token_bytes(model.config, model.encoder.architecture, model.device)
+    monkeypatch.setattr(hub, "free_bytes", lambda _: 2000 * each)
     assert model.pack_tokens == 1200

@@ -14,7 +14,7 @@ from detente.envs.bots import BOTS
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences
 from detente.envs.rewards import LEVELS
-from detente.envs.text.press_prompt import press_text
+from detente.envs.text.prompt import press_text
 from detente.envs.text.reasoning import Reply
 from detente.envs.text.speech import speech_in
 from detente.learner.run.state import RunState, pack, unpack

@@ -54,7 +54,7 @@ def start_node(folder: Path, real_home: str, resources: dict[str, float], head: 
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray._private.utils import write_ray_address
-    from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port  # type: ignore[attr-defined]
+    from ray._raylet import DASHBOARD_AGENT_LISTEN_PORT_NAME, persist_port
 
     class LocalNode(Node):
         def start_raylet(self, *args: Any, **kwargs: Any) -> None:

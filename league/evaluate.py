@@ -1,21 +1,60 @@
-"""One agent's matches against several opponents, as `detente eval` and `detente.evaluate` report them."""
+"""The matches that users ask for: one agent against several opponents, and a round robin."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..conf.api import unmuted, without_limits
 from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR
 from ..envs.board import FIRST_YEAR, LAST_YEAR
+from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
+from ..envs.press.phase import Muted
 from ..envs.teams import STANDARD_TEAMS
+from ..envs.turns import Player
+from ..policies.agents import DEFAULT_TEMPERATURE, load_player
+from ..policies.api.player import ApiPlayer, clients_of, keeping_replies, take_usage
+from ..policies.api.store import digest
 from ..policies.seats import with_seats
-from .lineup import Lineup
 from .matches import Save, evaluation_seeds, play_match, seating
-from .ratings import ANCHORS, Rating, rate
+from .ratings import ANCHORS, Rating, fit, rate
 from .results import MatchResult
+
+
+class Lineup:
+    """Every agent is loaded at once, so that a wrong name is refused before any game is played."""
+
+    def __init__(self, names: Iterable[str], temperature: float | None) -> None:
+        self._names, self._temperature = list(names), DEFAULT_TEMPERATURE if temperature is None else temperature
+        self.players = {name: load_player(name, self._temperature) for name in dict.fromkeys(self._names)}
+        self.clients = clients_of(self.players.values())
+
+    def command(self, *settings: object) -> str:
+        """Name a command by its agents and these settings. A higher budget or rate does not make it another."""
+        return digest([without_limits(name) for name in self._names], self._temperature, settings)
+
+    def keeping_replies(self, *settings: object) -> AbstractContextManager[None]:
+        """Inside this block, a command with the same agents and settings goes on from where it stopped."""
+        return keeping_replies(self.clients, self.command(*settings))
+
+    def take_usage(self) -> dict[str, dict[str, int]]:
+        """Each API model's counts since they were last taken."""
+        return {name: counts for name, player in self.players.items() if (counts := take_usage([player]))}
+
+    def temperatures(self) -> dict[str, Any]:
+        """The JSON fields `temperatures`, for each agent but the bots, and `temperature`, if they all share one."""
+        each = {name: self._used_by(player) for name, player in self.players.items() if unmuted(name) not in BOTS}
+        used = set(each.values()) or {self._temperature}
+        return {"temperature": used.pop() if len(used) == 1 else None, "temperatures": each}
+
+    def _used_by(self, player: Player) -> float | None:
+        player = player.player if isinstance(player, Muted) else player
+        if isinstance(player, ApiPlayer):
+            return player.client.temperature
+        return self._temperature if hasattr(player, "sample") else None  # a net or a language model
 
 
 class Trial:
@@ -105,3 +144,27 @@ class Trial:
             "results": {name: one.summary() | {"api": self.usage[name]} for name, one in self._results.items()},
             "rating": asdict(rating) if rating else None,
         }
+
+
+_DEFAULT_ANCHOR = "dumbbot"
+
+
+@dataclass(frozen=True)
+class Tournament:
+    anchor: str  # the bot whose rating was held fixed
+    ratings: dict[str, Rating]  # the best first
+    matches: dict[tuple[str, str], MatchResult]  # by (player, opponent)
+
+
+def play_tournament(engine: Engine, players: Mapping[str, Player], games: int, seed: int) -> Tournament:
+    """Play `games` for each ordered pair. The first bot named anchors the scale; if there is none, `dumbbot` joins."""
+    anchor = next((name for name in players if name in ANCHORS), _DEFAULT_ANCHOR)
+    field = {anchor: BOTS[anchor], **players}
+    if len(field) < 2:
+        raise InputError(f"A tournament needs two different agents, and has only {anchor!r}. Name another.")
+    matches = {
+        (player, opponent): play_match(engine, field[player], field[opponent], games, seed)
+        for player, opponent in itertools.permutations(field, 2)
+    }
+    ratings = fit(matches, {anchor: ANCHORS[anchor]})
+    return Tournament(anchor, dict(sorted(ratings.items(), key=lambda entry: -entry[1].elo)), matches)

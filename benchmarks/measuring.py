@@ -1,11 +1,13 @@
-"""The machine that a figure was measured on."""
+"""The machine that a figure was measured on, and the rounds in which a benchmark's sides take turns to cancel drift."""
 
 import os
 import platform
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 
@@ -32,3 +34,14 @@ def hardware() -> dict[str, Any]:
 
 def _read(path: str) -> str:
     return Path(path).read_text() if Path(path).exists() else ""
+
+
+def in_turn(sides: Sequence[str], rounds: int) -> Iterator[str]:
+    """Forward, then backward, and so on."""
+    for number in range(rounds):
+        yield from reversed(sides) if number % 2 else sides
+
+
+def ratio(name: str, ours: Sequence[float], peer: Sequence[float]) -> dict[str, float | list[float]]:
+    """The ratio of the mean speeds, and each round's own."""
+    return {name: float(np.mean(ours) / np.mean(peer)), f"{name}_by_round": np.divide(ours, peer).round(2).tolist()}

@@ -1,0 +1,223 @@
+"""The commands that read saved games: `check`, `analyze`, `advise` and `replay`."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..envs.errors import InputError
+from . import matches
+from .pages import check_page, default_page, signature, write_file
+
+
+def check(
+    files: Annotated[
+        list[Path], typer.Argument(help="Saved games: JSON, one game or several, gzipped or not. Or folders of them.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Replay saved games and compare units and centres with the record.
+
+    Exit status 1 on a mismatch, and 2 on a file that cannot be read. The other files are still checked.
+    """
+    from ..envs.errors import InputError
+    from ..envs.saved.files import game_files
+    from ..envs.saved.games import read_games
+    from ..envs.saved.replay import mismatches
+
+    report: dict[str, Any] = {"games": 0, "phases": 0, "mismatches": [], "unreadable": []}
+
+    def refuse(path: Path, error: InputError) -> None:
+        report["unreadable"].append({"file": str(path), "error": str(error)})
+        typer.echo(f"Error: {error}", err=True)
+
+    found_files: list[Path] = []
+    for path in files:
+        try:
+            found_files += game_files(path)
+        except InputError as error:
+            refuse(path, error)
+    for file in found_files:
+        try:
+            for number, game in enumerate(read_games(file), 1):
+                report["games"] += 1
+                report["phases"] += len(game.phases) - 1
+                for found in mismatches(game):
+                    entry = {"file": str(file), "game": number, "phase": found.phase, "what": found.what}
+                    report["mismatches"].append(entry)
+                    if not as_json:
+                        typer.echo("{file}, game {game}, {phase}: {what}".format(**entry))
+        except InputError as error:
+            refuse(file, error)
+    if as_json:
+        typer.echo(json.dumps(report))
+    elif report["games"]:
+        typer.echo(f"Games: {report['games']}. Phases: {report['phases']}. Mismatches: {len(report['mismatches'])}.")
+    raise typer.Exit(2 if report["unreadable"] else 1 if report["mismatches"] else 0)
+
+
+def analyze(
+    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    judge: Annotated[str | None, typer.Option(help="An API model that reads free text, such as openai:MODEL.")] = None,
+    as_json: matches.AsJson = False,
+) -> None:
+    """Hold a game's press against its orders, and find who helped and who betrayed whom."""
+    from ..conf.api import is_api_model, parse_api_model, without_limits
+    from ..envs.saved.games import read_games
+    from ..policies.api.client import ApiClient
+    from ..policies.api.player import keeping_replies
+    from ..reports.analysis import analyse
+    from ..reports.judge import judge_game
+
+    if judge and not is_api_model(judge):
+        raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")
+    client = ApiClient(parse_api_model(judge)) if judge else None
+    report: dict[str, Any] = {}
+    with keeping_replies([client] if client else [], f"analyze {file.resolve()} {without_limits(judge or '')}"):
+        for number, game in enumerate(read_games(file), 1):
+            found = analyse(game) | ({"model_labelled": judge_game(game, client)} if client else {})
+            _add(report, {"games": 1, **found}, number)
+            if not as_json:
+                print("\n".join([f"Game {number}", *_lines(found)]))
+        if as_json:
+            print(json.dumps(report))
+
+
+def _add(total: dict[str, Any], found: dict[str, Any], game: int) -> None:
+    """Counts add up over a file's games, and each finding says which game it is from."""
+    for key, value in found.items():
+        if isinstance(value, dict):
+            _add(total.setdefault(key, {}), value, game)
+        elif isinstance(value, list):
+            total.setdefault(key, []).extend({"game": game, **finding} for finding in value)
+        else:
+            total[key] = value if isinstance(value, str) else total.get(key, 0) + value
+
+
+def _lines(found: dict[str, Any]) -> Iterator[str]:
+    """The report as lines of text. No message's own text is printed, so none can send codes to the terminal."""
+    yield f"Messages: {found['messages']}, and {found['unread_messages']} that could not be read"
+    if found["labels"]:
+        yield f"Honest truth labels: {found['honest_labels']} of {found['labels']}"
+    yield from _section("Promises", found["promises"], _promise)
+    yield f"Agreements: {len(found['agreements'])}, of which {sum(one['held'] for one in found['agreements'])} held"
+    yield from _section(
+        "Betrayals", found["betrayals"], "{phase} {power} broke {broke} to {victim}: {order}".format_map
+    )
+    yield from _section("Coordinated attacks", found["coordinated_attacks"], _attack)
+    yield from _section("Alliances", found["alliances"], "{powers[0]} and {powers[1]}, {from} to {to}".format_map)
+    yield from _section("Turning points", found["turning_points"], "{phase} {power} {what}".format_map)
+    if judged := found.get("model_labelled"):
+        yield f"{judged['judge']} read {judged['messages']} messages: {judged['unusable_replies']} unusable replies"
+        yield from _section("Model-labelled promises", judged["promises"], _promise)
+
+
+def _section(title: str, findings: list[dict[str, Any]], describe: Any) -> Iterator[str]:
+    yield f"{title}: {len(findings)}"
+    yield from (f"  {describe(finding)}" for finding in findings)
+
+
+def _promise(one: dict[str, Any]) -> str:
+    order = f"not {one['order']}" if one.get("negated") else one["order"]
+    return f"{one['phase']} {one['sender']} to {one['recipient']}: {order}, {'kept' if one['kept'] else 'BROKEN'}"
+
+
+def _attack(one: dict[str, Any]) -> str:
+    powers, result = ", ".join([one["power"], *one["helpers"]]), "succeeded" if one["succeeded"] else "failed"
+    return f"{one['phase']} {powers} against {one['victim']}: {one['order']}, {result}"
+
+
+_SHOWN = 10
+
+
+def advise(
+    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    power: Annotated[str, typer.Option(help="Such as FRANCE.")],
+    phase: Annotated[str | None, typer.Option(help="Such as F1903M.", show_default="the last")] = None,
+    agent: Annotated[str, typer.Option(help=matches.AGENT_HELP)] = "search:pretrained",
+    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    seed: matches.Seed = 0,
+    temperature: matches.Temperature = None,
+    as_json: matches.AsJson = False,
+) -> None:
+    """Show the turns that an agent considers for a power, with their probabilities and expected final scores."""
+    import numpy as np
+
+    from ..envs.engine.batch import Engine
+    from ..envs.positions import phase_moment
+    from ..envs.saved.games import read_games
+    from ..league.matches import evaluation_seeds
+    from ..league.recorded import positions
+    from ..policies.search import advice
+
+    if (saved := next(itertools.islice(read_games(file), game - 1, None), None)) is None:
+        raise InputError(f"{file} has no game {game}.")
+    played = list(positions(saved))
+    moment = phase_moment(saved.map, phase) if phase else None
+    if not (found := [one for one in played if moment in (None, phase_moment(saved.map, one[0].name))]):
+        raise InputError(
+            f"The game has no phase {phase} to order in. It has: {' '.join(one.name for one, _ in played)}"
+        )
+    (chosen, boards), seat = found[-1], saved.map.power_index(power)
+    boards["seed"] = evaluation_seeds(1, seed)
+    _, turns = Engine(saved.map.name).turns(boards, np.arange(len(saved.map.powers))[None] == seat)
+    if not len(turns):
+        raise InputError(f"{saved.map.powers[seat]} has no order to give in {chosen.name}.")
+    given = advice.advise(matches.load_players([agent], temperature)[0][agent], turns)
+    if as_json:
+        print(json.dumps({"agent": agent, "phase": chosen.name, "power": saved.map.powers[seat], **asdict(given)}))
+        return
+    print(f"{saved.map.powers[seat]} in {chosen.name}, by {agent}\nChance  Value  Orders")
+    for one in given.candidates[:_SHOWN]:
+        value = "" if one.value is None else f"{one.value:.3f}"
+        print(f"{one.probability:6.0%} {value:>6}  {', '.join(one.orders) or 'none'}")
+    if given.values:
+        print("Expected final scores:", ", ".join(f"{name} {value:.2f}" for name, value in given.values.items()))
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The page to write.", show_default="NAME.html, or NAME-game-N.html"),
+    ] = None,
+    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    agent: Annotated[
+        str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
+    ] = None,
+) -> None:
+    """Turn a saved game into a page with the map, the orders, the centres and the press."""
+    from ..envs.saved.games import read_games
+    from ..reports.pages.replay import replay_page
+
+    name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
+    if output:
+        check_page(output)
+        if output.exists() and file.exists() and output.samefile(file):
+            raise InputError(f"{output} is the saved game itself. Give -o another name.")
+    games, count, chosen = read_games(file), 0, None
+    for found in itertools.islice(games, game):
+        count, chosen = count + 1, found
+    if chosen is None or count < game:
+        raise InputError(f"{file} has no game {game}: it holds {count}.")
+    values = None
+    if agent:
+        from ..policies.agents import load_player
+        from ..reports.pages.replay import game_values
+
+        if (values := game_values(load_player(agent), chosen)) is None:
+            raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
+    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
+    signed = b"" if output else signature(page)
+    output = output or default_page(name if game == 1 else f"{name}-game-{game}", signed)
+    write_file(output, page + signed)
+    print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
+    try:
+        if next(games, None):
+            print(f"The file holds more games. For the next, add --game {game + 1}.")
+    except InputError as error:
+        print(f"The next game cannot be read. {error}")
