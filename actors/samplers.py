@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..policies.base import Sampler
 from ..policies.kinds import PolicyConfig, at_temperature, make_sampler
 from ..policies.waits import expected_wait

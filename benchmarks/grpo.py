@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..conf.schema import Config
 from ..envs.errors import InputError
 from ..learner.update import Learner

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.rng import fold_in, game_seeds

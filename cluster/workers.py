@@ -21,7 +21,7 @@ from ..actors.supervision.nodes import Nodes
 from ..actors.supervision.publisher import WeightPublisher
 from ..actors.supervision.rollouts import Rollouts
 from ..actors.supervision.supervised import Supervised, SupervisedLeague
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot
 from ..learner.run.start import torch_threads

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..conf.game import RewardConfig
 from ..conf.plugins import PluginError, blamed_on, load_plugin
-from ..conf.schema import RewardConfig
 from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from .engine.batch import Engine
 from .maps import GameMap

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from detente.conf.game import RewardConfig
 from detente.conf.load import load_config
-from detente.conf.schema import RewardConfig
 from detente.envs.board import Array, is_movement
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine

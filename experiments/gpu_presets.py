@@ -15,8 +15,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 
 from detente.benchmarks.grpo import clock
-from detente.conf.language_model import LmConfig
 from detente.conf.load import load_config
+from detente.conf.policies import LmConfig
 from detente.learner.update import Learner
 from detente.policies.lm.packing import ROOT, TokenTree
 from detente.policies.lm.policy import LmPolicy

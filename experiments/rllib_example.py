@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import torch
 
 from detente.cluster.local import connect
-from detente.conf.schema import Config, EnvConfig, PpoConfig
+from detente.conf.game import EnvConfig
+from detente.conf.schema import Config, PpoConfig
 from detente.learner.rllib import ppo_config, running
 
 

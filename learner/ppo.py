@@ -8,8 +8,8 @@ from ..conf.schema import PpoConfig
 from ..envs.board import Array
 from ..policies.base import Outputs, Policy
 from ..policies.net.policy import own_forecast
+from ..policies.search.payoffs import looked_ahead
 from ..rollout.samples import MicroBatch, Samples
-from ..rollout.search import looked_ahead
 from .losses import Choices, Metrics, Rewards, Targets, choices_of, policy_loss, users_advantages
 
 _FORECAST_LAMBDA = 0.9  # per turn

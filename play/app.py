@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
-from ..conf.schema import MapName
+from ..conf.game import MapName
 from ..envs.engine.batch import Engine
 from ..envs.maps import load_map
 from ..envs.saved.games import read_game

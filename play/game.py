@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ..conf.schema import Year
+from ..conf.game import Year
 from ..envs.board import WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from ..conf.schema import MAX_PRESS_ROUNDS, MapName, Year
+from ..conf.game import MAX_PRESS_ROUNDS, MapName, Year
 from ..envs.board import MAX_LOCATIONS, MAX_POWERS
 from ..envs.press.messages import MAX_CHARACTERS, MAX_PER_ROUND, Truth
 

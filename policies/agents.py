@@ -10,10 +10,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ..conf.api import MUTED, is_api_model, parse_api_model, unmuted
-from ..conf.language_model import LmConfig
 from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
-from ..conf.schema import NetConfig
+from ..conf.policies import LmConfig, NetConfig
 from ..conf.search import SEARCH, parse_search
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine

@@ -6,8 +6,7 @@ from typing import TypeAlias
 
 from safetensors.numpy import load, save
 
-from ..conf.language_model import COLDEST_LM, LmConfig
-from ..conf.schema import NetConfig
+from ..conf.policies import COLDEST_LM, LmConfig, NetConfig
 from .base import Policy, Sampler, Weights
 from .lm import files as lm_files
 from .net.policy import NetPolicy, net_sampler

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..conf.schema import Config, ImitationConfig
 from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
 from ..envs.engine.batch import Engine

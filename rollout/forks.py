@@ -9,7 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from ..conf.schema import GrpoConfig, RewardConfig
+from ..conf.game import RewardConfig
+from ..conf.schema import GrpoConfig
 from ..envs.board import FALL_RETREATS, NOBODY, WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError

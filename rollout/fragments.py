@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..conf.schema import Config, EnvConfig
+from ..conf.game import EnvConfig
+from ..conf.schema import Config
 from ..envs.bots import BOTS
 from ..envs.errors import InputError
 from ..envs.turns import Player

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conf.schema import Config, EnvConfig, RewardConfig
+from ..conf.game import EnvConfig, RewardConfig
+from ..conf.schema import Config
 from ..envs.board import FIRST_YEAR, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys

@@ -4,29 +4,17 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..conf.schema import SearchConfig
-from ..envs.board import MAX_LOCATIONS, Array
+from ..envs.board import MAX_LOCATIONS
 from ..envs.turns import Turns
-from ..policies.base import Decisions, Lookahead, Sampler
-from ..policies.net.features import MARKS
+from ..policies.base import Decisions, Sampler
 from ..policies.net.policy import NetSampler
 from ..policies.search.one_turn import OneTurnGame, pick, solve
-from ..policies.search.payoffs import marks_of
+from ..policies.search.payoffs import looked_ahead
 from .games import Played, Rollout
 from .samples import Samples
 from .trajectories import play_trajectories
-
-
-def looked_ahead(lookahead: Lookahead, turns: Turns, marks: Array) -> Tensor:
-    """[turns] the lookahead's return, given the [turns, MAX_LOCATIONS] `marks` after the phase."""
-    turn_of_node, bits = np.repeat(np.arange(len(turns)), np.diff(lookahead.first_node)), np.arange(MARKS)
-    before = marks_of(turns.views.take(turns.view_index), turns.power)
-    after, before = (one[turn_of_node, lookahead.province, None] >> bits & 1 for one in (marks, before))
-    change = torch.linalg.vecdot(lookahead.weights, lookahead.weights.new_tensor(after - before))
-    return lookahead.unmoved.index_add(0, torch.from_numpy(turn_of_node).to(change.device), change)
 
 
 class SearchSampler(Sampler):

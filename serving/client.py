@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ray.exceptions import RayActorError, RayTaskError
 from ray.serve.handle import DeploymentHandle
 
-from ..conf.language_model import LmConfig
+from ..conf.policies import LmConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Talker

@@ -15,7 +15,7 @@ from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
 from ..conf.cluster import ClusterConfig
-from ..conf.language_model import LmConfig, ServingConfig
+from ..conf.policies import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from .client import Reply, plain_input_errors

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from ray import serve
 
-from ..conf.language_model import LmConfig, ServingConfig
+from ..conf.policies import LmConfig, ServingConfig
 from ..policies.base import Weights
 from ..policies.lm.answers import Answer, Task
 from ..policies.lm.cache import PrefixCache

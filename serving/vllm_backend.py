@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from ..conf.language_model import LmConfig, ServingConfig
+from ..conf.policies import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..envs.turns import quota_after
 from ..policies.base import Weights, best_device

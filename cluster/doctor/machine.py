@@ -8,7 +8,7 @@ import ray
 import torch
 
 from ...actors.supervision import placement
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...conf.schema import Config
 from ...envs.errors import InputError
 from ...learner.run.start import check_memory, least_bytes, run_dir

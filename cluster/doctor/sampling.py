@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import torch
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...conf.schema import Config
 from ...envs.engine.batch import Engine
 from ...envs.errors import InputError

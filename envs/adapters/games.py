@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from ...conf.base import Section
-from ...conf.schema import MapName, RewardConfig, Year
+from ...conf.game import MapName, RewardConfig, Year
 from ..board import Array, count_by_power
 from ..bots import BOTS
 from ..engine.batch import Engine

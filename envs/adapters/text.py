@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from ...conf.schema import MAX_PRESS_ROUNDS
+from ...conf.game import MAX_PRESS_ROUNDS
 from ..board import Array
 from ..errors import InputError
 from ..press.messages import Speech

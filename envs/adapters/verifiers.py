@@ -12,7 +12,7 @@ import verifiers.v1 as vf
 from pydantic import Field
 from verifiers.v1.dialects.chat import message_to_wire
 
-from ...conf.schema import MAX_PRESS_ROUNDS, RewardConfig, Year
+from ...conf.game import MAX_PRESS_ROUNDS, RewardConfig, Year
 from ..maps import load_map
 from ..rewards import LEVELS, level_weights
 from .text import TextEnv

@@ -10,7 +10,7 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.adapters.spaces import decode, slot_of_row
 from ...envs.board import Array
 from ...envs.errors import InputError

@@ -14,7 +14,8 @@ from ...conf.defaults import INHERITED
 from ...conf.load import Settings
 from ...conf.origin import Origin
 from ...conf.plugins import load_plugin, plugins_in, require_allowed
-from ...conf.schema import Config, NetConfig
+from ...conf.policies import NetConfig
+from ...conf.schema import Config
 from ...envs.bots import BOTS
 from ...envs.errors import InputError
 from ...envs.maps import load_map

@@ -15,7 +15,7 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ..matmul import PREFERS_ONE_DNN, product, takes_cpu_path
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head

@@ -8,8 +8,8 @@ from typing import Any
 
 from transformers import AutoConfig, AutoTokenizer
 
-from ...conf.language_model import LmConfig
 from ...conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
+from ...conf.policies import LmConfig
 from ...envs.board import Array
 from ...envs.errors import InputError
 from ...envs.maps import GameMap

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...envs.errors import InputError
 from ..base import Weights
 

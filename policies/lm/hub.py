@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...envs.errors import InputError
 
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]

@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device

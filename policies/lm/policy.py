@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ...conf.language_model import LmConfig
+from ...conf.policies import LmConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Policy, Sampler, Scores, Weights, normalised

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...conf.language_model import COLDEST_LM, LmConfig
+from ...conf.policies import COLDEST_LM, LmConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights

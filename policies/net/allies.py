@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.board import NOBODY, Array, Record
 from ...envs.compiled import inlined, kernel
 from ...envs.observations import CROWD, share

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...conf.plugins import PluginError, blamed_on, load_plugin
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.board import MAX_LOCATIONS
 from ...envs.maps import GameMap
 from ...envs.observations import BOARD_FEATURES, OWN_COLUMNS, SEAT_FEATURES, SUMMARY_FEATURES, YEARS_PLAYED, observe

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Outputs, Policy, Sampler, Scores, Talker, Weights, best_device, normalised

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.board import MAX_LOCATIONS, NOBODY, Array
 from ...envs.maps import GameMap
 from ...envs.observations import SUMMARY_FEATURES, YEARS_PLAYED

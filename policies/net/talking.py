@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...conf.schema import NetConfig
+from ...conf.policies import NetConfig
 from ...envs.board import NOBODY, Array
 from ...envs.press.messages import Draft, Speech
 from ...envs.press.parley import Briefing

@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ...envs.board import LAST_YEAR, MAX_LOCATIONS, Array, Record
 from ...envs.compiled import inlined, kernel
 from ...envs.engine.phases import play_phase
 from ...envs.engine.wide import lowest_bit
-from ...envs.turns import TurnArrays
-from ..net.features import mark
+from ...envs.turns import TurnArrays, Turns
+from ..base import Lookahead
+from ..net.features import MARKS, mark
 from .candidates import Candidates
 
 
@@ -103,3 +106,12 @@ def marks_of(boards: Array, power: Array) -> Array:
         for province in range(MAX_LOCATIONS):
             marks[turn, province] = mark(boards[turn], province, power[turn])
     return marks
+
+
+def looked_ahead(lookahead: Lookahead, turns: Turns, marks: Array) -> Tensor:
+    """[turns] the lookahead's return, given the [turns, MAX_LOCATIONS] `marks` after the phase."""
+    turn_of_node, bits = np.repeat(np.arange(len(turns)), np.diff(lookahead.first_node)), np.arange(MARKS)
+    before = marks_of(turns.views.take(turns.view_index), turns.power)
+    after, before = (one[turn_of_node, lookahead.province, None] >> bits & 1 for one in (marks, before))
+    change = torch.linalg.vecdot(lookahead.weights, lookahead.weights.new_tensor(after - before))
+    return lookahead.unmoved.index_add(0, torch.from_numpy(turn_of_node).to(change.device), change)

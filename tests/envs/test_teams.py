@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import detente
 from detente.cli.main import app
 from detente.conf.errors import ConfigError
-from detente.conf.schema import RewardConfig
+from detente.conf.game import RewardConfig
 from detente.envs.adapters import TextEnv
 from detente.envs.board import NOBODY
 from detente.envs.bots import BOTS

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from detente.conf.errors import ConfigError
-from detente.conf.language_model import LmConfig
-from detente.conf.schema import RewardConfig
+from detente.conf.game import RewardConfig
+from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError

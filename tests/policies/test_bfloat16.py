@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.learner.micro_batches import micro_batch_of
 from detente.learner.update import Learner
 from detente.policies.base import set_weights

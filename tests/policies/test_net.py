@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from detente.conf.schema import NetConfig
+from detente.conf.policies import NetConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES

@@ -11,9 +11,9 @@ import pytest
 
 import detente
 from detente.conf import plugins
-from detente.conf.language_model import LmConfig
 from detente.conf.load import load_config
 from detente.conf.plugins import PluginError, plugins_in
+from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.learner.loop import train
 from detente.learner.update import Learner

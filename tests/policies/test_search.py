@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import detente
 from detente.cli.main import app
 from detente.conf.errors import ConfigError
-from detente.conf.schema import NetConfig
+from detente.conf.policies import NetConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
@@ -29,8 +29,7 @@ from detente.policies.net.policy import decide_from, make_net
 from detente.policies.search.advice import advise
 from detente.policies.search.candidates import mix_gradient
 from detente.policies.search.one_turn import OneTurnGame, solve
-from detente.policies.search.payoffs import marks_of
-from detente.rollout.search import looked_ahead
+from detente.policies.search.payoffs import looked_ahead, marks_of
 
 QUICK = "search:pretrained?candidates=4&iterations=2&draws=1"
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from detente.conf.schema import NetConfig
+from detente.conf.policies import NetConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES

@@ -18,9 +18,10 @@ from detente.cluster.sweeps import driver
 from detente.conf import load
 from detente.conf.base import Section
 from detente.conf.defaults import current_defaults, first_defaults
-from detente.conf.language_model import LmConfig
+from detente.conf.game import RewardConfig
 from detente.conf.load import Settings, load_config
-from detente.conf.schema import Config, NetConfig, PpoConfig, RewardConfig, RolloutConfig
+from detente.conf.policies import LmConfig, NetConfig
+from detente.conf.schema import Config, PpoConfig, RolloutConfig
 from detente.conf.trees import flatten
 from detente.play.app import make_app
 from detente.play.lobby import open_lobby

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from detente.conf.schema import RewardConfig
+from detente.conf.game import RewardConfig
 from detente.envs.board import count_by_power
 from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text

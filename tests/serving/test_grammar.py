@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.board import WINTER
 from detente.envs.engine.batch import Engine
 from detente.envs.orders import DISBAND, HOLD, make_order

@@ -13,7 +13,7 @@ import torch
 from ray import serve
 
 from detente.actors.model_store import ModelStore
-from detente.conf.language_model import LmConfig, ServingConfig
+from detente.conf.policies import LmConfig, ServingConfig
 from detente.conf.schema import Config
 from detente.envs.board import WINTER, is_movement, is_retreats
 from detente.envs.bots import BOTS

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.learner.data_parallel import ALONE
 from detente.learner.update import Learner, backward
 from detente.policies.lm import hub

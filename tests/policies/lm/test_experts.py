@@ -5,7 +5,7 @@ import torch
 from peft import PeftModel, get_peft_model_state_dict
 from transformers import AutoModelForCausalLM
 
-from detente.conf.language_model import LmConfig, ServingConfig
+from detente.conf.policies import LmConfig, ServingConfig
 from detente.envs.errors import InputError
 from detente.policies.base import set_weights
 from detente.policies.lm.answers import decisions

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.learner.update import Learner
 from detente.policies.lm.answers import Answer, decisions, retrace
 from detente.policies.lm.encoder import Encoder

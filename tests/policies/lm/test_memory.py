@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.policies.base import set_weights
 from detente.policies.lm.free_text import Question

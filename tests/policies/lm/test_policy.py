@@ -9,7 +9,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.policies.base import get_weights, set_weights

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detente.conf.errors import ConfigError
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.envs.press.messages import Draft, Speech
 from detente.envs.press.sentences import sentences

@@ -5,7 +5,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES

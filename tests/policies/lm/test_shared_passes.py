@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.policies.lm import graphs
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import Request, answer, answer_together, prefix_cache

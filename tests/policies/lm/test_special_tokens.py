@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from detente.conf.language_model import LmConfig, ServingConfig
+from detente.conf.policies import LmConfig, ServingConfig
 from detente.envs.notation import order_text
 from detente.policies.lm.answers import Answer, decisions, retrace
 from detente.policies.lm.encoder import Encoder

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detente.conf.language_model import LmConfig
+from detente.conf.policies import LmConfig
 from detente.envs.board import SPRING_MOVES, WINTER
 from detente.envs.engine.batch import Engine
 from detente.envs.notation import order_text

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from detente.conf.errors import ConfigError
-from detente.conf.language_model import LmConfig
 from detente.conf.load import load_config
+from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
 from detente.envs.notation import order_text

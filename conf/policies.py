@@ -1,10 +1,76 @@
-"""Settings of the language model and of its replicas."""
+"""Settings of the two policies, and of the language model's replicas."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .base import PolicySection, Section
+from .base import Section
+from .plugins import PluginName
+
+
+class PolicySection(Section):
+    """What the rest of a run may need to know about a kind of policy, so that nothing else asks for its name."""
+
+    is_served: ClassVar[bool]  # whether it is too large to sample in each actor, and so runs on replicas
+    sampler_has_values: ClassVar[bool]
+
+    @property
+    def writes_freely(self) -> bool:
+        """Whether its choices are tokens of free text, which cannot be matched to orders."""
+        return False
+
+    @property
+    def has_lookahead(self) -> bool:
+        """Whether it has the heads that forecast the final score and value the board after a phase."""
+        return False
+
+    @property
+    def learns_press(self) -> bool:
+        """Whether it chooses messages in a game with press."""
+        return True
+
+
+class NetConfig(PolicySection):
+    is_served, sampler_has_values = False, True
+
+    name: Literal["net"] = "net"
+    architecture: Literal["seat", "shared"] = "shared"
+    """`shared` runs most layers once for each board, sees the last phase's orders and forecasts the final score. `seat`
+    is the weaker net of `pretrained_v1`, which runs them once for each power."""
+    width: int = Field(48, ge=4, le=2048)
+    """Features per province."""
+    board_layers: int = Field(3, ge=0, le=32)
+    """Graph layers that run once per view of a board."""
+    seat_layers: int = Field(1, ge=0, le=32)
+    """Layers that run once per power on top of them."""
+    order_width: int = Field(24, ge=4, le=1024)
+    """Hidden features per legal order."""
+    temperature: float = Field(1.0, gt=0, le=10)
+    """Sampler and learner both divide the logits by this."""
+    encoder: PluginName | None = None
+    """`py:MODULE:NAME`, a module that replaces the board layers."""
+    talks: bool = False
+    """Whether it has heads for structured press. `run.init_from` may name a net without them."""
+    sees_ally: bool = False
+    """Whether it has features for its ally in `env.teams`. `run.init_from` may name a net without them."""
+
+    @property
+    def has_lookahead(self) -> bool:
+        return self.architecture == "shared"
+
+    @property
+    def learns_press(self) -> bool:
+        return self.talks
+
+    @model_validator(mode="after")
+    def _halves_evenly(self) -> Self:
+        if self.architecture == "shared" and self.width % 2:
+            raise ValueError("policy.architecture=shared needs an even policy.width")
+        for key in ("talks", "sees_ally"):
+            if getattr(self, key) and self.architecture != "shared":
+                raise ValueError(f"policy.{key} needs policy.architecture=shared")
+        return self
+
 
 COLDEST_LM = 1e-4  # the language model's samplers divide by the temperature
 
