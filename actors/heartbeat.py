@@ -23,7 +23,7 @@ from ..serving.cpu_meter import CpuMeter
 P = ParamSpec("P")
 T = TypeVar("T")
 BEAT_SECONDS = 2.0
-_NAMESPACE = "detente-pulse"
+_NAMESPACE = "detente-heartbeat"
 _OVERDUE = 20  # times as long as the longest earlier call of the same method
 
 
@@ -42,7 +42,7 @@ _call: _Call | None = None
 _longest: dict[str, float] = {}  # by method
 
 
-def start_pulse() -> None:
+def start_heartbeat() -> None:
     """Call it first in an actor's constructor. Outside an actor it does nothing."""
     if actor_id := ray.is_initialized() and ray.get_runtime_context().get_actor_id():
         threading.Thread(target=_beat, args=(actor_id,), daemon=True).start()

@@ -3,17 +3,17 @@
 from typing import Any
 
 from ..conf.schema import Config
-from ..league.evaluator import behaviour_stats, closing_match, evaluate, evaluation_temperature
+from ..league.evaluator import behaviour_stats, evaluate, evaluation_temperature, final_match
 from ..league.results import MatchResult
 from ..league.state import Conclusion, League
 from ..policies.process import tune_process
-from .heartbeat import start_pulse, watched
+from .heartbeat import start_heartbeat, watched
 from .samplers import Samplers, WeightsSource
 
 
 class LeagueActor:
     def __init__(self, config: Config, source: WeightsSource) -> None:
-        start_pulse()
+        start_heartbeat()
         tune_process(threads=1)
         self._config, self._source = config, source
 
@@ -22,11 +22,11 @@ class LeagueActor:
         return evaluate(self._config, league, self._samplers())
 
     @watched
-    def play_bot(self, snapshot: str, bot: str) -> MatchResult:
-        return closing_match(self._config, self._samplers()(snapshot), bot)
+    def play(self, snapshot: str, bot: str) -> MatchResult:
+        return final_match(self._config, self._samplers()(snapshot), bot)
 
     @watched
-    def portray(self, agent: str, members: list[str]) -> dict[str, Any]:
+    def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
         return behaviour_stats(self._config, agent, members, self._samplers())
 
     def _samplers(self) -> Samplers:

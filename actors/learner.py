@@ -13,14 +13,14 @@ from ..policies.process import tune_process
 from ..rollout.replay import Batch
 from ..rollout.samples import Samples
 from ..serving.tracing import Trace, span
-from .heartbeat import start_pulse, watched
+from .heartbeat import start_heartbeat, watched
 
 
 class LearnerActor:
     """Of several data-parallel ones, only the first answers with anything but None."""
 
     def __init__(self, config: Config, rank: int) -> None:
-        start_pulse()
+        start_heartbeat()
         self._config, self._rank = config, rank
 
     def host(self) -> tuple[str, int]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import ray
 
-from .heartbeat import start_pulse
+from .heartbeat import start_heartbeat
 
 Weights = dict[str, Any]  # as in `policies.base`, whose import of PyTorch would slow a restart by seconds
 
@@ -19,7 +19,7 @@ class ModelStore:
     """Holds weights by id. An id is never reused for other weights, so readers may cache by it for ever."""
 
     def __init__(self) -> None:
-        start_pulse()
+        start_heartbeat()
         self._weights: dict[str, Weights] = {}
         self._changed = asyncio.Condition()
         # After a restart, readers wait until the driver has filled it again.

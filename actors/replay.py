@@ -2,12 +2,12 @@
 
 from ..conf.schema import Config
 from ..rollout.replay import Batch, Replay
-from .heartbeat import start_pulse, watched
+from .heartbeat import start_heartbeat, watched
 
 
 class ReplayActor(Replay):
     def __init__(self, config: Config) -> None:
-        start_pulse()
+        start_heartbeat()
         super().__init__(config)
 
     @watched

@@ -13,7 +13,7 @@ from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from ..rollout.games import GameBatch, GameResult
 from ..serving.tracing import Call, Trace, span, take_calls
-from .heartbeat import start_pulse, watched
+from .heartbeat import start_heartbeat, watched
 from .samplers import Samplers, WeightsSource
 
 
@@ -44,7 +44,7 @@ class Played(NamedTuple):
 
 class RolloutActor:
     def __init__(self, config: Config, source: WeightsSource, trace: Trace | None) -> None:
-        start_pulse()
+        start_heartbeat()
         tune_process(threads=1)
         self._config, self._trace = config, trace
         self._samplers = Samplers(source, config.policy.temperature)

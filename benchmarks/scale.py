@@ -51,10 +51,10 @@ def run(seconds: float) -> dict[str, Any]:
     weights = learner.weights[member]
     sampler = make_sampler(config.policy, weights, 1.0)
     plan = Plan(0, 0, config.env.at(1 << 30), {member: {"dumbbot": 1.0}}, {member: member})
-    _, tables, _ = play_fragment(config, plan, {}, lambda _: sampler)
+    _, games, _ = play_fragment(config, plan, {}, lambda _: sampler)
 
     def play() -> Fragment:
-        return play_fragment(config, plan, tables, lambda _: sampler)[0]
+        return play_fragment(config, plan, games, lambda _: sampler)[0]
 
     fragment = play()
     turns = len(fragment.samples[member])
@@ -62,7 +62,7 @@ def run(seconds: float) -> dict[str, Any]:
     with local_cluster() as cluster, join(cluster.address):
         new = ray.remote(num_cpus=0)
         replay, store = new(ReplayActor).remote(config), new(ModelStore).remote()
-        conveyor = new(_Conveyor).remote(SealedGames(tables))
+        conveyor = new(_Conveyor).remote(SealedGames(games))
         ray.get(store.publish.remote({"net": weights, "adapter": {"": np.ones(_ADAPTER_BYTES // 4, np.float32)}}))
         ours, peer = (_BATCH * _rate(_through(actor, ray.put(fragment)), seconds) for actor in (replay, conveyor))
         fetches = _BATCH * _rate(lambda: ray.get([store.fetch.remote("net") for _ in range(_BATCH)]), seconds)

@@ -71,11 +71,11 @@ def evaluate(
     The settings are `games`, `seed`, `max_year`, `map_name`, `fog`, `press_rounds`, `temperature`, `ally`, `teams`,
     which lists pairs of powers, and `seats`, which maps powers to agents.
     """
-    from ..league.evaluate import Trial
+    from ..league.evaluate import Evaluation
 
     opponents = vs if isinstance(vs, Sequence) and not isinstance(vs, str) else [vs]
-    trial = Trial(str(agent), [str(one) for one in opponents], **settings)
-    with trial.keeping_replies():
-        for name in trial.opponents:
-            trial.play(name)
-        return trial.report()
+    evaluation = Evaluation(str(agent), [str(one) for one in opponents], **settings)
+    with evaluation.keeping_replies():
+        for name in evaluation.opponents:
+            evaluation.play(name)
+        return evaluation.report()

@@ -152,6 +152,7 @@ def advise(
     from ..envs.saved.games import read_games
     from ..league.matches import evaluation_seeds
     from ..league.recorded import positions
+    from ..policies.agents import DEFAULT_TEMPERATURE, load_player
     from ..policies.search import advice
 
     if (saved := next(itertools.islice(read_games(file), game - 1, None), None)) is None:
@@ -167,7 +168,7 @@ def advise(
     _, turns = Engine(saved.map.name).turns(boards, np.arange(len(saved.map.powers))[None] == seat)
     if not len(turns):
         raise InputError(f"{saved.map.powers[seat]} has no order to give in {chosen.name}.")
-    given = advice.advise(matches.load_players([agent], temperature)[0][agent], turns)
+    given = advice.advise(load_player(agent, DEFAULT_TEMPERATURE if temperature is None else temperature), turns)
     if as_json:
         print(json.dumps({"agent": agent, "phase": chosen.name, "power": saved.map.powers[seat], **asdict(given)}))
         return

@@ -22,7 +22,7 @@ def main() -> None:
             f"  {Path(sys.executable).with_name('ray')} job submit --working-dir . -- python -m cluster.train\n",
             flush=True,
         )
-        os.waitpid(cluster.keeper_pid, 0)
+        os.waitpid(cluster.node_pid, 0)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from ..envs.errors import InputError
 from . import api
 
 if TYPE_CHECKING:
-    from ..envs.turns import Player
+    pass
 
 AGENT_HELP = (
     "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL, anthropic:MODEL,"
@@ -33,14 +33,6 @@ Temperature = Annotated[
     typer.Option(min=0, help="For trained agents; 0 gives the likeliest orders. An API model takes its own."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-
-
-def load_players(names: Iterable[str], temperature: float | None) -> tuple[dict[str, "Player"], float]:
-    """Load each named agent once. Returns the players, and the temperature that they play at."""
-    from ..policies.agents import DEFAULT_TEMPERATURE, load_player
-
-    temperature = DEFAULT_TEMPERATURE if temperature is None else temperature
-    return {name: load_player(name, temperature) for name in dict.fromkeys(names)}, temperature
 
 
 def describe_games(map_name: str, fog: bool, max_year: int, seed: int) -> str:
@@ -133,11 +125,11 @@ def evaluate(
     ] = None,
 ) -> None:
     """Play an agent in one seat against a table of each opponent, with the seat rotating."""
-    from ..league.evaluate import Trial
+    from ..league.evaluate import Evaluation
 
     if more_opponents and not vs:
         raise InputError(f"eval takes one agent. To play against others, write: --vs {' '.join(more_opponents)}")
-    trial = Trial(
+    evaluation = Evaluation(
         agent,
         [*(vs or DEFAULT_OPPONENTS), *(more_opponents or ())],
         games=games,
@@ -151,20 +143,23 @@ def evaluate(
         ally=ally,
         teams=[one.split("+") for one in team or ()],
     )
-    with trial.keeping_replies(), _saving_games(save_games, trial.command) if save_games else nullcontext() as save:
+    with (
+        evaluation.keeping_replies(),
+        _saving_games(save_games, evaluation.command) if save_games else nullcontext() as save,
+    ):
         if not as_json:
             print(f"{agent}: {describe_games(map_name, fog, max_year, seed)}; 95% intervals", flush=True)
-        for name in trial.opponents:
-            result = trial.play(name, save)
+        for name in evaluation.opponents:
+            result = evaluation.play(name, save)
             if not as_json:
                 print(f"against {name}: {result}", flush=True)
-                print_usage(trial.usage[name])
-        report = trial.report()
+                print_usage(evaluation.usage[name])
+        report = evaluation.report()
     if as_json:
         print(json.dumps(report))
         return
     print(describe_temperatures(report))  # a server may refuse one, so it is known only now
-    if rating := trial.rating():
+    if rating := evaluation.rating():
         print(f"rating {rating}")
 
 

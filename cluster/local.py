@@ -63,7 +63,7 @@ class LocalCluster:
     dashboard_url: str
     node_id: str
     logs: Path
-    keeper_pid: int  # every process of the node descends from this one
+    node_pid: int  # every process of the node descends from this one
 
 
 @contextmanager
@@ -112,13 +112,13 @@ def local_cluster(
     for _ in range(START_ATTEMPTS):
         short = len(tempfile.gettempdir()) <= LONGEST_TEMP_DIR
         folder = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
-        keeper = _start_keeper(folder, settings, {**_environment(folder, token), **(variables or {})})
-        with keeper:  # leaving it closes the keeper's input, and waits while the keeper ends the cluster
-            assert keeper.stdout
-            if answer := keeper.stdout.read():
-                yield LocalCluster(**json.loads(answer), logs=folder / "session_latest" / "logs", keeper_pid=keeper.pid)
+        process = _start_node_process(folder, settings, {**_environment(folder, token), **(variables or {})})
+        with process:  # leaving it closes the process's input, and waits while it ends the cluster
+            assert process.stdout
+            if answer := process.stdout.read():
+                yield LocalCluster(**json.loads(answer), logs=folder / "session_latest" / "logs", node_pid=process.pid)
                 return
-            cause = (folder / "keeper.log").read_text().strip().rpartition("\n")[2]
+            cause = (folder / "node.log").read_text().strip().rpartition("\n")[2]
         if not re.search("timed? ?out", cause, re.IGNORECASE):  # some of Ray's time-outs cannot be raised
             raise FaultError(f"Ray did not start: {cause}")
     raise FaultError(
@@ -127,11 +127,11 @@ def local_cluster(
     )
 
 
-def _start_keeper(folder: Path, settings: str, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+def _start_node_process(folder: Path, settings: str, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     # Where this file is missing from its home, the dashboard asks three cloud metadata services where it is running.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     arguments = [str(folder), str(Path.home()), str(os.getpid()), settings]
-    with (folder / "keeper.log").open("w") as log:
+    with (folder / "node.log").open("w") as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "detente.cluster.node_process", *arguments],
             env=environment,

@@ -38,7 +38,7 @@ class _Queued(NamedTuple):
 class Pipeline:
     def __init__(self, training: Training, workers: WorkerGroup, monitor: Monitor) -> None:
         self._training, self._config, self._workers, self._monitor = training, training.config, workers, monitor
-        self._games = dict(training.state.tables)  # by slot, as the last fragment left them
+        self._games = dict(training.state.games)  # by slot, as the last fragment left them
         self.games = dict(self._games)  # as of the last update
         self._playing: dict[Any, _Job] = {}  # by the reference to what was played
         self._queued: dict[int, _Queued] = {}  # by replay's number: what is needed to play a queued fragment again

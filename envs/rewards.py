@@ -7,7 +7,7 @@ from ..conf.plugins import PluginError, blamed_on, load_plugin
 from .board import FIRST_YEAR, NOBODY, PHASES_PER_YEAR, Array, count_by_power
 from .engine.batch import Engine
 from .maps import GameMap
-from .rng import uniform
+from .rng import Draw, uniform
 from .scores import sum_of_squares
 from .teams import shared
 from .turns import Turns
@@ -15,7 +15,6 @@ from .turns import Turns
 LEVELS = ("year", "game", "validity", "diplomacy")
 YEAR, GAME, VALIDITY, DIPLOMACY = range(len(LEVELS))
 _TERMS = ("victory", "centres", "survival", "margin", "sum_of_squares")
-_JITTER = 1 << 20  # a counter for the game's seed that no turn uses
 
 
 def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
@@ -31,7 +30,7 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
         "margin": np.clip(0.5 + (centres - rivals) / (2 * to_win), 0, 1) * (centres > 0),
         "sum_of_squares": sum_of_squares(centres, boards["winner"]),
     }
-    draws = uniform(boards["seed"][:, None], _JITTER + np.arange(len(_TERMS)))
+    draws = uniform(boards["seed"][:, None], Draw.REWARD_JITTER + np.arange(len(_TERMS)))
     weights = np.array([getattr(config, term) for term in _TERMS]) * (1 + config.jitter * (2 * draws - 1))
     mean = np.einsum("gt,tgp->gp", weights, np.array([terms[term] for term in _TERMS], float))
     return np.where(boards["winner"][:, None] == NOBODY, mean / weights.sum(axis=1, keepdims=True), won)

@@ -1,5 +1,7 @@
 """Random numbers as a pure function of a seed and a counter (SplitMix64), so no generator has state to save."""
 
+from enum import IntEnum
+
 import numpy as np
 
 from .board import Array, Ints
@@ -10,6 +12,33 @@ _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _ONE = np.uint64(1)
 _SIP = tuple(np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64))  # SipHash's constants
 _FOUR_BYTES = np.uint64(4 << 56)
+
+
+class Games(IntEnum):
+    """The streams of games' seeds. They never overlap, so no evaluation game is ever trained on."""
+
+    TRAINING = 0
+    EVALUATION = 1
+    DEMONSTRATIONS = 2
+
+
+class Draw(IntEnum):
+    """The first counter of each use of a seed, so that no two uses share a number. Turns count up from 0."""
+
+    # Of a game's seed
+    REWARD_JITTER = 1 << 20
+    OPPONENT = 1 << 21
+    SCATTER = OPPONENT + 1
+    ERRATIC = OPPONENT + 2  # and then one for each power
+    NEGOTIATORS_TARGET = 1 << 22
+    LESSONS_PLAYER = 1 << 27
+    ORDER_CREDIT = 1 << 28
+    # Of a turn's seed
+    DUMBBOT = 1 << 20
+    SPEECH = 1 << 23
+    SEARCH_ITERATION = 1 << 24
+    SEARCH_RIVALS = 1 << 25
+    SEARCH_LEAVES = 1 << 26
 
 
 @inlined

@@ -57,7 +57,7 @@ class Lineup:
         return self._temperature if hasattr(player, "sample") else None  # a net or a language model
 
 
-class Trial:
+class Evaluation:
     def __init__(
         self,
         agent: str,

@@ -20,7 +20,7 @@ from .puzzles import set_puzzles
 from .puzzles_book import PUZZLES
 from .ratings import rate_against
 from .results import MatchResult
-from .state import Conclusion, League, Snapshot, best_candidate, trainees
+from .state import Conclusion, League, Snapshot, best_candidate
 
 CHAMPION = "champion"  # the opponent in an evaluation that has no anchors
 
@@ -38,7 +38,7 @@ class Evaluator(Protocol):
         """Make weights that the league no longer keeps available to `play` and `behaviour`."""
 
     def play(self, snapshot: str, anchor: str) -> MatchResult:
-        """Play `closing_match`."""
+        """Play `final_match`."""
 
     def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
         """Measure `behaviour_stats`."""
@@ -48,7 +48,7 @@ def evaluation_temperature(config: Config) -> float:
     return DEFAULT_TEMPERATURE if config.league.eval_temperature is None else config.league.eval_temperature
 
 
-def closing_match(config: Config, player: Player, anchor: str) -> MatchResult:
+def final_match(config: Config, player: Player, anchor: str) -> MatchResult:
     opponent = shared_player(config.league.agent(anchor))
     return play_match(evaluation_engine(config), player, opponent, config.run.final_games, seed=0)
 
@@ -109,7 +109,7 @@ _OPENINGS_KEPT, _MOST_PAIRED = 3, 8
 
 def trained_members(config: Config, update: int) -> list[Snapshot]:
     """Every member that has trained by this update, as a snapshot of that update."""
-    members = dict.fromkeys([*trainees(config, 0), *trainees(config, update - 1)])
+    members = dict.fromkeys([*config.stage_at(0).members, *config.stage_at(update - 1).members])
     return [Snapshot(member=member, update=update) for member in members]
 
 
@@ -182,7 +182,7 @@ class LocalEvaluator:
         self._offered[snapshot] = weights
 
     def play(self, snapshot: str, anchor: str) -> MatchResult:
-        return closing_match(self._config, self._samplers()(snapshot), anchor)
+        return final_match(self._config, self._samplers()(snapshot), anchor)
 
     def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
         return behaviour_stats(self._config, agent, members, self._samplers())

@@ -9,14 +9,13 @@ from ..envs.board import PHASES_PER_YEAR, Array, count_by_power
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.press.phase import Phase, new_parleys
-from ..envs.rng import game_seeds
+from ..envs.rng import Games, game_seeds
 from ..envs.saved.recorder import Recorder
 from ..envs.teams import member_at, members
 from ..envs.turns import Player
 from ..policies.seats import against_rivals
 from .results import MatchResult
 
-EVALUATION_STREAM = 1  # training's streams begin with 0, so no evaluation game is ever trained on
 MAX_GAMES = 1_000_000
 _BATCH = 512  # games in play at once
 Save = Callable[[dict[str, Any]], None]
@@ -28,7 +27,7 @@ def evaluation_seeds(games: int, seed: int) -> Array:
         raise InputError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES:,}.")
     if seed < 0:
         raise InputError(f"The seed {seed} is negative. Give a seed of 0 or more.")
-    return game_seeds(games, EVALUATION_STREAM, seed)
+    return game_seeds(games, Games.EVALUATION, seed)
 
 
 def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, boards: Array, save: Save | None) -> None:

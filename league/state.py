@@ -151,10 +151,6 @@ class League(BaseModel):
         return None
 
 
-def trainees(config: Config, update: int) -> list[str]:
-    return config.stage_at(update).members
-
-
 def best_candidate(config: Config, rated: Iterable[Snapshot]) -> Snapshot:
     """An exploiter is never champion."""
     eligible = [one for one in rated if one.member not in config.league.exploiter_members]

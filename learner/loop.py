@@ -28,7 +28,7 @@ def train(
         using_threads(threads if config.policy.is_served else 1),
     ):
         config, state = training.config, training.state
-        learner, replay, games = Learner(config, training.first_weights), Replay(config), dict(state.tables)
+        learner, replay, games = Learner(config, training.first_weights), Replay(config), dict(state.games)
         if state.members:
             learner.restore(state.update, state.members, state.optimiser)
         with using_threads(threads):

@@ -27,7 +27,7 @@ from .game import Game
 from .guards import Problem, guard
 from .lobby import Lobby
 from .readings import Reading, position_state, reading
-from .requests import Join, NewGame, Orders, Position, RefusalError, Round, Trial
+from .requests import Evaluation, Join, NewGame, Orders, Position, RefusalError, Round
 from .roster import Advice, AgentInfo, Candidates, Roster
 from .views import view
 
@@ -178,7 +178,7 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
         return views.view(game, seat.power)
 
     @app.post("/api/games/{game_id}/check")
-    def check_texts(seat: Seated, request: Trial) -> Reading:
+    def check_texts(seat: Seated, request: Evaluation) -> Reading:
         """How orders and messages would be read, and what is wrong with each order. It hands nothing in."""
         moves.check_turn(seat.game, seat.power, request.phase)
         return reading(seat.game, seat.power, request)

@@ -14,7 +14,7 @@ from ..envs.press.commitments import understand
 from ..envs.press.messages import GLOBAL, PUBLIC_NAMES, Draft, seen_by
 from ..envs.saved.games import read_state
 from .game import Game
-from .requests import Letter, Position, Trial
+from .requests import Evaluation, Letter, Position
 
 
 class OrderReading(BaseModel, use_attribute_docstrings=True):
@@ -65,7 +65,7 @@ def read_letters(game: Game, power: str, letters: Sequence[Letter]) -> Iterator[
         said.append(draft.sent(power, game.round))
 
 
-def reading(game: Game, power: str, request: Trial) -> Reading:
+def reading(game: Game, power: str, request: Evaluation) -> Reading:
     """It depends only on what the seat can see."""
     turn, letters = game.turn(power), list(read_letters(game, power, request.messages))
     return Reading(

@@ -78,7 +78,7 @@ class Round(Request):
     messages: list[Letter] = Field(max_length=MAX_PER_ROUND)
 
 
-class Trial(Request):
+class Evaluation(Request):
     """Orders and messages to be read, and not handed in."""
 
     phase: Name

@@ -51,13 +51,14 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         raise InputError(f"{name} has no weights of its own. Name the net that it searches with.")
     if name.startswith(MUTED):
         raise InputError(f"{name.partition('?')[0]} has no weights of its own. Leave out {MUTED} here.")
-    checkpoint, member = _find(name)
+    checkpoint, member = find_checkpoint(name)
     config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(checkpoint.state["policy"])
     require_allowed(plugins_in(config), name)
     return config, from_files(config, checkpoint.files(f"{MEMBERS}/{member or checkpoint.state['lead']}/"))
 
 
-def _find(name: str) -> tuple[Checkpoint, str | None]:
+def find_checkpoint(name: str) -> tuple[Checkpoint, str | None]:
+    """The checkpoint that an agent's name stands for, and its member unless that is the checkpoint's lead."""
     local = PRETRAINED.with_name(name) if name in PRETRAINED_NAMES else Path(name).expanduser()
     if not name.startswith("s3:/") and not (name and local.is_dir()):
         error = unknown("agent", name, [*BOTS, *PRETRAINED_NAMES])

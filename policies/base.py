@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..envs.board import Array
 from ..envs.press.messages import Speech
-from ..envs.rng import fold_in
+from ..envs.rng import Draw, fold_in
 from ..envs.turns import Turns
 
 
@@ -40,7 +40,6 @@ class Outputs(NamedTuple):
 
 
 Weights: TypeAlias = dict[str, Array]  # all that training changes in one member, in float32
-_SPEECH_DRAW = 1 << 23  # counters for a turn's seed that nothing else uses
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Talker(Sampler):
 
     def say(self, turns: Turns) -> Decisions:
         rounds = np.array([briefing.round for briefing in turns.briefings])
-        return self.sample(replace(turns, seed=fold_in(turns.seed, _SPEECH_DRAW + rounds)))
+        return self.sample(replace(turns, seed=fold_in(turns.seed, Draw.SPEECH + rounds)))
 
     def speak(self, turns: Turns) -> Sequence[Speech]:
         return self.say(turns).said

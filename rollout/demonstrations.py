@@ -17,7 +17,7 @@ from ..envs.press.messages import Draft, Speech
 from ..envs.press.phase import Phase, Speaker, new_parleys
 from ..envs.press.sentences import ALLIANCE, PEACE, sentences
 from ..envs.rewards import level_weights
-from ..envs.rng import game_seeds, uniform
+from ..envs.rng import Draw, Games, game_seeds, uniform
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedPhase, read_games
 from ..envs.submission import read_turn
@@ -27,8 +27,6 @@ from ..policies.base import Decisions, Talker
 from .games import Played, Rollout, engine_for
 from .samples import Samples
 from .trajectories import Trainee
-
-_STREAM = 2  # of games, apart from training's and evaluation's
 
 
 def demonstrations(config: Config) -> Samples | None:
@@ -94,7 +92,10 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
     """Whole games, a few at a time, so that stopping early favours no year."""
     turns_per_game = 2 * len(engine.map.powers) * (engine.max_year - FIRST_YEAR + 1)
     for batch in itertools.count():
-        boards, parts = engine.reset(game_seeds(wanted // (4 * turns_per_game) + 1, _STREAM, seed, batch)), []
+        boards, parts = (
+            engine.reset(game_seeds(wanted // (4 * turns_per_game) + 1, Games.DEMONSTRATIONS, seed, batch)),
+            [],
+        )
         while len(boards):
             (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
             chosen = player.choose(turns)
@@ -109,7 +110,11 @@ def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
     """Whole games with press, one at a time."""
     engine = engine_for(config.env)
     for game in itertools.count():
-        boards, parleys, parts = engine.reset(game_seeds(1, _STREAM, config.run.seed, game)), new_parleys(1), []
+        boards, parleys, parts = (
+            engine.reset(game_seeds(1, Games.DEMONSTRATIONS, config.run.seed, game)),
+            new_parleys(1),
+            [],
+        )
         while not boards["done"][0]:
             phase = Phase(engine, boards, parleys)
             everyone = Trainee(config, phase, player, np.ones((1, len(engine.map.powers)), bool))
@@ -155,9 +160,6 @@ def _recorded(engine: Engine, file: Path, phase: SavedPhase) -> Samples:
     return _samples(turns, orders).take(np.array(sound, np.int64))
 
 
-_PLAYER_DRAW = 1 << 27  # a counter for the game's seed that no turn uses
-
-
 def play_lessons(rollout: Rollout, algo: ImitationConfig) -> Played:
     """Take one turn from each game. The member plays its seat in some games, and the teacher in the rest.
 
@@ -165,7 +167,7 @@ def play_lessons(rollout: Rollout, algo: ImitationConfig) -> Played:
     """
     config, engine, batch, results = rollout.config, rollout.engine, rollout.games, rollout.wait_for_turns()
     seats = batch.own_seat(len(engine.map.powers))
-    is_own = uniform(batch.boards["seed"], np.full(len(seats), _PLAYER_DRAW)) < config.distil.own_games
+    is_own = uniform(batch.boards["seed"], np.full(len(seats), Draw.LESSONS_PLAYER)) < config.distil.own_games
     teacher, parts = Demonstrator(shared_player(algo.teacher, algo.temperature)), []
     for player, games in ((rollout.sampler, np.flatnonzero(is_own)), (teacher, np.flatnonzero(~is_own))):
         if len(games):

@@ -17,15 +17,14 @@ from ..envs.errors import InputError
 from ..envs.orders import HOLD, make_order, piece_of
 from ..envs.press.phase import Phase, is_alive
 from ..envs.rewards import centre_price, level_weights, potential
-from ..envs.rng import fold_in
+from ..envs.rng import Draw, fold_in
 from ..envs.turns import Turns, without_rows
-from ..policies.agents import _find, net_inside, shared_player
+from ..policies.agents import find_checkpoint, net_inside, shared_player
 from ..policies.net.policy import NetSampler
 from ..store.run import RunFolder
 from .games import Played, Rollout
 from .trajectories import Trainee
 
-_REDRAW = 1 << 28  # counters for a game's seed that nothing else uses
 _BOARDS_IN_A_PASS = 128  # so many fit the cache
 
 Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to the final potential that it expects
@@ -86,7 +85,7 @@ def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, origin: Array
     credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
     for draw in range(1, algo.draws):
         again = batch.phase(engine, games)
-        again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(games), _REDRAW + draw))
+        again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(games), Draw.ORDER_CREDIT + draw))
         again.ask(rollout.opponents(games, ~batch.own_seat(len(engine.map.powers))))
         orders, own = again.orders[origin], (turns.turn_of_row, turns.province)
         orders[own] = first.orders[own]
@@ -178,7 +177,7 @@ shared_critic = functools.cache(Critic)  # one for the whole process
 
 
 def _trained_reward(agent: str) -> RewardConfig:
-    checkpoint, _ = _find(agent)
+    checkpoint, _ = find_checkpoint(agent)
     # Format 1 first kept a run's settings only in its manifest.
     record = checkpoint.state if "config" in checkpoint.state else RunFolder(checkpoint.path.parent.parent).manifest()
     if record is None:

@@ -13,7 +13,7 @@ from ..envs.engine.batch import Engine
 from ..envs.press.phase import Phase, Seating, is_alive, new_parleys
 from ..envs.reference import make_engine
 from ..envs.rewards import outcome, potential_with_press
-from ..envs.rng import fold_in, game_seeds, uniform
+from ..envs.rng import Draw, Games, fold_in, game_seeds, uniform
 from ..envs.saved.recorder import Recorder
 from ..envs.scatter import scattered
 from ..envs.teams import member_at, members, shared
@@ -22,9 +22,6 @@ from ..policies.base import Sampler
 from .samples import Samples
 
 SELF = "self"  # the opponent in a game where the member plays every power
-TRAINING_STREAM = 0
-# Counters for the game's seed that no turn uses. The last is followed by one for each power.
-_OPPONENT_DRAW, _SCATTER_DRAW, _ERRATIC_DRAW = range(1 << 21, (1 << 21) + 3)
 _SCATTERED_YEARS = 4
 
 
@@ -57,7 +54,7 @@ class GameBatch:
         boards = empty_boards(games)
         boards["done"] = True
         zeros = np.zeros(games, np.int64)
-        seeds = game_seeds(games, TRAINING_STREAM, *stream)
+        seeds = game_seeds(games, Games.TRAINING, *stream)
         return cls("", boards, seeds, zeros, zeros.copy(), [""] * games, new_parleys(games))
 
     def auto_reset(
@@ -84,7 +81,7 @@ class GameBatch:
         self.started[free] += 1
         names, shares = list(opponent_probs), np.cumsum(list(opponent_probs.values()))
         draws = np.searchsorted(
-            shares, uniform(self.boards["seed"], np.full(games, _OPPONENT_DRAW)) * shares[-1], side="right"
+            shares, uniform(self.boards["seed"], np.full(games, Draw.OPPONENT)) * shares[-1], side="right"
         )
         for game in range(games):
             if over[game] or self.opponent[game] not in opponent_probs:
@@ -92,7 +89,7 @@ class GameBatch:
 
     def _scatter(self, engine: Engine, slots: Array, share: float) -> None:
         seeds = self.boards["seed"][slots]
-        for slot in slots[uniform(seeds, np.full(len(slots), _SCATTER_DRAW)) < share]:
+        for slot in slots[uniform(seeds, np.full(len(slots), Draw.SCATTER)) < share]:
             seed, team = int(self.boards["seed"][slot]), self.boards["team"][slot]
             self.boards[slot] = scattered(engine.map, seed, self.seat[slot])[0]
             self.boards["team"][slot] = team
@@ -115,7 +112,7 @@ class GameBatch:
 
     def trained_seats(self, powers: int, erratic: float) -> Array:
         """[games, powers] the member's seat, and in self-play its ally, or else all but half in `erratic` games."""
-        counters = np.tile(_ERRATIC_DRAW + np.arange(1 + powers), len(self.boards))
+        counters = np.tile(Draw.ERRATIC + np.arange(1 + powers), len(self.boards))
         draws = uniform(np.repeat(self.boards["seed"], 1 + powers), counters).reshape(-1, 1 + powers)
         is_steady = (draws[:, :1] >= erratic) | (draws[:, 1:] < 0.5)
         is_steady &= members(self.boards, powers) | (self.boards["team"] == 0)[:, None]

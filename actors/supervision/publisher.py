@@ -23,8 +23,8 @@ class WeightPublisher:
         self._store = ray.remote(max_restarts=-1, max_task_retries=-1, **options)(ModelStore).remote()
         self.source = replace(source, store=self._store)
         self.weights: dict[str, Weights] = {}  # by snapshot; replaced and never changed, since a thread reads it
-        self._keeper = threading.Thread(target=self._keep_stocked, args=(faults,), daemon=True)
-        self._keeper.start()
+        self._restocker = threading.Thread(target=self._keep_stocked, args=(faults,), daemon=True)
+        self._restocker.start()
 
     def publish(self, weights: Mapping[str, Weights]) -> None:
         self.weights = self.weights | dict(weights)
@@ -36,11 +36,11 @@ class WeightPublisher:
         ray.get(self._store.retain.remote(set(self._by_id(self.weights))))
 
     def close(self) -> None:
-        if self._keeper.is_alive():
+        if self._restocker.is_alive():
             self._store.end_waiting.remote()
-            self._keeper.join(_CLOSING_SECONDS)
+            self._restocker.join(_CLOSING_SECONDS)
         ray.kill(self._store)
-        self._keeper.join()
+        self._restocker.join()
 
     def _by_id(self, weights: Mapping[str, Weights]) -> dict[str, Weights]:
         return {self.source.weights_id(name): one for name, one in weights.items()}

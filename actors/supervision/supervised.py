@@ -68,7 +68,7 @@ class SupervisedLeague(Supervised):
         self._publisher.publish({snapshot: weights})
 
     def play(self, snapshot: str, anchor: str) -> MatchResult:
-        return self.call("play_bot", snapshot, anchor)
+        return self.call("play", snapshot, anchor)
 
     def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
-        return self.call("portray", agent, members)
+        return self.call("behaviour", agent, members)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...conf.cluster import GROUPS, group_of
 from ...conf.schema import Config
-from ...league.state import Conclusion, trainees
+from ...league.state import Conclusion
 from ...learner.run.log import Progress, RunLog
 from ...learner.run.state import RunState
 from ...rollout.games import Results
@@ -77,7 +77,9 @@ class Monitor(RunLog):
 
     def pipeline(self, rollout_actors: int, has_learner: bool, playing: int, queued: int) -> None:
         self.metrics.rollout_actors.set(rollout_actors)
-        self.metrics.active_games.set(playing * self._config.rollout.games * len(trainees(self._config, self.version)))
+        self.metrics.active_games.set(
+            playing * self._config.rollout.games * len(self._config.stage_at(self.version).members)
+        )
         self.metrics.queue.set(queued)
         self.wait_for("a learner" if not has_learner else "" if rollout_actors else "a rollout actor")
 

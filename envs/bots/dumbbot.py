@@ -40,7 +40,7 @@ from ..orders import (
     make_order,
     piece_of,
 )
-from ..rng import uniform
+from ..rng import Draw, uniform
 from ..teams import loyal
 from ..turns import TurnArrays, Turns
 from .simple import pass_in_winter, shuffled_rows
@@ -156,7 +156,6 @@ def appraise(tables: Record, board: Record, power: int, spread: Array, variant: 
 
 
 _MAX_WAITS = 8  # for one unit; armies and fleets value places differently, so they could wait in a ring for ever
-_DRAWS = 1 << 20  # the first counter for `uniform`, above those that shuffling uses
 
 # One turn's orders in the making. Arrays are by province, except the ranking.
 _PLAN = np.dtype(
@@ -318,7 +317,7 @@ def _choose(tables: Record, turns: TurnArrays, spread: Array, variant: Variant, 
     for turn in range(len(turns.power)):
         board, appraisal, plan = turns.views[turns.view_index[turn]], appraisals[0], plans[0]
         appraise(tables, board, turns.power[turn], spread, variant, appraisal)
-        plan.seed, plan.draws = turns.seed[turn], _DRAWS
+        plan.seed, plan.draws = turns.seed[turn], Draw.DUMBBOT.value
         for province in range(MAX_LOCATIONS):
             plan.order[province], plan.arriving[province], plan.waits[province] = NO_ORDER, NOBODY, 0
         count = shuffled_rows(turns, turn, rows)

@@ -17,7 +17,7 @@ from ..press.credit import all_reaches
 from ..press.deeds import Aim, aim_of, is_same, threatened
 from ..press.messages import Draft, Speech, Truth
 from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
-from ..rng import uniform
+from ..rng import Draw, uniform
 from ..turns import Player, Turns
 
 
@@ -134,7 +134,6 @@ def _option(me: Pledges, unit: int, kind: int, aim: Aim) -> int:
 _LEAST_TRUST = -0.5  # for any agreement
 _ALLY_TRUST = 1.0
 _GRUDGE = 3  # the centres that a point of trust is worth in the choice of a target
-_TARGET_DRAW = 1 << 22  # counters for the game's seed that nothing else uses
 
 
 class _Say(NamedTuple):
@@ -217,7 +216,7 @@ def _target(me: Pledges, neighbours: list[int], trust: list[float]) -> int:
     centres = count_by_power(me.board["centre"][None], len(me.map.powers))[0]
     whims = uniform(
         np.full(len(centres), me.briefing.seed, np.uint64),
-        _TARGET_DRAW + me.power * len(centres) + np.arange(len(centres)),
+        Draw.NEGOTIATORS_TARGET + me.power * len(centres) + np.arange(len(centres)),
     )
     appeal = centres + _GRUDGE * np.array(trust) + whims
     return min(neighbours, key=lambda other: appeal[other], default=NOBODY)

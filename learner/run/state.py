@@ -19,7 +19,7 @@ from ...rollout.games import GameBatch
 from ...store.checkpoint import Checkpoint
 
 _SNAPSHOTS, _OPTIMISER, _GAMES = "snapshots", "optimiser.safetensors", "games.safetensors"
-_TABLE_ARRAYS = ("seeds", "started", "seat")
+_BATCH_ARRAYS = ("seeds", "started", "seat")
 _BOARD_FIELDS = BOARD.names or ()
 _PARLEYS = TypeAdapter(dict[int, Parley])
 
@@ -31,7 +31,7 @@ class RunState:
     update: int = 0
     seconds: float = 0  # of training
     league: League = field(default_factory=League)
-    tables: Mapping[int, Mapping[str, GameBatch]] = field(default_factory=dict)  # by slot, then by member
+    games: Mapping[int, Mapping[str, GameBatch]] = field(default_factory=dict)  # by slot, then by member
     members: dict[str, Weights] = field(default_factory=dict)
     snapshots: dict[str, Weights] = field(default_factory=dict)
     optimiser: Mapping[str, Array] = field(default_factory=dict)
@@ -48,12 +48,12 @@ def _lead_member(config: Config, league: League, update: int) -> str:
 
 def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, bytes]]:
     """A checkpoint's JSON state and its files."""
-    tables = {f"{actor}/{member}": table for actor, own in state.tables.items() for member, table in own.items()}
-    games: dict[str, Array] = {}
-    for key, table in tables.items():
-        games |= {f"{key}/{name}": getattr(table, name) for name in _TABLE_ARRAYS}
-        games |= {f"{key}/boards/{name}": table.boards[name].copy() for name in _BOARD_FIELDS}
-    files = {_OPTIMISER: save(dict(state.optimiser)), _GAMES: save(games)}
+    games = {f"{actor}/{member}": batch for actor, own in state.games.items() for member, batch in own.items()}
+    columns: dict[str, Array] = {}
+    for key, batch in games.items():
+        columns |= {f"{key}/{name}": getattr(batch, name) for name in _BATCH_ARRAYS}
+        columns |= {f"{key}/boards/{name}": batch.boards[name].copy() for name in _BOARD_FIELDS}
+    files = {_OPTIMISER: save(dict(state.optimiser)), _GAMES: save(columns)}
     for folder, by_name in ((MEMBERS, state.members), (_SNAPSHOTS, state.snapshots)):
         for name, weights in by_name.items():
             files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}
@@ -66,7 +66,7 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
         "restarts": state.restarts,
         "warm_start": list(state.warm_start),
         "league": state.league.model_dump(mode="json"),
-        "tables": {key: _table_document(table) for key, table in tables.items()},
+        "tables": {key: _batch_document(batch) for key, batch in games.items()},
     }
     return document, files
 
@@ -80,15 +80,15 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
     def arrays(file: str) -> dict[str, Array]:
         return load(checkpoint.files(file)[""])
 
-    games, tables = arrays(_GAMES), dict[int, dict[str, GameBatch]]()
-    for key, table in document["tables"].items():
+    columns, games = arrays(_GAMES), dict[int, dict[str, GameBatch]]()
+    for key, batch in document["tables"].items():
         actor, member = key.split("/")
-        tables.setdefault(int(actor), {})[member] = _table(key, table, games)
+        games.setdefault(int(actor), {})[member] = _batch(key, batch, columns)
     return RunState(
         update=checkpoint.update,
         seconds=document["seconds"],
         league=league,
-        tables=tables,
+        games=games,
         members={member: weights(MEMBERS, member) for member in config.members},
         snapshots={name: weights(_SNAPSHOTS, name) for name in league.snapshots()},
         optimiser=arrays(_OPTIMISER),
@@ -98,17 +98,17 @@ def unpack(config: Config, checkpoint: Checkpoint) -> RunState:
     )
 
 
-def _table_document(table: GameBatch) -> dict[str, Any]:
-    without_history = (replace(parley, history=None) for parley in table.parleys)
+def _batch_document(batch: GameBatch) -> dict[str, Any]:
+    without_history = (replace(parley, history=None) for parley in batch.parleys)
     press = {slot: parley for slot, parley in enumerate(without_history) if parley != Parley()}
-    return {"map": table.map_name, "opponent": table.opponent, "press": _PARLEYS.dump_python(press, mode="json")}
+    return {"map": batch.map_name, "opponent": batch.opponent, "press": _PARLEYS.dump_python(press, mode="json")}
 
 
-def _table(key: str, document: Mapping[str, Any], games: Mapping[str, Array]) -> GameBatch:
+def _batch(key: str, document: Mapping[str, Any], columns: Mapping[str, Array]) -> GameBatch:
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
-        boards[name] = games.get(f"{key}/boards/{name}", boards[name])  # the first release kept no last orders
-    seeds, started, seat = (games[f"{key}/{name}"] for name in _TABLE_ARRAYS)
+        boards[name] = columns.get(f"{key}/boards/{name}", boards[name])  # the first release kept no last orders
+    seeds, started, seat = (columns[f"{key}/{name}"] for name in _BATCH_ARRAYS)
     parleys = new_parleys(len(boards))
     for slot, parley in _PARLEYS.validate_python(document["press"]).items():
         parleys[slot] = parley

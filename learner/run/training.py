@@ -42,7 +42,7 @@ class Training:
         self.config, self.run, self.state, self.log = config, run, state, log
         self.first_weights, self.demonstrations = first_weights, demonstrations
         self._is_resumed, self._imitated = bool(state.members), state.warm_start
-        state.tables = {slot: games for slot, games in state.tables.items() if slot < config.rollout.actors}
+        state.games = {slot: games for slot, games in state.games.items() if slot < config.rollout.actors}
         self.interrupts = interrupts or Interrupts()
         self._saved, self._saved_at = state.update, time.monotonic()
 
@@ -149,7 +149,7 @@ class Training:
             self.run.append_metrics(row)
             # Only now, or a checkpoint could be ahead of the metrics and a resume would leave a gap in them.
             self.state = replace(
-                self.state, update=update, seconds=seconds, tables=dict(games), members=members, optimiser=optimiser
+                self.state, update=update, seconds=seconds, games=dict(games), members=members, optimiser=optimiser
             )
             self.state.league.record(results.get(RESPONSE, ()))
             save_games(self.run, update, results)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from ...envs.board import Array, count_by_power
 from ...envs.engine.batch import Engine
 from ...envs.maps import GameMap
-from ...envs.rng import fold_in, uniform
+from ...envs.rng import Draw, fold_in, uniform
 from ...envs.scores import sum_of_squares
 from ...envs.turns import Turns, spans, without_rows
 from ..base import Decisions, Outputs
@@ -47,9 +47,6 @@ def leaf_values(net: Net, game_map: GameMap, boards: Array, power: Array) -> Arr
     return np.where(boards["done"], 2 * (boards["winner"] == power), held + np.concatenate(values))
 
 
-_OTHERS = 1 << 25  # counters for a turn's seed that nothing else uses
-
-
 @dataclass(frozen=True)
 class OneTurnGame:
     everyone: Turns  # of all powers that have an order to give
@@ -66,7 +63,7 @@ class OneTurnGame:
         """All its random draws come from the player's own seeds, so they tell nothing of what others will really do."""
         used, first, view = np.unique(turns.view_index, return_index=True, return_inverse=True)
         game, everyone = Engine(turns.map.name).turns(turns.views.take(used))
-        everyone = replace(everyone, seed=fold_in(turns.seed[first[game]], _OTHERS + everyone.power))
+        everyone = replace(everyone, seed=fold_in(turns.seed[first[game]], Draw.SEARCH_RIVALS + everyone.power))
         powers = len(turns.map.powers)
         own = np.searchsorted(game * powers + everyone.power, view * powers + turns.power)
         outputs = run_net(net, everyone)
@@ -117,7 +114,6 @@ class OneTurnGame:
         return lookahead_payoffs(everyone.map.tables, everyone.arrays, self.candidates, picks, arrays)
 
 
-_FIRST_ITERATION = 1 << 24  # counters for a turn's seed that no candidate uses
 _EXPLORATION = 0.3  # piKL's kappa at the first iteration, in standard deviations of the candidates' payoffs
 
 
@@ -128,7 +124,7 @@ class Solution(NamedTuple):
     value: Array  # each candidate's mean payoff over the iterations
 
 
-def pick(mix: Array, seeds: Array, counter: int = _FIRST_ITERATION) -> Array:
+def pick(mix: Array, seeds: Array, counter: int = Draw.SEARCH_ITERATION) -> Array:
     """[turns] one candidate from each mix."""
     shares = mix.cumsum(axis=1)
     chance = uniform(seeds, np.full(len(seeds), counter)) * shares[:, -1]
@@ -151,7 +147,7 @@ def solve(prior: Array, payoffs: Callable[[Array], Array], seeds: Array, iterati
     is_real, mix = prior > 0, prior.astype(float)
     total, regret, average = (np.zeros_like(mix) for _ in range(3))
     for done in range(1, iterations + 1):
-        payoff = payoffs(pick(mix, seeds, _FIRST_ITERATION + done))
+        payoff = payoffs(pick(mix, seeds, Draw.SEARCH_ITERATION + done))
         total += payoff
         if anchor:
             spread = (total / done).std(axis=1, where=is_real, keepdims=True)

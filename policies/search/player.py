@@ -6,11 +6,11 @@ import numpy as np
 
 from ...conf.search import SearchSettings
 from ...envs.board import Array
+from ...envs.rng import Draw
 from ...envs.turns import Turns
 from ..net.policy import Net
 from .one_turn import OneTurnGame, Solution, anchored, pick, solve
 
-_FIRST_DRAW = 1 << 26  # counters for a turn's seed that nothing else uses
 _CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory
 _WHOLE_NET_SHARE = 0.3  # of a finalist's value; the rest is the lookahead's, which had more draws
 
@@ -57,4 +57,4 @@ class SearchPlayer:
 
 def draw_picks(game: OneTurnGame, mix: Array, draws: int) -> list[Array]:
     """For each draw, [turns] the candidate that each power plays from its `mix`."""
-    return [pick(mix, game.everyone.seed, _FIRST_DRAW + draw) for draw in range(draws)]
+    return [pick(mix, game.everyone.seed, Draw.SEARCH_LEAVES + draw) for draw in range(draws)]

@@ -138,7 +138,7 @@ class Chaos:
 
     def _processes(self, target):
         if target in NODES:
-            return psutil.Process(self._nodes[target].node.keeper_pid).children(recursive=True)
+            return psutil.Process(self._nodes[target].node.node_pid).children(recursive=True)
 
         def find():
             if target == "driver":

@@ -49,7 +49,7 @@ def kill_actor(name):
 
 
 def kill_node(one):
-    kill(psutil.Process(one.keeper_pid).children(recursive=True))
+    kill(psutil.Process(one.node_pid).children(recursive=True))
 
 
 def timed(what, updates=2):

@@ -46,13 +46,13 @@ def test_workers_have_the_real_home_and_only_the_dashboard_the_private_one(ray_c
     with connect() as dashboard_url:
         assert dashboard_url == ray_cluster.dashboard_url
     assert ray.get(ray.remote(num_cpus=0)(look).remote()) == (str(Path.home()), str(ROOT / "conf" / "__init__.py"))
-    children = psutil.Process(ray_cluster.keeper_pid).children()
+    children = psutil.Process(ray_cluster.node_pid).children()
     (dashboard,) = (child for child in children if any(word.endswith("dashboard.py") for word in child.cmdline()))
     assert (Path(dashboard.environ()["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
 
 
 def test_every_listener_and_connection_is_on_loopback(ray_cluster):
-    found = list(sockets([psutil.Process(), *psutil.Process(ray_cluster.keeper_pid).children(recursive=True)]))
+    found = list(sockets([psutil.Process(), *psutil.Process(ray_cluster.node_pid).children(recursive=True)]))
     assert sum(each.status == "LISTEN" for each in found) >= 8
     assert [each for each in found if not all(is_loopback(end.ip) for end in (each.laddr, each.raddr) if end)] == []
 
@@ -93,7 +93,7 @@ def test_a_second_cluster_runs_a_job_and_ends_with_its_killed_owner(ray_cluster,
     _, alive = psutil.wait_procs(processes, timeout=30)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert not folder.exists()
-    assert psutil.Process(ray_cluster.keeper_pid).children()
+    assert psutil.Process(ray_cluster.node_pid).children()
 
 
 @pytest.mark.parametrize(

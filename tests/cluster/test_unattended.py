@@ -1,4 +1,4 @@
-"""A run that nobody watches loses its terminal, its keeper or its driver, or spends its dollars."""
+"""A run that nobody watches loses its terminal, its node process or its driver, or spends its dollars."""
 
 import os
 import pty
@@ -64,7 +64,7 @@ def test_a_jobs_driver_starts_again_when_it_is_lost_but_not_for_ever_nor_after_a
     assert ("cluster.max_driver_restarts" in done.stderr and "run.dir=the-run" in done.stderr) == (status == 1)
 
 
-def test_a_run_outlives_its_keeper_saves_when_its_terminal_closes_and_leaves_nothing(tmp_path):
+def test_a_run_outlives_its_node_process_saves_when_its_terminal_closes_and_leaves_nothing(tmp_path):
     run, (terminal, screen) = RunFolder(tmp_path), pty.openpty()
 
     def take_terminal():
@@ -132,14 +132,14 @@ def test_the_head_sees_a_driver_and_gives_each_job_time_to_save(ray_cluster, tmp
 def test_a_start_that_times_out_is_tried_again_and_then_explained(monkeypatch):
     folders = []
 
-    def start_slow_keeper(folder, *_):
+    def start_slow_node(folder, *_):
         folders.append(folder)
-        (folder / "keeper.log").write_text("RuntimeError Timed out waiting for file gcs_server_port\n")
+        (folder / "node.log").write_text("RuntimeError Timed out waiting for file gcs_server_port\n")
         return subprocess.Popen(
             ["sh", "-c", 'exec >&-; read _; rm -r "$0"', folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
 
-    monkeypatch.setattr(local, "_start_keeper", start_slow_keeper)
+    monkeypatch.setattr(local, "_start_node_process", start_slow_node)
     with pytest.raises(FaultError, match=r"3 tries.*cluster=none.*gcs_server_port"), local.local_cluster():
         pass
     assert len(set(folders)) == 3

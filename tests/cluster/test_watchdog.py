@@ -9,7 +9,7 @@ import pytest
 import ray
 from ray.exceptions import RayActorError
 
-from detente.actors.heartbeat import beats, start_pulse, watched
+from detente.actors.heartbeat import beats, start_heartbeat, watched
 from detente.actors.supervision.faults import Watchdog
 from detente.conf.api import parse_api_model
 from detente.policies.api.client import ApiClient, Question
@@ -21,7 +21,7 @@ STALL_SECONDS = 10
 def start_actor():
     class Actor:
         def __init__(self):
-            start_pulse()
+            start_heartbeat()
 
         def pid(self):
             return psutil.Process().pid

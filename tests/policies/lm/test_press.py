@@ -218,11 +218,11 @@ def test_a_checkpoint_holds_the_memory_of_games_in_progress(tmp_path):
     config = small_config("env.press_rounds=2", "rollout.games=2", "rollout.years=1", "run.save_games=1")
     learner = Learner(config)
     _, games, _ = play(learner, "negotiator")
-    state = RunState(1, tables={0: games}, members=learner.weights)
+    state = RunState(1, games={0: games}, members=learner.weights)
     state.snapshots = {state.league.champion.name: learner.weights["member-0"]}
     with RunFolder(tmp_path).open(config) as run:
         run.write_checkpoint(1, *pack(config, state))
-        restored = unpack(config, run.latest_checkpoint()).tables[0]["member-0"]
+        restored = unpack(config, run.latest_checkpoint()).games[0]["member-0"]
     assert any(memory.diary for memory in restored.parleys[0].memories)
     assert restored.parleys.tolist() == games["member-0"].parleys.tolist()
 
