@@ -14,13 +14,14 @@ import functools
 from pathlib import Path
 
 import yaml
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from .keys import sections_of
 from .origin import Choice
 from .schema import Config
 from .trees import Tree, flatten
 
+_BOOL = TypeAdapter(bool)
 _FIRST_KINDS = {"policy": "net", "algo": "ppo"}  # these sections have one set of defaults for each `name`
 # A run that leaves these keys of `policy` unset takes them from `run.init_from`.
 INHERITED = (
@@ -75,6 +76,9 @@ def completed(tree: Tree, defaults: Tree | None = None) -> Tree:
 def completed_plan(tree: Tree, defaults: Tree | None = None) -> Tree:
     """The same for a run that has not started, which has yet to take its architecture from `run.init_from`."""
     whole = completed(tree, defaults)
+    own = tree.get("policy")
+    if isinstance(own, dict) and "prompt" not in own and not _BOOL.validate_python(own.get("constrained", True)):
+        whole["policy"]["prompt"] = "board"  # the default without the trie
     if isinstance(whole["run"], dict) and isinstance(whole["policy"], dict) and (agent := whole["run"]["init_from"]):
         for key in {"model"} if str(agent).startswith("hf:") else set(INHERITED):
             if key not in tree.get("policy", ()):

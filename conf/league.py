@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 from .api import AgentName
 from .base import Section
 from .errors import suggest
+from .evaluation import DEFAULT_OPPONENTS
 
 BotName = Literal[
     "random", "first", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet",
@@ -16,6 +17,7 @@ HELD_OUT_BOT = "backstabber"  # never trained against, so that a gain against it
 RESPONSE = "response"  # the member that stage two of MEP trains
 PRETRAINED_NAMES = ("pretrained", "pretrained_v1", "pretrained_press", "pretrained_lm")
 ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
+_DEFAULT_ANCHORS = ("random", "greedy")  # no DumbBot, so that one is a fair test of a default run
 _OWN_KINDS = ("current", "population", "snapshots")
 _BUILT_IN = (*get_args(BotName), *PRETRAINED_NAMES)
 
@@ -104,9 +106,8 @@ class LeagueConfig(Section):
     """Extra members that train only against the frozen champion, and whose snapshots join the pool."""
     reset_exploiters_every: int | None = Field(None, ge=1)
     """Updates after which each exploiter starts again from the first member's weights, to look for new weaknesses."""
-    anchors: tuple[str, ...] = ()
-    """The bots or named agents that every evaluation plays. With none, members are rated against the champion,
-    so that no bot has a say in the run."""
+    anchors: tuple[str, ...] = _DEFAULT_ANCHORS
+    """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
     eval_every: int = Field(100, ge=0)
     """Updates between evaluations. With 0 there are no snapshots and no champion."""
     eval_games: int = Field(70, ge=1, le=1_000_000)
@@ -120,8 +121,8 @@ class LeagueConfig(Section):
     """The fewest games on which a candidate can be promoted."""
     min_win_rate: float = Field(0.55, ge=0.5, le=1)
     """The head-to-head win rate that it needs."""
-    min_rating_gain: float = 0
-    """And the lead in rating."""
+    min_rating_gain: float = -50
+    """And the lead in rating. By default it may trail by as much as chance explains."""
     target_rating: float | None = None
     """Stop when the champion is rated this high."""
     plateau: int | None = Field(None, ge=1)
@@ -130,6 +131,10 @@ class LeagueConfig(Section):
     @property
     def exploiter_members(self) -> list[str]:
         return [f"exploiter-{number}" for number in range(self.exploiters)]
+
+    @property
+    def final_opponents(self) -> tuple[str, ...]:
+        return DEFAULT_OPPONENTS if self.anchors in ((), _DEFAULT_ANCHORS) else self.anchors
 
     def agent(self, name: str) -> str:
         """The agent that an opponent's or an anchor's name stands for."""

@@ -39,7 +39,7 @@ class RunConfig(Section):
     save_games: float = Field(0.002, ge=0, le=1)
     """The share of training games that are kept in `games/`."""
     final_games: int = Field(140, ge=0, le=1_000_000)
-    """Games against each of `league.anchors` when the run ends."""
+    """Games against each of `league.anchors` when the run ends. With the default anchors, `dumbbot` is played too."""
     notes: str = ""
     """Free text for the manifest."""
 

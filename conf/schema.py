@@ -155,7 +155,9 @@ class GrpoConfig(AlgoConfig):
         return bool(self.kl)
 
     def agents(self) -> dict[str, str | None]:
-        return {"algo.continuation": None if self.continuation == "policy" else self.continuation}
+        return {
+            "algo.continuation, unless it is `policy`,": None if self.continuation == "policy" else self.continuation
+        }
 
     def conflicts(self, config: "Config") -> Iterator[str]:
         if config.rollout.erratic:
@@ -232,8 +234,9 @@ class RolloutConfig(Section):
     """Who plays those years, in place of the member. Naming one turns `rollout.stagger` on."""
     scatter: float = Field(0.4, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
-    erratic: float = Field(0, ge=0, le=1)
-    """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`."""
+    erratic: float | None = Field(None, ge=0, le=1)
+    """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`.
+    Default: all of them where that is possible, which is with a net that plays trajectories outside `env.teams`."""
     erratic_temperature: float = Field(3, gt=0, le=100)
     """At which those powers draw their orders. Their turns are not learnt from."""
     gpu: bool = False
@@ -318,6 +321,11 @@ class Config(Section):
     def staggers(self) -> bool:
         by_default = bool(self.rollout.opener) or not self.policy.is_served
         return by_default if self.rollout.stagger is None else self.rollout.stagger
+
+    @property
+    def erratic(self) -> float:
+        by_default = self.algo.play == "trajectories" and not (self.policy.is_served or self.env.teams)
+        return float(by_default) if self.rollout.erratic is None else self.rollout.erratic
 
     @property
     def stages(self) -> list[Stage]:

@@ -99,7 +99,7 @@ def _move_to_gpu(samplers: Iterable[Sampler]) -> None:
 
 def _other_selves(config: Config, sampler: Sampler) -> Sampler:
     """Who plays the seats of a self-play game that the member does not learn from."""
-    if not config.rollout.erratic:
+    if not config.erratic:
         return sampler
     erratic = copy.copy(cast(NetSampler, sampler))
     erratic.temperature = config.rollout.erratic_temperature

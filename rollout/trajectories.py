@@ -144,6 +144,7 @@ def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
     endings: dict[int, Array] = {}  # the last potential in each trajectory that ended with its game or its power
     scores: dict[int, float] = {}  # and its final score
     results: list[GameResult] = []
+    is_free = ~np.isin(np.arange(powers), [engine.map.power_index(power) for power in config.league.seats])
     # Agents are also asked about positions that come with no history, so a fragment's first phase has none.
     batch.boards["last_owner"] = NOBODY
 
@@ -153,7 +154,7 @@ def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
 
     for _ in range(config.rollout.years):
         rollout.start_games()
-        boards, seats = batch.boards, batch.trained_seats(powers, config.rollout.erratic)
+        boards, seats = batch.boards, batch.trained_seats(powers, config.erratic) & (batch.own_seat(powers) | is_free)
         for season in range(PHASES_PER_YEAR):
             due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
             phase = batch.phase(engine, due)

@@ -1,11 +1,13 @@
 """Whether a run is under way, and how it last ended."""
 
 import fcntl
+import logging
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from .documents import Document
 from .errors import DamageError
 from .folder import LOCK
 from .manifest import now
@@ -59,3 +61,22 @@ def _has_writer(run: RunFolder) -> bool:
         if run.read_bytes(LOCK) != first:
             return True
     return False
+
+
+def read_if_intact(folder: RunFolder, name: str) -> Document | None:
+    try:
+        return folder.read_json(name)
+    except DamageError as error:
+        logger.warning("%s The report leaves it out.", error)
+        return None
+
+
+def evaluations_of(folder: RunFolder, last_update: int) -> list[Document]:
+    """The evaluations up to an update, in order."""
+    files = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
+    return list(
+        filter(None, (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update))
+    )
+
+
+logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from detente.rollout.games import GameBatch, Rollout, engine_for
 
 SMALL_NET = ["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8"]
 # So that a test can work its values out: games from the opening, and the paper's bonus alone, on every turn.
-PLAIN_PLAY = ["rollout.scatter=0", "population.scored=1", "population.disagreement=0"]
+PLAIN_PLAY = ["rollout.scatter=0", "rollout.erratic=0", "population.scored=1", "population.disagreement=0"]
 # The quickest net and optimiser, with no schedule.
 PLAIN_NET = ["policy.architecture=seat", "algo.optimiser=adam", "algo.final_learning_rate=1", "algo.final_entropy=1"]
 PLAIN_NET += ["algo.learning_rate=3e-3", "algo.entropy=0.015"]

@@ -9,9 +9,9 @@ from statistics import fmean
 
 from ...conf.errors import ConfigError
 from ...conf.schema import Config
-from ...reports.runs.reading import evaluations_of
 from ...store.documents import Document
 from ...store.run import RunFolder
+from ...store.status import evaluations_of
 
 RUNGS = (0.25, 0.5)  # the shares of the budget at which the worse half of the settings stops
 METRICS = ("rating", "outcome", "solo_rate", "reward")

@@ -9,7 +9,6 @@ population:
   response_after: 200
 league:
   opponents: { current: 1, random: 0 }
-  anchors: [random, greedy, dumbbot_dipnet] # so that the members' ratings compare across the run
   eval_every: 25
 rollout:
   games: 28

@@ -18,6 +18,7 @@ algo:
 rollout:
   games: 35
   scatter: 0
+  erratic: 0
 population:
   size: 1
   alpha: 0

@@ -28,6 +28,7 @@ rollout:
   games: 252
   years: 3
   scatter: 0
+  erratic: 0
 population:
   size: 1
   alpha: 0

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...conf.evaluation import DEFAULT_OPPONENTS
 from ...conf.league import RESPONSE
 from ...conf.schema import Config
 from ...league.evaluator import BEHAVIOUR, Evaluator, evaluation_temperature, trained_members
@@ -70,7 +69,7 @@ def final_report(config: Config, run: RunFolder, evaluator: Evaluator, log: RunL
     evaluator.offer(agent.name, weights)
     temperature, results = evaluation_temperature(config), dict[str, MatchResult]()
     log.say(f"{agent.name} against the bots, to {config.env.max_year}, at temperature {temperature:g}:")
-    for bot in config.league.anchors or DEFAULT_OPPONENTS:
+    for bot in config.league.final_opponents:
         results[bot] = evaluator.play(agent.name, bot)
         log.say(f"  {bot}: {results[bot]}")
     rating = rate_against(results)

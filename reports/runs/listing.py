@@ -9,10 +9,9 @@ from ...store.errors import StoreError
 from ...store.finding import find_runs
 from ...store.locations import Location
 from ...store.run import RunFolder
-from ...store.status import FINAL, Status, current_status
+from ...store.status import FINAL, Status, current_status, read_if_intact
 from ...store.sweep import PlannedRun, SweepFolder
 from .groups import SEED, differing, labels_of, natural_order, setting_names, swept_in
-from .reading import read_if_intact
 
 _READERS = 16  # S3 answers slowly, and a run that may be alive has to be watched for some seconds
 

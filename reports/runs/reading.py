@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,31 +20,12 @@ from ...league.evaluator import BEHAVIOUR, behaviour_stats, trained_members
 from ...league.state import Snapshot
 from ...policies.agents import DEFAULT_TEMPERATURE, MEMBERS, load_player
 from ...store.documents import Document
-from ...store.errors import DamageError, StoreError
+from ...store.errors import StoreError
 from ...store.resuming import require_trusted
 from ...store.run import GAMES, MANIFEST, RunFolder
-from ...store.status import FINAL
-
-
-def read_if_intact(folder: RunFolder, name: str) -> Document | None:
-    try:
-        return folder.read_json(name)
-    except DamageError as error:
-        logger.warning("%s The report leaves it out.", error)
-        return None
-
-
-def evaluations_of(folder: RunFolder, last_update: int) -> list[Document]:
-    """The evaluations up to an update, in order."""
-    files = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
-    return list(
-        filter(None, (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update))
-    )
-
+from ...store.status import FINAL, evaluations_of, logger, read_if_intact
 
 MOST_REPLAYS = 12  # of each run
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tests.tiny_model import build_tiny_model
 def test_both_sides_get_the_same_prompts_and_complete_the_same_number_of_samples(tmp_path, monkeypatch):
     from trl import GRPOTrainer
 
-    work, seen = Work(LmConfig(model=build_tiny_model, prompt="board"(tmp_path)), groups=2, steps=1), []
+    work, seen = Work(LmConfig(model=build_tiny_model(tmp_path), prompt="board"), groups=2, steps=1), []
     compute_loss = GRPOTrainer.compute_loss
 
     def spy(trainer, model, inputs, *arguments, **keywords):

@@ -88,7 +88,7 @@ def test_each_turn_gets_its_seats_whole_return_against_its_powers_mean():
 
 def test_the_preset_warm_starts_talks_and_logs_all_four_levels(settings, tmp_path):
     small = ["rollout.games=2", "rollout.years=1", "warm_start.turns=4", "run.max_updates=1", "env.map=pure"]
-    (row,) = small_run(tmp_path, *settings, *small, "league.opponents.current=1", "env.press_rounds=2").metrics()
+    (row,) = small_run(tmp_path, *settings, *small, "league.opponents={current: 1}", "env.press_rounds=2").metrics()
     assert row["turns"] >= 28
     assert row["ratio_error"] < 1e-3
     assert row["labels"] > 0

@@ -72,7 +72,9 @@ def test_mistakes_are_refused_before_any_actor_starts(whole_run, tmp_path, monke
         train(small_config(*EVERYTHING, "policy.width=16", f"run.dir={whole_run}"))
     with pytest.raises(InputError, match=r"Add policy\.width=8"):
         train(small_config("policy.width=16", f"run.init_from={whole_run}", f"run.dir={tmp_path}"))
-    with pytest.raises(InputError, match=r"algo\.continuation must be `policy` or an agent.*Did you mean 'greedy'"):
+    with pytest.raises(
+        InputError, match=r"algo\.continuation, unless it is `policy`, must be an agent.*Did you mean 'greedy'"
+    ):
         train(small_config("algo=grpo", "algo.continuation=gredy", f"run.dir={tmp_path}"))
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
     with pytest.raises(InputError, match="absolute"):

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from detente.conf.defaults import completed_plan, current_defaults
 from detente.conf.load import load_config, options
+from detente.conf.schema import Config
 from detente.envs.errors import InputError
 from detente.learner.update import Learner
 from detente.rollout.demonstrations import demonstrations
 from detente.rollout.fragments import Plan, play_fragment
-from tests.small_runs import SMALL_NET
+from tests.small_runs import SMALL_NET, samples_of, small_config
 from tests.tiny_model import build_tiny_model
 
 CHOICES = [[], ["algo=grpo"], ["algo=search"], ["policy=lm"], ["policy=lm", "algo=grpo"]]
@@ -20,11 +22,11 @@ def model(tmp_path_factory):
     return build_tiny_model(tmp_path_factory.mktemp("model"))
 
 
-def test_the_default_is_a_population_of_shared_nets_that_meets_only_itself():
+def test_the_default_is_a_population_of_shared_nets_in_self_play():
     config = load_config([])
     assert (config.policy.architecture, config.population.size, config.cluster.ray) == ("shared", 2, True)
     assert min(config.population.alpha, config.population.disagreement_weight) > 0
-    assert (config.league.opponents.fixed, config.league.anchors) == ({}, ())
+    assert (config.league.opponents.fixed, config.league.anchors) == ({}, ("random", "greedy"))
     assert load_config(["population.alpha=0"]).population.disagreement_weight == 0
 
 
@@ -69,3 +71,15 @@ def test_a_gpu_preset_refuses_to_train_on_the_cpu(monkeypatch, preset):
     monkeypatch.setattr("shutil.which", lambda _: "/usr/bin/nvidia-smi")
     with pytest.raises(InputError, match="driver is too old"):
         Learner(load_config([f"experiment={preset}", "run.precision=bfloat16"]))
+
+
+def test_in_self_play_a_named_seat_goes_to_its_agent():
+    samples = samples_of(Learner(small_config("league.seats.FRANCE=first", "rollout.years=1")), "self")
+    played = samples.turn[samples.turn["rows"] > 0]
+    assert set(played["sequence"][played["power"] == 2] // 7 % 7) == {2}  # only where France is the member's own seat
+
+
+def test_a_sweep_over_the_trie_gives_each_run_a_prompt_that_it_can_write():
+    planned = [{"policy": {"name": "lm", "constrained": one}} for one in (True, False)]
+    prompts = [Config.model_validate(completed_plan(tree, current_defaults())).policy.prompt for tree in planned]
+    assert prompts == ["units", "board"]

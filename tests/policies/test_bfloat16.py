@@ -6,10 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from detente.conf.policies import LmConfig
-from detente.learner.micro_batches import micro_batch_of
 from detente.learner.update import Learner
 from detente.policies.base import set_weights
 from detente.policies.lm.policy import LmPolicy
+from detente.rollout.samples import micro_batch_of
 from tests.lm_turns import varied_turns
 from tests.small_runs import sampler_of, samples_of, small_config
 from tests.tiny_model import build_tiny_model, random_weights
@@ -112,7 +112,7 @@ def test_a_float32_language_model_scores_learns_and_plays_under_autocast(folder,
 
 @pytest.mark.parametrize("architecture", ["qwen2", "phi"])  # the second's head has a bias
 def test_a_bfloat16_model_takes_free_logits_in_float32(tmp_path, architecture):
-    model = LmPolicy(LmConfig(model=build_tiny_model, prompt="board"(tmp_path, architecture), dtype="bfloat16")).model
+    model = LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture), prompt="board", dtype="bfloat16")).model
     hidden = (8 * torch.randn(3, model.width, generator=torch.Generator().manual_seed(0))).bfloat16()
     head = model._head
     expected = hidden.double() @ head.weight.double().T + (0 if head.bias is None else head.bias.double())

@@ -191,7 +191,7 @@ def test_a_wrong_name_is_refused_with_the_settings(setting, complaint):
 
 def test_a_users_reward_is_the_change_in_their_potential(tmp_path):
     settings = [f"reward.function={EXAMPLES}.reward:units", "rollout.stagger=false", "run.save_games=1"]
-    run = run_with(tmp_path, *settings, "run.max_updates=1", "league.opponents.current=0")
+    run = run_with(tmp_path, *settings, "run.max_updates=1", "league.opponents={random: 1}")
     games = [json.loads(gzip.decompress(path.read_bytes())) for path in (tmp_path / "games").iterdir()]
     units = [[len(game["phases"][at]["state"]["units"][game["seat"]]) for at in (0, -1)] for game in games]
     (row,) = run.metrics()
@@ -290,8 +290,9 @@ def test_the_code_in_the_guide_runs(tmp_path, monkeypatch):
     named = {key: f"py:guide_lab:{name}" for key, name in re.findall(r"([\w.]+)=py:lab:(\w+)", guide) if "." in key}
     engine, prompt = Engine(), named.pop("policy.prompt")
     assert prompt_text(prompt, engine.turns(engine.reset([0]))[1], 0).startswith("S1901M. You are AUSTRIA")
-    assert list(named) == ["league.agents.holder", "reward.function", "algo.loss", "policy.encoder"]
-    row = run_with(tmp_path / "run", *map("=".join, named.items()), "league.opponents.holder=1000").metrics()[-1]
+    assert list(named) == ["league.agents.holder", "reward.function", "algo.loss", "algo.advantages", "policy.encoder"]
+    settings = [*map("=".join, named.items()), "league.opponents.holder=1000", "algo=grpo", "algo.group_size=2"]
+    row = run_with(tmp_path / "run", *settings, "env.max_year=1901").metrics()[-1]
     assert row["surprise"] > 0
     assert list(row["outcome_by_opponent"]) == ["holder"]
 
@@ -300,5 +301,5 @@ def test_only_keys_that_name_code_are_searched_for_it():
     settings = ["run.notes=py:no:Code", "league.seats.FRANCE=py:lab:Bot", "algo.loss=py:lab:loss"]
     assert plugins_in(load_config(settings)) == ["py:lab:loss", "py:lab:Bot"]
     assert {path.stem for path in (ROOT / "examples" / "plugins").glob("*.py")} == {
-        *("agent", "reward", "prompt", "encoder", "loss")
+        *("agent", "reward", "prompt", "encoder", "loss", "rloo")
     }

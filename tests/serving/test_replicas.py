@@ -204,7 +204,7 @@ def test_replicas_end_with_their_store_and_leave_no_process(served):
 @pytest.mark.cluster
 def test_a_bad_model_is_a_plain_input_error_and_leaves_no_application(ray_cluster, tmp_path):
     with pytest.raises(InputError, match=r"^The model .* has no config\.json"):
-        start_replicas(LmConfig(model=str, prompt="board"(tmp_path)), ServingConfig(), new_store(), "bad", threads=1)
+        start_replicas(LmConfig(model=str(tmp_path), prompt="board"), ServingConfig(), new_store(), "bad", threads=1)
     assert "bad" not in serve.status().applications
 
 

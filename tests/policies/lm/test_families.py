@@ -68,21 +68,21 @@ def family(request, tmp_path_factory):
 
 def test_the_prompt_leaves_reasoning_open_only_if_it_is_wanted(family):
     def prompt(tokens):
-        encoder = Encoder(LmConfig(model=family, prompt="board"[0], reasoning_tokens=tokens))
+        encoder = Encoder(LmConfig(model=family[0], prompt="board", reasoning_tokens=tokens))
         return encoder.tokenizer.decode(encoder.tasks(varied_turns(group=1))[0].prompt)
 
     assert prompt(0).endswith(family[2])
     assert prompt(8).endswith("<think>\n")
     assert (prompt(8).count("<think>"), prompt(8).count("</think>")) == (1, 0)
     # An adapter from before the key existed has None, and keeps the prompt that it was trained on.
-    generation = Encoder(LmConfig(model=family, prompt="board"[0])).tokenizer.apply_chat_template(
+    generation = Encoder(LmConfig(model=family[0], prompt="board")).tokenizer.apply_chat_template(
         [{"role": "user", "content": "@"}], tokenize=False, add_generation_prompt=True, enable_thinking=False
     )
     assert prompt(None).endswith(generation.partition("@")[2])
 
 
 def test_a_free_answer_stops_at_the_end_of_a_turn_or_of_the_text(family):
-    encoder, turns = Encoder(LmConfig(model=family, prompt="board"[0], constrained=False)), varied_turns(group=1)
+    encoder, turns = Encoder(LmConfig(model=family[0], prompt="board", constrained=False)), varied_turns(group=1)
     question = encoder.tasks(turns)[0]
     assert family[1] != encoder.tokenizer.eos_token_id
     assert not question.follow([40, family[1]]).allowed
@@ -119,7 +119,7 @@ def test_sampler_learner_and_a_plain_pass_agree(family, constrained, reasoning):
 
 
 def test_reasoning_ends_when_the_model_closes_it_and_is_never_sent(family):
-    config = LmConfig(model=family, prompt="board"[0], reasoning_tokens=64, press="free")
+    config = LmConfig(model=family[0], prompt="board", reasoning_tokens=64, press="free")
     encoder, game = Encoder(config), Game(UNITS, CENTRES, press_rounds=1)
     turns = game.phase.turns(np.arange(7)[None] == game.index("ENGLAND"), 0)[1]
     (task,) = encoder.tasks(turns)

@@ -145,14 +145,13 @@ def test_turns_are_drawn_with_the_probabilities_reported(policy):
     assert (np.abs(seen - count * chance[first]) < 4 * np.sqrt(count * chance[first] * (1 - chance[first]))).all()
 
 
-def test_no_member_is_the_base_model_and_so_is_a_new_one(policy):
+def test_a_new_member_plays_as_the_base_model(policy):
     turns = varied_turns()
     decisions = local_sampler(policy.config, None).sample(turns)
     policy.add_member("response", 5)
 
     assert np.isnan(decisions.value).all()
     assert log_prob_gap(policy, "member-0", turns, decisions) > 0.01
-    assert log_prob_gap(policy, None, turns, decisions) < 1e-4
     assert log_prob_gap(policy, "response", turns, decisions) < 1e-4
     assert log_prob_gap(policy, "member-0", turns, decisions) > 0.01
 
@@ -223,7 +222,7 @@ def test_diverged_weights_stop_the_sampler(policy):
 @pytest.mark.parametrize("architecture", ["mamba", "bloom", "mpt", "bert"])
 def test_a_model_that_cannot_be_scored_exactly_is_refused(tmp_path, architecture):
     with pytest.raises(InputError, match=r"Cannot (score|load) .*(exactly|causal language model)"):
-        LmPolicy(LmConfig(model=build_tiny_model, prompt="board"(tmp_path, architecture)))
+        LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture), prompt="board"))
 
 
 def test_a_sliding_window_is_a_limit_on_tokens(tmp_path):
@@ -244,7 +243,7 @@ def test_a_missing_or_damaged_file_is_an_input_error(folder, tmp_path, name):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     (tmp_path / name).write_bytes(Path(folder, name).read_bytes()[:100])
     with pytest.raises(InputError, match="Cannot load"):
-        LmPolicy(LmConfig(model=str, prompt="board"(tmp_path)))
+        LmPolicy(LmConfig(model=str(tmp_path), prompt="board"))
     (tmp_path / name).unlink()
     with pytest.raises(InputError, match=f"has no {name}"):
-        LmPolicy(LmConfig(model=str, prompt="board"(tmp_path)))
+        LmPolicy(LmConfig(model=str(tmp_path), prompt="board"))

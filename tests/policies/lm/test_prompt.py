@@ -23,7 +23,7 @@ def model(tmp_path_factory):
 def with_tokenizer(model, folder, tokenizer):
     shutil.copytree(model, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("tokenizer*", "chat_template*"))
     tokenizer.save_pretrained(folder)
-    return LmConfig(model=str, prompt="board"(folder))
+    return LmConfig(model=str(folder), prompt="board")
 
 
 def test_the_short_prompt_leaves_out_only_the_other_powers():

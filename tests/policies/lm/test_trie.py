@@ -18,7 +18,7 @@ from tests.tiny_model import build_tiny_model
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    return Encoder(LmConfig(model=build_tiny_model, prompt="board"(tmp_path_factory.mktemp("model"))))
+    return Encoder(LmConfig(model=build_tiny_model(tmp_path_factory.mktemp("model")), prompt="board"))
 
 
 def turn_of(power, boards):
