@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,9 +24,11 @@ from ...store.documents import Document
 from ...store.errors import StoreError
 from ...store.resuming import require_trusted
 from ...store.run import GAMES, MANIFEST, RunFolder
-from ...store.status import FINAL, evaluations_of, logger, read_if_intact
+from ...store.status import FINAL, evaluations_of, read_if_intact
 
 MOST_REPLAYS = 12  # of each run
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
