@@ -17,8 +17,7 @@ import ray
 from ray.exceptions import RayError
 from ray.experimental import internal_kv
 
-from ..policies.waits import is_waiting
-from ..serving.cpu_meter import CpuMeter
+from ..policies.process import CpuMeter, is_waiting
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import ray
 from ..conf.policies import LmConfig
 from ..policies.base import Sampler
 from ..policies.kinds import PolicyConfig, at_temperature, make_sampler
-from ..policies.waits import expected_wait
+from ..policies.process import expected_wait
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from torch import distributed
 
 from ..envs.board import Array
 from ..policies.base import Policy
-from ..policies.waits import expected_wait
+from ..policies.process import expected_wait
 
 _PATIENCE = timedelta(hours=1)  # for the slowest one's share, or for its node to start
 

@@ -17,8 +17,8 @@ from ..policies.api.player import take_usage
 from ..policies.base import Sampler, best_device, get_weights
 from ..policies.kinds import make_policy, make_sampler
 from ..policies.net.policy import NetSampler
+from ..policies.process import side_by_side
 from ..policies.seats import against_rivals, with_seats
-from ..policies.side_by_side import side_by_side
 from .demonstrations import play_lessons
 from .forks import play_forks
 from .games import SELF, GameBatch, GameResult, Played, Results, Rollout, engine_for

@@ -13,8 +13,7 @@ from ..conf.policies import LmConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.base import Decisions, Talker
-from ..policies.side_by_side import waiting
-from ..policies.waits import expected_wait
+from ..policies.process import expected_wait, waiting
 from .tracing import CALLS, Call, current_trace
 
 _RETRIES = 2

@@ -18,8 +18,8 @@ from ..conf.cluster import ClusterConfig
 from ..conf.policies import LmConfig, ServingConfig
 from ..envs.errors import InputError
 from ..envs.turns import Turns
+from ..policies.process import CpuMeter
 from .client import Reply, plain_input_errors
-from .cpu_meter import CpuMeter
 from .loopback import listen_on_loopback_if_local
 from .tracing import Trace, span
 

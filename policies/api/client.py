@@ -15,7 +15,7 @@ from ...conf.api import ApiModel
 from ...envs.errors import InputError
 from ...envs.text.chat import rough_tokens
 from ...envs.text.reasoning import Reply
-from ..waits import expected_wait
+from ..process import expected_wait
 from .service import Options, RequestError, Service
 from .store import Answer, ReplyStore
 

@@ -13,7 +13,7 @@ from detente.actors.heartbeat import beats, start_heartbeat, watched
 from detente.actors.supervision.faults import Watchdog
 from detente.conf.api import parse_api_model
 from detente.policies.api.client import ApiClient, Question
-from detente.policies.waits import expected_wait
+from detente.policies.process import expected_wait
 
 STALL_SECONDS = 10
 

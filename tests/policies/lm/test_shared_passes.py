@@ -12,7 +12,7 @@ from detente.conf.policies import LmConfig
 from detente.policies.lm import graphs
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import Request, answer, answer_together, prefix_cache
-from detente.policies.side_by_side import side_by_side, waiting
+from detente.policies.process import side_by_side, waiting
 from tests.lm_turns import varied_turns
 from tests.tiny_model import build_tiny_model, random_weights
 
