@@ -1,5 +1,8 @@
 """Settings that make a run small, a whole small run, and one fragment for tests that look inside an update."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import detente
 from detente.conf.load import load_config
 from detente.envs.bots import BOTS
@@ -33,6 +36,17 @@ def small_overrides(*overrides):
     return _small(["cluster=none", "league.eval_every=0", "run.final_games=0", "run.threads=1", *others, *overrides])
 
 
+@contextmanager
+def only_training():
+    """Runs in this process write no report and play no warm-up game, which take longer than a small run's updates."""
+    with (
+        mock.patch("detente.learner.run.start.write_report", return_value={}),
+        mock.patch("detente.learner.loop.compile_kernels"),
+    ):
+        yield
+
+
+@only_training()
 def small_run(folder, *overrides):
     return detente.train(small_overrides(f"run.dir={folder}", *overrides))
 

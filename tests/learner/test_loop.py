@@ -13,11 +13,12 @@ from detente.policies import load_agent
 from detente.policies.agents import load_weights
 from detente.store.errors import StoreError
 from detente.store.run import RunFolder
-from tests.small_runs import small_config
+from tests.small_runs import only_training, small_config
 from tests.watched_runs import untimed
 from tests.whole_runs import EVERYTHING, WARM_START
 
 
+@only_training()
 def train_until(update, folder):
     return train(small_config(*EVERYTHING, "cluster=none", f"run.max_updates={update}", f"run.dir={folder}"))
 
@@ -81,6 +82,7 @@ def test_mistakes_are_refused_before_any_actor_starts(whole_run, tmp_path, monke
         train(small_config("run.dir=runs/mine"))
 
 
+@only_training()
 def test_a_warm_start_is_checkpoint_zero_and_is_not_repeated(tmp_path, capsys):
     settings = [*WARM_START, "cluster=none", f"run.dir={tmp_path}"]
     run = RunFolder(train(small_config(*settings)))

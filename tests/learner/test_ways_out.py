@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import sys
-from unittest import mock
 
 import pytest
 
@@ -15,7 +14,7 @@ from detente.learner.run import log
 from detente.learner.update import Learner
 from detente.store.errors import StoreError
 from detente.store.run import RunFolder
-from tests.small_runs import small_config
+from tests.small_runs import only_training, small_config
 from tests.watched_runs import events, untimed
 
 PLAIN = ["cluster=none", "rollout.games=2", "league.eval_every=0", "run.final_games=0", "env.max_year=1902"]
@@ -23,10 +22,10 @@ LEAGUE = ["league.anchors=[random]", "league.eval_every=2", "league.eval_games=2
 LEAGUE += ["league.min_games=2"]
 
 
+@only_training()
 def run_until(folder, updates, *overrides, at_second_update=lambda: None):
     config = small_config(*PLAIN, f"run.max_updates={updates}", f"run.dir={folder}", *overrides)
-    with mock.patch("detente.learner.run.start.write_report", return_value={}):  # it takes longer than these runs
-        return RunFolder(train(config, on_update=lambda row: row["update"] == 2 and at_second_update()))
+    return RunFolder(train(config, on_update=lambda row: row["update"] == 2 and at_second_update()))
 
 
 def contents(folder):
@@ -57,9 +56,8 @@ def test_a_signal_saves_the_last_update_and_the_run_resumes_as_if_left_alone(tmp
 
 def test_a_run_under_nohup_goes_on_after_a_hang_up(tmp_path):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    assert run_until(tmp_path, 3, at_second_update=lambda: signal.raise_signal(signal.SIGHUP)).checkpoint_updates() == [
-        3
-    ]
+    run = run_until(tmp_path, 3, at_second_update=lambda: signal.raise_signal(signal.SIGHUP))
+    assert run.checkpoint_updates() == [3]
 
 
 def test_closing_the_pipe_that_reads_the_output_saves_the_last_update(tmp_path, monkeypatch):
@@ -112,6 +110,7 @@ def test_a_live_run_follows_its_renamed_folder_and_resumes_there(tmp_path, alone
     assert (os.listdir(tmp_path), untimed(tmp_path / "new")) == (["new"], untimed(alone.path))
 
 
+@only_training()
 def test_a_damaged_champion_is_noticed_before_training_and_the_run_still_closes(tmp_path, alone, caplog):
     folder, damage = shutil.copytree(alone.path, tmp_path / "run"), b'{"upd'
     (folder / "champion.json").write_bytes(damage)
