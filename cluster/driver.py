@@ -18,8 +18,7 @@ from ..store.documents import Document
 from ..store.folder import S3Path
 from . import restarts
 from .local import connect
-from .monitoring.monitor import Monitor
-from .monitoring.server import serve
+from .monitoring.monitor import Monitor, serve
 from .pipeline import Pipeline
 from .workers import WorkerGroup, start_workers
 

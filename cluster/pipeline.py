@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import ray
 
+from ..actors.faults import LOST, is_secondhand
 from ..actors.rollout import Played
-from ..actors.supervision.faults import LOST, is_secondhand
-from ..actors.supervision.rollouts import Worker
+from ..actors.supervision import Worker
 from ..learner.run.training import Training
 from ..rollout.fragments import Plan
 from ..rollout.games import GameBatch, Results

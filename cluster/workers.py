@@ -9,18 +9,14 @@ from typing import Any
 import ray
 
 from ..actors.errors import FaultError
+from ..actors.faults import LOST, Faults, Watchdog
 from ..actors.league import LeagueActor
 from ..actors.learner import LearnerActor
+from ..actors.nodes import Nodes, actor_options, check_cluster
 from ..actors.replay import ReplayActor
 from ..actors.rollout import RolloutActor
 from ..actors.samplers import WeightsSource
-from ..actors.supervision import placement
-from ..actors.supervision.faults import LOST, Faults, Watchdog
-from ..actors.supervision.learners import Learners
-from ..actors.supervision.nodes import Nodes
-from ..actors.supervision.publisher import WeightPublisher
-from ..actors.supervision.rollouts import Rollouts
-from ..actors.supervision.supervised import Supervised, SupervisedLeague
+from ..actors.supervision import Learners, Rollouts, Supervised, SupervisedLeague, WeightPublisher
 from ..conf.policies import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot
@@ -52,13 +48,13 @@ class WorkerGroup:
 def start_workers(
     config: Config, state: RunState, first_weights: Weights | None, monitor: Monitor
 ) -> Iterator[WorkerGroup]:
-    placement.check_cluster(config)
+    check_cluster(config)
     faults, threads = Faults(config.cluster.max_faults, monitor.fault), torch_threads(config)
     trace = Trace(config.monitor.traces_url, monitor.run_id) if config.monitor.traces_url else None
     origin = LearnerState(state.update, state.members, state.optimiser) if state.members else first_weights
 
     def starter(actor: type, role: str, group: str, *arguments: object) -> Callable[..., Any]:
-        remote = ray.remote(**placement.options(config, group))(actor).remote
+        remote = ray.remote(**actor_options(config, group))(actor).remote
         return lambda *more: watchdog.watch(role, remote(*arguments, *more))
 
     with ExitStack() as stack:
@@ -70,7 +66,7 @@ def start_workers(
         watchdog = kept(Watchdog(config.cluster.stall_seconds, not config.policy.is_served, monitor.stall))
         nodes = kept(Nodes(config.cluster, state.dollars, monitor.nodes))
         source = WeightsSource(config.policy, None, secrets.token_hex(4))
-        publisher = kept(WeightPublisher(source, placement.options(config, "head"), faults))
+        publisher = kept(WeightPublisher(source, actor_options(config, "head"), faults))
         watchdog.watch("model store", publisher.source.store)
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
         learners = kept(
@@ -82,7 +78,7 @@ def start_workers(
         if isinstance(config.policy, LmConfig):
             from ..serving.replicas import ReplicaStartError, running_replicas, start_replicas, stop_replicas
 
-            name, options = f"detente-{source.launch}", placement.options(config, "replica")
+            name, options = f"detente-{source.launch}", actor_options(config, "replica")
             stall_seconds = config.cluster.stall_seconds
             try:
                 handle = start_replicas(

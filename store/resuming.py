@@ -18,6 +18,10 @@ from .errors import DamageError, StoreError
 from .history import latest_settings
 from .run import CHAMPION, CHECKPOINTS, LOGS, RunFolder
 
+DRIVER_LOG = "driver.jsonl"
+
+logger = logging.getLogger(__name__)
+
 
 def folder_of(settings: Settings) -> str | None:
     folder = dict(flatten(settings.tree)).get("run.dir")
@@ -53,11 +57,6 @@ def _secret_sent(key: str, value: str) -> str | None:
         for variable in filter(os.environ.get, ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")):
             return f"{variable} to {value}"
     return None
-
-
-DRIVER_LOG = "driver.jsonl"
-
-logger = logging.getLogger(__name__)
 
 
 def checkpoint_to_resume(run: RunFolder) -> Checkpoint | None:

@@ -16,6 +16,8 @@ from .run import RunFolder
 STATUS, FINAL = "status.json", "evals/final.json"
 State = Literal["waiting", "running", "interrupted", "failed", "stopped early", "finished", "damaged"]
 
+logger = logging.getLogger(__name__)
+
 
 class Status(NamedTuple):
     state: State
@@ -77,6 +79,3 @@ def evaluations_of(folder: RunFolder, last_update: int) -> list[Document]:
     return list(
         filter(None, (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update))
     )
-
-
-logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import psutil
 import ray
 import torch
 
-from ...actors.supervision import placement
+from ...actors.nodes import check_cluster, on_node
 from ...conf.policies import LmConfig
 from ...conf.schema import Config
 from ...envs.errors import InputError
@@ -78,9 +78,9 @@ def nodes(config: Config) -> str:
     if not config.cluster.ray:
         return "not used"
     with connect():
-        placement.check_cluster(config)
+        check_cluster(config)
         alive, drivers = [node for node in ray.nodes() if node["Alive"]], set()
-        asked = [ray.remote(**placement.on_node(node["NodeID"]))(driver_version).remote() for node in alive]
+        asked = [ray.remote(**on_node(node["NodeID"]))(driver_version).remote() for node in alive]
         ray.wait(asked, num_returns=len(asked), timeout=_NODE_SECONDS)
         for node, answer in zip(alive, asked, strict=True):
             try:

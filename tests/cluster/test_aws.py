@@ -21,7 +21,7 @@ from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
 from ray.autoscaler.v2.utils import ResourceRequestUtil
 
-from detente.actors.supervision import placement
+from detente.actors import nodes
 from detente.cluster.aws import job, launch, stack
 from detente.cluster.aws.provider import ALTERNATIVES
 from detente.cluster.driver import train
@@ -149,7 +149,7 @@ def test_every_node_type_launches_and_the_heads_role_allows_what_ray_asks(config
 def test_rays_autoscaler_gives_each_actor_a_node_of_its_group(config):
     run, demands = load_config(["cluster=aws", "policy=lm"]), []
     for role, count in {"rollout": 20, "replica": 2, "learner": 1}.items():
-        options = placement.options(run, role)
+        options = nodes.actor_options(run, role)
         demands += [
             ResourceRequestUtil.make(options["resources"] | ({"GPU": 1} if options["num_gpus"] else {}))
         ] * count

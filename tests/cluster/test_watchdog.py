@@ -9,8 +9,8 @@ import pytest
 import ray
 from ray.exceptions import RayActorError
 
+from detente.actors.faults import Watchdog
 from detente.actors.heartbeat import beats, start_heartbeat, watched
-from detente.actors.supervision.faults import Watchdog
 from detente.conf.api import parse_api_model
 from detente.policies.api.client import ApiClient, Question
 from detente.policies.process import expected_wait

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from detente.actors import nodes
 from detente.actors.errors import FaultError
+from detente.actors.faults import Faults
+from detente.actors.nodes import interruption_notice
 from detente.actors.rollout import RolloutActor
-from detente.actors.supervision import placement
-from detente.actors.supervision.faults import Faults
-from detente.actors.supervision.nodes import interruption_notice
-from detente.actors.supervision.rollouts import Rollouts
-from detente.cluster.monitoring.monitor import Monitor
-from detente.cluster.monitoring.server import serve
+from detente.actors.supervision import Rollouts
+from detente.cluster.monitoring.monitor import Monitor, serve
 from detente.conf.load import load_config
 from detente.envs.errors import InputError
 from detente.learner.run.log import Progress
@@ -46,20 +45,20 @@ def test_only_the_aws_preset_watches_for_notices():
 @pytest.mark.parametrize(("gpus", "replicas", "share"), [(0, 1, 0), (1, 1, 0.5), (1, 2, 0.33), (2, 2, 0.5), (4, 2, 1)])
 def test_the_learner_and_the_replicas_share_the_gpus(monkeypatch, gpus, replicas, share):
     monkeypatch.setattr("ray.cluster_resources", lambda: {"GPU": gpus})
-    assert placement.gpu_share(load_config(["policy=lm", f"serving.replicas={replicas}"])) == share
+    assert nodes.gpu_share(load_config(["policy=lm", f"serving.replicas={replicas}"])) == share
 
 
 def test_a_run_that_could_never_be_placed_is_refused(monkeypatch):
     monkeypatch.setattr("ray.cluster_resources", lambda: {"GPU": 1})
     with pytest.raises(InputError, match="make cluster-up"):
-        placement.check_cluster(load_config(["cluster.groups=true"]))
+        nodes.check_cluster(load_config(["cluster.groups=true"]))
     with pytest.raises(InputError, match="a whole GPU"):
-        placement.check_cluster(load_config(["cluster.learners=2"]))
+        nodes.check_cluster(load_config(["cluster.learners=2"]))
     with pytest.raises(InputError, match="at most 100"):
-        placement.check_cluster(load_config(["rollout.gpu=true", "rollout.actors=100"]))
+        nodes.check_cluster(load_config(["rollout.gpu=true", "rollout.actors=100"]))
     monkeypatch.setattr("ray.cluster_resources", dict)
     with pytest.raises(InputError, match="has no GPU"):
-        placement.check_cluster(load_config(["rollout.gpu=true"]))
+        nodes.check_cluster(load_config(["rollout.gpu=true"]))
 
 
 def test_a_run_that_lacks_an_actor_is_not_ready_and_says_so(tmp_path, monkeypatch, capsys):
@@ -126,5 +125,5 @@ def test_an_actor_plays_on_from_its_own_games_as_another_would_from_the_sealed_c
 def test_rollout_actors_share_the_gpus_that_the_learners_leave(monkeypatch, gpus, learners, shares):
     monkeypatch.setattr("ray.cluster_resources", lambda: {"GPU": gpus})
     config = load_config(["rollout.gpu=true", "rollout.actors=8", f"cluster.learners={learners}"])
-    placement.check_cluster(config)
-    assert tuple(placement.options(config, role)["num_gpus"] for role in ("learner", "rollout")) == shares
+    nodes.check_cluster(config)
+    assert tuple(nodes.actor_options(config, role)["num_gpus"] for role in ("learner", "rollout")) == shares

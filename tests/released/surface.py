@@ -81,7 +81,7 @@ def routes():
 
 
 def metrics():
-    from detente.cluster.monitoring.metrics import Metrics
+    from detente.cluster.monitoring.monitor import Metrics
 
     for collector in Metrics("run").registry._collector_to_names:
         yield f"{collector._name}: {' '.join([collector._type, *collector._labelnames])}"

@@ -20,7 +20,7 @@ from detente.policies.agents import PRETRAINED, load_agent
 from detente.store.checkpoint import Checkpoint
 from detente.store.errors import DamageError, StoreError
 from detente.store.run import RunFolder
-from detente.store.s3 import appends, bucket, lease, objects
+from detente.store.s3 import bucket, lease, objects
 from tests.s3_server import free_ports
 
 
@@ -112,7 +112,7 @@ def test_a_large_file_goes_up_in_parts_and_can_be_replaced(s3):
 
 
 def test_rows_are_stored_before_their_checkpoint_and_earlier_rows_are_seldom_sent_again(s3, network, monkeypatch):
-    monkeypatch.setattr(appends, "MOST_PARTS", 4)
+    monkeypatch.setattr(bucket, "MOST_PARTS", 4)
     with opened(s3) as run:
         for update in range(1, 7):
             run.append_metrics({"update": update})
@@ -125,7 +125,7 @@ def test_rows_are_stored_before_their_checkpoint_and_earlier_rows_are_seldom_sen
 
 @pytest.mark.parametrize("write", range(5))
 def test_a_write_whose_answer_is_lost_doubles_no_row(s3, network, monkeypatch, write):
-    monkeypatch.setattr(appends, "MOST_PARTS", 1)
+    monkeypatch.setattr(bucket, "MOST_PARTS", 1)
     with opened(s3) as run:
         network.deafens = once(after_writes(write))
         failures = 0
@@ -139,7 +139,7 @@ def test_a_write_whose_answer_is_lost_doubles_no_row(s3, network, monkeypatch, w
 
 
 def test_a_reader_is_not_misled_by_a_merge(s3, network, monkeypatch):
-    monkeypatch.setattr(appends, "MOST_PARTS", 1)
+    monkeypatch.setattr(bucket, "MOST_PARTS", 1)
     with opened(s3) as run:
         run.append_metrics({"update": 1})
         run.metrics()

@@ -10,10 +10,11 @@ from typing import Any
 import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError, RayTaskError
 
-from ..errors import FaultError
-from ..heartbeat import BEAT_SECONDS, forget_beat, last_beat
+from .errors import FaultError
+from .heartbeat import BEAT_SECONDS, forget_beat, last_beat
 
 LOST = (RayActorError, ObjectLostError, OutOfMemoryError)  # also what a call raises that was waiting on a lost actor
+START_SECONDS = 300  # before the first heartbeat, which comes after the imports
 
 
 def is_secondhand(error: BaseException) -> bool:
@@ -56,9 +57,6 @@ def _cause(error: BaseException) -> str:
     """Ray's messages list the actor's details on indented lines."""
     lines = str(getattr(error, "cause", None) or error).splitlines()
     return " ".join(line for line in lines if line.strip() and not line[0].isspace())[:600] or type(error).__name__
-
-
-START_SECONDS = 300  # before the first heartbeat, which comes after the imports
 
 
 @dataclass

@@ -1,0 +1,300 @@
+"""The driver's side of each kind of actor. Each class starts its actors, calls them, and replaces any that is lost."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import ray
+from ray.exceptions import RayError
+
+from ..league.results import MatchResult
+from ..league.state import Conclusion, League
+from ..learner.update import LearnerState
+from ..policies.base import Weights
+from .errors import FaultError
+from .faults import LOST, Faults
+from .model_store import ModelStore
+from .samplers import WeightsSource
+
+T = TypeVar("T")
+_LAST_WORDS_S = 20  # the others fail as soon as a peer is gone, which may be before Ray knows
+_CLOSING_SECONDS = 5
+
+
+class Worker(NamedTuple):
+    number: int
+    actor: Any
+    node: str = ""
+
+
+class Rollouts:
+    """The pool of rollout actors. Any of them can play any games, so the run goes on with those that have a node."""
+
+    def __init__(self, size: int, start: Callable[[], Any], faults: Faults) -> None:
+        self._start, self._faults = start, faults
+        self._actors: dict[int, Any] = {}
+        self.starting: dict[Any, Worker] = {}  # by the reference that is ready when it is
+        self.idle: list[Worker] = []
+        self._holds: dict[int, object] = {}  # by idle worker: the driver's copy of the games that it has
+        for number in range(size):
+            self._hire(number)
+
+    @property
+    def ready(self) -> int:
+        return len(self._actors) - len(self.starting)
+
+    def welcome(self, reference: Any) -> None:
+        worker = self.starting.pop(reference)
+        try:
+            self.idle.append(worker._replace(node=ray.get(reference)))
+        except LOST as error:
+            self.replace(worker, error)
+
+    def take(self, games: Sequence[object]) -> list[tuple[Worker, bool]]:
+        """An idle worker for each slot's games, and whether it has them already. Those that do are preferred."""
+        by_games = {id(self._holds[one.number]): one for one in self.idle if one.number in self._holds}
+        holders = [by_games.get(id(one)) for one in games]
+        numbers = {one.number for one in holders if one}
+        others = iter([one for one in self.idle if one.number not in numbers])
+        taken = [(holder or next(others), bool(holder)) for holder in holders]
+        self.idle = list(others)
+        for worker, _ in taken:
+            self._holds.pop(worker.number, None)
+        return taken
+
+    def release(self, worker: Worker, games: object) -> None:
+        """The worker has played, and has these games."""
+        self.idle.append(worker)
+        self._holds[worker.number] = games
+
+    def replace(self, worker: Worker, error: BaseException | None = None) -> None:
+        if error:
+            self._faults.note("rollout actor", error, worker.number)
+        ray.kill(worker.actor)
+        self._holds.pop(worker.number, None)
+        self._hire(worker.number)
+
+    def leave(self, nodes: Collection[str]) -> None:
+        """Move the idle ones off these nodes."""
+        for worker in [one for one in self.idle if one.node in nodes]:
+            self.idle = [one for one in self.idle if one.number != worker.number]
+            self.replace(worker)
+
+    def close(self) -> None:
+        for actor in self._actors.values():
+            ray.kill(actor)
+
+    def _hire(self, number: int) -> None:
+        actor = self._actors[number] = self._start()
+        self.starting[actor.warm_up.remote()] = Worker(number, actor)
+
+
+class Learners:
+    """The learner actors, driven as one. Each update returns their whole state, from which new ones can carry on."""
+
+    def __init__(
+        self,
+        size: int,
+        start: Callable[[int], Any],
+        threads: int,
+        origin: LearnerState | Weights | None,
+        faults: Faults,
+    ) -> None:
+        self._size, self._start, self._threads, self._origin, self._faults = size, start, threads, origin, faults
+        self._job: tuple[Any, ...] | None = None  # the arguments of the update under way
+        self._nodes: list[str] = []  # of those that have started
+        self.pending: list[Any] = []
+        self._hire()
+
+    @property
+    def state(self) -> LearnerState:
+        assert isinstance(self._origin, LearnerState)
+        return self._origin
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None
+
+    @property
+    def is_ready(self) -> bool:
+        return len(self._nodes) == self._size
+
+    def prepare(self, warm_start: Callable[[], T]) -> T:
+        """Wait for them to start, and run a function that may `call` them. A loss begins it all again."""
+        while True:
+            try:
+                self._nodes = self._results(self.pending)
+                result = warm_start()
+                self._origin, self.pending = self.call("state"), []
+            except LOST as error:
+                self._replace(error)
+            else:
+                return result
+
+    def call(self, method: str, *arguments: object) -> Any:
+        return self._results([getattr(actor, method).remote(*arguments) for actor in self._actors])[0]
+
+    def begin(self, *arguments: object) -> None:
+        """Begin an update. Give `collect` each reference in `pending` when it is ready."""
+        self._job = arguments
+        self.pending += [actor.update.remote(*arguments) for actor in self._actors]
+
+    def collect(self, reference: Any) -> dict[str, Any] | None:
+        """The update's metrics, if this reference ends it."""
+        try:
+            (result,) = self._results([reference], self.pending)
+        except LOST as error:
+            self._replace(error)
+            return None
+        self.pending.remove(reference)
+        if isinstance(result, str):
+            self._nodes.append(result)
+        elif result:
+            (metrics, self._origin), self._job = result, None
+            return metrics
+        return None
+
+    def leave(self, nodes: Collection[str]) -> None:
+        """Move off these nodes, between two updates."""
+        if not self.is_busy and set(self._nodes) & set(nodes):
+            self._replace(None)
+
+    def close(self) -> None:
+        for actor in self._actors:
+            ray.kill(actor)
+
+    def _hire(self) -> None:
+        self._actors = [self._start(rank) for rank in range(self._size)]
+        self._nodes = []
+        address = self._actors[0].host.remote() if self._size > 1 else None
+        self.pending = [actor.start.remote(address, self._threads, self._origin) for actor in self._actors]
+
+    def _replace(self, error: BaseException | None) -> None:
+        if error:
+            self._faults.note("learner", error)
+        self.close()
+        self._hire()
+        if self._job:
+            self.begin(*self._job)
+
+    def _results(self, references: list[Any], others: Collection[Any] = ()) -> list[Any]:
+        """Wait for the learners. If one was lost, raise that, and not the error that it caused in the others."""
+        try:
+            return list(ray.get(references))
+        except LOST:
+            raise
+        except RayError:
+            everything = list({*references, *others})
+            for ready in ray.wait(everything, num_returns=len(everything), timeout=_LAST_WORDS_S)[0]:
+                try:
+                    ray.get(ready)
+                except LOST:
+                    raise
+                except RayError:
+                    continue
+            raise
+
+
+class WeightPublisher:
+    """Puts weights in the model store. Ray restarts that actor in place if it is lost, and this fills it again."""
+
+    def __init__(self, source: WeightsSource, options: Mapping[str, Any], faults: Faults) -> None:
+        # Other actors hold its handle, and their calls wait through a restart.
+        self._store = ray.remote(max_restarts=-1, max_task_retries=-1, **options)(ModelStore).remote()
+        self.source = replace(source, store=self._store)
+        self.weights: dict[str, Weights] = {}  # by snapshot; replaced and never changed, since a thread reads it
+        self._restocker = threading.Thread(target=self._keep_stocked, args=(faults,), daemon=True)
+        self._restocker.start()
+
+    def publish(self, weights: Mapping[str, Weights]) -> None:
+        self.weights = self.weights | dict(weights)
+        ray.get(self._store.publish.remote(self._by_id(weights)))
+
+    def retain(self, snapshots: Collection[str]) -> None:
+        """Waited for, or it could overtake the next publication and drop it."""
+        self.weights = {name: weights for name, weights in self.weights.items() if name in snapshots}
+        ray.get(self._store.retain.remote(set(self._by_id(self.weights))))
+
+    def close(self) -> None:
+        if self._restocker.is_alive():
+            self._store.end_waiting.remote()
+            self._restocker.join(_CLOSING_SECONDS)
+        ray.kill(self._store)
+        self._restocker.join()
+
+    def _by_id(self, weights: Mapping[str, Weights]) -> dict[str, Weights]:
+        return {self.source.weights_id(name): one for name, one in weights.items()}
+
+    def _keep_stocked(self, faults: Faults) -> None:
+        """Refill the model store from a thread, because the driver may be waiting for an actor that needs weights."""
+        try:
+            while ray.get(self._store.wait_until_bare.remote()):
+                faults.note("model store", RuntimeError("Its process ended."))
+                ray.get(self._store.restock.remote(self._by_id(self.weights)))
+        except (FaultError, RayError):
+            ray.kill(self._store)  # so that nobody waits for it
+
+
+class Supervised:
+    """One actor, such as replay or the league, that is replaced when a call finds it lost."""
+
+    def __init__(self, role: str, start: Callable[[], Any], faults: Faults) -> None:
+        self._role, self._start, self._faults = role, start, faults
+        self.actor = start()
+
+    def replace(self, error: BaseException) -> None:
+        self._faults.note(self._role, error)
+        self.close()
+        self.actor = self._start()
+
+    def call(self, method: str, *arguments: object) -> Any:
+        while True:
+            try:
+                return ray.get(getattr(self.actor, method).remote(*arguments))
+            except LOST as error:
+                self.replace(error)
+
+    def close(self) -> None:
+        ray.kill(self.actor)
+
+
+class SupervisedLeague(Supervised):
+    """The league actor as an `Evaluator`. An evaluation whose actor is lost is played again by the next."""
+
+    def __init__(self, start: Callable[[], Any], publisher: WeightPublisher, faults: Faults) -> None:
+        super().__init__("league", start, faults)
+        self._publisher = publisher
+        self._is_playing = False
+
+    def begin(self, league: League) -> None:
+        self._league, self._evaluation = league, self.actor.evaluate.remote(league)
+        self._is_playing = True
+
+    def check(self) -> None:
+        """Begin a lost evaluation again now, so that training does not wait for all of it at the verdict."""
+        if self._is_playing and ray.wait([self._evaluation], timeout=0)[0]:
+            self._is_playing = False
+            self._result()
+
+    def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
+        while not (result := self._result()):
+            pass
+        return result
+
+    def _result(self) -> tuple[Conclusion, dict[str, Any]] | None:
+        try:
+            return ray.get(self._evaluation)
+        except LOST as error:
+            self.replace(error)
+            self.begin(self._league)
+            return None
+
+    def offer(self, snapshot: str, weights: Weights) -> None:
+        self._publisher.publish({snapshot: weights})
+
+    def play(self, snapshot: str, anchor: str) -> MatchResult:
+        return self.call("play", snapshot, anchor)
+
+    def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
+        return self.call("behaviour", agent, members)
