@@ -48,13 +48,13 @@ class Faults:
             raise self._fatal
 
     def forgive(self) -> None:
-        """The run has made progress."""
+        """Reset the counts, because the run has made an update."""
         with self._lock:
             self._recent.clear()
 
 
 def _cause(error: BaseException) -> str:
-    """Ray's messages list the actor's details on indented lines."""
+    """An error's message on one line, without the indented lines on which Ray lists the actor's details."""
     lines = str(getattr(error, "cause", None) or error).splitlines()
     return " ".join(line for line in lines if line.strip() and not line[0].isspace())[:600] or type(error).__name__
 
@@ -68,7 +68,7 @@ class _Watched:
 
 
 class Watchdog:
-    """With `has_deadlines`, an actor that is busy is killed too once its call takes far longer than usual."""
+    """Kills an actor whose heartbeat stops, and with `has_deadlines` also one whose call takes far too long."""
 
     def __init__(self, stall_seconds: float, has_deadlines: bool, report: Callable[[str, str], None]) -> None:
         self._stall_seconds, self._has_deadlines, self._report = stall_seconds, has_deadlines, report

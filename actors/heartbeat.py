@@ -34,7 +34,7 @@ class Beat(NamedTuple):
 @dataclass
 class _Call:
     usual_seconds: float | None
-    seconds: float = 0  # without its waits
+    seconds: float = 0  # not counting expected waits
 
 
 _call: _Call | None = None
@@ -42,7 +42,7 @@ _longest: dict[str, float] = {}  # by method
 
 
 def start_heartbeat() -> None:
-    """Call it first in an actor's constructor. Outside an actor it does nothing."""
+    """Start the heartbeat's thread, first thing in an actor's constructor. Outside an actor it does nothing."""
     if actor_id := ray.is_initialized() and ray.get_runtime_context().get_actor_id():
         threading.Thread(target=_beat, args=(actor_id,), daemon=True).start()
 
@@ -60,7 +60,7 @@ def watched(method: Callable[P, T]) -> Callable[P, T]:
 
 @contextmanager
 def _under_way(method: str) -> Iterator[None]:
-    """Apart from `watched`, whose wrapper Ray may pickle by value, with a copy of this module's globals."""
+    """Record the call. This is outside `watched`, since Ray may pickle that wrapper with a copy of these globals."""
     global _call
     this = _call = _Call(_longest.get(method))
     try:

@@ -17,7 +17,7 @@ from .heartbeat import start_heartbeat, watched
 
 
 class LearnerActor:
-    """Of several data-parallel ones, only the first answers with anything but None."""
+    """With several data-parallel learners, only rank 0 returns metrics and state. The others return None."""
 
     def __init__(self, config: Config, rank: int) -> None:
         start_heartbeat()
@@ -28,7 +28,7 @@ class LearnerActor:
         return address
 
     def start(self, address: tuple[str, int] | None, threads: int, origin: LearnerState | Weights | None) -> str:
-        """Returns its node. It is not the constructor, whose errors Ray reports only as the actor's death."""
+        """Build the learner, and return its node's id. Ray would report a constructor's error only as a death."""
         tune_process(threads)
         parallel = rendezvous(address, self._rank, self._config.cluster.learners) if address else ALONE
         self._learner = Learner(self._config, None if isinstance(origin, LearnerState) else origin, parallel)
@@ -42,7 +42,7 @@ class LearnerActor:
 
     @watched
     def warm_start_step(self) -> dict[str, float] | None:
-        """None once it is over."""
+        """The next step's loss and progress, or None after the last step."""
         return next(self._warm_start, None)
 
     @watched

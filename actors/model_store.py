@@ -23,22 +23,22 @@ class ModelStore:
         self._weights: dict[str, Weights] = {}
         self._changed = asyncio.Condition()
         # After a restart, readers wait until the driver has filled it again.
-        self._is_bare = _was_restarted()
+        self._is_emptied = _was_restarted()
         self._is_over = False
 
-    async def wait_until_bare(self) -> bool:
-        """False once the run is over."""
+    async def wait_until_emptied(self) -> bool:
+        """Return True when a restart has emptied the store, or False when the run is over."""
         async with self._changed:
-            await self._changed.wait_for(lambda: self._is_bare or self._is_over)
+            await self._changed.wait_for(lambda: self._is_emptied or self._is_over)
             return not self._is_over
 
     async def end_waiting(self) -> None:
-        """Ray would print a warning about a call that is under way when the store is killed."""
+        """End `wait_until_emptied`, since Ray warns about a call that is under way when its actor is killed."""
         self._is_over = True
         await self.publish({})
 
     async def restock(self, weights: dict[str, Weights]) -> None:
-        self._weights, self._is_bare = weights | self._weights, False
+        self._weights, self._is_emptied = weights | self._weights, False
         await self.publish({})
 
     async def publish(self, weights: dict[str, Weights]) -> None:
@@ -55,11 +55,11 @@ class ModelStore:
 
     async def fetch(self, weights_id: str) -> Weights:
         async with self._changed:
-            await self._changed.wait_for(lambda: not self._is_bare)
+            await self._changed.wait_for(lambda: not self._is_emptied)
             return self._weights[weights_id]
 
     async def watch(self, known: set[str]) -> set[str]:
         """The ids in the store, as soon as they differ from `known`."""
         async with self._changed:
-            await self._changed.wait_for(lambda: not self._is_bare and set(self._weights) != known)
+            await self._changed.wait_for(lambda: not self._is_emptied and set(self._weights) != known)
             return set(self._weights)

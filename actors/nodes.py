@@ -25,9 +25,9 @@ from ..conf.schema import Config
 from ..envs.errors import InputError
 
 POLL_SECONDS = 5
-_TIMEOUT_S = 2
+_TIMEOUT_SECONDS = 2
 _SURVEY_SECONDS = 2
-_NOTICE_SECONDS = 120  # that EC2 gives
+_NOTICE_SECONDS = 120  # from EC2's notice until it takes the node
 
 
 def check_cluster(config: Config) -> None:
@@ -47,7 +47,7 @@ def check_cluster(config: Config) -> None:
 
 
 def actor_options(config: Config, role: str) -> dict[str, Any]:
-    """Ray's options for an actor. The head's stay with the driver, whose node is the one that must not be lost."""
+    """Ray's options for an actor. The role `head` shares the driver's node, the only one that must not be lost."""
     gpus = gpu_share(config) if role in ("replica", "learner") else 0
     if role == "rollout" and config.rollout.gpu:
         gpus = _rollout_share(config)
@@ -72,7 +72,7 @@ def gpu_share(config: Config) -> float:
 
 
 def _rollout_share(config: Config) -> float:
-    """They share the GPUs that the learners leave, or else the learners' own."""
+    """Each rollout actor's share of the GPUs that the learners leave free, or else of the learners' own."""
     spare = ray.cluster_resources().get("GPU", 0) - config.cluster.learners
     return _share(spare, config.rollout.actors) if spare > 0 else gpu_share(config)
 
@@ -82,12 +82,12 @@ def _share(gpus: float, users: int) -> float:
 
 
 def interruption_notice(url: str) -> str | None:
-    """When the node will be taken, or None. The service answers 404 until there is a notice."""
+    """When EC2 will take this node, or None. Its metadata service answers 404 until there is a notice."""
     direct, url = urllib.request.build_opener(urllib.request.ProxyHandler({})), url.rstrip("/")
 
     def ask(method: str, path: str, headers: dict[str, str]) -> str:
         request = urllib.request.Request(f"{url}/latest/{path}", headers=headers, method=method)
-        with direct.open(request, timeout=_TIMEOUT_S) as reply:
+        with direct.open(request, timeout=_TIMEOUT_SECONDS) as reply:
             return str(reply.read(4096).decode())
 
     with suppress(OSError, HTTPException, ValueError, LookupError, TypeError):
@@ -100,14 +100,14 @@ def interruption_notice(url: str) -> str | None:
 
 class SpotWatcher:
     def wait_for_notice(self, url: str) -> str:
-        """A node may name another address in the variable that AWS's own tools read."""
+        """Poll until there is a notice. As in AWS's own tools, a variable on the node overrides the address."""
         while not (notice := interruption_notice(os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") or url)):
             time.sleep(POLL_SECONDS)
         return notice
 
 
 class Nodes:
-    """A thread surveys them, so that neither the bill nor a notice waits for the driver."""
+    """Tracks the nodes, their cost and their spot notices from a thread, since the driver may be blocked."""
 
     def __init__(
         self, config: ClusterConfig, dollars: float, report: Callable[[list[dict[str, Any]], float], None]
@@ -168,7 +168,7 @@ class Nodes:
             self._watchers[node] = actor, actor.wait_for_notice.remote(url)
 
     def _in_use(self) -> set[str]:
-        """A watcher on an idle node would keep the autoscaler from ending it."""
+        """The nodes that have an actor. A watcher on an idle one would keep the autoscaler from ending it."""
         free = available_resources_per_node()
         return {
             node["NodeID"]

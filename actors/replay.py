@@ -1,4 +1,4 @@
-"""The replay actor."""
+"""The replay actor, which queues fragments between the rollout actors and the learner."""
 
 from ..conf.schema import Config
 from ..rollout.replay import Batch, Replay
@@ -12,9 +12,9 @@ class ReplayActor(Replay):
 
     @watched
     def hand_over(self, version: int) -> tuple[Batch | None, tuple[list[int], list[int]]]:
-        """The next batch if there is one, and the numbers of the fragments that were dropped and that it holds.
+        """The next batch or None, and the numbers of the fragments that were dropped as stale and that are in it.
 
-        It is called with two returns, so that the driver reads the numbers and the samples go straight to the learner.
+        With `num_returns=2`, the driver reads only the numbers, and the samples go straight to the learner.
         """
         dropped = self.drop_stale(version)
         batch = self.take(version) if self.has_batch else None

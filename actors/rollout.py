@@ -1,4 +1,4 @@
-"""The rollout actor. It keeps the games that it played last, and hands back a sealed copy in case it is lost."""
+"""The rollout actor. It keeps its games between calls, and returns a pickled copy in case it is lost."""
 
 import pickle
 import time
@@ -18,7 +18,7 @@ from .samplers import Samplers, WeightsSource
 
 
 class SealedGames(Mapping[str, GameBatch]):
-    """By member. Ray leaves the bytes in its object store, and they are unpickled only when a member is looked up."""
+    """Each member's games, pickled, so that the driver can hand them to a new actor without reading them."""
 
     def __init__(self, games: Mapping[str, GameBatch]) -> None:
         self._bytes = {member: np.frombuffer(pickle.dumps(batch), np.uint8) for member, batch in games.items()}
@@ -51,7 +51,7 @@ class RolloutActor:
         self._games: Mapping[str, GameBatch] = {}
 
     def warm_up(self) -> str:
-        """Returns its node."""
+        """Compile the kernels, and return the id of this actor's node."""
         compile_kernels(self._config)
         node: str = ray.get_runtime_context().get_node_id()
         return node
@@ -65,7 +65,7 @@ class RolloutActor:
         return fragment, Played(games, results, time.perf_counter() - started, take_calls(), trace)
 
     def play_on(self, plan: Plan, games: Mapping[str, GameBatch] | None) -> tuple[Fragment, Played]:
-        """Without `games` it goes on with its own. It is called with two returns, so that samples skip the driver."""
+        """Continue `games`, or else the last call's. With `num_returns=2`, the samples never reach the driver."""
         if games is not None:
             self._games = games
         fragment, played = self.play(plan, self._games)

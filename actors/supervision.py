@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import ray
 from ray.exceptions import RayError
@@ -17,8 +17,7 @@ from .faults import LOST, Faults
 from .model_store import ModelStore
 from .samplers import WeightsSource
 
-T = TypeVar("T")
-_LAST_WORDS_S = 20  # the others fail as soon as a peer is gone, which may be before Ray knows
+_PEER_SECONDS = 20  # a learner fails as soon as its peer is gone, and Ray may report that loss only later
 _CLOSING_SECONDS = 5
 
 
@@ -34,17 +33,17 @@ class Rollouts:
     def __init__(self, size: int, start: Callable[[], Any], faults: Faults) -> None:
         self._start, self._faults = start, faults
         self._actors: dict[int, Any] = {}
-        self.starting: dict[Any, Worker] = {}  # by the reference that is ready when it is
+        self.starting: dict[Any, Worker] = {}  # by the reference to its `warm_up` call
         self.idle: list[Worker] = []
         self._holds: dict[int, object] = {}  # by idle worker: the driver's copy of the games that it has
         for number in range(size):
-            self._hire(number)
+            self._spawn(number)
 
     @property
     def ready(self) -> int:
         return len(self._actors) - len(self.starting)
 
-    def welcome(self, reference: Any) -> None:
+    def admit(self, reference: Any) -> None:
         worker = self.starting.pop(reference)
         try:
             self.idle.append(worker._replace(node=ray.get(reference)))
@@ -64,7 +63,7 @@ class Rollouts:
         return taken
 
     def release(self, worker: Worker, games: object) -> None:
-        """The worker has played, and has these games."""
+        """Mark a worker idle, and note which games it still holds."""
         self.idle.append(worker)
         self._holds[worker.number] = games
 
@@ -73,10 +72,10 @@ class Rollouts:
             self._faults.note("rollout actor", error, worker.number)
         ray.kill(worker.actor)
         self._holds.pop(worker.number, None)
-        self._hire(worker.number)
+        self._spawn(worker.number)
 
     def leave(self, nodes: Collection[str]) -> None:
-        """Move the idle ones off these nodes."""
+        """Replace the idle workers that are on these nodes, which are about to go."""
         for worker in [one for one in self.idle if one.node in nodes]:
             self.idle = [one for one in self.idle if one.number != worker.number]
             self.replace(worker)
@@ -85,7 +84,7 @@ class Rollouts:
         for actor in self._actors.values():
             ray.kill(actor)
 
-    def _hire(self, number: int) -> None:
+    def _spawn(self, number: int) -> None:
         actor = self._actors[number] = self._start()
         self.starting[actor.warm_up.remote()] = Worker(number, actor)
 
@@ -105,7 +104,7 @@ class Learners:
         self._job: tuple[Any, ...] | None = None  # the arguments of the update under way
         self._nodes: list[str] = []  # of those that have started
         self.pending: list[Any] = []
-        self._hire()
+        self._spawn()
 
     @property
     def state(self) -> LearnerState:
@@ -120,17 +119,16 @@ class Learners:
     def is_ready(self) -> bool:
         return len(self._nodes) == self._size
 
-    def prepare(self, warm_start: Callable[[], T]) -> T:
-        """Wait for them to start, and run a function that may `call` them. A loss begins it all again."""
+    def prepare(self, warm_start: Callable[[], None]) -> None:
+        """Wait for the learners, and run a function that may `call` them. If one is lost, new ones run it afresh."""
         while True:
             try:
                 self._nodes = self._results(self.pending)
-                result = warm_start()
+                warm_start()
                 self._origin, self.pending = self.call("state"), []
+                return
             except LOST as error:
                 self._replace(error)
-            else:
-                return result
 
     def call(self, method: str, *arguments: object) -> Any:
         return self._results([getattr(actor, method).remote(*arguments) for actor in self._actors])[0]
@@ -156,7 +154,7 @@ class Learners:
         return None
 
     def leave(self, nodes: Collection[str]) -> None:
-        """Move off these nodes, between two updates."""
+        """Between two updates, replace the learners if any is on these nodes, which are about to go."""
         if not self.is_busy and set(self._nodes) & set(nodes):
             self._replace(None)
 
@@ -164,7 +162,7 @@ class Learners:
         for actor in self._actors:
             ray.kill(actor)
 
-    def _hire(self) -> None:
+    def _spawn(self) -> None:
         self._actors = [self._start(rank) for rank in range(self._size)]
         self._nodes = []
         address = self._actors[0].host.remote() if self._size > 1 else None
@@ -174,7 +172,7 @@ class Learners:
         if error:
             self._faults.note("learner", error)
         self.close()
-        self._hire()
+        self._spawn()
         if self._job:
             self.begin(*self._job)
 
@@ -186,7 +184,7 @@ class Learners:
             raise
         except RayError:
             everything = list({*references, *others})
-            for ready in ray.wait(everything, num_returns=len(everything), timeout=_LAST_WORDS_S)[0]:
+            for ready in ray.wait(everything, num_returns=len(everything), timeout=_PEER_SECONDS)[0]:
                 try:
                     ray.get(ready)
                 except LOST:
@@ -212,7 +210,7 @@ class WeightPublisher:
         ray.get(self._store.publish.remote(self._by_id(weights)))
 
     def retain(self, snapshots: Collection[str]) -> None:
-        """Waited for, or it could overtake the next publication and drop it."""
+        """Drop all other weights. It blocks, or the store might run it after the next `publish` and drop those too."""
         self.weights = {name: weights for name, weights in self.weights.items() if name in snapshots}
         ray.get(self._store.retain.remote(set(self._by_id(self.weights))))
 
@@ -229,7 +227,7 @@ class WeightPublisher:
     def _keep_stocked(self, faults: Faults) -> None:
         """Refill the model store from a thread, because the driver may be waiting for an actor that needs weights."""
         try:
-            while ray.get(self._store.wait_until_bare.remote()):
+            while ray.get(self._store.wait_until_emptied.remote()):
                 faults.note("model store", RuntimeError("Its process ended."))
                 ray.get(self._store.restock.remote(self._by_id(self.weights)))
         except (FaultError, RayError):
@@ -272,7 +270,7 @@ class SupervisedLeague(Supervised):
         self._is_playing = True
 
     def check(self) -> None:
-        """Begin a lost evaluation again now, so that training does not wait for all of it at the verdict."""
+        """Restart a lost evaluation now, so that training need not wait for the whole of it in `verdict`."""
         if self._is_playing and ray.wait([self._evaluation], timeout=0)[0]:
             self._is_playing = False
             self._result()

@@ -1,1 +1,1 @@
-"""The command line, the driver and local start-up."""
+"""Training on Ray: the driver, local start-up, sweeps, monitoring, AWS and the checks of `detente doctor`."""

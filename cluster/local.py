@@ -143,7 +143,7 @@ def _start_node_process(folder: Path, settings: str, environment: Mapping[str, s
 
 
 def _reachable_host(address: str) -> str | None:
-    """Ray would retry a wrong address for minutes."""
+    """The address's host, if something listens there. Ray itself would retry a wrong address for minutes."""
     remedy = "Set RAY_ADDRESS to the head's HOST:PORT, or unset it to start a local cluster."
     if address.startswith(("http://", "https://")):
         raise InputError(f"RAY_ADDRESS={address} is a dashboard, which only `ray job submit` can use. {remedy}")

@@ -29,7 +29,7 @@ AGENT_SECONDS = 300
 
 
 def free_ports() -> Iterator[int]:
-    """They lie below those that the system hands out, so that no connection takes one before Ray does."""
+    """Free ports below the system's ephemeral range, so that no connection takes one before Ray does."""
     for port in random.sample(range(20000, 32000), 12000):
         try:
             socket.create_server(("127.0.0.1", port)).close()
@@ -102,22 +102,20 @@ def end_cluster(folder: Path) -> NoReturn:
 
 
 def watch_parent(parent: int, folder: Path) -> NoReturn:
-    """Standard input closes when the parent is done or killed, unless a fork of it still holds the pipe."""
+    """End the cluster when standard input closes or the parent dies. A fork of it may keep the pipe open."""
     while os.getppid() == parent and not select.select([sys.stdin], [], [], 0.5)[0]:
         pass
     end_cluster(folder)
 
 
-def start_understudy(folder: Path) -> None:
-    """Ray's own reaper would end the node with this process, and the driver with it, before that could save.
+def start_backup_cleaner(folder: Path) -> None:
+    """Start a shell that ends the node if this process was killed, but only once the parent has gone too.
 
-    This shell waits for the parent too. It cleans up only if this process was killed and could not.
+    Ray's own reaper would end the node at once, and the driver with it, before the driver could save.
     """
     script = 'read _; while kill -0 "$1"; do sleep 1; done; kill -KILL -"$1"; sleep 1; rm -rf "$2"'
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    subprocess.Popen(
-        ["/bin/sh", "-c", script, "detente-understudy", str(os.getpid()), folder], process_group=0, **quiet
-    )
+    subprocess.Popen(["/bin/sh", "-c", script, "detente-cleaner", str(os.getpid()), folder], process_group=0, **quiet)
 
 
 def main(folder: Path, real_home: str, parent: int, settings: dict[str, Any]) -> None:
@@ -126,7 +124,7 @@ def main(folder: Path, real_home: str, parent: int, settings: dict[str, Any]) ->
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    start_understudy(folder)
+    start_backup_cleaner(folder)
     watcher = threading.Thread(target=watch_parent, args=(parent, folder))
     watcher.start()
     with answer:

@@ -1,7 +1,7 @@
 """Keeps rollouts and the learner working side by side, as far apart as `run.max_staleness` allows.
 
 There are `rollout.actors` *slots* of games. A slot's games stay on the actor that played them, and the driver holds a
-sealed copy. A fragment whose actor is lost is played again from that copy.
+pickled copy. A fragment whose actor is lost is played again from that copy.
 """
 
 import time
@@ -20,14 +20,14 @@ from ..rollout.games import GameBatch, Results
 from .monitoring.monitor import Monitor
 from .workers import WorkerGroup
 
-_PATIENCE_S = 1.0
+_STEP_SECONDS = 1.0  # between the driver's checks for signals, faults and spot notices
 
 
 class _Job(NamedTuple):
     plan: Plan
-    before: Mapping[str, GameBatch]
+    before: Mapping[str, GameBatch]  # the slot's games before this fragment
     worker: Worker
-    fragment: Any  # a reference
+    fragment: Any  # Ray's reference to it
 
 
 class _Queued(NamedTuple):
@@ -50,7 +50,7 @@ class Pipeline:
 
     def step(self) -> tuple[dict[str, Any], list[tuple[Plan, Results]]] | None:
         """Work for about a second, or until an update is published. Returns its metrics, and what was played for it."""
-        workers, deadline = self._workers, time.monotonic() + _PATIENCE_S
+        workers, deadline = self._workers, time.monotonic() + _STEP_SECONDS
         while (left := deadline - time.monotonic()) > 0:
             workers.rollouts.leave(workers.nodes.draining)
             workers.learners.leave(workers.nodes.draining)
@@ -63,7 +63,7 @@ class Pipeline:
                 if ready in self._playing:
                     self._collect(ready)
                 elif ready in workers.rollouts.starting:
-                    workers.rollouts.welcome(ready)
+                    workers.rollouts.admit(ready)
                 elif ready in workers.learners.pending and (metrics := workers.learners.collect(ready)):
                     return self._finish_update(metrics)
         return None
@@ -89,14 +89,14 @@ class Pipeline:
         config, workers, size = self._config, self._workers, self._config.rollout.actors
         waiting = Counter(one.job.plan.actor for one in self._queued.values())
         free = set(range(size)) - {job.plan.actor for job in self._playing.values()}
-        plans: list[Plan] = []
+        stage, plans = config.stage_at(self.version).name, list[Plan]()
         for slot in sorted(free, key=lambda slot: (waiting[slot], slot))[: len(workers.rollouts.idle)]:
             # The update that this fragment would feed, given those that are ahead of it.
             ahead = len(self._queued) + len(self._playing) + len(plans)
             update = self.version + workers.learners.is_busy + ahead // size
             if update > self.version + config.run.max_staleness or update == config.run.max_updates:
                 break
-            if config.stage_at(update).name != config.stage_at(self.version).name:
+            if config.stage_at(update).name != stage:
                 break  # a stage's games are played with the weights that it starts from
             plans.append(self._training.plan(slot, update))
         games = [self._games.get(plan.actor, {}) for plan in plans]
@@ -147,7 +147,7 @@ class Pipeline:
 
 
 def _ready(references: list[Any], seconds: float) -> list[Any]:
-    """All that are ready once one is, since the cost of a wait grows with the number of actors."""
+    """Wait for one reference and return all that are ready, since each wait costs more with more actors."""
     if not ray.wait(references, timeout=seconds)[0]:
         return []
     return list(ray.wait(references, num_returns=len(references), timeout=0)[0])

@@ -84,7 +84,7 @@ def _supervise(file: Path) -> int:
 
 
 def _wait(child: subprocess.Popen[bytes], file: Path) -> int:
-    """Returns its status as a shell gives it. A live driver always uses some CPU, so one that uses none is killed."""
+    """Wait for the driver's exit status, as a shell gives it. One that uses no CPU is frozen, and is killed."""
     used, still_seconds = 0.0, 0
     while True:
         with suppress(subprocess.TimeoutExpired):

@@ -69,15 +69,13 @@ def start_workers(
         publisher = kept(WeightPublisher(source, actor_options(config, "head"), faults))
         watchdog.watch("model store", publisher.source.store)
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
-        learners = kept(
-            Learners(
-                config.cluster.learners, starter(LearnerActor, "learner", "learner", config), threads, origin, faults
-            )
-        )
+        start_learner = starter(LearnerActor, "learner", "learner", config)
+        learners = kept(Learners(config.cluster.learners, start_learner, threads, origin, faults))
         source = publisher.source
-        if isinstance(config.policy, LmConfig):
+        if config.policy.is_served:
             from ..serving.replicas import ReplicaStartError, running_replicas, start_replicas, stop_replicas
 
+            assert isinstance(config.policy, LmConfig)
             name, options = f"detente-{source.launch}", actor_options(config, "replica")
             stall_seconds = config.cluster.stall_seconds
             try:
@@ -89,15 +87,12 @@ def start_workers(
             stack.callback(stop_replicas, name)
             monitor.has_replica = lambda: running_replicas(name) > 0
             source = replace(source, replicas=handle)
-        rollouts = kept(
-            Rollouts(
-                config.rollout.actors, starter(RolloutActor, "rollout actor", "rollout", config, source, trace), faults
-            )
-        )
+        start_rollout = starter(RolloutActor, "rollout actor", "rollout", config, source, trace)
+        rollouts = kept(Rollouts(config.rollout.actors, start_rollout, faults))
         replay = kept(Supervised("replay", starter(ReplayActor, "replay", "head", config), faults))
         league = kept(SupervisedLeague(starter(LeagueActor, "league", "head", config, source), publisher, faults))
         try:
             yield WorkerGroup(publisher, learners, rollouts, replay, league, nodes, faults)
         except LOST:
-            faults.check()  # a model store that was given up fails its callers
+            faults.check()  # if the model store was lost too often, that is the cause to report
             raise

@@ -74,7 +74,7 @@ def completed(tree: Tree, defaults: Tree | None = None) -> Tree:
 
 
 def completed_plan(tree: Tree, defaults: Tree | None = None) -> Tree:
-    """The same for a run that has not started, which has yet to take its architecture from `run.init_from`."""
+    """Like `completed`, for a run that has not started. It leaves out the keys that `run.init_from` will give."""
     whole = completed(tree, defaults)
     own = tree.get("policy")
     if isinstance(own, dict) and "prompt" not in own and not _BOOL.validate_python(own.get("constrained", True)):

@@ -41,8 +41,8 @@ def _walk(model: type[BaseModel], prefix: str, needs: str) -> Iterator[tuple[str
             yield from _walk(section, f"{prefix}{name}.", choice)
 
 
-KINDS = {key: kinds for key, kinds, _ in _walk(Config, "", "")}
-NEEDS = {key: needs for key, _, needs in _walk(Config, "", "")}
+KINDS = {key: kinds for key, kinds, _ in _walk(Config, "", "")}  # the types that each key may hold
+NEEDS = {key: needs for key, _, needs in _walk(Config, "", "")}  # the group choice that each key needs
 
 
 def unknown_key(key: str) -> ConfigError:

@@ -78,7 +78,7 @@ def users_own(overrides: Sequence[str], files: Files) -> Tree:
 
 
 def _interpolated(composed: Composition, values: Tree, files: Files) -> Tree:
-    """The files' interpolations see the user's values and the defaults, but the user's text is never interpolated."""
+    """Resolve the files' `${...}`, which may refer to overrides and defaults. An override is never resolved."""
     typed = {key: value for key, value in values.items() if "${" not in str(value)}
     leaves = dict(flatten(tree := assign(composed.tree, typed)))
     if not (keys := {key for key, value in leaves.items() if "${" in str(value)}):

@@ -116,7 +116,7 @@ class Disk:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The system releases it when the process ends, so a crash leaves no stale lock."""
+        """Take a file lock. The system releases it when the process ends, so a crash leaves no stale lock."""
         self.make_folder("")
         with self._explained("write", LOCK):
             file = self._at(LOCK).open("a")
@@ -137,7 +137,7 @@ class Disk:
                 os.close(held)
 
     def _at(self, name: str) -> Path:
-        """Linux reaches a folder through its descriptor, so there even a rename during a write is harmless."""
+        """A file's path. On Linux it goes through a locked folder's descriptor, so a rename mid-write is harmless."""
         by_descriptor = self._held is not None and sys.platform == "linux"
         return (Path(f"/proc/self/fd/{self._held}") if by_descriptor else self.path) / relative(name)
 

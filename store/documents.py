@@ -12,7 +12,7 @@ Document = dict[str, Any]
 
 
 class NewerFormatError(StoreError):
-    """The file is not damaged, so nothing may fall back past it or overwrite it."""
+    """A newer Détente wrote the file. It is not damaged, so nothing may skip or overwrite it."""
 
 
 def plain(value: Any) -> Any:

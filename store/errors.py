@@ -6,4 +6,4 @@ class StoreError(Exception):
 
 
 class DamageError(StoreError):
-    """The store answered, and what it holds is wrong. Only this error lets a reader fall back to something older."""
+    """A file is missing or corrupt, as opposed to out of reach. Only then may a reader fall back to an older one."""

@@ -55,7 +55,7 @@ def _search(path: Path | S3Path, seen: set[str], depth: int) -> Iterator[RunFold
 
 
 def _is_run(run: RunFolder, names: list[str]) -> bool:
-    """Other programs write a `manifest.json` too."""
+    """Whether a folder with a `manifest.json` is a run, since other programs write such files too."""
     if CHECKPOINTS in names or METRICS in names:
         return True
     try:

@@ -1,4 +1,4 @@
-"""What the store asks of a disk and of S3 alike."""
+"""The `Folder` interface that a disk and S3 both implement, and the path of a place on S3."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -67,7 +67,7 @@ class Folder(Protocol):
         """Undo the writes of subfolders that were cut short."""
 
     def lock(self) -> AbstractContextManager[None]:
-        """Be the one writer."""
+        """Hold the folder as its only writer, or raise StoreError if another has it."""
 
 
 def relative(name: str) -> PurePosixPath:

@@ -101,7 +101,7 @@ def _is_intact(run: RunFolder, champion: Document) -> bool:
 
 
 def _has_had_a_checkpoint(run: RunFolder) -> bool:
-    """Users delete logs and evaluations too, so any one sign is enough."""
+    """Whether the log, the evaluations or the metrics show a checkpoint. Users may have deleted any of them."""
     every = (run.manifest() or {"config": {}})["config"].get("run", {}).get("checkpoint_every")
     log = run.read_bytes(f"{LOGS}/{DRIVER_LOG}") or b""
     return bool(

@@ -60,7 +60,7 @@ class RunFolder:
             yield self
 
     def manifest(self) -> Document | None:
-        """Its configs have every key, including those that were added to the schema after it was written."""
+        """The manifest, or None. Its configs are completed with any keys that the schema has gained since."""
         if (manifest := documents.read(self._folder, MANIFEST, config=dict)) is None:
             return None
         resumes = manifest.get("resumes")
@@ -95,7 +95,7 @@ class RunFolder:
         self._folder.append(METRICS, _line(row))
 
     def append_log(self, name: str, data: bytes) -> None:
-        """From any thread, while the run is open. On S3 it only buffers, and so never waits."""
+        """Add to a log from any thread, while the run is open. On S3 it only buffers, and so never waits."""
         self._folder.append(f"{LOGS}/{name}", data)
 
     def metrics(self) -> list[Document]:

@@ -1,4 +1,4 @@
-"""Whether a run is under way, and how it last ended."""
+"""Whether a run is under way, how it last ended, and its evaluations so far."""
 
 import fcntl
 import logging
@@ -41,7 +41,7 @@ def recorded_status(run: RunFolder) -> Status:
 
 
 def current_status(run: RunFolder) -> Status:
-    """On S3 this may wait for some seconds, to see whether the writer still renews its lease."""
+    """The status, where a run with no writer counts as interrupted. On S3, finding that out takes seconds."""
     status = recorded_status(run)
     return Status("interrupted") if status.state == "running" and not _has_writer(run) else status
 
@@ -76,6 +76,5 @@ def read_if_intact(folder: RunFolder, name: str) -> Document | None:
 def evaluations_of(folder: RunFolder, last_update: int) -> list[Document]:
     """The evaluations up to an update, in order."""
     files = [file for file in folder.names("evals") if file[:8].isdigit() and file.endswith(".json")]
-    return list(
-        filter(None, (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update))
-    )
+    reports = (read_if_intact(folder, f"evals/{file}") for file in files if int(file[:8]) <= last_update)
+    return list(filter(None, reports))

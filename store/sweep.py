@@ -37,7 +37,7 @@ class PlannedRun(BaseModel):
 
     @property
     def setting(self) -> str:
-        """What it shares with its other seeds."""
+        """Its swept values apart from the seed. Runs with the same setting are seeds of one another."""
         return " ".join(f"{key}={value}" for key, value in self.values.items() if key != "run.seed")
 
     def latest(self, run: RunFolder) -> Settings:

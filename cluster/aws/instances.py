@@ -64,10 +64,8 @@ def terminate(name: str, region: str) -> int:
 
 def _find(client: Any, name: str) -> list[Instance]:
     filters = [{"Name": "tag:ray-cluster-name", "Values": [name]}, {"Name": "instance-state-name", "Values": _BILLED}]
-    found = []
-    for one in (
-        client.get_paginator("describe_instances").paginate(Filters=filters).search("Reservations[].Instances[]")
-    ):
+    found, pages = [], client.get_paginator("describe_instances").paginate(Filters=filters)
+    for one in pages.search("Reservations[].Instances[]"):
         tags = {tag["Key"]: tag["Value"] for tag in one["Tags"]}
         is_set_up = tags.get("ray-node-status") == "up-to-date" and one["State"]["Name"] == "running"
         found.append(Instance(one["InstanceId"], tags.get("ray-node-type") == "head", is_set_up))

@@ -31,7 +31,7 @@ def cluster_config(
 
 
 def keep_offered(config: dict[str, Any], offered: Collection[str]) -> None:
-    """Ray refuses a config that names a type which the region lacks, even as one of several."""
+    """Drop the node types whose instance type the region lacks, since Ray refuses a config that names one."""
     kinds = config["available_node_types"]
     for name in [name for name, kind in kinds.items() if kind["node_config"]["InstanceType"] not in offered]:
         lacking = kinds.pop(name)
@@ -63,7 +63,7 @@ def add_fallbacks(config: dict[str, Any]) -> None:
     config |= fillout_defaults(config)  # Ray has them only for its own providers
     module = FallbackNodeProvider.__module__
     config["provider"] |= {"type": "external", "module": f"{module}.FallbackNodeProvider", ALTERNATIVES: alternatives}
-    # Or the autoscaler would fail with nobody watching.
+    # Check now that the image has the provider, or the autoscaler would fail later with nobody watching.
     config["head_setup_commands"].append(
         f"python -c 'import {module}' || {{ echo 'The image is older than this code. Run: make images'; exit 1; }}"
     )

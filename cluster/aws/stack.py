@@ -1,4 +1,4 @@
-"""The CloudFormation stack."""
+"""Creates and reads the CloudFormation stack, which holds the cluster's bucket, image registry, roles and firewall."""
 
 import ipaddress
 from collections.abc import Iterator
@@ -25,14 +25,10 @@ def deploy(name: str, parameters: dict[str, str | None]) -> None:
         if is_new and "VpcId" not in given:
             given["VpcId"] = _default_vpc()
         values = [{"ParameterKey": key, "ParameterValue": value} for key, value in given.items()]
-        kept = (
-            []
-            if is_new
-            else [{"ParameterKey": key, "UsePreviousValue": True} for key in parameters.keys() - given.keys()]
-        )
+        kept = [{"ParameterKey": key, "UsePreviousValue": True} for key in parameters.keys() - given.keys()]
         request = {
             "TemplateBody": TEMPLATE.read_text(),
-            "Parameters": values + kept,
+            "Parameters": values if is_new else values + kept,
             "Capabilities": ["CAPABILITY_IAM"],
         }
         try:

@@ -36,12 +36,13 @@ def gpu(config: Config) -> str:
 
 def memory(config: Config) -> str:
     policy, device = config.policy, best_device()
-    if not isinstance(policy, LmConfig):
+    if not policy.is_served:
         check_memory(config)
         return f"the net needs at least {least_bytes(config) / 1e9:.2f} of {psutil.virtual_memory().total / 1e9:.1f} GB"
     from ...policies.lm.encoder import Encoder
     from ...policies.lm.hub import free_bytes, head_bytes, token_bytes, tokens_that_fit, weight_bytes
 
+    assert isinstance(policy, LmConfig)
     encoder, free = Encoder(policy), free_bytes(device)
     weights = weight_bytes(policy, encoder.folder, device)
     learner = replica = weights + head_bytes(policy, encoder.architecture, device)
@@ -60,7 +61,7 @@ def memory(config: Config) -> str:
 
 
 def storage(config: Config) -> str:
-    """It leaves nothing behind, not even the run's folder."""
+    """Write, read and delete a file where the run would go. It leaves nothing behind, not even a folder."""
     path = folder_at(run_dir(config)).path
     place = path if isinstance(path, S3Path) else next(one for one in (path, *Path(path).parents) if one.exists())
     folder, name = folder_at(place), f"doctor-{secrets.token_hex(4)}"

@@ -29,7 +29,7 @@ def gap(config: Config) -> str:
     set_weights(policy, _MEMBER, {name: one + rng.normal(0, _NUDGE, one.shape) for name, one in fresh.items()})
     weights, engine = get_weights(policy, _MEMBER), Engine(config.env.map)
     turns = engine.turns_of_views(engine.reset(game_seeds(1, 0)), np.zeros(_TURNS, np.int64), np.arange(_TURNS))
-    if uses_vllm := isinstance(config.policy, LmConfig) and config.serving.name == "vllm":
+    if uses_vllm := config.policy.is_served and config.serving.name == "vllm":
         decisions = asyncio.run(_by_vllm(config, weights, turns))
     else:
         decisions = policy.sampler(weights, config.policy.temperature).sample(turns)
@@ -46,7 +46,7 @@ def gap(config: Config) -> str:
 
 
 def _remedy(config: Config, is_rounded: bool) -> str:
-    if not isinstance(config.policy, LmConfig):
+    if not config.policy.is_served:
         return "A policy.encoder must be deterministic. Without one, install the PyTorch of constraints.txt."
     if config.serving.name == "vllm":
         return "Use serving=torch."

@@ -52,7 +52,7 @@ _GAUGED = {
 _BUCKETS = tuple(2.0**power for power in range(-8, 13))  # seconds
 _QUIET_SECONDS = 120  # between two reminders that the run lacks an actor
 _KEPT = (b"ray_node_", b"ray_object_store_")
-_TIMEOUT_S = 5
+_TIMEOUT_SECONDS = 5
 
 
 class Metrics:
@@ -131,8 +131,9 @@ class Monitor(RunLog):
 
     def evaluation(self, report: Mapping[str, Any], conclusion: Conclusion) -> None:
         super().evaluation(report, conclusion)
-        for member, snapshot in (("champion", conclusion.champion), *((one.member, one) for one in conclusion.rated)):
-            self.metrics.rating.labels(member).set(snapshot.rating)
+        self.metrics.rating.labels("champion").set(conclusion.champion.rating)
+        for snapshot in conclusion.rated:
+            self.metrics.rating.labels(snapshot.member).set(snapshot.rating)
 
     def checkpoint(self, update: int, seconds: float) -> None:
         super().checkpoint(update, seconds)
@@ -165,9 +166,8 @@ class Monitor(RunLog):
 
     def pipeline(self, rollout_actors: int, has_learner: bool, playing: int, queued: int) -> None:
         self.metrics.rollout_actors.set(rollout_actors)
-        self.metrics.active_games.set(
-            playing * self._config.rollout.games * len(self._config.stage_at(self.version).members)
-        )
+        members = self._config.stage_at(self.version).members
+        self.metrics.active_games.set(playing * self._config.rollout.games * len(members))
         self.metrics.queue.set(queued)
         self.wait_for("a learner" if not has_learner else "" if rollout_actors else "a rollout actor")
 
@@ -176,7 +176,7 @@ class Monitor(RunLog):
 
     @property
     def lacks(self) -> str:
-        """Empty when the run is ready."""
+        """What the run is waiting for, or nothing when it is ready."""
         return self._awaited or ("" if self.has_replica() else "a replica")
 
     def nodes(self, alive: Sequence[Mapping[str, Any]], dollars: float) -> None:
@@ -219,7 +219,9 @@ def node_metrics(alive: Sequence[Mapping[str, Any]], node_id: str) -> tuple[int,
     url = f"http://{node['NodeManagerAddress']}:{node['MetricsExportPort']}/metrics"
     request = urllib.request.Request(url, headers=get_auth_headers_if_auth_enabled({}))
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_TIMEOUT_S) as reply:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            request, timeout=_TIMEOUT_SECONDS
+        ) as reply:
             return 200, b"".join(line for line in reply if line.startswith(_KEPT))
     except (OSError, HTTPException):
         return 502, b""

@@ -27,7 +27,7 @@ _IDLE_PROCESSES = 4  # the driver, the model store, the replay queue and the lea
 
 
 def runs_that_fit(configs: Sequence[Config], resources: Mapping[str, float]) -> int:
-    """Judged by the run that needs most. At least one, which an autoscaler may still have to find nodes for."""
+    """How many of the largest run fit at once. It is at least 1, since an autoscaler may add nodes."""
     shares = (
         resources.get(name, 0) // need for one in configs for name, need in _needs(one, resources).items() if need
     )
@@ -35,13 +35,13 @@ def runs_that_fit(configs: Sequence[Config], resources: Mapping[str, float]) -> 
 
 
 def this_machine() -> dict[str, float]:
-    """Its resources under Ray's names, for runs that do without Ray. They would all take the first GPU."""
+    """This machine's resources under Ray's names. It counts one GPU, since runs without Ray all take the first."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return {"CPU": cores, "memory": psutil.virtual_memory().available, "GPU": int(torch.cuda.is_available())}
 
 
 def threads_for(config: Config, cores: float, at_once: int) -> int:
-    """A run's share of the cores for each learner and replica. By itself it would take them all."""
+    """The threads of each learner and replica, when `at_once` runs share the cores."""
     if not config.cluster.ray:
         return max(1, int(cores // at_once))
     return max(1, int(cores // at_once - config.rollout.actors) // (config.cluster.learners + _replicas(config)))
@@ -50,11 +50,8 @@ def threads_for(config: Config, cores: float, at_once: int) -> int:
 def _needs(config: Config, resources: Mapping[str, float]) -> dict[str, float]:
     actors, learners, replicas = config.rollout.actors, config.cluster.learners, _replicas(config)
     if not config.cluster.ray:
-        return {
-            "CPU": config.run.threads or 1,
-            "memory": 2 * _BYTES_PER_PROCESS,
-            "GPU": min(resources.get("GPU", 0), 1),
-        }
+        gpus = min(resources.get("GPU", 0), 1)
+        return {"CPU": config.run.threads or 1, "memory": 2 * _BYTES_PER_PROCESS, "GPU": gpus}
     if config.cluster.groups:
         return {GROUPS["rollout"]: actors, GROUPS["learner"]: learners, GROUPS["replica"]: replicas}
     models = (learners + replicas) * (config.run.threads or 1)
@@ -120,7 +117,7 @@ class _Sweep:
         return self._plan.runs[name].latest(self._folder.run(name))
 
     def pending(self) -> list[str]:
-        """One seed of every setting first, so that a machine that slows down over time favours none of them."""
+        """The runs left to train, seed by seed, so that a machine that slows down over time favours no setting."""
         runs, seeds = self._plan.runs, self._plan.axes.get("run.seed", [])
         names = [name for name, run in runs.items() if not (run.error or run.stopped or self._is_done(name))]
         return sorted(names, key=lambda name: seeds.index(runs[name].values["run.seed"]) if seeds else 0)

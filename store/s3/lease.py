@@ -59,7 +59,7 @@ class Lease:
             self.renew()
 
     def release(self) -> bool:
-        """Whether it was still ours to release. If not, it ends by itself."""
+        """Give the lease up, and return whether that worked. If it did not, the lease expires by itself."""
         with self._mutex, suppress(StoreError):
             return bool(self._etag) and self._write(None)
         return False

@@ -132,7 +132,7 @@ class Objects:
 
 @functools.lru_cache(maxsize=1)
 def _session(settings: frozenset[tuple[str, str]]) -> Any:
-    """A session keeps the credentials that it first found, so other `settings` need another."""
+    """One session for each set of AWS variables, since a session keeps the credentials that it first found."""
     return boto3.Session()
 
 

@@ -94,7 +94,7 @@ def test_a_slot_goes_to_the_actor_that_has_its_games(monkeypatch):
     monkeypatch.setattr("ray.get", lambda _: "node")
     rollouts = Rollouts(3, lambda: SimpleNamespace(warm_up=SimpleNamespace(remote=object)), Faults(1, print))
     for reference in list(rollouts.starting):
-        rollouts.welcome(reference)
+        rollouts.admit(reference)
     games = [{}, {}, {}]
     for (worker, has_them), own in zip(rollouts.take(games), games, strict=True):
         assert not has_them
@@ -105,7 +105,7 @@ def test_a_slot_goes_to_the_actor_that_has_its_games(monkeypatch):
     assert [has_them for _, has_them in rollouts.take([games[0], games[2]])] == [False, True]
 
 
-def test_an_actor_plays_on_from_its_own_games_as_another_would_from_the_sealed_copy(monkeypatch):
+def test_an_actor_plays_on_from_its_own_games_as_another_would_from_the_pickled_copy(monkeypatch):
     learner = Learner(small_config())
     monkeypatch.setattr("detente.actors.samplers.Samplers.__call__", lambda *_: sampler_of(learner))
     monkeypatch.setattr("detente.actors.rollout.tune_process", lambda threads: None)
