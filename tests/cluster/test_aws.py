@@ -106,6 +106,7 @@ def test_only_the_main_branch_of_the_given_repository_may_push(given, trusted):
     assert [one for one in (given, "", "lab/*", "la?/detente", "lab") if re.fullmatch(allowed, one)] == [given, ""]
 
 
+@pytest.mark.cluster
 def test_only_ssh_is_open_and_only_to_the_given_address(outputs):
     (group,) = boto3.client("ec2").describe_security_groups(GroupIds=[outputs["SecurityGroup"]])["SecurityGroups"]
     outside = [
@@ -116,6 +117,7 @@ def test_only_ssh_is_open_and_only_to_the_given_address(outputs):
     assert outside == [(22, 22, "203.0.113.7/32")]
 
 
+@pytest.mark.cluster
 def test_the_config_passes_rays_schema(config):
     validate_config(config)
     assert "${" not in json.dumps(config)
@@ -124,6 +126,7 @@ def test_the_config_passes_rays_schema(config):
         validate_config(config | {"spot_types": []})
 
 
+@pytest.mark.cluster
 def test_every_node_type_launches_and_the_heads_role_allows_what_ray_asks(config, outputs, monkeypatch):
     config = AWSNodeProvider.bootstrap_config(copy.deepcopy(config))
     asked, call = set(), botocore.client.BaseClient._make_api_call
@@ -146,6 +149,7 @@ def test_every_node_type_launches_and_the_heads_role_allows_what_ray_asks(config
     assert provider.non_terminated_nodes({}) == []
 
 
+@pytest.mark.cluster
 def test_rays_autoscaler_gives_each_actor_a_node_of_its_group(config):
     run, demands = load_config(["cluster=aws", "policy=lm"]), []
     for role, count in {"rollout": 20, "replica": 2, "learner": 1}.items():
@@ -165,10 +169,12 @@ def test_rays_autoscaler_gives_each_actor_a_node_of_its_group(config):
     assert sorted(launches) == ["learner", "replica", "replica", "rollout", "rollout", "rollout"]
 
 
+@pytest.mark.cluster
 def test_cloudwatch_gets_its_settings_through_the_shell(config):
     assert json.loads(shlex.split(config["initialization_commands"][-2])[1])["logs"]
 
 
+@pytest.mark.cluster
 def test_only_types_that_are_otherwise_alike_stand_in_for_each_other(outputs):
     config = launch.cluster_config(outputs)
     del config["available_node_types"]["rollout-c7i"]["node_config"]["InstanceMarketOptions"]
@@ -182,6 +188,7 @@ def test_only_types_that_are_otherwise_alike_stand_in_for_each_other(outputs):
     ]
 
 
+@pytest.mark.cluster
 def test_types_that_the_region_lacks_are_left_out(outputs):
     config = launch.cluster_config(outputs)
     launch.keep_offered(config, {"m6i.xlarge", "c6i.2xlarge", "g5.2xlarge"})
@@ -204,6 +211,7 @@ def test_the_head_needs_no_vllm(tmp_path, monkeypatch):
         train(load_config([*settings, "cluster.groups=true"]))
 
 
+@pytest.mark.cluster
 def test_a_job_carries_the_code_and_its_overrides_as_they_were_typed(tmp_path):
     notes = "run.notes=$(date) `x` \"y\" 'z'"
     run = job.stage(tmp_path, "bucket", ["experiment=strong", notes])

@@ -33,6 +33,8 @@ RUN = [
     *["run.max_staleness=0", "run.threads=1", "run.final_games=0", "run.checkpoint_every=7", "algo.learning_rate=0.03"],
     *["league.anchors=[random]", "league.eval_every=10", "league.eval_games=7", "league.opponents.snapshots=1"],
     *["league.gate_games=14", "league.min_games=14", "league.min_rating_gain=0"],
+    # The two runs have different budgets, so nothing may follow a schedule.
+    *["algo.final_learning_rate=1", "algo.final_entropy=1"],
 ]
 CLUSTER = [
     *["cluster.groups=true", "cluster.stall_seconds=15", "cluster.max_faults=99", "cluster.max_driver_restarts=99"],

@@ -35,6 +35,7 @@ def is_loopback(host):
     return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
 
 
+@pytest.mark.cluster
 def test_workers_have_the_real_home_and_only_the_dashboard_the_private_one(ray_cluster):
     import ray
 
@@ -51,12 +52,14 @@ def test_workers_have_the_real_home_and_only_the_dashboard_the_private_one(ray_c
     assert (Path(dashboard.environ()["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}"
 
 
+@pytest.mark.cluster
 def test_every_listener_and_connection_is_on_loopback(ray_cluster):
     found = list(sockets([psutil.Process(), *psutil.Process(ray_cluster.node_pid).children(recursive=True)]))
     assert sum(each.status == "LISTEN" for each in found) >= 8
     assert [each for each in found if not all(is_loopback(end.ip) for end in (each.laddr, each.raddr) if end)] == []
 
 
+@pytest.mark.cluster
 def test_the_job_api_needs_the_token(ray_cluster):
     with pytest.raises(urllib.error.HTTPError, match="401"):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{ray_cluster.dashboard_url}/api/jobs/")

@@ -111,6 +111,7 @@ def test_a_run_goes_on_by_its_folder_or_its_command(stored_later, in_process, fo
     assert RunFolder(folder).manifest()["resumes"][0]["changes"] == {"run.max_updates": [2, 3]}
 
 
+@pytest.mark.cluster
 def test_a_half_finished_sweep_goes_on_and_grows(stored_later, in_process):
     folder = SweepFolder("sweep")
     before = [folder.run(name).metrics() for name in folder.plan().runs]

@@ -57,7 +57,7 @@ def test_a_checkpoint_that_is_read_and_written_again_has_lost_nothing(stored):
     assert losses(arrays(checkpoint.files()), arrays(files)) == []
 
 
-@pytest.mark.parametrize("repeats_its_settings", [True, False])
+@pytest.mark.parametrize("repeats_its_settings", [pytest.param(True, marks=pytest.mark.cluster), False])
 def test_a_run_goes_on(stored, capsys, repeats_its_settings):
     before, games = RunFolder("run").metrics(), {path: path.read_bytes() for path in Path("run/games").iterdir()}
     written = {name: RunFolder("run").read_json(f"evals/{name}.json") for name in ("final", "portrait")}

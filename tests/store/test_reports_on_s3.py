@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from typer.testing import CliRunner
 
 from detente.cli.main import app
@@ -7,6 +8,7 @@ from detente.store.run import RunFolder
 from tests.swept_runs import made_up_sweep
 
 
+@pytest.mark.cluster
 def test_runs_on_s3_are_listed_and_compared(s3):
     made_up_sweep(s3, {0: [0.1, 0.11], 1: [0.9, 0.91]}, updates=2)
     listed = json.loads(CliRunner().invoke(app, ["runs", s3, "--json"], catch_exceptions=False).output)["runs"]

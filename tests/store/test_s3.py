@@ -164,6 +164,7 @@ def test_logs_from_many_threads_arrive_unasked_and_at_the_end(s3, monkeypatch):
 
 
 @pytest.mark.parametrize("rewritten", [False, True])
+@pytest.mark.cluster
 def test_a_checkpoint_cut_short_at_any_request_loses_nothing(s3, network, caplog, rewritten):
     update, seen = 1 if rewritten else 2, []
     for writes in itertools.count():
@@ -262,6 +263,7 @@ with RunFolder(sys.argv[1]).open(Config()) as run:
 """
 
 
+@pytest.mark.cluster
 def test_a_silent_writer_is_taken_over_and_writes_nothing_when_it_wakes(s3, monkeypatch):
     monkeypatch.setattr(lease, "TERM_SECONDS", 1)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
