@@ -1,39 +1,90 @@
 """Samples back-propagated per second by GRPO on a language model, beside TRL's `GRPOTrainer`. It needs no Ray.
 
 Each side runs in a fresh process, with the same model, LoRA, precision, threads, prompts and group size. It samples
-and updates in turn, once to warm up and then `steps` times. Rewards are random, so that we can skip no group.
+and updates in turn, once to warm up and then `steps` times. Rewards are random, so that we can skip no group. TRL is
+set up for speed: no gradient checkpointing, no reference model, and one pass for each sample.
 """
 
+import contextlib
 import importlib.util
 import multiprocessing
 import os
 import resource
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
+from transformers import AutoModelForCausalLM, TrainerCallback
 
 from ..conf.policies import LmConfig
 from ..conf.schema import Config
+from ..envs.bots import BOTS
+from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
+from ..envs.rng import fold_in, game_seeds
+from ..envs.turns import Turns
 from ..learner.update import Learner
 from ..policies.base import best_device
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.hub import dtype_name, first_line, weight_bytes
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
+from ..policies.lm.trie import Tokens
 from ..policies.process import tune_process
 from ..rollout.samples import Samples
-from .grpo_work import GROUP_SIZE, LEARNING_RATE, Step, Work, clock
 from .measuring import in_turn, ratio, usable_cores
 
+GROUP_SIZE, YEAR, LEARNING_RATE = 8, 1905, 1e-5
 _OURS = "detente"
 # NVIDIA's figures for dense bfloat16. The first name that matches counts.
 _PEAK_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 _PEAK_TERAFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "A10G": 70}
+DEFAULT_MODE = "generate"
+_GPU_GROUPS_PER_PASS = 8  # a CPU takes one, which fills it
+
+
+@dataclass(frozen=True)
+class Work:
+    policy: LmConfig
+    groups: int  # in each step
+    steps: int  # timed ones
+
+    def turns(self, step: int) -> Turns:
+        """Each group is one power's spring turn in a game of its own, which DumbBots have played so far."""
+        engine = Engine(max_year=YEAR)
+        boards = engine.reset(game_seeds(self.groups, step))
+        while (due := np.flatnonzero(boards["year"] < YEAR)).size:
+            now, orders = boards.take(due), engine.blank_orders(len(due))
+            engine.ask(BOTS["dumbbot_plus"], now, orders)
+            engine.step(now, orders)
+            boards[due] = now
+        game, everyone = engine.turns(boards)
+        rng = np.random.default_rng(step)
+        power = [rng.choice(everyone.power[game == group]) for group in range(self.groups)]
+        group = np.repeat(np.arange(self.groups), GROUP_SIZE)
+        turns = engine.turns_of_views(boards, group, np.array(power)[group])
+        turns.seed[:] = fold_in(turns.seed, np.arange(len(turns)))
+        return turns
+
+
+class Step(NamedTuple):
+    sampling_seconds: float
+    update_seconds: float
+    completion_tokens: int
+    trained_tokens: int = 0  # that our learner computed, a shared prefix counting once
+
+
+def clock() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def _ours(work: Work) -> list[Step]:
@@ -92,10 +143,88 @@ def share_of_peak(flops: float) -> float | None:
     return next((flops / 1e12 / peak for name, peak in _PEAK_TERAFLOPS.items() if name in card), None)
 
 
+def modes(work: Work) -> dict[str, dict[str, Any]]:
+    """TRL's ways to go faster that this machine has the means for."""
+    found: dict[str, dict[str, Any]] = {DEFAULT_MODE: {}, "static_cache": {"cache_implementation": "static"}}
+    if (device := best_device()).type == "cuda":
+        found["continuous_batching"] = {"use_transformers_continuous_batching": True}
+        if importlib.util.find_spec("vllm"):
+            found["vllm"] = {"use_vllm": True, "vllm_mode": "colocate"}
+    elif dtype_name(work.policy, device) == "float32" and torch.cpu._is_avx512_bf16_supported():
+        found["bfloat16"] = {"bf16": True}
+    return found
+
+
+class _Stopwatch(TrainerCallback):
+    """Sampling ends when the rewards are asked for."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._rng = np.random.default_rng(0)
+
+    def on_step_begin(self, *_: object, **__: object) -> None:
+        self._started = clock()
+
+    def reward(self, completion_ids: list[list[int]], **_: object) -> list[float]:
+        self._sampled, self._tokens = clock(), sum(map(len, completion_ids))
+        return self._rng.random(len(completion_ids)).tolist()
+
+    def on_step_end(self, *_: object, **__: object) -> None:
+        self.steps.append(Step(self._sampled - self._started, clock() - self._sampled, self._tokens))
+
+
+def train_with_trl(
+    work: Work, prompts: list[list[Tokens]], completion_tokens: int, mode: str = DEFAULT_MODE
+) -> list[Step]:
+    """Time TRL on each step's `prompts`. Every completion is `completion_tokens` long, so none is padded."""
+    from datasets import Dataset
+    from peft import LoraConfig
+    from trl import GRPOConfig, GRPOTrainer
+
+    policy, device, encoder = work.policy, best_device(), Encoder(work.policy)
+    dtype, tokenizer = getattr(torch, dtype_name(policy, device)), encoder.tokenizer
+    texts = [tokenizer.decode(prompt, clean_up_tokenization_spaces=False) for step in prompts for prompt in step]
+    per_pass = np.gcd(work.groups, _GPU_GROUPS_PER_PASS).item() if device.type == "cuda" else 1
+    stopwatch = _Stopwatch()
+    # On a CPU, TRL would also run the output head over the prompt. This makes it skip the prompt, as it does on a GPU.
+    skip_prompt = mock.patch("trl.trainer.utils._use_triton", return_value=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr), skip_prompt:
+        settings: dict[str, Any] = {
+            "num_generations": GROUP_SIZE,
+            "per_device_train_batch_size": per_pass * GROUP_SIZE,
+            "gradient_accumulation_steps": work.groups // per_pass,
+            "max_steps": len(prompts),
+            "max_completion_length": completion_tokens,
+            "generation_kwargs": {"min_new_tokens": completion_tokens},
+            "temperature": policy.temperature,
+            "learning_rate": LEARNING_RATE,
+            "beta": 0.0,
+            "gradient_checkpointing": False,
+            "bf16": dtype == torch.bfloat16,
+            "use_cpu": device.type == "cpu",
+            "shuffle_dataset": False,
+            "save_strategy": "no",
+            "logging_strategy": "no",
+            "report_to": "none",
+            "disable_tqdm": True,
+        } | modes(work)[mode]
+        if settings.get("use_vllm"):
+            settings["generation_kwargs"] = {"min_tokens": completion_tokens}
+        GRPOTrainer(
+            model=AutoModelForCausalLM.from_pretrained(encoder.folder, dtype=dtype),
+            reward_funcs=stopwatch.reward,
+            args=GRPOConfig(folder, **settings),
+            train_dataset=Dataset.from_dict({"prompt": texts}),
+            processing_class=tokenizer,
+            peft_config=LoraConfig(r=policy.lora_rank, lora_alpha=policy.lora_alpha, target_modules="all-linear"),
+            callbacks=[stopwatch],
+        ).train()
+    return stopwatch.steps[1:]
+
+
 def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str, Any]:
     if importlib.util.find_spec("trl") is None:
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
-    from .grpo_peer import DEFAULT_MODE, modes, train_with_trl
 
     device, policy = best_device(), LmConfig(model=model or LmConfig().model, prompt="board")
     if device.type == "cuda":

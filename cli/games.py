@@ -1,8 +1,10 @@
-"""The commands that read saved games: `check`, `analyze`, `advise` and `replay`."""
+"""The commands about single games: `check`, `analyze` and `advise` read saved ones, and `play` serves new ones."""
 
 import itertools
 import json
+import signal
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +13,8 @@ import typer
 
 from ..envs.errors import InputError
 from . import matches
-from .pages import check_page, default_page, signature, write_file
+
+_SHOWN = 10
 
 
 def check(
@@ -131,9 +134,6 @@ def _attack(one: dict[str, Any]) -> str:
     return f"{one['phase']} {powers} against {one['victim']}: {one['order']}, {result}"
 
 
-_SHOWN = 10
-
-
 def advise(
     file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
     power: Annotated[str, typer.Option(help="Such as FRANCE.")],
@@ -180,45 +180,33 @@ def advise(
         print("Expected final scores:", ", ".join(f"{name} {value:.2f}" for name, value in given.values.items()))
 
 
-def replay(
-    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="The page to write.", show_default="NAME.html, or NAME-game-N.html"),
+def play(
+    agents: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--agent",
+            help=f"AGENT or NAME=AGENT, to offer beside pretrained and the bots. May be repeated. {matches.AGENT_HELP}",
+            show_default="the newest champion under runs/",
+        ),
     ] = None,
-    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
-    agent: Annotated[
-        str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
-    ] = None,
+    temperature: Annotated[float, typer.Option(min=0, help="For trained agents.")] = 0.5,
+    host: Annotated[str, typer.Option(help="Anyone who can reach this address can start games.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any free one.")] = 8000,
+    games_dir: Annotated[Path, typer.Option(help="Where games are kept.")] = Path("~/.detente/games"),
+    max_games: Annotated[int, typer.Option(min=1, help="The most that are kept, finished or not.")] = 500,
+    ray_serve: Annotated[bool, typer.Option("--ray-serve", help="Deploy on RAY_ADDRESS, or on a local Ray.")] = False,
 ) -> None:
-    """Turn a saved game into a page with the map, the orders, the centres and the press."""
-    from ..envs.saved.games import read_games
-    from ..reports.pages.replay import replay_page
+    """Play against agents in a browser, or through the game API."""
+    from ..play.servers import Settings, on_ray_serve, run_alone
 
-    name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
-    if output:
-        check_page(output)
-        if output.exists() and file.exists() and output.samefile(file):
-            raise InputError(f"{output} is the saved game itself. Give -o another name.")
-    games, count, chosen = read_games(file), 0, None
-    for found in itertools.islice(games, game):
-        count, chosen = count + 1, found
-    if chosen is None or count < game:
-        raise InputError(f"{file} has no game {game}: it holds {count}.")
-    values = None
-    if agent:
-        from ..policies.agents import load_player
-        from ..reports.pages.replay import game_values
+    settings = Settings(tuple(agents or ()), temperature, str(games_dir.expanduser().absolute()), max_games, host, port)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        if not ray_serve:
+            return run_alone(settings)
+        from ..cluster.local import connect
 
-        if (values := game_values(load_player(agent), chosen)) is None:
-            raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
-    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
-    signed = b"" if output else signature(page)
-    output = output or default_page(name if game == 1 else f"{name}-game-{game}", signed)
-    write_file(output, page + signed)
-    print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
-    try:
-        if next(games, None):
-            print(f"The file holds more games. For the next, add --game {game + 1}.")
-    except InputError as error:
-        print(f"The next game cannot be read. {error}")
+        with connect(), on_ray_serve(settings):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has put in its own
+            while True:
+                signal.pause()

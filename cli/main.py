@@ -12,7 +12,7 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import bench, games, matches, play, runs, train
+from . import bench, games, matches, runs, train
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -37,9 +37,9 @@ app.command("agreement")(matches.agreement)
 app.command("exploit")(matches.exploit)
 app.command("check")(games.check)
 app.command("analyze")(games.analyze)
-app.command("replay")(games.replay)
+app.command("replay")(runs.replay)
 app.command("report")(runs.report)
-app.command("play")(play.play)
+app.command("play")(games.play)
 app.add_typer(bench.app, name="bench")
 
 

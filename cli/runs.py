@@ -1,5 +1,10 @@
-"""The commands that read runs: `runs` and `report`."""
+"""The commands that list runs and write pages: `runs`, `report` and `replay`.
 
+A page that is named by default never replaces a page about something else. Only a name given with -o does.
+"""
+
+import hashlib
+import itertools
 import json
 import os
 from dataclasses import asdict
@@ -10,7 +15,8 @@ import typer
 
 from ..envs.errors import InputError
 from . import matches
-from .pages import check_page, default_page, is_signed, signature, write_file
+
+_SIGNATURE = b"\n<!-- subject "
 
 
 def runs(
@@ -93,3 +99,75 @@ def report(
     for name, data in report_files(list(found.values()), output.name, output.absolute().parent).items():
         write_file(output.parent / name, data + signed if name == output.name else data)
     print(f"Wrote {output}")
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The page to write.", show_default="NAME.html, or NAME-game-N.html"),
+    ] = None,
+    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    agent: Annotated[
+        str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
+    ] = None,
+) -> None:
+    """Turn a saved game into a page with the map, the orders, the centres and the press."""
+    from ..envs.saved.games import read_games
+    from ..reports.pages.replay import replay_page
+
+    name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
+    if output:
+        check_page(output)
+        if output.exists() and file.exists() and output.samefile(file):
+            raise InputError(f"{output} is the saved game itself. Give -o another name.")
+    games, count, chosen = read_games(file), 0, None
+    for found in itertools.islice(games, game):
+        count, chosen = count + 1, found
+    if chosen is None or count < game:
+        raise InputError(f"{file} has no game {game}: it holds {count}.")
+    values = None
+    if agent:
+        from ..policies.agents import load_player
+        from ..reports.pages.replay import game_values
+
+        if (values := game_values(load_player(agent), chosen)) is None:
+            raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
+    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
+    signed = b"" if output else signature(page)
+    output = output or default_page(name if game == 1 else f"{name}-game-{game}", signed)
+    write_file(output, page + signed)
+    print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
+    try:
+        if next(games, None):
+            print(f"The file holds more games. For the next, add --game {game + 1}.")
+    except InputError as error:
+        print(f"The next game cannot be read. {error}")
+
+
+def signature(subject: bytes) -> bytes:
+    """The last line of a page that was named by default, which tells what the page is of."""
+    return _SIGNATURE + f"{hashlib.sha256(subject).hexdigest()} -->".encode()
+
+
+def is_signed(page: Path) -> bool:
+    return page.is_file() and _SIGNATURE in page.read_bytes()[-len(signature(b"")) :]
+
+
+def default_page(stem: str, signed: bytes) -> Path:
+    """The first of STEM.html, STEM-2.html and so on that is free, or that holds a page with this signature."""
+    pages = (Path(f"{stem}-{number}.html" if number > 1 else f"{stem}.html") for number in itertools.count(1))
+    return next(page for page in pages if not page.exists() or (is_signed(page) and page.read_bytes().endswith(signed)))
+
+
+def check_page(output: Path) -> None:
+    if output.is_dir() or (output.is_file() and output.suffix.lower() not in (".html", ".htm")):
+        raise InputError(f"{output} exists, and is not a page. Give -o a name that ends in .html.")
+
+
+def write_file(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give -o another place.") from None

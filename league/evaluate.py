@@ -23,6 +23,8 @@ from .matches import Save, evaluation_seeds, play_match, seating
 from .ratings import ANCHORS, Rating, fit, rate
 from .results import MatchResult
 
+_DEFAULT_ANCHOR = "dumbbot"
+
 
 class Lineup:
     """Every agent is loaded at once, so that a wrong name is refused before any game is played."""
@@ -144,9 +146,6 @@ class Evaluation:
             "results": {name: one.summary() | {"api": self.usage[name]} for name, one in self._results.items()},
             "rating": asdict(rating) if rating else None,
         }
-
-
-_DEFAULT_ANCHOR = "dumbbot"
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,34 @@
-"""A run's evaluations: nominees are rated, the best challenges the champion, and the members' behaviour is measured."""
+"""A run's evaluations: snapshots are rated, the best challenges the champion, and the members' play is measured."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any, Protocol
+
+import numpy as np
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
 from ..envs.engine.batch import Engine
 from ..envs.notation import orders_text
 from ..envs.press.phase import Phase, new_parleys
+from ..envs.scores import sum_of_squares
 from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, shared_player
 from ..policies.base import Policy, Sampler, Weights
-from .matches import evaluation_seeds, play_match
-from .promotion import HeadToHead, head_to_head, judge, judge_by_rating
+from .matches import evaluation_seeds, play_games, play_match
 from .puzzles import set_puzzles
 from .puzzles_book import PUZZLES
 from .ratings import rate_against
-from .results import MatchResult
+from .results import Interval, MatchResult, share_interval
 from .state import Conclusion, League, Snapshot, best_candidate
 
 CHAMPION = "champion"  # the opponent in an evaluation that has no anchors
+BEHAVIOUR = "evals/portrait.json"
+_ATTEMPTS, _SERVED_ATTEMPTS = 100, 8
+_OPENINGS_KEPT, _MOST_PAIRED = 3, 8
 
 
 class Evaluator(Protocol):
@@ -48,15 +54,15 @@ def evaluation_temperature(config: Config) -> float:
     return DEFAULT_TEMPERATURE if config.league.eval_temperature is None else config.league.eval_temperature
 
 
-def final_match(config: Config, player: Player, anchor: str) -> MatchResult:
-    opponent = shared_player(config.league.agent(anchor))
-    return play_match(evaluation_engine(config), player, opponent, config.run.final_games, seed=0)
-
-
 def evaluation_engine(config: Config) -> Engine:
     """Evaluations always play the final game of a curriculum, so that all of a run's ratings compare."""
     env = config.env
     return Engine(env.map, fog=env.fog, max_year=env.max_year, press_rounds=env.press_rounds, teams=env.teams)
+
+
+def final_match(config: Config, player: Player, anchor: str) -> MatchResult:
+    opponent = shared_player(config.league.agent(anchor))
+    return play_match(evaluation_engine(config), player, opponent, config.run.final_games, seed=0)
 
 
 def evaluate(config: Config, league: League, player_for: Callable[[str], Player]) -> tuple[Conclusion, dict[str, Any]]:
@@ -102,9 +108,81 @@ def evaluate(config: Config, league: League, player_for: Callable[[str], Player]
     return Conclusion(rated=nominees, champion=winner, promoted=verdict.promoted), report
 
 
-BEHAVIOUR = "evals/portrait.json"
-_ATTEMPTS, _SERVED_ATTEMPTS = 100, 8
-_OPENINGS_KEPT, _MOST_PAIRED = 3, 8
+@dataclass(frozen=True)
+class HeadToHead:
+    """The candidate's games against the champion."""
+
+    wins: int
+    ties: int
+    losses: int
+
+    @property
+    def games(self) -> int:
+        return self.wins + self.ties + self.losses
+
+    @property
+    def win_rate(self) -> float:
+        """A tie counts as half a win."""
+        return (self.wins + self.ties / 2) / self.games if self.games else 0.5
+
+    @property
+    def interval(self) -> Interval:
+        """The 95% interval of the win rate. An odd half win is rounded outwards."""
+        points = self.wins + self.ties / 2
+        return share_interval(math.floor(points), self.games)[0], share_interval(math.ceil(points), self.games)[1]
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.win_rate:.1%} ({low:.1%} to {high:.1%}; {self.wins} won, {self.ties} tied, {self.losses} lost)"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    promoted: bool
+    reason: str
+
+
+def head_to_head(engine: Engine, candidate: Player, champion: Player, games: int, seed: int) -> HeadToHead:
+    """Split the powers between the two, and play each split twice from one seed with the sides exchanged.
+
+    So an equal candidate expects exactly half the points, however unequal the powers. A game goes to the side with a
+    solo, else to the one with more squared centres for each of its seats. An odd number of games is rounded up.
+    """
+    seeds, powers = evaluation_seeds(games, seed)[: (games + 1) // 2], len(engine.map.powers)
+    halves = [np.isin(range(powers), half) for half in itertools.combinations(range(powers), powers // 2)]
+    splits = np.resize(np.random.default_rng(seed).permutation(halves), (len(seeds), powers))
+    seats = np.concatenate([splits, ~splits])
+    centres, winner = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
+
+    scores = sum_of_squares(centres, winner)
+    lead = (scores.mean(axis=1, where=seats) - scores.mean(axis=1, where=~seats)).round(12)  # so that a tie is exact
+    return HeadToHead(int((lead > 0).sum()), int((lead == 0).sum()), int((lead < 0).sum()))
+
+
+def judge(
+    head_to_head: HeadToHead,
+    rating_gain: float,
+    min_games: int,
+    min_win_rate: float = 0.55,
+    min_rating_gain: float = 25,
+) -> Verdict:
+    """Promote only if every condition holds. The reason names the first that does not."""
+    if head_to_head.games < min_games:
+        return Verdict(False, f"too few games: {head_to_head.games} of {min_games}")
+    if head_to_head.win_rate < min_win_rate:
+        return Verdict(False, f"the win rate of {head_to_head} is below {min_win_rate:.1%}")
+    if head_to_head.interval[0] <= 0.5:
+        return Verdict(False, f"the win rate of {head_to_head} does not exclude a tie")
+    if not rating_gain >= min_rating_gain:  # NaN is refused too
+        return Verdict(False, f"the rating gain of {rating_gain:.1f} is below {min_rating_gain:g}")
+    return Verdict(True, f"a win rate of {head_to_head} and a rating gain of {rating_gain:.1f}")
+
+
+def judge_by_rating(rating: float, best: float | None) -> Verdict:
+    """For ratings from the same games. The first snapshot to be rated is promoted."""
+    if best is None:
+        return Verdict(True, "it is the first to be rated")
+    return Verdict(rating > best, f"the best rating in the same games had been {best:.0f}")
 
 
 def trained_members(config: Config, update: int) -> list[Snapshot]:

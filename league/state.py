@@ -11,6 +11,8 @@ from ..conf.league import RESPONSE
 from ..conf.schema import Config
 from ..rollout.games import SELF, GameResult
 
+_RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
+
 
 def shares(weights: Mapping[str, float]) -> dict[str, float]:
     """The weights above 0, scaled to add up to 1."""
@@ -34,9 +36,6 @@ def reservoir_slot(offered: int, size: int, seed: int) -> int | None:
     """Where the next item goes, after `offered` others, so that all have the same chance to be among `size` kept."""
     slot = offered if offered < size else int(np.random.default_rng([seed, offered]).integers(offered + 1))
     return slot if slot < size else None
-
-
-_RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
 
 
 class Snapshot(BaseModel, frozen=True):

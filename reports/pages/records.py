@@ -1,9 +1,32 @@
 """The records in which a page, or a client of the game API, gets a phase."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from ...envs.press.messages import Truth
-from .deals import Deal
+
+State = Literal["open", "unanswered", "refused", "agreed", "ended", "kept", "broken"]
+
+
+class Deal(BaseModel, use_attribute_docstrings=True):
+    """Something that one power put to another."""
+
+    kind: Literal["proposal", "request", "promise"]
+    sender: str
+    recipient: str
+    terms: str
+    """For a proposal `peace`, `an alliance` or a province that is to stay empty. For the others, an order."""
+    state: State
+    """`ended` is for an alliance that was given up in words. `kept` and `broken` follow `agreed` once orders are in."""
+    by: list[str] = []
+    """Who refused, ended or broke it."""
+    breaches: list[str] = []
+    """The orders that broke it. Under fog there are none."""
+    is_standing: bool = False
+    """It lasts until it is broken or ended. Any other deal lasts for its phase."""
+    answers: list[str] = []
+    """While it is open, the sentences that accept and refuse it."""
 
 
 class Order(BaseModel, use_attribute_docstrings=True):

@@ -1,21 +1,31 @@
-"""What the page that compares runs shows: the verdict, a table for each kind of result, and the runs themselves."""
+"""What the page that compares runs shows: the verdict, tables of results, charts and the runs themselves.
+
+A chart has one curve for each setting: the mean of its seeds, within their 95% interval.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...envs.board import Array
+from ...envs.rewards import LEVELS
 from ...store.documents import Document
 from ...store.folder import S3Path
-from . import charts, mean_curves
-from .figures import pairwise_kl
-from .groups import Group, grouped
+from . import charts
+from .figures import LEARNING, PRESS, Chart, by_opponent, pairwise_kl, series, throughput
+from .groups import Group, Sample, grouped, student_band
 from .listing import planned_runs, statuses
 from .reading import Run
-from .statistics import Sample
 from .verdict import Verdict, judge, score_noise
 
 Table = dict[str, list[Sample | None]]  # by row, a figure for each setting
+Curve = Callable[[Run], tuple[Array, Array] | None]  # a run's updates, and its values at them
+_AXES = {"update": ("update", 1), "minutes": ("seconds", 60), "dollars": ("dollars", 1)}  # each column and its divisor
+_POINTS = 120
+_MOST_IN_LEGEND = 4
 
 
 def comparison(runs: Sequence[Run], home: Path | S3Path | None, page: str) -> dict[str, Any]:
@@ -36,8 +46,8 @@ def comparison(runs: Sequence[Run], home: Path | S3Path | None, page: str) -> di
         "groups": groups,
         "keys": keys,
         "coloured": [group for group in groups if group.colour != charts.GREY],
-        "has_legends": mean_curves.has_legends(groups),
-        "charts": mean_curves.sections(groups),
+        "has_legends": has_legends(groups),
+        "charts": sections(groups),
         "states": states,
         "missing": missing,
         "stopped": {run.name: planned[str(run.folder)][1].stopped for run in runs if str(run.folder) in planned},
@@ -87,3 +97,113 @@ def _link(run: Run, home: Path | S3Path | None, page: str) -> str | None:
     path = run.folder.path
     is_in_reach = (isinstance(home, Path) and isinstance(path, Path)) or str(path).startswith(f"{home}/")
     return f"{os.path.relpath(str(path), str(home))}/{page}" if is_in_reach and page in run.folder.names("") else None
+
+
+def has_legends(groups: Sequence[Group]) -> bool:
+    """Whether each picture has room to name the settings. If not, the page has a key."""
+    return len(groups) <= _MOST_IN_LEGEND and all(len(group.name) <= charts.LONGEST_LABEL for group in groups)
+
+
+def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
+    runs = [run for group in groups for run in group.runs]
+    axes = [axis for axis, (column, _) in _AXES.items() if any(run.last.get(column) for run in runs)]
+
+    def on_one_scale(*wanted: tuple[str, str, Curve, str]) -> list[Chart]:
+        bands = [mean_bands(groups, curve, axis) for _, _, curve, axis in wanted]
+        y = _value_range([band for own in bands for band in own.values()])
+        found = []
+        for (title, caption, _, axis), own in zip(wanted, bands, strict=True):
+            column, divisor = _AXES[axis]
+            x = charts.limits([np.array([0, *(run.last.get(column, 0) / divisor for run in runs)])])
+            frame = charts.Frame({group.name: group.colour for group in groups}, x, y, axis, has_legends(groups))
+            found += [Chart(title, caption, picture)] if (picture := charts.mean_curves(own, frame)) else []
+        return found
+
+    def on_each_axis(title: str, caption: str, curve: Curve) -> list[Chart]:
+        return on_one_scale(*((f"{title} by {axis}", caption, curve, axis) for axis in axes))
+
+    def separately(wanted: Sequence[tuple[str, str, str]]) -> list[Chart]:
+        return [
+            one for title, caption, name in wanted for one in on_one_scale((title, caption, _column(name), "update"))
+        ]
+
+    opponents = sorted({name for run in runs for row in run.rows for name in by_opponent(row)})
+    has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
+    levels = [(f"Reward level: {level}", "Before its weight", f"reward_{level}") for level in LEVELS if has_press]
+    has_population = any(run.manifest["config"]["population"]["size"] > 1 for run in runs)
+    population = [("Population entropy", "Nats per choice", "population_entropy")] if has_population else []
+    return {
+        "Outcome": on_each_axis("Outcome", "Of the training games that ended, from 0 to 1", _column("outcome")),
+        "Rating": on_each_axis("Rating", "Elo of the best member at each evaluation", _rating),
+        "Opponents": on_one_scale(
+            *((f"Against {name}", "Outcome in training", _against(name), "update") for name in opponents)
+        ),
+        "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), *population, *levels]),
+        "Press": separately(PRESS if has_press else ()),
+        "Throughput": separately(throughput(runs)),
+    }
+
+
+def _value_range(bands: Sequence[charts.Band]) -> charts.Limits | None:
+    """The band of two seeds can be wide enough to flatten the means, so it may only double their range."""
+    if not (limits := charts.limits([band[1] for band in bands])):
+        return None
+    low, high = limits
+    room = (high - low) / 2
+    return charts.limits([part.clip(low - room, high + room) for band in bands for part in band[1:]])
+
+
+def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, charts.Band]:
+    """By setting. At each point the mean is over the seeds that have got that far."""
+    bands = {}
+    for group in groups:
+        by_seed = [[one for run in runs if (one := _along(run, curve, axis))] for runs in group.by_seed]
+        if not (by_seed := [own for own in by_seed if own]):
+            continue
+        x = np.unique(np.concatenate([x for own in by_seed for x, _ in own]))
+        x = x if len(x) <= _POINTS else np.linspace(x[0], x[-1], _POINTS)
+        seeds = [np.array([np.interp(x, *one, left=np.nan, right=np.nan) for one in own]) for own in by_seed]
+        curves = np.array([np.ma.masked_invalid(own).mean(axis=0).filled(np.nan) for own in seeds])
+        # The mean would jump where a seed ends, so it ends there too, unless that seed got less than half as far.
+        known = ~np.isnan(curves)
+        enough = known[2 * known.sum(axis=1) >= known.sum(axis=1).max()].all(axis=0)
+        if enough.any():
+            bands[group.name] = charts.Band(x[enough], *student_band(curves[:, enough]))
+    return bands
+
+
+def _along(run: Run, curve: Curve, axis: str) -> tuple[Array, Array] | None:
+    column, divisor = _AXES[axis]
+    if not run.last.get(column) or not (found := curve(run)):
+        return None
+    clock = np.array([(0, 0), *((row["update"], row.get(column) or 0) for row in run.rows)], float)
+    return np.interp(found[0], *clock.T) / divisor, found[1]
+
+
+def _smoothed(points: charts.Points | None) -> tuple[Array, Array] | None:
+    if not points:
+        return None
+    update, value, weight = np.array(points, float).T
+    return update, charts.running_mean(value, weight, reach=len(points) // 20)
+
+
+def _column(name: str) -> Curve:
+    return lambda run: _smoothed(series([run], name).get(""))
+
+
+def _against(opponent: str) -> Curve:
+    def curve(run: Run) -> tuple[Array, Array] | None:
+        outcomes = ((row, by_opponent(row).get(opponent)) for row in run.rows)
+        return _smoothed([(row["update"], outcome, row["games"]) for row, outcome in outcomes if outcome is not None])
+
+    return curve
+
+
+def _rating(run: Run) -> tuple[Array, Array] | None:
+    """Without anchors a rating is relative to the run's own champions, and says nothing about other runs."""
+    if not run.evaluations or not run.manifest["config"]["league"]["anchors"]:
+        return None
+    untrained = [entry for name, entry in run.evaluations[0]["snapshots"].items() if name.endswith(".v0")]
+    rated = {0: untrained[0]} if untrained else {}
+    rated |= {report["update"]: report["snapshots"][report["gate"]["candidate"]] for report in run.evaluations}
+    return np.array(list(rated), float), np.array([entry["rating"]["elo"] for entry in rated.values()])

@@ -8,9 +8,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ...store.documents import Document
-from .groups import Group
+from .groups import Group, Lead, Sample, lead_of, seeds_needed
 from .reading import Run
-from .statistics import Lead, Sample, lead_of, seeds_needed
 
 # A difference in one of these changes the test itself, and not only the agent that takes it.
 _THE_GAME = ("env.map", "env.max_year", "env.fog", "env.press_rounds", "env.teams")

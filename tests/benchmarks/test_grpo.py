@@ -2,8 +2,7 @@
 
 import pytest
 
-from detente.benchmarks.grpo import GROUP_SIZE, Work, _ours
-from detente.benchmarks.grpo_peer import train_with_trl
+from detente.benchmarks.grpo import GROUP_SIZE, Work, _ours, train_with_trl
 from detente.conf.policies import LmConfig
 from detente.policies.lm.encoder import Encoder
 from tests.tiny_model import build_tiny_model

@@ -7,8 +7,8 @@ import pytest
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.maps import MAP_NAMES
+from detente.league.evaluator import HeadToHead, head_to_head, judge
 from detente.league.matches import play_match
-from detente.league.promotion import HeadToHead, head_to_head, judge
 from detente.league.ratings import rate
 
 

@@ -10,10 +10,9 @@ from typer.testing import CliRunner
 
 from detente.cli.main import app
 from detente.envs.errors import InputError
-from detente.reports.runs import charts, mean_curves
-from detente.reports.runs.groups import grouped
+from detente.reports.runs import charts, comparison
+from detente.reports.runs.groups import Sample, grouped, lead_of, student_band
 from detente.reports.runs.reading import read_run
-from detente.reports.runs.statistics import Sample, lead_of, student_band
 from detente.reports.runs.verdict import judge
 from tests.swept_runs import made_up_run, made_up_sweep
 
@@ -95,13 +94,13 @@ def test_copies_of_one_seed_count_once(tmp_path):
 def test_curves_are_means_by_update_time_and_dollars(tmp_path):
     groups, _ = groups_of(made_up_sweep(tmp_path, {0: [0.2, 0.4]}, updates=10))
     for axis, end in (("update", 10), ("minutes", 1), ("dollars", 0.2)):
-        (band,) = mean_curves.mean_bands(groups, mean_curves._column("outcome"), axis).values()
+        (band,) = comparison.mean_bands(groups, comparison._column("outcome"), axis).values()
         assert [part[-1] for part in band] == pytest.approx([end, 0.3, 0.3 - 1.27062, 0.3 + 1.27062], abs=1e-5)
 
 
 def test_a_mean_ends_with_its_first_seed_unless_that_one_hardly_began(tmp_path):
     runs = [made_up_run(tmp_path / str(n), 0.5, {"run.seed": n}, updates=n) for n in (2, 8, 10)]
-    (band,) = mean_curves.mean_bands(groups_of(runs)[0], mean_curves._column("outcome"), "update").values()
+    (band,) = comparison.mean_bands(groups_of(runs)[0], comparison._column("outcome"), "update").values()
     assert band.x.tolist() == list(range(1, 9))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from detente.envs.saved.games import read_game
 from detente.reports.pages.frames import frames
-from detente.reports.pages.turning_points import moments
+from detente.reports.pages.replay import moments
 
 
 def phase(name, orders, said=(), centres=None, units=None):
