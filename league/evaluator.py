@@ -152,7 +152,7 @@ def head_to_head(engine: Engine, candidate: Player, champion: Player, games: int
     halves = [np.isin(range(powers), half) for half in itertools.combinations(range(powers), powers // 2)]
     splits = np.resize(np.random.default_rng(seed).permutation(halves), (len(seeds), powers))
     seats = np.concatenate([splits, ~splits])
-    centres, winner = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
+    centres, winner, _ = play_games(engine, candidate, champion, seats, np.tile(seeds, 2))
 
     scores = sum_of_squares(centres, winner)
     lead = (scores.mean(axis=1, where=seats) - scores.mean(axis=1, where=~seats)).round(12)  # so that a tie is exact

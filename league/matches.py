@@ -22,7 +22,7 @@ Save = Callable[[dict[str, Any]], None]
 
 
 def evaluation_seeds(games: int, seed: int) -> Array:
-    """A seed for each game. More games extend the list."""
+    """A seed for each game. The seeds of a longer match begin with those of a shorter one."""
     if not 1 <= games <= MAX_GAMES:
         raise InputError(f"Cannot play {games} games. Ask for 1 to {MAX_GAMES:,}.")
     if seed < 0:
@@ -30,12 +30,15 @@ def evaluation_seeds(games: int, seed: int) -> Array:
     return game_seeds(games, Games.EVALUATION, seed)
 
 
-def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, boards: Array, save: Save | None) -> None:
+def _play_out(
+    engine: Engine, player: Player, opponent: Player, seats: Array, boards: Array, save: Save | None
+) -> Array:
+    """Play `boards` to their end in place, and return [games, powers] the number of messages that were refused."""
     recorders = []
     for board, taken in zip(boards, seats, strict=True) if save else ():
         names = (engine.map.powers[power] for power in np.flatnonzero(taken))
         recorders.append(Recorder(engine.map, board, "-".join([*names, str(board["seed"])])))
-    all_parleys = new_parleys(len(boards))
+    all_parleys, dropped = new_parleys(len(boards)), np.zeros(seats.shape, int)
     while not boards["done"].all():
         # Games move in step, so that a language model gets all the turns of a season in one batch.
         moment = np.where(boards["done"], np.inf, boards["year"] * PHASES_PER_YEAR + boards["phase"])
@@ -44,11 +47,14 @@ def _play_out(engine: Engine, player: Player, opponent: Player, seats: Array, bo
         results = phase.play([(player, seats[due]), (opponent, ~seats[due])])
         for slot, game in enumerate(due if save else ()):
             recorders[game].add(phase.orders[slot], results[slot], phase.boards[slot], phase.messages(slot))
+        for slot, minutes in phase.minutes.items():
+            dropped[due[slot]] += [minutes.dropped.count(power) for power in engine.map.powers]
         np.put(boards, due, phase.boards)
         all_parleys[due] = phase.parleys
     if save:
         for recorder in recorders:
             save(recorder.saved_game())
+    return dropped
 
 
 def play_games(
@@ -59,15 +65,18 @@ def play_games(
     seeds: Array,
     save: Save | None = None,
     at_once: int | None = None,
-) -> tuple[Array, Array]:
-    """Each game's final centres and winner, with `player` in the [games, powers] `seats` and `opponent` in the rest."""
-    centres, winners, batch = [], [], at_once or _BATCH
+) -> tuple[Array, Array, Array]:
+    """Play with `player` in the [games, powers] `seats` and `opponent` in the rest.
+
+    Returns each game's final centres, its winner, and each power's number of refused messages.
+    """
+    centres, winners, dropped, batch = [], [], [], at_once or _BATCH
     for start in range(0, len(seeds), batch):
         boards = engine.reset(seeds[start : start + batch])
-        _play_out(engine, player, opponent, seats[start : start + batch], boards, save)
+        dropped.append(_play_out(engine, player, opponent, seats[start : start + batch], boards, save))
         centres.append(count_by_power(boards["centre"], len(engine.map.powers)))
         winners.append(boards["winner"].copy())
-    return np.concatenate(centres), np.concatenate(winners)
+    return np.concatenate(centres), np.concatenate(winners), np.concatenate(dropped)
 
 
 def seating(engine: Engine, seeds: Array) -> tuple[Array, Array | None]:
@@ -99,5 +108,6 @@ def play_match(
     seat, team = seating(engine, seeds)
     if engine.teams:
         opponent = against_rivals(ally or player, opponent)
-    centres, winner = play_games(engine, player, opponent, seat[:, None] == np.arange(powers), seeds, save, at_once)
-    return MatchResult(centres, seat, winner, engine.map.name, team)
+    seats = seat[:, None] == np.arange(powers)
+    centres, winner, dropped = play_games(engine, player, opponent, seats, seeds, save, at_once)
+    return MatchResult(centres, seat, winner, engine.map.name, team, dropped if engine.press_rounds else None)

@@ -91,6 +91,7 @@ class MatchResult:
     winner: Array  # [games] the power that won outright, or NOBODY
     map_name: str
     team: Array | None = None  # [games, powers] the player's power and its ally, whose figures are then added up
+    dropped: Array | None = None  # [games, powers] the messages that the game refused to deliver, if it has press
 
     @property
     def games(self) -> int:
@@ -153,7 +154,14 @@ class MatchResult:
                 for name, (values, unseen, most) in figures.items()
             },
             "by_power": {game_map.powers[seat]: own for seat, own in self._by_seat(scores).items()},
+            **self._dropped_messages(),
         }
+
+    def _dropped_messages(self) -> dict[str, int]:
+        if self.dropped is None:
+            return {}
+        own = int(self.dropped.sum(where=self._side))
+        return {"dropped_messages": own, "rivals_dropped_messages": int(self.dropped.sum()) - own}
 
     def _by_seat(self, scores: Array) -> dict[int, dict[str, Any]]:
         """A power has few games, so its spread is raised toward what the other games suggest for such a mean."""
@@ -179,8 +187,11 @@ class MatchResult:
     def __str__(self) -> str:
         figures = self.summary()
         low, high = figures["intervals"]["solo"]
-        return (
+        text = (
             f"solo {figures['solo']:.1%} ({low:.1%} to {high:.1%}), most centres {figures['most_centers']:.1%}, "
             f"survived {figures['survived']:.1%}, defeated {figures['defeated']:.1%}, "
             f"{figures['mean_centers']:.1f} centres, score {figures['sum_of_squares']:.3f} in {self.games} games"
         )
+        if any(self._dropped_messages().values()):
+            text += "; messages refused: {dropped_messages} of its own, {rivals_dropped_messages} of its rivals'"
+        return text.format_map(figures)

@@ -8,6 +8,7 @@ from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
+from detente.envs.press.messages import Draft, Speech
 from detente.envs.reference import ReferenceEngine
 from detente.envs.rng import game_seeds
 from detente.league.matches import evaluation_seeds, play_match
@@ -79,6 +80,23 @@ def test_the_reference_engine_plays_the_same_match():
         play_match(kind(max_year=1903), BOTS["greedy"], BOTS["first"], 2, seed=0) for kind in (Engine, ReferenceEngine)
     )
     assert (ours.centres == theirs.centres).all()
+
+
+def test_refused_messages_are_counted_for_each_side():
+    class Rambler:
+        """In each round it sends one message that can be delivered, and one that is too long."""
+
+        choose = BOTS["random"].choose
+
+        def speak(self, turns):
+            return [Speech((Draft("GLOBAL", "Hello"), Draft("GLOBAL", "word " * 10_000)))] * len(turns)
+
+    # Three games have two movement phases of two rounds each, and a table has six rivals.
+    engine = Engine(max_year=1901, press_rounds=2)
+    for players, counts in (((Rambler(), BOTS["random"]), (12, 0)), ((BOTS["random"], Rambler()), (0, 72))):
+        result = play_match(engine, *players, 3, seed=0, at_once=2)
+        assert (result.summary()["dropped_messages"], result.summary()["rivals_dropped_messages"]) == counts
+        assert str(result).endswith("messages refused: {} of its own, {} of its rivals'".format(*counts))
 
 
 def test_evaluation_shares_no_seed_with_training():
