@@ -88,11 +88,11 @@ def clock() -> float:
 
 
 def _ours(work: Work) -> list[Step]:
-    size = work.groups * GROUP_SIZE
+    size, as_trl = work.groups * GROUP_SIZE, {"optimiser": "adam", "learning_rate": LEARNING_RATE}
     config = Config.model_validate(
         {
             "policy": work.policy,
-            "algo": {"name": "grpo", "learning_rate": LEARNING_RATE, "entropy": 0, "minibatch": size},
+            "algo": {"name": "grpo", "entropy": 0, "minibatch": size, **as_trl},
             "population": {"size": 1, "alpha": 0},
             "run": {"probe_turns": GROUP_SIZE, "max_staleness": 0},
         }

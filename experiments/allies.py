@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+import detente
 from detente.conf.league import RESPONSE
 from detente.conf.load import load_config
 from detente.envs.board import Array
 from detente.league.evaluator import evaluation_engine, openings
 from detente.league.matches import play_match
 from detente.league.results import CONFIDENCE, MatchResult
-from detente.learner.loop import train
 from detente.policies.agents import MEMBERS, load_player
 from detente.policies.process import using_threads
 from detente.store.run import RunFolder
@@ -59,17 +59,10 @@ class Experiment:
         self.config = load_config(self.settings)
         self.engine, self.stage_one = evaluation_engine(self.config), self.config.population.response_after or 0
 
-    def _trained(self, name: str, *settings: str) -> RunFolder:
-        run = RunFolder(self.folder / name)
-        config = load_config([*settings, f"run.dir={run.path}"])
-        if config.run.max_updates not in run.checkpoint_updates():
-            train(config)
-        return run
-
     def start(self, seed: int) -> str:
         """The net from which every method of a seed starts."""
         settings = [*self.settings, *_START, f"run.seed={seed}", f"run.max_updates={self.start_updates}"]
-        return _member(self._trained(f"start-{seed}", *settings), "member-0")
+        return last_weights(trained(self.folder / f"start-{seed}", *settings), "member-0")
 
     def run(self, method: str, seed: int) -> RunFolder:
         """A lone agent gets an update for each that any member of a population gets."""
@@ -78,14 +71,16 @@ class Experiment:
         if load_config(settings).population.size == 1:
             updates = (config.run.max_updates or 0) + (config.population.size - 1) * self.stage_one
             settings.append(f"run.max_updates={updates}")
-        return self._trained(f"{method}-{seed}", *settings)
+        return trained(self.folder / f"{method}-{seed}", *settings)
 
     def agent(self, method: str, seed: int) -> str:
         run = self.run(method, seed)
-        return _member(run, RESPONSE if RESPONSE in run.metrics()[-1]["member_rewards"] else "member-0")
+        return last_weights(run, RESPONSE if RESPONSE in run.metrics()[-1]["member_rewards"] else "member-0")
 
     def imitator(self, saved_games: Path) -> str:
-        return _member(self._trained("human", *_IMITATION, f"warm_start.games=[{saved_games}]"), "member-0")
+        return last_weights(
+            trained(self.folder / "human", *_IMITATION, f"warm_start.games=[{saved_games}]"), "member-0"
+        )
 
     def match(self, agent: str, ally: str, seed: int) -> MatchResult:
         rivals = load_player(self.config.league.rivals)
@@ -105,7 +100,10 @@ class Experiment:
         run = self.run(method, seed)
         if known := run.read_json("evals/members.json"):
             return known
-        rows, agents = run.metrics()[: self.stage_one], [_member(run, one) for one in self.config.population.members]
+        rows, agents = (
+            run.metrics()[: self.stage_one],
+            [last_weights(run, one) for one in self.config.population.members],
+        )
         matches = [self.match(agent, agent, seed) for agent in agents]
         books = [openings(self.engine, load_player(agent), self.games) for agent in agents]
         powers = list(itertools.chain(*self.config.env.teams))
@@ -131,23 +129,33 @@ class Experiment:
             table, rows = np.array(by_seed), [self.run(method, seed).metrics() for seed in seeds]
             unseen[method] = table[:, :-1].mean(axis=1)
             result[method] = {
-                "beside": dict(zip([*strangers, *METHODS, "itself"], map(_interval, table.T), strict=True)),
-                "unseen": _interval(unseen[method]),
-                "seconds": _interval([own[-1]["seconds"] for own in rows]),
-                "entropy": _interval([np.mean([row["entropy"] for row in own[-10:]]) for own in rows]),
+                "beside": dict(zip([*strangers, *METHODS, "itself"], map(mean_and_interval, table.T), strict=True)),
+                "unseen": mean_and_interval(unseen[method]),
+                "seconds": mean_and_interval([own[-1]["seconds"] for own in rows]),
+                "entropy": mean_and_interval([np.mean([row["entropy"] for row in own[-10:]]) for own in rows]),
             }
         for method in ("population", "mep"):
             measured = [self.members(method, seed) for seed in seeds]
-            result[method]["members"] = {key: _interval([one[key] for one in measured]) for key in measured[0]}
-        result["mep_less"] = {one: _interval(unseen["mep"] - unseen[one]) for one in METHODS if one != "mep"}
+            result[method]["members"] = {key: mean_and_interval([one[key] for one in measured]) for key in measured[0]}
+        result["mep_less"] = {one: mean_and_interval(unseen["mep"] - unseen[one]) for one in METHODS if one != "mep"}
         return result
 
 
-def _member(run: RunFolder, member: str) -> str:
+def trained(folder: Path, *settings: str) -> RunFolder:
+    """Train a run in this folder, unless it has already reached its last update."""
+    run = RunFolder(folder)
+    if load_config(settings).run.max_updates not in run.checkpoint_updates():
+        detente.train(*settings, f"run.dir={folder}")
+    return run
+
+
+def last_weights(run: RunFolder, member: str) -> str:
+    """The member's folder in the run's last checkpoint, which loads as an agent."""
     return str(run.checkpoint_path(max(run.checkpoint_updates())) / MEMBERS / member)
 
 
-def _interval(values: Sequence[float] | Array) -> list[float]:
+def mean_and_interval(values: Sequence[float] | Array) -> list[float]:
+    """The mean over the seeds, and then the ends of Student's interval for it."""
     mean, reach = np.mean(values), stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values)
     return [float(mean), float(mean - reach), float(mean + reach)]
 

@@ -11,40 +11,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from detente.cluster.driver import train
 from detente.cluster.local import connect
-from detente.conf.load import load_config
 from detente.envs.engine.batch import Engine
 from detente.league.matches import play_match
 from detente.policies.agents import load_player
-from detente.store.documents import Document
 from detente.store.run import RunFolder
+
+from . import SEAT_NET_PPO
+from .allies import last_weights, mean_and_interval, trained
 
 MAP, MAX_YEAR, SEEDS, GAMES = "standard_france_austria", 1905, (0, 1, 2), 100
 SIZE, ALPHA, STAGE_ONE, STAGE_TWO = 4, 0.03, 40, 100
 SETTINGS = [
-    *["experiment=mep", f"env.map={MAP}", f"env.max_year={MAX_YEAR}", "run.final_games=0", "run.max_staleness=0"],
+    *["experiment=mep", *SEAT_NET_PPO, f"env.map={MAP}", f"env.max_year={MAX_YEAR}"],
     *["policy.width=16", "policy.order_width=16", "policy.seat_layers=1", "algo.learning_rate=0.006"],
     *["rollout.games=24", "league.anchors=[greedy]", "league.eval_games=30", "league.gate_games=2"],
-    *["league.min_games=2", "algo.minibatch=128"],
-    *["population.disagreement=0", "population.scored=1", "population.warm_response=false"],
+    *["league.min_games=2", "algo.minibatch=128", "population.warm_response=false"],
+    *["run.final_games=0", "run.max_staleness=0"],
 ]
 ONE_STAGE = ["population.response_after=null", "population.held_out=0", "league.eval_every=0", "population.alpha=0"]
 PASSES = 4  # that a turn costs, in forward passes: one to play it and about three to train on it
-
-
-def _train(folder: Path, updates: int, *overrides: str) -> list[Document]:
-    run = RunFolder(folder)
-    if updates not in run.checkpoint_updates():
-        train(load_config([*SETTINGS, *overrides, f"run.max_updates={updates}", f"run.dir={folder}"]))
-    return run.metrics()
-
-
-def _member(folder: Path, member: str) -> str:
-    run = RunFolder(folder)
-    return str(run.checkpoint_path(run.checkpoint_updates()[-1]) / "members" / member)
 
 
 def _score(agent: str, opponents: list[str], seed: int) -> float:
@@ -53,42 +40,41 @@ def _score(agent: str, opponents: list[str], seed: int) -> float:
 
 
 def _one_seed(folder: Path, seed: int) -> dict[str, float]:
-    mep, plain, alone = (folder / f"{name}-{seed}" for name in ("mep", "no-bonus", "self-play"))
+    def train(name: str, updates: int, *overrides: str) -> RunFolder:
+        return trained(folder / f"{name}-{seed}", *SETTINGS, *overrides, f"run.max_updates={updates}")
+
     stages = [f"population.response_after={STAGE_ONE}", f"league.eval_every={STAGE_ONE // 4}"]
-    with_bonus = _train(mep, STAGE_ONE + STAGE_TWO, *stages, f"population.alpha={ALPHA}", f"run.seed={seed}")
+    mep = train("mep", STAGE_ONE + STAGE_TWO, *stages, f"population.alpha={ALPHA}", f"run.seed={seed}")
     # Other seeds, so that these opponents share no first weights or games with the agents that they judge.
-    without = _train(plain, STAGE_ONE, *ONE_STAGE, f"run.seed={seed + 100}")
+    plain = train("no-bonus", STAGE_ONE, *ONE_STAGE, f"run.seed={seed + 100}")
+    with_bonus, without = mep.metrics(), plain.metrics()
 
     # Stage one also scores each turn under the other members, and stage two also plays the opponent's turn.
     population_turns = sum(row["turns"] for row in with_bonus[:STAGE_ONE])
     passes = population_turns * (PASSES + SIZE - 1) + sum(row["turns"] for row in with_bonus[STAGE_ONE:]) * (PASSES + 1)
     updates = round(passes / (PASSES * population_turns / (SIZE * STAGE_ONE)))
-    self_play = _train(alone, updates, *ONE_STAGE, "population.size=1", f"run.seed={seed}")
+    alone = train("self-play", updates, *ONE_STAGE, "population.size=1", f"run.seed={seed}")
 
-    figures = {"self_play_compute_ratio": PASSES * sum(row["turns"] for row in self_play) / passes}
+    figures = {"self_play_compute_ratio": PASSES * sum(row["turns"] for row in alone.metrics()) / passes}
     for name, rows in (("alpha", with_bonus), ("no_alpha", without)):
         for measure in ("population_entropy", "population_diversity", "entropy"):
             figures[f"{name}/{measure}"] = float(np.mean([row[measure] for row in rows[STAGE_ONE - 10 : STAGE_ONE]]))
     held_out = {
-        "held_out_member": [_member(mep, f"member-{SIZE - 1}")],
-        "other_population": [_member(plain, f"member-{number}") for number in range(SIZE)],
+        "held_out_member": [last_weights(mep, f"member-{SIZE - 1}")],
+        "other_population": [last_weights(plain, f"member-{number}") for number in range(SIZE)],
         "dumbbot_plus": ["dumbbot_plus"],
     }
-    for name, agent in (("response", _member(mep, "response")), ("self_play", _member(alone, "member-0"))):
+    for name, agent in (("response", last_weights(mep, "response")), ("self_play", last_weights(alone, "member-0"))):
         figures |= {f"{name}/{kind}": _score(agent, opponents, seed) for kind, opponents in held_out.items()}
     return figures
 
 
 def run(folder: Path) -> dict[str, Any]:
-    """Each figure's values by seed, their mean, and the half-width of its 95% interval."""
+    """Each figure's values by seed, and their mean followed by the ends of its 95% interval."""
     with connect():
         by_seed = [_one_seed(folder, seed) for seed in SEEDS]
     columns = {name: [figures[name] for figures in by_seed] for name in by_seed[0]}
-    reach = stats.t.ppf(0.975, len(SEEDS) - 1)
-    return {
-        name: {"seeds": values, "mean": np.mean(values), "plus_or_minus": reach * stats.sem(values)}
-        for name, values in columns.items()
-    }
+    return {name: {"seeds": values, "mean": mean_and_interval(values)} for name, values in columns.items()}
 
 
 if __name__ == "__main__":

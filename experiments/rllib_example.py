@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import torch
 
 from detente.cluster.local import connect
-from detente.conf.game import EnvConfig
-from detente.conf.schema import Config, PpoConfig
+from detente.conf.load import load_config
 from detente.learner.rllib import ppo_config, running
+
+from . import SEAT_NET_PPO
 
 
 def train(iterations: int, max_year: int = 1902) -> Iterator[float]:
     """The mean return of the games that ended in each iteration."""
-    config = Config(
-        env=EnvConfig(map="standard_france_austria", max_year=max_year),
-        algo=PpoConfig(learning_rate=3e-3, minibatch=64, epochs=2),
-    )
+    game = ["env.map=standard_france_austria", f"env.max_year={max_year}"]
+    config = load_config([*SEAT_NET_PPO, *game, "algo.minibatch=64", "algo.epochs=2"])
     with connect(), running(ppo_config(config, batch=256, opponents={"AUSTRIA": "random"})) as algorithm:
         for _ in range(iterations):
             yield algorithm.train()["env_runners"]["episode_return_mean"]

@@ -21,11 +21,15 @@ import psutil
 
 from detente.benchmarks.measuring import hardware
 
+from . import SEAT_NET_PPO
+
 SETTINGS = [
+    *SEAT_NET_PPO,
     *["policy.width=8", "policy.board_layers=1", "policy.seat_layers=1", "policy.order_width=8", "population.size=1"],
     *["cluster=local", "rollout.actors=1", "rollout.games=7", "rollout.years=2", "env.max_year=1905", "run.threads=1"],
     *["league.anchors=[random]", "league.eval_every=20", "league.eval_games=7", "league.gate_games=50"],
     *["league.pool_size=2", "league.opponents.snapshots=1", "run.checkpoint_every=10", "run.final_games=7"],
+    *[f"league.opponents.{weight}" for weight in ("current=0.02", "random=0.3", "greedy=0.1", "dumbbot=0.5")],
 ]
 SAMPLES, ENDING = "samples.jsonl", "ending.json"
 # How far a figure may rise between the second quarter of the updates and the last, and still count as flat.

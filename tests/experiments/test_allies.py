@@ -3,7 +3,7 @@
 import pytest
 
 from detente.benchmarks.measuring import in_turn, ratio
-from experiments.allies import Experiment, _interval
+from experiments.allies import Experiment, mean_and_interval
 
 
 @pytest.mark.cluster
@@ -17,7 +17,7 @@ def test_a_lone_agent_gets_as_many_updates_as_all_members_together(tmp_path):
 
 
 def test_intervals_are_students():
-    assert _interval([1, 2, 3, 4, 5]) == pytest.approx([3, 3 - 1.963, 3 + 1.963], abs=1e-3)
+    assert mean_and_interval([1, 2, 3, 4, 5]) == pytest.approx([3, 3 - 1.963, 3 + 1.963], abs=1e-3)
 
 
 def test_sides_take_turns_so_that_a_steady_drift_cancels():
