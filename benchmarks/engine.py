@@ -16,14 +16,14 @@ from ..envs.engine.batch import Engine
 from ..envs.observations import observe
 from ..envs.rng import game_seeds
 from ..envs.turns import Player, Turns
-from .measuring import hardware, usable_cores
+from .measuring import usable_cores
 
 BATCH = 512  # games in play at once, on each thread
 ROUNDS = 3  # the two sides take turns, so that a change in the machine's speed reaches both
 
 
 class _Observer:
-    """Pays for a net's observations, and then plays at random."""
+    """Computes a net's observations, so that they are timed, and then plays at random."""
 
     def choose(self, turns: Turns) -> Array:
         observe(turns)
@@ -42,7 +42,7 @@ def play_batch(engine: Engine, player: Player, seed: int) -> int:
 
 
 def play_package_game(seed: int, max_year: int, *, expand: bool) -> int:
-    """The same work on the package. Legal orders need no expanding, though that is its default."""
+    """Play one random game on the package, and count its phases. By default it expands every order's text."""
     game, rng, phases = diplomacy.Game(), Random(seed), 0
     while not game.is_game_done and game.get_current_phase() not in (f"W{max_year}A", f"S{max_year + 1}M"):
         possible = game.get_all_possible_orders()
@@ -81,5 +81,4 @@ def run(seconds: float = 3.0, max_year: int = 1910) -> dict[str, Any]:
         "unit": "phases/s",
         "threads": threads,
         "on_threads": on_threads,
-        "hardware": hardware(),
     }

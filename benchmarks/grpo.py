@@ -47,14 +47,14 @@ _OURS = "detente"
 _PEAK_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 _PEAK_TERAFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "A10G": 70}
 DEFAULT_MODE = "generate"
-_GPU_GROUPS_PER_PASS = 8  # a CPU takes one, which fills it
+_GPU_GROUPS_PER_PASS = 8  # on a CPU, one group in a pass keeps every core busy
 
 
 @dataclass(frozen=True)
 class Work:
     policy: LmConfig
     groups: int  # in each step
-    steps: int  # timed ones
+    steps: int  # that are timed, after one to warm up
 
     def turns(self, step: int) -> Turns:
         """Each group is one power's spring turn in a game of its own, which DumbBots have played so far."""
@@ -138,13 +138,13 @@ def _means(rows: list[dict[str, float]]) -> dict[str, Any]:
 
 
 def share_of_peak(flops: float) -> float | None:
-    """None without a card whose peak is known."""
+    """The share of the GPU's peak speed that `flops` is, or None if that peak is not known."""
     card = torch.cuda.get_device_name() if torch.cuda.is_available() else ""
     return next((flops / 1e12 / peak for name, peak in _PEAK_TERAFLOPS.items() if name in card), None)
 
 
 def modes(work: Work) -> dict[str, dict[str, Any]]:
-    """TRL's ways to go faster that this machine has the means for."""
+    """The settings of each of TRL's ways to generate that this machine supports."""
     found: dict[str, dict[str, Any]] = {DEFAULT_MODE: {}, "static_cache": {"cache_implementation": "static"}}
     if (device := best_device()).type == "cuda":
         found["continuous_batching"] = {"use_transformers_continuous_batching": True}
@@ -156,7 +156,7 @@ def modes(work: Work) -> dict[str, dict[str, Any]]:
 
 
 class _Stopwatch(TrainerCallback):
-    """Sampling ends when the rewards are asked for."""
+    """Times TRL's steps. It takes the call of the reward function as the end of sampling."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -250,11 +250,8 @@ def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str
     by_mode = {mode: float(np.mean(own)) for mode, own in speeds.items()}
     # Each weight is multiplied and added once forward and, being frozen, once backward. Attention is left out.
     weights = weight_bytes(policy, encoder.folder, device) / getattr(torch, dtype_name(policy, device)).itemsize
-    weights -= (
-        encoder.architecture.hidden_size
-        * encoder.architecture.vocab_size
-        * (1 if encoder.architecture.tie_word_embeddings else 2)
-    )
+    shape = encoder.architecture
+    weights -= shape.hidden_size * shape.vocab_size * (1 if shape.tie_word_embeddings else 2)
     flops = 4 * weights * details[_OURS]["learner_tokens_per_second"]
     return {
         "ours": float(np.mean(ours)),

@@ -37,7 +37,7 @@ def _read(path: str) -> str:
 
 
 def in_turn(sides: Sequence[str], rounds: int) -> Iterator[str]:
-    """Forward, then backward, and so on."""
+    """Yield the sides once for each round, in reverse order in every second round."""
     for number in range(rounds):
         yield from reversed(sides) if number % 2 else sides
 

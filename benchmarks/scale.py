@@ -1,4 +1,4 @@
-"""What the parts of a run that exist only once can carry, and so which of them a growing cluster fills first.
+"""The throughput of the learner, replay, the driver and the model store, which shows what limits a growing cluster.
 
 Each is timed alone, on a local Ray, with real fragments of `experiment=strong`.
 """

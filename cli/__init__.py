@@ -1,1 +1,1 @@
-"""One module for each command. Each imports what is heavy only when it runs, so that `--help` is quick."""
+"""The commands. Each imports Numba, PyTorch and Ray only when it runs, so that help and errors come quickly."""

@@ -1,4 +1,4 @@
-"""`detente bench`"""
+"""`detente bench`, which measures speed beside a peer."""
 
 import json
 import sys
@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from .matches import AsJson
+
 app = typer.Typer(help="Measure speed beside a peer, in one run.", no_args_is_help=True)
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Rounds = Annotated[int, typer.Option(min=1, max=20, help="How often the sides take turns.")]
 
 

@@ -14,7 +14,7 @@ import typer
 from ..envs.errors import InputError
 from . import matches
 
-_SHOWN = 10
+_SHOWN = 10  # turns that `advise` prints
 
 
 def check(
@@ -27,7 +27,6 @@ def check(
 
     Exit status 1 on a mismatch, and 2 on a file that cannot be read. The other files are still checked.
     """
-    from ..envs.errors import InputError
     from ..envs.saved.files import game_files
     from ..envs.saved.games import read_games
     from ..envs.saved.replay import mismatches
@@ -64,11 +63,11 @@ def check(
 
 
 def analyze(
-    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    file: matches.SavedGames,
     judge: Annotated[str | None, typer.Option(help="An API model that reads free text, such as openai:MODEL.")] = None,
     as_json: matches.AsJson = False,
 ) -> None:
-    """Hold a game's press against its orders, and find who helped and who betrayed whom."""
+    """Compare a game's press with its orders, and find who helped and who betrayed whom."""
     from ..conf.api import is_api_model, parse_api_model, without_limits
     from ..envs.saved.games import read_games
     from ..policies.api.client import ApiClient
@@ -135,11 +134,11 @@ def _attack(one: dict[str, Any]) -> str:
 
 
 def advise(
-    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    file: matches.SavedGames,
     power: Annotated[str, typer.Option(help="Such as FRANCE.")],
     phase: Annotated[str | None, typer.Option(help="Such as F1903M.", show_default="the last")] = None,
     agent: Annotated[str, typer.Option(help=matches.AGENT_HELP)] = "search:pretrained",
-    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    game: matches.GameNumber = 1,
     seed: matches.Seed = 0,
     temperature: matches.Temperature = None,
     as_json: matches.AsJson = False,

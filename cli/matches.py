@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -15,14 +15,13 @@ from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR, DEFAULT_OPPONENTS
 from ..envs.errors import InputError
 from . import api
 
-if TYPE_CHECKING:
-    pass
-
 AGENT_HELP = (
     "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL, anthropic:MODEL,"
     " search:AGENT or py:MODULE:NAME."
 )
-
+Agent = Annotated[str, typer.Argument(help=AGENT_HELP)]
+SavedGames = Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")]
+GameNumber = Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results.")]
 MaxYear = Annotated[int, typer.Option(min=1901, max=2000, help="The last year, as though every map began in 1901.")]
 MapName = Annotated[str, typer.Option("--map", help="The map to play on.")]
@@ -55,9 +54,10 @@ def print_usage(usage: Mapping[str, Mapping[str, int]]) -> None:
 
 @contextmanager
 def _saving_games(path: Path, command: str) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Write each game as it comes. A hidden note beside the file lets only the same command go on with it.
+    """Write each game as it ends. Until the last, a hidden file beside `path` records which command is writing.
 
-    That command plays the games again, into a second file that replaces the first once it has caught up.
+    If that command is interrupted and run again, it plays the games again into a second file, which replaces the first
+    once it has caught up. Any other command refuses a file that exists.
     """
     note, spare = (path.with_name(f".{path.name}.{suffix}") for suffix in ("unfinished", "partial"))
     try:
@@ -100,7 +100,7 @@ def _seats(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def evaluate(
-    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    agent: Agent,
     # An option takes a fixed number of values, so in `--vs A B C` the last two arrive as arguments.
     more_opponents: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="[--vs AGENT...]")] = None,
     vs: Annotated[
@@ -185,15 +185,14 @@ def tournament(
     lineup = Lineup(agents, temperature)
     with lineup.keeping_replies("tournament", games, seed, max_year, map_name, fog, press_rounds):
         played = play_tournament(engine, lineup.players, games, seed)
-    used = {**lineup.temperatures(), "api": lineup.take_usage()}
+    used = lineup.temperatures_and_usage()
     if as_json:
         results: dict[str, dict[str, Any]] = {name: {} for name in played.ratings}
         for (player, opponent), match in played.matches.items():
             results[player][opponent] = match.summary()
         report = {"games": games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed}
         ratings = {name: asdict(rating) for name, rating in played.ratings.items()}
-        figures = {**used, "anchor": played.anchor, "ratings": ratings, "results": results}
-        print(json.dumps(report | figures))
+        print(json.dumps({**report, **used, "anchor": played.anchor, "ratings": ratings, "results": results}))
         return
     settings = describe_games(map_name, fog, max_year, seed)
     print(f"{games} games for each ordered pair: {settings}, {describe_temperatures(used)}")
@@ -206,14 +205,14 @@ def tournament(
 
 
 def puzzles(
-    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    agent: Agent,
     attempts: Annotated[int, typer.Option(min=1, max=10_000, help="Attempts at each puzzle.")] = 100,
     seed: Seed = 0,
     fog: Fog = False,
     temperature: Temperature = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set an agent tactical puzzles on the standard map, with random play's pass rate beside each."""
+    """Give an agent tactical puzzles on the standard map, with random play's pass rate beside each."""
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -224,7 +223,7 @@ def puzzles(
     lineup = Lineup([agent], temperature)
     with lineup.keeping_replies("puzzles", attempts, seed, fog):
         report = set_puzzles(PUZZLES, lineup.players[agent], attempts, seed, fog)
-    report |= {**lineup.temperatures(), "api": lineup.take_usage()}
+    report |= lineup.temperatures_and_usage()
     if as_json:
         print(json.dumps({"agent": agent, "fog": fog, "seed": seed, **report}))
         return
@@ -241,7 +240,7 @@ def puzzles(
 
 
 def agreement(
-    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    agent: Agent,
     files: Annotated[list[Path], typer.Argument(help="Saved games, or folders of them.")],
     seed: Seed = 0,
     temperature: Temperature = None,
@@ -257,7 +256,7 @@ def agreement(
     games = (game for path in files for file in game_files(path) for game in read_games(file))
     with lineup.keeping_replies("agreement", [str(path.resolve()) for path in files], seed):
         report = recorded.agreement(lineup.players[agent], games, seed)
-    report |= {**lineup.temperatures(), "api": lineup.take_usage()}
+    report |= lineup.temperatures_and_usage()
     if as_json:
         print(json.dumps({"agent": agent, "seed": seed, **report}))
         return
@@ -269,7 +268,7 @@ def agreement(
 
 
 def exploit(
-    agent: Annotated[str, typer.Argument(help=AGENT_HELP)],
+    agent: Agent,
     overrides: Annotated[
         list[str] | None,
         typer.Argument(help="As for `detente train`, such as run.dir=runs/exploit or env.max_year=1912."),

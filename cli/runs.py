@@ -56,7 +56,7 @@ def runs(
 
 
 def _printable(text: str) -> str:
-    """A folder's text may hold a terminal's control codes."""
+    """Escape control codes, which a run's name or error may hold and a terminal would obey."""
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
 
 
@@ -84,7 +84,7 @@ def report(
             raise InputError(f"{folder.path} is not a run, and holds none: there is no {MANIFEST} in it or below it.")
         found |= {run.path: run for run in below}
     if output is None and len(given) == 1:
-        if isinstance(page := given[0].path / REPORT, Path) and is_signed(page):
+        if isinstance(page := given[0].path / REPORT, Path) and _is_signed(page):
             raise InputError(f"{page} compares other runs. Move it, or give -o another name.")
         if given[0].path in found:
             write_report(given[0])
@@ -93,21 +93,21 @@ def report(
             print(write_sweep_report(SweepFolder(given[0].path)))
         print(f"Wrote {page}")
         return
-    signed = b"" if output else signature(ascii(sorted(map(str, found))).encode())
-    output = output or default_page(Path(REPORT).stem, signed)
-    check_page(output)
+    signed = b"" if output else _signature(ascii(sorted(map(str, found))).encode())
+    output = output or _default_page(Path(REPORT).stem, signed)
+    _check_page(output)
     for name, data in report_files(list(found.values()), output.name, output.absolute().parent).items():
-        write_file(output.parent / name, data + signed if name == output.name else data)
+        _write_file(output.parent / name, data + signed if name == output.name else data)
     print(f"Wrote {output}")
 
 
 def replay(
-    file: Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")],
+    file: matches.SavedGames,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="The page to write.", show_default="NAME.html, or NAME-game-N.html"),
     ] = None,
-    game: Annotated[int, typer.Option(min=1, max=10**9, help="Which of the file's games, from 1.")] = 1,
+    game: matches.GameNumber = 1,
     agent: Annotated[
         str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
     ] = None,
@@ -118,11 +118,11 @@ def replay(
 
     name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
     if output:
-        check_page(output)
+        _check_page(output)
         if output.exists() and file.exists() and output.samefile(file):
             raise InputError(f"{output} is the saved game itself. Give -o another name.")
     games, count, chosen = read_games(file), 0, None
-    for found in itertools.islice(games, game):
+    for found in itertools.islice(games, game):  # one at a time, since the file may not fit in memory
         count, chosen = count + 1, found
     if chosen is None or count < game:
         raise InputError(f"{file} has no game {game}: it holds {count}.")
@@ -134,9 +134,9 @@ def replay(
         if (values := game_values(load_player(agent), chosen)) is None:
             raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
     page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
-    signed = b"" if output else signature(page)
-    output = output or default_page(name if game == 1 else f"{name}-game-{game}", signed)
-    write_file(output, page + signed)
+    signed = b"" if output else _signature(page)
+    output = output or _default_page(name if game == 1 else f"{name}-game-{game}", signed)
+    _write_file(output, page + signed)
     print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
     try:
         if next(games, None):
@@ -145,27 +145,29 @@ def replay(
         print(f"The next game cannot be read. {error}")
 
 
-def signature(subject: bytes) -> bytes:
-    """The last line of a page that was named by default, which tells what the page is of."""
+def _signature(subject: bytes) -> bytes:
+    """The last line of a page that was named by default, which holds a hash of its game or its runs."""
     return _SIGNATURE + f"{hashlib.sha256(subject).hexdigest()} -->".encode()
 
 
-def is_signed(page: Path) -> bool:
-    return page.is_file() and _SIGNATURE in page.read_bytes()[-len(signature(b"")) :]
+def _is_signed(page: Path) -> bool:
+    return page.is_file() and _SIGNATURE in page.read_bytes()[-len(_signature(b"")) :]
 
 
-def default_page(stem: str, signed: bytes) -> Path:
+def _default_page(stem: str, signed: bytes) -> Path:
     """The first of STEM.html, STEM-2.html and so on that is free, or that holds a page with this signature."""
     pages = (Path(f"{stem}-{number}.html" if number > 1 else f"{stem}.html") for number in itertools.count(1))
-    return next(page for page in pages if not page.exists() or (is_signed(page) and page.read_bytes().endswith(signed)))
+    return next(
+        page for page in pages if not page.exists() or (_is_signed(page) and page.read_bytes().endswith(signed))
+    )
 
 
-def check_page(output: Path) -> None:
+def _check_page(output: Path) -> None:
     if output.is_dir() or (output.is_file() and output.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"{output} exists, and is not a page. Give -o a name that ends in .html.")
 
 
-def write_file(path: Path, data: bytes) -> None:
+def _write_file(path: Path, data: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)

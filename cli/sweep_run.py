@@ -29,7 +29,7 @@ def main() -> None:
         if job.pause_at and job.pause_at <= share_spent(config, row) < 1 and not paused.is_set():
             paused.set()
             print(f"Pausing at update {row['update']}, until the other settings get here.")
-            for stream in (1, 2):  # what a run says when it is interrupted is meant for a person who did it
+            for stream in (1, 2):  # the run's advice on resuming would mislead, since the sweep will resume it
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             signal.raise_signal(signal.SIGTERM)
 

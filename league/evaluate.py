@@ -27,7 +27,7 @@ _DEFAULT_ANCHOR = "dumbbot"
 
 
 class Lineup:
-    """Every agent is loaded at once, so that a wrong name is refused before any game is played."""
+    """A command's agents. All are loaded at once, so that a wrong name is refused before any game is played."""
 
     def __init__(self, names: Iterable[str], temperature: float | None) -> None:
         self._names, self._temperature = list(names), DEFAULT_TEMPERATURE if temperature is None else temperature
@@ -35,7 +35,7 @@ class Lineup:
         self.clients = clients_of(self.players.values())
 
     def command(self, *settings: object) -> str:
-        """Name a command by its agents and these settings. A higher budget or rate does not make it another."""
+        """A hash of the agents and these settings, without an API model's budget and rate, which may be raised."""
         return digest([without_limits(name) for name in self._names], self._temperature, settings)
 
     def keeping_replies(self, *settings: object) -> AbstractContextManager[None]:
@@ -52,6 +52,9 @@ class Lineup:
         used = set(each.values()) or {self._temperature}
         return {"temperature": used.pop() if len(used) == 1 else None, "temperatures": each}
 
+    def temperatures_and_usage(self) -> dict[str, Any]:
+        return {**self.temperatures(), "api": self.take_usage()}
+
     def _used_by(self, player: Player) -> float | None:
         player = player.player if isinstance(player, Muted) else player
         if isinstance(player, ApiPlayer):
@@ -60,6 +63,8 @@ class Lineup:
 
 
 class Evaluation:
+    """`detente eval`: one agent's matches against a table of each opponent, and their report."""
+
     def __init__(
         self,
         agent: str,
@@ -108,12 +113,9 @@ class Evaluation:
         return self._results[opponent]
 
     def _with_names(self, opponent: str, save: Save) -> Save:
-        """Add to each game who played each power. The agent and its ally go before a fixed seat."""
-        (seats, teams), powers = (
-            seating(self._engine, evaluation_seeds(self._games, self._seed)),
-            self._engine.map.powers,
-        )
-        numbers = itertools.count()
+        """Add to each game who played each power. The agent and its ally take precedence over `seats`."""
+        seats, teams = seating(self._engine, evaluation_seeds(self._games, self._seed))
+        powers, numbers = self._engine.map.powers, itertools.count()
 
         def save_named(game: dict[str, Any]) -> None:
             number, players = next(numbers), dict.fromkeys(powers, opponent) | self._seats
@@ -125,7 +127,7 @@ class Evaluation:
         return save_named
 
     def rating(self) -> Rating | None:
-        """The bots' own ratings hold only at a table of one bot, without press or teams."""
+        """None with press, teams or fixed seats, since the bots were rated without them."""
         against_bots = {name: result for name, result in self._results.items() if name in ANCHORS}
         is_plain = not (self._seats or self._engine.press_rounds or self._teams)
         return rate(against_bots) if against_bots and is_plain else None

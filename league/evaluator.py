@@ -35,7 +35,7 @@ class Evaluator(Protocol):
     """Plays a run's evaluations, in this process or in the league actor. Players are known by snapshot name."""
 
     def begin(self, league: League) -> None:
-        """Start to evaluate the league's nominees."""
+        """Start to evaluate the league's pending snapshots."""
 
     def verdict(self) -> tuple[Conclusion, dict[str, Any]]:
         """Wait for the result of `evaluate`."""
@@ -179,7 +179,7 @@ def judge(
 
 
 def judge_by_rating(rating: float, best: float | None) -> Verdict:
-    """For ratings from the same games. The first snapshot to be rated is promoted."""
+    """Promote a rating above the `best` so far in the same games, or the first snapshot to be rated."""
     if best is None:
         return Verdict(True, "it is the first to be rated")
     return Verdict(rating > best, f"the best rating in the same games had been {best:.0f}")
@@ -224,9 +224,8 @@ def openings(engine: Engine, player: Player, games: int) -> dict[str, list[dict[
     orders = player.choose(Phase(engine, boards, new_parleys(games)).brief(game, turns, engine.press_rounds))
     seen = {power: Counter[tuple[str, ...]]() for power in engine.map.powers}
     for turn, power in enumerate(turns.power):
-        seen[engine.map.powers[power]][
-            tuple(orders_text(engine.map, boards["phase"][0], orders[turns.rows(turn)]))
-        ] += 1
+        texts = orders_text(engine.map, boards["phase"][0], orders[turns.rows(turn)])
+        seen[engine.map.powers[power]][tuple(texts)] += 1
     return {
         power: [{"orders": list(own), "share": count / games} for own, count in counts.most_common(_OPENINGS_KEPT)]
         for power, counts in seen.items()

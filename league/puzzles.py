@@ -91,8 +91,7 @@ def set_puzzles(
         for result, count in zip(results.values(), passes.sum(axis=1).tolist(), strict=True):
             result |= {f"{prefix}pass_rate": count / tries, f"{prefix}interval": share_interval(count, tries)}
         # One attempt has the same seed at every puzzle, so its results are not independent, and count as one value.
-        interval = mean_interval(
-            passes.mean(axis=0), np.zeros(tries), Unseen(1 / len(puzzles), weight=2 / len(puzzles))
-        )
+        unseen = Unseen(jump=1 / len(puzzles), weight=2 / len(puzzles))
+        interval = mean_interval(passes.mean(axis=0), np.zeros(tries), unseen)
         overall |= {f"{prefix}pass_rate": float(passes.mean()), f"{prefix}interval": interval}
     return {"attempts": attempts, **overall, "puzzles": results}

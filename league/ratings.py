@@ -29,7 +29,7 @@ LIMIT = 9999.0  # the scale runs from -LIMIT to LIMIT, since JSON has no infinit
 
 _ELO = 400 / math.log(10)  # points for each unit of log odds
 _MAX_STEPS = 500
-_CANDIDATE = ""  # no bot's name
+_CANDIDATE = ""  # the player that is being rated, under a name that no bot has
 _UPSET = Unseen(jump=1, weight=0.1)  # after a clean sweep, the next game may be lost outright
 # Fewer points than these in all games are as good as none: about the least that a table takes in a game without a
 # solo, and half of the least that a surviving seat takes.
@@ -138,6 +138,5 @@ def rate_against(results: Mapping[str, MatchResult], others: float = 0) -> Ratin
     """A rating from the matches against bots. If there are none, each opponent is taken to be rated `others`."""
     if against_bots := {name: match for name, match in results.items() if name in ANCHORS}:
         return rate(against_bots)
-    return fit({(_CANDIDATE, name): match for name, match in results.items()}, dict.fromkeys(results, others))[
-        _CANDIDATE
-    ]
+    matches = {(_CANDIDATE, name): match for name, match in results.items()}
+    return fit(matches, dict.fromkeys(results, others))[_CANDIDATE]

@@ -56,7 +56,7 @@ class Mean(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, strata: Array) -> "Mean":
-        """Each stratum, such as a seat, counts equally. They take turns, so their differences are no noise."""
+        """A stratified mean. Strata, such as seats, are played in rotation, so their differences add no variance."""
         _, stratum, games = np.unique(strata, return_inverse=True, return_counts=True)
         means = np.bincount(stratum, values) / games
         if games.min() > 1:
@@ -104,7 +104,7 @@ class MatchResult:
 
     @property
     def _unseen(self) -> Unseen:
-        """For scores, which jump where a solo is missed. Between two powers, such a game may well be lost outright."""
+        """The prior for scores, which jump where a solo is missed. With two powers, that game may be lost outright."""
         jump = BY_DEGREES.jump if self.centres.shape[1] > 2 else 1
         return Unseen(jump, BY_DEGREES.weight + _WEIGHT_OF_SOLOS * float(self._solos.mean()))
 

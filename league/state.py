@@ -11,7 +11,7 @@ from ..conf.league import RESPONSE
 from ..conf.schema import Config
 from ..rollout.games import SELF, GameResult
 
-_RETURN_MEMORY = 0.95  # per game, of the running mean against an opponent
+_RETURN_MEMORY = 0.95  # the share of the running mean against an opponent that each new game keeps
 
 
 def shares(weights: Mapping[str, float]) -> dict[str, float]:
@@ -21,7 +21,7 @@ def shares(weights: Mapping[str, float]) -> dict[str, float]:
 
 
 def by_rating(ratings: Mapping[str, float], spread: float) -> dict[str, float]:
-    """Ten times as often for each `spread` points."""
+    """The chance of each opponent, which is ten times as high for each `spread` points of rating."""
     best = max(ratings.values(), default=0)
     return shares({name: 10 ** ((rating - best) / spread) for name, rating in ratings.items()})
 
@@ -59,7 +59,7 @@ class Conclusion(BaseModel):
 
 
 class League(BaseModel):
-    """Plain data, so that a checkpoint holds it."""
+    """The league's state. It is plain data, so that a checkpoint can hold it."""
 
     champion: Snapshot = Snapshot(member="member-0", update=0)  # at first, the untrained weights defend the title
     lead: str = "member-0"  # the best member at the last evaluation
@@ -151,6 +151,6 @@ class League(BaseModel):
 
 
 def best_candidate(config: Config, rated: Iterable[Snapshot]) -> Snapshot:
-    """An exploiter is never champion."""
+    """The snapshot with the highest rating, leaving out exploiters, which never become champion."""
     eligible = [one for one in rated if one.member not in config.league.exploiter_members]
     return max(eligible, key=lambda one: one.rating or 0)

@@ -25,7 +25,7 @@ _CONTEXT = 6  # earlier messages between the same two powers
 
 
 def judge_game(game: SavedGame, judge: ApiClient) -> dict[str, Any]:
-    """Messages with a structured sentence, or whose writer said what they bind, need no judge and are left out."""
+    """Ask the judge about each message that has neither a structured sentence nor its writer's confirmation."""
     cases = [
         (phase, review, place)
         for phase, review in reviews(game)

@@ -28,7 +28,7 @@ class Exports:
     def __exit__(self, kind: type | None, *_: object) -> None:
         if self._wandb:
             self._wandb.finish(failed=kind is not None)
-        with suppress(*([StoreError] if kind else [])):  # it would hide the cause
+        with suppress(*([StoreError] if kind else [])):  # a failure to write must not hide the first error
             write_parquet(self._run)
 
     def add(self, row: Document) -> None:

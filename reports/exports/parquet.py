@@ -22,7 +22,7 @@ def write_parquet(run: RunFolder) -> None:
 
 
 def parquet_of(runs: Iterable[tuple[Mapping[str, object], Sequence[Document]]]) -> bytes:
-    """Each run has some columns that are constant, and its rows of metrics."""
+    """One Parquet table of several runs, each given as its constant columns and its rows of metrics."""
     parts, file = [(_text(constants), own) for constants, own in runs], io.BytesIO()
     rows = [{**constants, **dict(flatten(row))} for constants, own in parts for row in own]
     names = dict.fromkeys(name for row in rows for name in row)

@@ -14,13 +14,13 @@ EVENTS = "events.out.tfevents.detente"
 
 
 def scalars(row: Document) -> dict[str, float]:
-    """Without those that have a series for every snapshot."""
+    """A row's numbers by tag, except those that would add a new series for every snapshot."""
     values = ((name, value) for name, value in flatten(row) if isinstance(value, int | float))
     return {name.replace(".", "/", 1): value for name, value in values if ".v" not in name}
 
 
 def rewrite(run: RunFolder) -> None:
-    """Earlier rows get the times that they would have had if the run had never paused."""
+    """Write the file anew from the metrics, with times as though the run had never paused."""
     rows = run.metrics()
     began = time.time() - (rows[-1]["seconds"] if rows else 0)
     events = [

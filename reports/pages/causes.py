@@ -33,7 +33,7 @@ _WITHOUT_CULPRIT = {
 
 
 def causes(deeds: Deeds, *, fog: bool = False) -> dict[int, str]:
-    """By the province of each unit that met another. Under fog a cause names no unit, since orders are secret."""
+    """Each unit's cause, by the province that it started in. Under fog none names a unit, as orders are secret."""
     if fog:
         flags = enumerate(deeds.results.tolist())
         return {unit: "; ".join(why for flag, why in _WITHOUT_CULPRIT.items() if own & flag) for unit, own in flags}

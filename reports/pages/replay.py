@@ -49,7 +49,7 @@ def _notes(phase: SavedPhase, frame: Frame, difference: str | None) -> Iterator[
 
 
 def game_values(player: Player, game: SavedGame) -> Values | None:
-    """None if the player forecasts no scores. A finished game ends with its real ones."""
+    """The player's forecast of the final scores in each phase, or None. A finished game ends on the real scores."""
     played = (boards for _, boards in positions(game))
     boards = [state_board(game.map, one.state) if one.name == COMPLETED else next(played) for one in game.phases]
     scores = position_values(player, game.map, np.concatenate(boards, dtype=boards[0].dtype))
@@ -66,7 +66,7 @@ class Moment(NamedTuple):
 
 
 def moments(game: SavedGame, values: Values | None) -> list[Moment]:
-    """In the order of the game."""
+    """The turning points, betrayals and costliest turns, in the order of the game."""
     found, numbers = analyse(game), {phase.name: number for number, phase in enumerate(game.phases)}
     turning = [
         Moment(numbers[one["phase"]], "turning", [one["power"]], f"{one['power'].title()} {one['what']}")

@@ -8,7 +8,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 class _Assets(PackageLoader):
     def get_source(self, environment: Environment, template: str) -> Any:
-        """Scripts and styles are no templates, whatever braces they hold."""
+        """Mark scripts and styles as raw, so that Jinja leaves their braces alone."""
         source, *rest = super().get_source(environment, template)
         return source if template.endswith(".html") else f"{{% raw %}}{source}{{% endraw %}}", *rest
 
@@ -22,5 +22,5 @@ def _environment(package: str) -> Environment:
 
 
 def render(package: str, template: str, **values: Any) -> bytes:
-    """A template in a package's `assets`. JSON and file names can hold half a surrogate pair, and UTF-8 cannot."""
+    """Render a template in a package's `assets`. A lone surrogate, from JSON or a file's name, becomes `?`."""
     return _environment(package).get_template(template).render(values).encode(errors="replace")

@@ -43,7 +43,7 @@ Limits = tuple[float, float]
 
 
 class Frame(NamedTuple):
-    """What a chart has in common with its neighbours. Without limits, an axis fits the chart's own data."""
+    """The colours and axes that neighbouring charts share. Without limits, an axis fits the chart's own data."""
 
     colours: Mapping[str, str] | None = None  # by series
     x: Limits | None = None
@@ -62,9 +62,6 @@ class Band(NamedTuple):
     high: Array
 
 
-_ALONE = Frame()
-
-
 def limits(values: Sequence[Array]) -> Limits | None:
     """A range that holds all these values, with a margin."""
     known = np.concatenate([np.zeros(0), *map(np.ravel, values)])
@@ -76,7 +73,7 @@ def limits(values: Sequence[Array]) -> Limits | None:
     return float(known.min() - margin), float(known.max() + margin)
 
 
-def curves(series: Mapping[str, Points], frame: Frame = _ALONE) -> str | None:
+def curves(series: Mapping[str, Points], frame: Frame) -> str | None:
     """Each series by update, under its running mean. None if there is nothing to draw."""
     series = {name: points for name, points in series.items() if points}
     if not series:
@@ -108,13 +105,13 @@ def mean_curves(series: Mapping[str, Band], frame: Frame) -> str | None:
 
 
 def running_mean(value: Array, weight: Array, reach: int) -> Array:
-    """Of each value and up to `reach` on either side."""
+    """The weighted mean of each value and of up to `reach` values on either side."""
     window = np.ones(2 * reach + 1)
     return np.convolve(value * weight, window, "same") / np.convolve(weight, window, "same")
 
 
-def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]], frame: Frame = _ALONE) -> str | None:
-    """Each point is an update, a value, and the two ends of its interval."""
+def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]], frame: Frame) -> str | None:
+    """A line and a band for each series, whose points are an update, a value and the ends of its interval."""
     if not series:
         return None
     with _axes() as axes:
@@ -127,7 +124,7 @@ def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]], fra
         return _framed(axes, lines, list(series), frame)
 
 
-def heat_map(values: Array, names: Sequence[str], most: float = 0) -> str:
+def heat_map(values: Array, names: Sequence[str], most: float) -> str:
     with _axes() as axes:
         most = max(np.nanmax(values, initial=0), most, 1e-9)
         axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=most, edgecolors="white")

@@ -15,7 +15,7 @@ from ...envs.rewards import LEVELS
 from ...store.documents import Document
 from ...store.folder import S3Path
 from . import charts
-from .figures import LEARNING, PRESS, Chart, by_opponent, pairwise_kl, series, throughput
+from .figures import LEARNING, PRESS, Chart, Columns, by_opponent, pairwise_kl, series, throughput
 from .groups import Group, Sample, grouped, student_band
 from .listing import planned_runs, statuses
 from .reading import Run
@@ -128,7 +128,7 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
         ]
 
     opponents = sorted({name for run in runs for row in run.rows for name in by_opponent(row)})
-    has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
+    has_press = any(run.has_press for run in runs)
     levels = [(f"Reward level: {level}", "Before its weight", f"reward_{level}") for level in LEVELS if has_press]
     has_population = any(run.manifest["config"]["population"]["size"] > 1 for run in runs)
     population = [("Population entropy", "Nats per choice", "population_entropy")] if has_population else []
@@ -136,7 +136,7 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
         "Outcome": on_each_axis("Outcome", "Of the training games that ended, from 0 to 1", _column("outcome")),
         "Rating": on_each_axis("Rating", "Elo of the best member at each evaluation", _rating),
         "Opponents": on_one_scale(
-            *((f"Against {name}", "Outcome in training", _against(name), "update") for name in opponents)
+            *((f"Against {name}", "Outcome in training", _column(by_opponent, name), "update") for name in opponents)
         ),
         "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), *population, *levels]),
         "Press": separately(PRESS if has_press else ()),
@@ -154,7 +154,7 @@ def _value_range(bands: Sequence[charts.Band]) -> charts.Limits | None:
 
 
 def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, charts.Band]:
-    """By setting. At each point the mean is over the seeds that have got that far."""
+    """Each setting's mean curve and its interval. At each point they are over the seeds that have got that far."""
     bands = {}
     for group in groups:
         by_seed = [[one for run in runs if (one := _along(run, curve, axis))] for runs in group.by_seed]
@@ -180,21 +180,14 @@ def _along(run: Run, curve: Curve, axis: str) -> tuple[Array, Array] | None:
     return np.interp(found[0], *clock.T) / divisor, found[1]
 
 
-def _smoothed(points: charts.Points | None) -> tuple[Array, Array] | None:
-    if not points:
-        return None
-    update, value, weight = np.array(points, float).T
-    return update, charts.running_mean(value, weight, reach=len(points) // 20)
+def _column(columns: str | Columns, name: str = "") -> Curve:
+    """The running mean of one of a run's `series`."""
 
-
-def _column(name: str) -> Curve:
-    return lambda run: _smoothed(series([run], name).get(""))
-
-
-def _against(opponent: str) -> Curve:
     def curve(run: Run) -> tuple[Array, Array] | None:
-        outcomes = ((row, by_opponent(row).get(opponent)) for row in run.rows)
-        return _smoothed([(row["update"], outcome, row["games"]) for row, outcome in outcomes if outcome is not None])
+        if not (points := series(run, columns).get(name)):
+            return None
+        update, value, weight = np.array(points, float).T
+        return update, charts.running_mean(value, weight, reach=len(points) // 20)
 
     return curve
 

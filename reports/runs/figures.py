@@ -43,33 +43,32 @@ THROUGHPUT = (
 _USUAL_OPPONENTS = ("random", "greedy", "dumbbot", "dumbbot_plus", "dumbbot_dipnet", "self", "snapshots", "members")
 
 
-def sections(runs: Sequence[Run]) -> dict[str, list[Chart]]:
+def sections(run: Run) -> dict[str, list[Chart]]:
     """The charts of a run's own page. All share the axis of updates, and those of outcomes share their scale."""
-    frame = charts.Frame(x=charts.limits([np.array([0, run.last.get("update", 0)]) for run in runs]))
-    outcomes = [*series(runs, "outcome").values(), *series(runs, by_opponent).values()]
+    frame = charts.Frame(x=charts.limits([np.array([0, run.last.get("update", 0)])]))
+    outcomes = [*series(run, "outcome").values(), *series(run, by_opponent).values()]
     scale = frame._replace(y=charts.limits([np.array(points)[:, 1] for points in outcomes]))
 
     def chart(title: str, caption: str, columns: str | Columns, frame: charts.Frame = frame) -> Chart:
-        return Chart(title, caption, charts.curves(series(runs, columns), scale if columns == "outcome" else frame))
+        return Chart(title, caption, charts.curves(series(run, columns), scale if columns == "outcome" else frame))
 
-    has_press = any(run.manifest["config"]["env"]["press_rounds"] for run in runs)
-    by_colour = scale._replace(colours=opponent_colours(runs))
+    by_colour = scale._replace(colours=opponent_colours(run))
     found = {
         "Learning": [
             *(chart(*one) for one in LEARNING),
-            *([chart("Reward levels", "Before their weights", _levels)] if has_press else []),
+            *([chart("Reward levels", "Before their weights", _levels)] if run.has_press else []),
         ],
         "Press": [chart(*one) for one in PRESS],
         "Strength": [
-            Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(runs), frame)),
+            Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(run), frame)),
             chart("Outcome by opponent", "In training, whose opponents change", by_opponent, by_colour),
         ],
         "Population": [
             chart("Population entropy", "PE and its upper bound PD, in nats per choice", _population),
-            *pairwise_kl(runs),
-            *cross_play(runs),
+            *pairwise_kl([run]),
+            *cross_play([run]),
         ],
-        "Throughput": [chart(*one) for one in throughput(runs)],
+        "Throughput": [chart(*one) for one in throughput([run])],
     }
     return {title: [one for one in own if one.picture] for title, own in found.items()}
 
@@ -79,42 +78,36 @@ def throughput(runs: Sequence[Run]) -> list[tuple[str, str, str]]:
     return [one for one in THROUGHPUT if has_tokens or one[2] != "tokens_per_second"]
 
 
-def opponent_colours(runs: Sequence[Run]) -> dict[str, str]:
+def opponent_colours(run: Run) -> dict[str, str]:
     """The usual opponents have the same colour in every report, and the others take those that are left."""
-    met = dict.fromkeys(name for run in runs for row in (*map(by_opponent, run.rows), run.results[1]) for name in row)
+    met = dict.fromkeys(name for row in (*map(by_opponent, run.rows), run.results[1]) for name in row)
     usual = {name: colour for name, colour in zip(_USUAL_OPPONENTS, charts.COLOURS, strict=False) if name in met}
     left = iter([colour for colour in reversed(charts.COLOURS) if colour not in usual.values()])
     return {name: usual.get(name) or next(left, charts.GREY) for name in met}
 
 
-def series(runs: Sequence[Run], columns: str | Columns) -> dict[str, list[tuple[float, float, float]]]:
+def series(run: Run, columns: str | Columns) -> dict[str, list[tuple[float, float, float]]]:
+    """The points of each curve. A single column gives one curve, whose name is empty."""
     found: dict[str, list[tuple[float, float, float]]] = {}
-    for run in runs:
-        for row in run.rows:
-            # Games end in waves, and those that end between them are defeats, so a plain mean would be too low.
-            weight = row["games"] if columns in ("outcome", "solo_rate", by_opponent) else 1
-            for name, value in ({"": row.get(columns)} if isinstance(columns, str) else columns(row)).items():
-                if isinstance(value, int | float):
-                    found.setdefault(_label(runs, run, name), []).append((row["update"], value, weight))
+    for row in run.rows:
+        # Games end in waves, and those that end between them are defeats, so a plain mean would be too low.
+        weight = row["games"] if columns in ("outcome", "solo_rate", by_opponent) else 1
+        for name, value in ({"": row.get(columns)} if isinstance(columns, str) else columns(row)).items():
+            if isinstance(value, int | float):
+                found.setdefault(name, []).append((row["update"], value, weight))
     return found
 
 
-def ratings(runs: Sequence[Run]) -> dict[str, list[tuple[float, float, float, float]]]:
+def ratings(run: Run) -> dict[str, list[tuple[float, float, float, float]]]:
     """Each member's snapshots. A champion is rated again at later evaluations, and its last rating stands."""
     found: dict[str, list[tuple[float, float, float, float]]] = {}
-    for run in runs:
-        rated = {name: entry["rating"] for report in run.evaluations for name, entry in report["snapshots"].items()}
-        for snapshot, rating in rated.items():
-            member, _, update = snapshot.rpartition(".v")
-            # An end that the games leave open is not drawn, since it would flatten the rest of the chart.
-            low, high = (rating[end if abs(rating[end]) < LIMIT else "elo"] for end in ("low", "high"))
-            point = int(update), rating["elo"], low, high
-            found.setdefault(_label(runs, run, member), []).append(point)
+    rated = {name: entry["rating"] for report in run.evaluations for name, entry in report["snapshots"].items()}
+    for snapshot, rating in rated.items():
+        member, _, update = snapshot.rpartition(".v")
+        # An end that the games leave open is not drawn, since it would flatten the rest of the chart.
+        low, high = (rating[end if abs(rating[end]) < LIMIT else "elo"] for end in ("low", "high"))
+        found.setdefault(member, []).append((int(update), rating["elo"], low, high))
     return found
-
-
-def _label(runs: Sequence[Run], run: Run, name: str) -> str:
-    return f"{run.name} {name}".strip() if len(runs) > 1 else name
 
 
 def _levels(row: Document) -> dict[str, Any]:
@@ -126,7 +119,7 @@ def _population(row: Document) -> dict[str, Any]:
 
 
 def by_opponent(row: Document) -> dict[str, float]:
-    """Snapshots come and go, so they share a curve."""
+    """The mean outcome against each kind of opponent. Snapshots come and go, so they count as one kind."""
     kinds: dict[str, list[float]] = {}
     for name, outcome in (row.get("outcome_by_opponent") or {}).items():
         kinds.setdefault("snapshots" if ".v" in name else "members" if "-" in name else name, []).append(outcome)
@@ -149,10 +142,10 @@ def pairwise_kl(runs: Sequence[Run]) -> Iterator[Chart]:
 def cross_play(runs: Sequence[Run]) -> Iterator[Chart]:
     """A heat map for each run whose members played in teams, all on one scale."""
     found = [(run, run.portrait) for run in runs if run.portrait and "cross_play" in run.portrait]
-    most = max((np.max(drawn["cross_play"]) for _, drawn in found), default=0)
-    for run, drawn in found:
-        values = np.array(drawn["cross_play"], float)
-        names = [name.partition(".v")[0] for name in drawn["openings"]][: len(values)]
-        caption = f"Each pair's score as a team, in {drawn['attempts']} games"
+    most = max((np.max(stats["cross_play"]) for _, stats in found), default=0)
+    for run, stats in found:
+        values = np.array(stats["cross_play"], float)
+        names = [name.partition(".v")[0] for name in stats["openings"]][: len(values)]
+        caption = f"Each pair's score as a team, in {stats['attempts']} games"
         picture = charts.heat_map(values, names, most)
         yield Chart("Cross-play", f"{run.name}: {caption}" if len(runs) > 1 else caption, picture)

@@ -108,7 +108,7 @@ class Sample(NamedTuple):
 
     @property
     def variance(self) -> float:
-        """Seeds that happen to agree are no surer than their games allow."""
+        """The variance between the seeds, or that of their games if the seeds happen to agree more closely."""
         return max(float(np.var(self.values, ddof=1)), self.noise)
 
     @property
@@ -166,7 +166,7 @@ class Group:
 
     @property
     def by_seed(self) -> list[list[Run]]:
-        """Runs with the same seed may be copies of one another, so they count once."""
+        """The runs of each seed. They may be copies of one another, so together they count as one."""
         seeds: dict[int, list[Run]] = {}
         for run in self.runs:
             seeds.setdefault(run.manifest["config"]["run"]["seed"], []).append(run)

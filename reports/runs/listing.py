@@ -42,7 +42,7 @@ def planned_runs(folders: Sequence[RunFolder], *others: Location) -> dict[str, t
             for name, planned in (plan.runs if (plan := sweep.plan()) else {}).items():
                 found[str(sweep.path / name)] = sweep.run(name), planned
         except StoreError:
-            continue  # the runs speak for themselves, and a run's parent need not be readable
+            continue  # a run's parent need not be readable, and the run can be listed without its sweep's plan
     return found
 
 

@@ -56,7 +56,7 @@ def write_sweep_report(folder: SweepFolder) -> str | None:
 
 
 def _read(folders: Sequence[RunFolder]) -> list[Run]:
-    """Among several runs, one that is damaged is left out with a warning."""
+    """Read the runs. A damaged one is left out with a warning, unless none can be read."""
     if len(folders) > MOST_RUNS:
         raise InputError(f"A report compares at most {MOST_RUNS:,} runs, not {len(folders):,}.")
     runs = []
@@ -73,8 +73,8 @@ def _read(folders: Sequence[RunFolder]) -> list[Run]:
 def _run_files(run: Run, page: str) -> dict[str, bytes]:
     files, replays = _replays([run], page)
     values = {
-        "charts": sections([run]),
-        "colours": opponent_colours([run]),
+        "charts": sections(run),
+        "colours": opponent_colours(run),
         "settings": labels_of(run.manifest, run.last.get("update", 0)),
         "changes": changes_made(run.manifest),
     }

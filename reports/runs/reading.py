@@ -40,11 +40,15 @@ class Run:
     evaluations: list[Document]
     champion: Document | None
     final: Document | None
-    portrait: Document | None
+    portrait: Document | None  # the openings and puzzle results, from `behaviour_stats`
 
     @property
     def last(self) -> Document:
         return self.rows[-1] if self.rows else {}
+
+    @property
+    def has_press(self) -> bool:
+        return bool(self.manifest["config"]["env"]["press_rounds"])
 
     @property
     def closing(self) -> dict[str, Any]:
@@ -70,19 +74,19 @@ def read_run(folder: RunFolder, name: str, *, plays: bool = True) -> Run:
         raise InputError(f"{folder.path} is not a run: it has no {MANIFEST}.")
     rows = folder.metrics()
     update = rows[-1]["update"] if rows else 0
-    drawn = read_if_intact(folder, BEHAVIOUR)
+    stats = read_if_intact(folder, BEHAVIOUR)
     try:
-        if not drawn or drawn["update"] != update:
-            drawn = _portrait(folder, manifest) if plays else None
+        if not stats or stats["update"] != update:
+            stats = _portrait(folder, manifest) if plays else None
     except (InputError, StoreError, ConfigError) as error:
         logger.warning("The report leaves out the openings and puzzles. %s", error)
-        drawn = None
+        stats = None
     final = read_if_intact(folder, FINAL)
-    return Run(name, folder, manifest, rows, evaluations_of(folder, update), folder.champion(), final, drawn)
+    return Run(name, folder, manifest, rows, evaluations_of(folder, update), folder.champion(), final, stats)
 
 
 def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
-    """A net is quick enough to play here. A language model's behaviour is measured only when its run ends."""
+    """Play a net's openings and puzzles. A language model is too slow, and plays them only when its run ends."""
     try:
         config = Config.model_validate(manifest["config"])
     except ValidationError:
@@ -96,14 +100,14 @@ def _portrait(folder: RunFolder, manifest: Document) -> Document | None:
         folder.champion() or {"member": checkpoint.state["lead"], "update": checkpoint.update}
     )
     places = {one.name: folder.checkpoint_path(one.update) / MEMBERS / one.member for one in (agent, *members)}
-    drawn = behaviour_stats(
+    stats = behaviour_stats(
         config, agent.name, [one.name for one in members], lambda name: load_player(str(places[name]))
     )
-    return {"update": checkpoint.update, "temperature": DEFAULT_TEMPERATURE, **drawn}
+    return {"update": checkpoint.update, "temperature": DEFAULT_TEMPERATURE, **stats}
 
 
 def saved_games(run: Run) -> Iterator[tuple[str, Document, SavedGame]]:
-    """A few, spread over the run, newest first: each one's name, its JSON and the game."""
+    """Yield a few games from across the run, newest first, each as its name, its JSON and the parsed game."""
     files = [file for file in run.folder.names(GAMES) if file.endswith(".json.gz")]
     for number in np.linspace(len(files) - 1, 0, min(len(files), MOST_REPLAYS)).round().astype(int):
         path = f"{GAMES}/{files[number]}"

@@ -68,7 +68,7 @@ class _Training(NamedTuple):
 
 
 def judge(groups: Sequence[Group], keys: Sequence[str]) -> Verdict:
-    """By the closing games if at least two settings have played them, and otherwise by the training games."""
+    """Rank the settings by their closing games if at least two have played them, or else by their training games."""
     measure, samples, test = _by_closing_games(groups) or _by_training_games(groups)
     standings = sorted(map(Standing, groups, samples), key=lambda one: -one.sample.mean if one.sample else math.inf)
     ranked = [(one, one.sample) for one in standings if one.sample]

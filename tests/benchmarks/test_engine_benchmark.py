@@ -26,7 +26,6 @@ def test_the_report_gives_each_sides_median_round_and_the_sum_of_the_threads(mon
     monkeypatch.setattr(engine, "_rate", lambda *_: next(rates))
     monkeypatch.setattr(engine, "usable_cores", lambda: 2)
     report = json.loads(json.dumps(run(max_year=1901)))
-    assert report.pop("hardware")["cores"] >= 1
     assert report == {
         **{"ours": 600, "peer": 3, "ratio": 200, "unit": "phases/s"},
         **{"peer_with_defaults": 1, "with_observations": 60, "threads": 2, "on_threads": 950},

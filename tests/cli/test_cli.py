@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -48,15 +49,12 @@ def test_a_log_gets_throttled_plain_lines_and_the_last_one(capsys):
     ]
 
 
-def test_a_terminal_gets_a_live_line():
-    code = (
-        "from detente.learner.run.log import Progress\n"
-        "with Progress() as p: p.update({'update': 7, 'reward': 0.5}, 0.5, 3); p.say('[/not markup]')"
-    )
+def test_a_terminal_gets_a_live_line(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
     ours, theirs = pty.openpty()
-    subprocess.run(
-        [sys.executable, "-c", code], cwd=ROOT, stdout=theirs, env=os.environ | {"TERM": "xterm"}, check=True
-    )
+    with open(theirs, "w", closefd=False) as terminal, redirect_stdout(terminal), Progress() as progress:
+        progress.update({"update": 7, "reward": 0.5}, 0.5, 3)
+        progress.say("[/not markup]")
     os.write(theirs, b"END")
     shown = b""
     while not shown.endswith(b"END"):

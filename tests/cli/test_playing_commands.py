@@ -70,6 +70,7 @@ def test_saved_games_replay_and_are_never_overwritten(detente, tmp_path, name):
     assert checked["phases"] >= 14 * 6
 
 
+@pytest.mark.cluster
 def test_saved_games_are_whole_after_sigterm(detente, tmp_path):
     file = tmp_path / "games.jsonl.gz"
     line = f"-m detente.cli.main eval random --vs random --games 1000000 --max-year 1902 --save-games {file}"
@@ -116,6 +117,7 @@ def test_a_mistake_is_named_before_any_game(detente, line, cause):
     assert not printed.out
 
 
+@pytest.mark.cluster
 def test_eval_needs_no_ray():
     line = ["eval", "greedy", "--json", *SHORT.split()]
     script = f"import sys; sys.modules['ray'] = None; sys.argv[1:] = {line}; from detente.cli.main import main; main()"

@@ -29,6 +29,7 @@ def begin(folder, *overrides, update=0):
         return config
 
 
+@pytest.mark.cluster
 def test_a_run_resumed_by_its_folder_alone_reaches_the_same_weights(tmp_path):
     alone, stopped = detente.train(small_overrides(*OWN, f"run.dir={tmp_path}/alone")), RunFolder(tmp_path / "stopped")
     with pytest.raises(KeyboardInterrupt):

@@ -21,6 +21,7 @@ def test_each_format_is_trained_and_scored_on_other_games(small):
     assert all(one["nats_per_order"] > 1 and one["orders_per_second"] > 0 for one in figures.values())
 
 
+@pytest.mark.cluster
 def test_the_stages_play_the_same_games_and_their_gain_is_paired(small, tmp_path):
     settings = ["experiment=lm_games", "policy=lm", *small, "rollout.games=2", "distil.updates=1", "algo.draws=1"]
     settings += ["distil.learning_rate=0.5"]

@@ -44,6 +44,7 @@ def test_the_noise_of_a_share_is_that_between_its_clusters():
     assert clustered_interval(np.zeros(7), np.full(7, 3))[1] > 0.1
 
 
+@pytest.mark.cluster
 def test_exploit_trains_against_the_agent_alone_and_finds_a_sitting_duck(tmp_path):
     settings = [f"run.dir={tmp_path}", "run.max_updates=2", "rollout.games=7", "env.max_year=1904"]
     report = json.loads(command("exploit", HOLDER, *settings, "--games", 7).stdout)

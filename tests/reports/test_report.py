@@ -32,6 +32,12 @@ def run(tmp_path_factory):
     return make_run(tmp_path_factory.mktemp("reported") / "run")
 
 
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Most of a report's time goes into laying out and saving its charts."""
+    monkeypatch.setattr(charts, "_picture", lambda axes: "data:,")
+
+
 def test_a_report_is_self_contained_and_shows_the_runs_figures(run):
     assert CliRunner().invoke(app, ["report", str(run.path)], catch_exceptions=False).exit_code == 0
     page = (run.path / "report.html").read_text()
@@ -44,10 +50,11 @@ def test_a_report_is_self_contained_and_shows_the_runs_figures(run):
     assert f'{result["mean_centers"]:.1f} <span class="soft">({low:.1f}–{high:.1f})' in page  # noqa: RUF001
     for title in ("Pairwise KL", "Population entropy", "Rating", "By power", "Openings", "support-an-attack"):
         assert title in page
-    series = figures.series([read_run(run, "run")], "entropy")
+    series = figures.series(read_run(run, "run"), "entropy")
     assert series == {"": [(row["update"], row["entropy"], 1) for row in run.metrics()]}
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_runs_of_one_name_are_told_apart_and_an_empty_or_damaged_one_still_reports(run, tmp_path, caplog):
     with RunFolder(tmp_path / "run").open(small_config("run.seed=5")) as other:
         other.write_bytes("games/00000001-member-0-0.json.gz", b"not gzip")
@@ -61,12 +68,14 @@ def test_runs_of_one_name_are_told_apart_and_an_empty_or_damaged_one_still_repor
         report_files([RunFolder(tmp_path / "nothing")])
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_a_run_that_was_copied_without_its_weights_still_reports(run, tmp_path, caplog):
     shutil.copytree(run.path, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
     assert b"By opponent" in report_files([RunFolder(tmp_path / "copy")])["report.html"]
     assert "leaves out the openings" in caplog.text
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_runs_with_press_get_curves_of_promises_labels_and_betrayals(run, tmp_path):
     # In each turn: messages, dropped, promises, broken, labels, honest labels and betrayals.
     talked = press_metrics(np.array([[9, 0, 3, 1, 2, 1, 1], [9, 0, 1, 0, 0, 0, 0], [0] * 7, [0] * 7]))
@@ -102,10 +111,11 @@ def test_the_openings_of_a_player_that_never_varies():
     assert found["ITALY"] == [{"orders": ["F NAP - APU", "A ROM - APU", "A VEN - APU"], "share": 1.0}]
 
 
+@pytest.mark.cluster
 def test_a_hundred_phases_with_press_replay_in_under_three_megabytes():
     games = []
-    play_match(Engine(max_year=1945, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 3, 0, games.append)
-    game = read_game(max(games, key=lambda one: len(one["phases"])), "game")
+    play_match(Engine(max_year=1945, press_rounds=3), BOTS["negotiator"], BOTS["negotiator"], 1, 0, games.append)
+    game = read_game(games[0], "game")
     assert len(game.phases) >= 100
     assert len(replay_page(game, "game")) < 3_000_000
 
@@ -128,6 +138,7 @@ def test_exports_hold_each_update_once_after_a_resume(tmp_path):
     assert "kl" not in board.Tags()["scalars"]
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_weights_and_biases_gets_the_rows_and_the_replays(run, tmp_path, monkeypatch):
     from wandb.proto.wandb_internal_pb2 import Record
 
