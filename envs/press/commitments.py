@@ -13,6 +13,7 @@ from ..maps import GameMap
 from ..notation import order_text, parse_order
 from ..orders import BUILD, CONVOY, DISBAND, NO_ORDER, RETREAT, is_move, is_support, kind_of, piece_of, target_of
 from ..positions import order_givers
+from .bargaining import Withdrawal
 from .clauses import meant_orders
 from .daide import daide_claims, is_daide
 from .deeds import aim_of, is_same
@@ -30,7 +31,6 @@ from .sentences import (
     Sentence,
     sentences,
 )
-from .withdrawals import Withdrawal
 
 
 class Statement(NamedTuple):

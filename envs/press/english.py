@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..maps import GameMap
+from .bargaining import HEDGE, UNDECIDED, Withdrawal, bare_answer, bargains, withdrawals
 from .clauses import BARE_ORDER, FILLER, VERB, continued, governed, read_lead
 from .sentences import Claim
-from .terms import HEDGE, UNDECIDED, bare_answer, bargains
-from .withdrawals import Withdrawal, withdrawals
 from .wording import BULLET, PLACE, lines, simplified
 
 _JOINT = re.compile(

@@ -1,8 +1,13 @@
-"""Reads saved games of the `diplomacy` package, DipNet, dipcc and AI_Diplomacy, and ignores their other fields."""
+"""Reads saved games of the `diplomacy` package, DipNet, dipcc and AI_Diplomacy, and ignores their other fields.
+
+A damaged position is refused. Messages and probabilities do not bear on the moves, so a damaged one is left out and
+spoils nothing else.
+"""
 
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +20,140 @@ from ..board import make_piece
 from ..errors import InputError
 from ..maps import GameMap, load_map
 from ..positions import COMPLETED, phase_moment, state_board, unit_text
-from ..press.messages import Message
+from ..press.messages import GLOBAL, Message, Truth, recipient_named
 from ..vocabulary import find_place, words
 from .files import documents, parse_json
-from .press import read_messages, read_probabilities
 
 T = TypeVar("T")
+
+FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
+MAX_PHASES = 5000
+
+_MAP_ALIASES = {"fva": "standard"}  # dipcc's France against Austria keeps all seven powers
+
+_LABELS: dict[str, Truth] = {"TRUTH": "TRUTH", "TRUE": "TRUTH", "LIE": "LIE", "FALSE": "LIE"}
+_LABEL_IN_TEXT = re.compile(r"<truth_status>\s*(\w+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SavedPhase:
+    """A position, as a state dictionary in the package's spelling, and the orders given in it, as they were typed."""
+
+    name: str
+    state: dict[str, Any]
+    orders: dict[str, list[str]]
+    messages: tuple[Message, ...] = ()
+    unread_messages: int = 0  # those without a text, or whose sender or recipient is no power of the map
+    probabilities: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # by power, then by order
+
+
+@dataclass(frozen=True)
+class SavedGame:
+    """Its first position is possible, and its phases are in order. Whether they follow the rules is not yet known."""
+
+    map: GameMap
+    phases: list[SavedPhase]
+    fog: bool = False
+
+
+def _listed(value: Any) -> Any:
+    """Null is an empty list, and a lone text a list of one, as in the package."""
+    items = [value] if value is None or isinstance(value, str) else value
+    return [item for item in items if item is not None] if isinstance(items, list) else items
+
+
+_Texts = Annotated[list[str], BeforeValidator(_listed)]
+_ByName = Annotated[dict[str, T], BeforeValidator(lambda value: {} if value in (None, []) else value)]
+
+
+class _State(BaseModel):
+    name: str | None = None
+    units: dict[str, _Texts]
+    centers: dict[str, _Texts]
+    retreats: _ByName[_ByName[_Texts]] = Field(default_factory=dict)
+
+
+class _Phase(BaseModel):
+    name: str | None = None
+    state: _State
+    orders: _ByName[_Texts] = Field(default_factory=dict)
+    messages: Any = None
+    probabilities: Any = None
+
+
+class _Game(BaseModel):
+    map: str | None = None
+    rules: _Texts = Field(default_factory=list)
+    fog: Any = None
+    phases: list[Any] = Field(min_length=1, max_length=MAX_PHASES)
+
+
+def read_games(path: str | Path) -> Iterator[SavedGame]:
+    """Each game in a file, one at a time. Raises InputError with the file, game, phase and cause."""
+    number = 0
+    for number, entry in enumerate(_entries(Path(path)), 1):
+        yield read_game(entry, f"{path}, game {number}")
+    if not number:
+        raise InputError(f"{path}: it holds no game.")
+
+
+def _entries(path: Path) -> Iterator[Any]:
+    try:
+        for document in documents(path):
+            for entry in document if isinstance(document, list) else [document]:
+                # dipcc's `to_json` returns text, which people then pass to `json.dump`.
+                yield parse_json(entry)[0] if isinstance(entry, str) and entry.startswith("{") else entry
+    except (InputError, json.JSONDecodeError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_game(document: Any, where: str) -> SavedGame:
+    place = where
+    try:
+        if not isinstance(document, dict) or "phases" not in document:
+            raise InputError("It has no 'phases'. Save games with diplomacy.utils.export.to_saved_game_format.")
+        if document.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"This Détente reads only {FORMAT_KEY} {FORMAT_VERSION}. Upgrade it.")
+        game = _Game.model_validate(document)
+        game_map = _map_with_rules((game.map or "standard").strip().lower(), "BUILD_ANY" in game.rules)
+        phases: list[SavedPhase] = []
+        for number, entry in enumerate(game.phases, 1):
+            name = entry.get("name") if isinstance(entry, dict) else None
+            place = f"{where}, phase {name[:40] if name and isinstance(name, str) else number}"
+            phase = _read_phase(game_map, entry)
+            if not phases:
+                state_board(game_map, phase.state)
+            elif phase_moment(game_map, phase.name) < phase_moment(game_map, phases[-1].name):
+                raise InputError(f"It comes after {phases[-1].name}. Phases must be in order.")
+            phases.append(phase)
+    except (InputError, ValidationError) as error:
+        raise InputError(f"{place}: {_explain(error)}") from None
+    return SavedGame(game_map, phases, game.fog is True)
+
+
+def _explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors(include_input=False)[0]
+    cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
+    return f"{'.'.join(str(key)[:40] for key in first['loc']) or 'JSON'}: {cause}."
+
+
+@functools.cache
+def _map_with_rules(name: str, build_anywhere: bool) -> GameMap:
+    game_map = load_map(_MAP_ALIASES.get(name, name))
+    if not build_anywhere:
+        return game_map
+    tables = np.array([game_map.tables])[0]
+    tables["build_anywhere"] = True
+    return dataclasses.replace(game_map, tables=tables)
+
+
+def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
+    phase = _Phase.model_validate(entry)
+    state = read_state(game_map, phase.name or phase.state.name or "", **phase.state.model_dump(exclude={"name"}))
+    press, probabilities = read_messages(game_map, phase.messages), read_probabilities(phase.probabilities)
+    return SavedPhase(state["name"], state, by_power(game_map, phase.orders), *press, probabilities)
 
 
 def read_state(
@@ -85,128 +218,42 @@ def _retreat(game_map: GameMap, unit: str, text: str) -> str:
     return coasts[0] if len(coasts) == 1 else place
 
 
-FORMAT_KEY, FORMAT_VERSION = "detente_format", 1
-MAX_PHASES = 5000
-
-_MAP_ALIASES = {"fva": "standard"}  # dipcc's France against Austria keeps all seven powers
-
-
-def _listed(value: Any) -> Any:
-    """Null is an empty list, and a lone text a list of one, as in the package."""
-    items = [value] if value is None or isinstance(value, str) else value
-    return [item for item in items if item is not None] if isinstance(items, list) else items
-
-
-_Texts = Annotated[list[str], BeforeValidator(_listed)]
-_ByName = Annotated[dict[str, T], BeforeValidator(lambda value: {} if value in (None, []) else value)]
+def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...], int]:
+    """The messages in the order that they were sent, and how many more entries there were. dipcc keys them by time."""
+    listed = list(entries.values()) if isinstance(entries, dict) else entries or []
+    listed = listed if isinstance(listed, list) else [listed]
+    objects = [entry for entry in listed if isinstance(entry, dict)]
+    if all(type(entry.get("time_sent")) in (int, float) for entry in objects):
+        objects.sort(key=lambda entry: entry["time_sent"])
+    messages = tuple(filter(None, (_message(game_map, entry) for entry in objects)))
+    return messages, len(listed) - len(messages)
 
 
-class _State(BaseModel):
-    name: str | None = None
-    units: dict[str, _Texts]
-    centers: dict[str, _Texts]
-    retreats: _ByName[_ByName[_Texts]] = Field(default_factory=dict)
+def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
+    sender, recipient = (recipient_named(str(entry.get(key)), game_map.powers) for key in ("sender", "recipient"))
+    text, number = entry.get("message", entry.get("content")), entry.get("round")
+    if not sender or sender == GLOBAL or not recipient or not isinstance(text, str):
+        return None
+    text = text.encode(errors="replace").decode()
+    has_round = isinstance(number, int) and not isinstance(number, bool)
+    stated = entry.get("confirmed")
+    confirmed = tuple(one for one in stated if isinstance(one, str)) if isinstance(stated, list) else None
+    round_number = entry["round"] if has_round else 0
+    return Message(sender, recipient, text, _label(entry, text), round_number, not has_round, confirmed)
 
 
-class _Phase(BaseModel):
-    name: str | None = None
-    state: _State
-    orders: _ByName[_Texts] = Field(default_factory=dict)
-    messages: Any = None
-    probabilities: Any = None
+def _label(entry: dict[str, Any], text: str) -> Truth | None:
+    """Read our `truth_status`, the ALLAN-DIP logs' `truth`, or a tag in the text. `Neutral` is no label."""
+    labels = entry.get("truth_status"), entry.get("truth"), *_LABEL_IN_TEXT.findall(text)
+    return next(filter(None, (_LABELS.get(str(label).strip().upper()) for label in labels)), None)
 
 
-class _Game(BaseModel):
-    map: str | None = None
-    rules: _Texts = Field(default_factory=list)
-    fog: Any = None
-    phases: list[Any] = Field(min_length=1, max_length=MAX_PHASES)
-
-
-@dataclass(frozen=True)
-class SavedPhase:
-    """A position, as a state dictionary in the package's spelling, and the orders given in it, as they were typed."""
-
-    name: str
-    state: dict[str, Any]
-    orders: dict[str, list[str]]
-    messages: tuple[Message, ...] = ()
-    unread_messages: int = 0  # those without a text, or whose sender or recipient is no power of the map
-    probabilities: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # by power, then by order
-
-
-@dataclass(frozen=True)
-class SavedGame:
-    """Its first position is possible, and its phases are in order. Whether they follow the rules is not yet known."""
-
-    map: GameMap
-    phases: list[SavedPhase]
-    fog: bool = False
-
-
-@functools.cache
-def _map_with_rules(name: str, build_anywhere: bool) -> GameMap:
-    game_map = load_map(_MAP_ALIASES.get(name, name))
-    if not build_anywhere:
-        return game_map
-    tables = np.array([game_map.tables])[0]
-    tables["build_anywhere"] = True
-    return dataclasses.replace(game_map, tables=tables)
-
-
-def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
-    phase = _Phase.model_validate(entry)
-    state = read_state(game_map, phase.name or phase.state.name or "", **phase.state.model_dump(exclude={"name"}))
-    press, probabilities = read_messages(game_map, phase.messages), read_probabilities(phase.probabilities)
-    return SavedPhase(state["name"], state, by_power(game_map, phase.orders), *press, probabilities)
-
-
-def _explain(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors(include_input=False)[0]
-    cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
-    return f"{'.'.join(str(key)[:40] for key in first['loc']) or 'JSON'}: {cause}."
-
-
-def read_game(document: Any, where: str) -> SavedGame:
-    place = where
-    try:
-        if not isinstance(document, dict) or "phases" not in document:
-            raise InputError("It has no 'phases'. Save games with diplomacy.utils.export.to_saved_game_format.")
-        if document.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"This Détente reads only {FORMAT_KEY} {FORMAT_VERSION}. Upgrade it.")
-        game = _Game.model_validate(document)
-        game_map = _map_with_rules((game.map or "standard").strip().lower(), "BUILD_ANY" in game.rules)
-        phases: list[SavedPhase] = []
-        for number, entry in enumerate(game.phases, 1):
-            name = entry.get("name") if isinstance(entry, dict) else None
-            place = f"{where}, phase {name[:40] if name and isinstance(name, str) else number}"
-            phase = _read_phase(game_map, entry)
-            if not phases:
-                state_board(game_map, phase.state)
-            elif phase_moment(game_map, phase.name) < phase_moment(game_map, phases[-1].name):
-                raise InputError(f"It comes after {phases[-1].name}. Phases must be in order.")
-            phases.append(phase)
-    except (InputError, ValidationError) as error:
-        raise InputError(f"{place}: {_explain(error)}") from None
-    return SavedGame(game_map, phases, game.fog is True)
-
-
-def _entries(path: Path) -> Iterator[Any]:
-    try:
-        for document in documents(path):
-            for entry in document if isinstance(document, list) else [document]:
-                # dipcc's `to_json` returns text, which people then pass to `json.dump`.
-                yield parse_json(entry)[0] if isinstance(entry, str) and entry.startswith("{") else entry
-    except (InputError, json.JSONDecodeError) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def read_games(path: str | Path) -> Iterator[SavedGame]:
-    """Each game in a file, one at a time. Raises InputError with the file, game, phase and cause."""
-    number = 0
-    for number, entry in enumerate(_entries(Path(path)), 1):
-        yield read_game(entry, f"{path}, game {number}")
-    if not number:
-        raise InputError(f"{path}: it holds no game.")
+def read_probabilities(entries: Any) -> dict[str, dict[str, float]]:
+    by_power = entries.items() if isinstance(entries, dict) else ()
+    return {
+        power: {
+            order: float(chance) for order, chance in own.items() if type(chance) in (int, float) and 0 <= chance <= 1
+        }
+        for power, own in by_power
+        if isinstance(own, dict)
+    }

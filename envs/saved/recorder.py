@@ -16,7 +16,6 @@ from ..orders import ILLEGAL
 from ..positions import board_state, order_givers
 from ..press.messages import Message
 from .games import FORMAT_KEY, FORMAT_VERSION
-from .press import write_messages
 
 
 class _Played(NamedTuple):
@@ -106,3 +105,13 @@ class Recorder:
             piece_text(self._map, pieces[place]): [word for word, flag in RESULT_FLAGS.items() if results[place] & flag]
             for place in np.flatnonzero(order_givers(board) != NOBODY)
         }
+
+
+def write_messages(messages: Sequence[Message], phase: str, sent_before: int) -> list[dict[str, Any]]:
+    """The package keys messages by `time_sent`, so here it counts them through the game."""
+    return [
+        {"sender": one.sender, "recipient": one.recipient, "time_sent": number, "phase": phase, "message": one.text}
+        | {"round": one.round, "truth_status": one.truth}
+        | ({} if one.confirmed is None else {"confirmed": list(one.confirmed)})
+        for number, one in enumerate(messages, sent_before + 1)
+    ]

@@ -1,14 +1,23 @@
-"""Reads what a model wrote freely: its orders, or a round's messages and notes."""
+"""Finds the orders in a model's reply: in an `<orders>` block, in JSON or in a list. It also writes a reply's parts.
 
+JSON is read as JSON5, which allows trailing commas, single quotes, comments and unquoted keys. Fields other than the
+orders, such as reasoning, are not read.
+"""
+
+import io
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyjson5
 
 from ..grammar import read_wording, split_orders
 from ..maps import GameMap
 from ..press.messages import Truth
-from .json_replies import json_orders, split_json
+from ..vocabulary import COASTS, words
 from .reasoning import Reply, without_reasoning
-from .speech import SILENCE as SILENCE
+
+SILENCE = "No message."
 
 _TAG = re.compile(r"<\s*(?:(/)\s*)?orders\s*>", re.IGNORECASE)
 _ENTRY = re.compile(r"[A-Za-z](?:.*[A-Za-z](?:(?<=\([NSEWnsew][Cc])\))?)?")  # no list marks, but a coast's bracket
@@ -18,6 +27,12 @@ _NAMES_ORDERS = re.compile(r"\b(?:orders|moves|final|builds|retreats)\b|```", re
 _NAMES_OTHERS = re.compile(r"\b(?:alternativ|reject|consider|possible|option|legal|expect|likely|draft)", re.IGNORECASE)
 _INLINE_HEADING = re.compile(r"^([\w *#]{0,30}\borders[* ]*:[* ]*+)(?=\S)", re.IGNORECASE | re.MULTILINE)
 _REMARK = re.compile(r"\s[(#|\u2013\u2014]|:|//")
+
+MAX_DEPTH = 16
+START = re.compile(r"""\{\s*(?:["']|/[/*]|\w+\s*:)|\[\s*(?:["'{]|/[/*])""")
+
+_ORDER_FIELDS = ("unit", "unit_type", "location", "from", "action", "type", "order", "target", "to", "destination")
+_BREAK = "\N{LINE SEPARATOR}"  # the one line break that JSON5 allows inside a string, where models write newlines
 
 
 def write_block(texts: Sequence[str]) -> str:
@@ -87,3 +102,68 @@ def _lists(game_map: GameMap, text: str) -> Iterator[tuple[str, list[str]]]:
             is_fenced_below = line.startswith("```") and not orders
             title, orders = f"{title} {line}" if is_fenced_below else line.strip("`"), []
     yield title, orders
+
+
+def split_json(text: str) -> tuple[list[Any], str]:
+    """Return the JSON values in a text, with None for one that is broken or too deep, and the text without them."""
+    values, rest, stream = list[Any](), "", io.StringIO(re.sub("[\r\n]", _BREAK, text))
+    while start := START.search(text, stream.tell()):
+        rest += text[stream.tell() : start.start()]
+        stream.seek(start.start())
+        try:
+            values.append(pyjson5.decode_io(stream, MAX_DEPTH, some=True))
+        except pyjson5.Json5EOF as error:
+            values.append(_finished(error.result) if stream.tell() == len(text) else None)
+        except (pyjson5.Json5DecoderException, ValueError):
+            values.append(None)
+    return values, rest + text[stream.tell() :]
+
+
+def _finished(value: Any) -> Any:
+    """What is surely whole in a value that was cut off. A list's last object may lack a field that matters."""
+    if isinstance(value, list):
+        return value if value and isinstance(value[-1], str) else value[:-1]
+    if isinstance(value, dict) and value:
+        last = next(reversed(value))
+        return value | {last: _finished(value[last])}
+    return value
+
+
+def field(value: Any, *names: str) -> Any:
+    """Return the first of these fields that an object has, in any case."""
+    fields = {key.lower(): one for key, one in value.items()} if isinstance(value, dict) else {}
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def json_orders(game_map: GameMap, value: Any) -> list[str] | None:
+    """Return the texts in a list of orders, or in an object's `orders`."""
+    listed = value if isinstance(value, list) else field(value, "final_orders", "orders", "moves")
+    if isinstance(listed, dict):  # by power, or by unit
+        texts = [
+            text
+            for key, own in listed.items()
+            for text in ([f"{key} {own}"] if isinstance(own, str) else json_orders(game_map, own) or [])
+        ]
+    elif isinstance(listed, list):
+        texts = [_order_text(game_map, one) if isinstance(one, dict) else str(one) for one in listed if one]
+    elif isinstance(listed, str):
+        texts = [listed]
+    else:
+        return None
+    return list(map(with_newlines, texts))
+
+
+def _order_text(game_map: GameMap, entry: dict[str, Any]) -> str:
+    """An unknown field counts too if it holds only words of orders, or a supported move could lose its end."""
+    known = [field(entry, name) for name in _ORDER_FIELDS]
+    others = [
+        one
+        for name, one in entry.items()
+        if name.lower() not in _ORDER_FIELDS and isinstance(one, str) and len(one) < 40
+        if all(word.role in ("place", "unit", "verb", "to") or word.text in COASTS for word in words(game_map, one))
+    ]
+    return " ".join(str(part) for part in (*known, *others) if part)
+
+
+def with_newlines(text: str) -> str:
+    return re.sub(f"{_BREAK}+", "\n", text)

@@ -6,13 +6,12 @@ line beside it may be a draft, so a reply that mixes the two is unusable.
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from ..maps import load_map
 from ..press.messages import Draft, Speech, Truth, recipient_named
-from .json_replies import START, field, json_messages, split_json
 from .reasoning import Reply, without_reasoning
-
-SILENCE = "No message."
+from .replies import SILENCE, START, field, split_json, with_newlines
 
 _ADDRESS = re.compile(
     r"(?P<marks>[\s*>#`_\"\u201c\N{BULLET}+-]{0,12}(?:\d{1,2}[.)][\s*`_\"]{0,4})?)(?:(?:private |public )?message )?"
@@ -172,6 +171,25 @@ def _continues(address: re.Match[str], body: list[str], line: str) -> bool:
     is_label = _END.match(line.strip(" `*")) and _truth(line)
     is_quoted = line.startswith(">") and not (address["rest"] or "").strip()
     return not body or bool(is_quoted or is_listed or is_label)
+
+
+def json_messages(value: Any) -> Iterator[str | tuple[str, str, str]]:
+    """Yield each message as a line of text, or as its recipients, its text and its label."""
+    listed = field(value, "messages", "press")
+    if isinstance(listed, dict) and not field(listed, "to", "recipient"):
+        yield from ((name, with_newlines(text), "") for name, text in listed.items() if isinstance(text, str))
+        return
+    entries = value if listed is None else listed
+    for entry in entries if isinstance(entries, list) else [entries]:
+        names, text = field(entry, "to", "recipient", "recipients"), field(entry, "message", "content", "text")
+        if names is None and str(field(entry, "message_type", "type")).lower() in ("global", "public"):
+            names = "All"
+        if isinstance(entry, str):
+            yield entry
+        elif isinstance(text, str) and names:
+            label = field(entry, "truth_status", "truth", "label")
+            label = ("TRUTH" if label else "LIE") if isinstance(label, bool) else str(label)
+            yield ", ".join(map(str, names)) if isinstance(names, list) else str(names), with_newlines(text), label
 
 
 def _json_drafts(value: object) -> Iterator[Draft]:
