@@ -1,4 +1,4 @@
-"""What an order's text says, before any board is looked at, and where one order ends and the next begins.
+"""Reads an order's text without looking at a board, and finds where one order ends and the next begins.
 
 It takes what the `diplomacy` package takes, what webDiplomacy and Backstabbr print, and plain English. Every word of an
 order is understood, or the order is refused. A remark may follow it, if that is marked as one and holds no order.
@@ -80,7 +80,7 @@ def split_orders(game_map: GameMap, text: str) -> list[str]:
 
 
 def _at_bars(game_map: GameMap, text: str) -> list[str]:
-    """A bar ends an order if another begins after it. Otherwise it divides a table's cells, or begins a remark."""
+    """Split a text at each `|` that another order follows. Any other divides a table's cells, or begins a remark."""
     first, *cells = text.split("|")
     parts = [first]
     for cell in cells:
@@ -122,6 +122,7 @@ def _sign(word: Word) -> str:
 
 
 def _signs(found: list[Word]) -> str:
+    """Return the words as one character each, which is the form that this file's patterns match."""
     return "".join(map(_sign, found))
 
 
@@ -140,7 +141,10 @@ def _goes_on(wording: Wording, rest: list[Word]) -> bool:
 
 
 def _with_remark(game_map: GameMap, wording: Wording, remark: list[Word]) -> Wording | str:
-    """A remark may repeat the order, reject another for its unit, or say which move it helps. It may not give one."""
+    """Return the order with what its remark mentions, or the error if the remark gives another order.
+
+    A remark may repeat the order, reject another for its unit, or say which move it helps.
+    """
     remark = [word for word in remark[1:] if _sign(word) and word.text not in _JOINING]
     signs, again = _signs(remark), _read(game_map, remark)
     if again and _places(again) == _places(wording):
@@ -186,7 +190,7 @@ def _read(game_map: GameMap, found: list[Word]) -> Wording | None:
 
 
 def _items(found: list[Word]) -> list[tuple[str, Named]]:
-    """Each word's sign. A unit's letter joins its place, and a place that is said twice over counts once."""
+    """Pair each word's sign with its place. "A PAR" is one item, and a place that is said twice over counts once."""
     items, letter = list[tuple[str, Named]](), None
     for word, following in zip(found, [*found[1:], None], strict=False):
         last = max((index for index, (sign, _) in enumerate(items) if sign == "p"), default=-1)
@@ -231,6 +235,7 @@ def _on_the_map(game_map: GameMap, wording: Wording) -> Wording | str:
 
 
 def _complaint(game_map: GameMap, found: list[Word]) -> str:
+    """Return a sentence on why the words are no order."""
     for before, word in zip([None, *found], found, strict=False):
         is_due = before is None or before.role in ("to", "unit", "from") or before.text in ("S", "C", "R")
         if word.role not in ("stop", "other") or not word.text.isalpha():
@@ -250,5 +255,5 @@ def _complaint(game_map: GameMap, found: list[Word]) -> str:
 
 
 def listed(names: list[str], last: str = "and") -> str:
-    """Such as "Paris, Brest and Marseilles"."""
+    """Join names as in "Paris, Brest and Marseilles"."""
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)

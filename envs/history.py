@@ -60,7 +60,7 @@ def package_game(game_map: GameMap, view: Record, history: History) -> Game:
 
 
 def remember(game_map: GameMap, boards: Array, state: Mapping[str, Any], texts: Mapping[str, Any]) -> None:
-    """If `state` is a movement phase, make the orders given in it the last orders of an array of one board."""
+    """Record the orders given in `state`, if it is a movement phase, as the last orders of an array of one board."""
     try:
         before = state_board(game_map, state)
     except InputError:  # a position that cannot be has nothing to tell

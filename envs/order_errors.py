@@ -1,4 +1,4 @@
-"""Holds typed orders to a turn's legal ones, and says what is wrong with each that is not."""
+"""Checks typed orders against a turn's legal ones, and says what is wrong with each that is not legal."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -54,7 +54,7 @@ def check_orders(turn: Turns, texts: Iterable[str]) -> list[Checked]:
 
 
 def _entries(game_map: GameMap, text: str) -> list[str]:
-    """The package reads a comma as a space, so "Army Paris, hold" is one order."""
+    """Split a text into orders. The package reads a comma as a space, so "Army Paris, hold" stays one."""
     entries = split_orders(game_map, text)
     are_orders = any(not isinstance(read_wording(game_map, entry), str) for entry in entries)
     return entries if are_orders or isinstance(read_wording(game_map, text), str) else [text]

@@ -35,8 +35,8 @@ def phase_name(game_map: GameMap, board: Record) -> str:
     """Such as `S1901M`, in the map's own calendar."""
     if board["done"]:
         return COMPLETED
-    season, kind = _PHASES[board["phase"]][0], _PHASES[board["phase"]][1]
-    return f"{season}{int(board['year']) - FIRST_YEAR + game_map.first_year:04d}{kind}"
+    letters = _PHASES[board["phase"]]
+    return f"{letters[0]}{int(board['year']) - FIRST_YEAR + game_map.first_year:04d}{letters[1]}"
 
 
 def order_givers(board: Record) -> Array:
@@ -126,9 +126,6 @@ def _set_retreats(game_map: GameMap, board: Record, retreats: Mapping[str, Mappi
     for province in np.flatnonzero(board["dislodged_owner"] != NOBODY):
         piece = int(board["dislodged_piece"][province])
         for step, end in enumerate(tables["moves"][piece, : tables["move_count"][piece]]):
-            if (
-                game_map.locations[end] in listed[piece]
-                if piece in listed
-                else board["owner"][tables["province"][end]] == NOBODY
-            ):
+            is_empty = board["owner"][tables["province"][end]] == NOBODY
+            if (game_map.locations[end] in listed[piece]) if piece in listed else is_empty:
                 board["retreats"][province] |= 1 << step

@@ -1,4 +1,4 @@
-"""The `diplomacy` package behind the engine's interface. It is the referee that the compiled engine is held to."""
+"""The `diplomacy` package behind the engine's interface. Tests check the compiled engine against it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

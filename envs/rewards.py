@@ -1,4 +1,4 @@
-"""Rewards, at four levels. Validity aside, the reward for a stretch of play is the change in a power's `potential`."""
+"""Rewards, at four levels. Except for validity, the reward for a stretch of play is the change in a `potential`."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _TERMS = ("victory", "centres", "survival", "margin", "sum_of_squares")
 
 
 def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
-    """[games, powers] in [0, 1], were the games to end now. A solo victory leaves the other powers nothing."""
+    """Return [games, powers] outcomes in [0, 1], were the games to end now. A solo victory leaves others nothing."""
     powers, to_win = len(game_map.powers), game_map.tables["centres_to_win"]
     centres = count_by_power(boards["centre"], powers)
     rivals = np.where(np.eye(powers, dtype=bool), 0, centres[:, None, :]).max(axis=2)
@@ -37,13 +37,13 @@ def outcome(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
 
 
 def centre_price(config: RewardConfig) -> float:
-    """What a whole game pays for centres, per the number needed to win. The sum of squares is taken near par."""
+    """Return a game's reward for one more centre, times the number that wins. The sum of squares is taken near par."""
     in_outcome = config.centres + config.margin / 2 + config.sum_of_squares
     return config.shaping + config.game * in_outcome / float(sum(getattr(config, term) for term in _TERMS))
 
 
 def level_weights(config: RewardConfig) -> Array:
-    """[levels]"""
+    """Return the weight of each of `LEVELS`."""
     return np.array([1 if config.function else config.shaping, config.game, config.validity, config.diplomacy])
 
 
@@ -73,7 +73,7 @@ def _users_potential(name: str, boards: Array, powers: int) -> Array:
 
 
 def potential(config: RewardConfig, game_map: GameMap, boards: Array) -> Array:
-    """[games, powers]"""
+    """Return each power's [games, powers] potential, which is the weighted sum of its levels."""
     total: Array = potential_by_level(config, game_map, boards) @ level_weights(config)
     return total
 
@@ -83,14 +83,16 @@ def potential_with_press(config: RewardConfig, engine: Engine, boards: Array, pa
     levels = potential_by_level(config, engine.map, boards)
     for game, parley in enumerate(parleys if engine.press_rounds else ()):
         credit, lies, labels = (np.array(own or 0) for own in (parley.credit, parley.lies, parley.false_labels))
-        levels[game, :, DIPLOMACY] = (credit - config.lying * lies - config.honest_labels * labels) / (
-            2 * _years(engine)
-        )
+        earned = credit - config.lying * lies - config.honest_labels * labels
+        levels[game, :, DIPLOMACY] = earned / (2 * _years(engine))  # a year has two movement phases
     return levels
 
 
 def validity(engine: Engine, turns: Turns, invalid: Array) -> Array:
-    """[turns] from [rows] flags. It is never above 0, so living long earns nothing, and a game's sum is -1 at worst."""
+    """Return each turn's validity reward, from flags that say which [rows] had no legal order.
+
+    It is never above 0, so living long earns nothing, and a game's sum is -1 at worst.
+    """
     share: Array = np.bincount(turns.turn_of_row, invalid, len(turns)) / np.diff(turns.first_row)
     return -share / (PHASES_PER_YEAR * _years(engine))
 

@@ -9,7 +9,7 @@ _LONGEST_WALK = 4
 
 
 def scattered(game_map: GameMap, seed: int, seat: int) -> Array:
-    """An array of one spring board, which is a legal position of the power in `seat` and one other or more."""
+    """Return an array of one legal spring board, on which the power in `seat` and at least one other are alive."""
     rng, tables, powers = np.random.default_rng(seed), game_map.tables, len(game_map.powers)
     boards, centres = empty_boards(1), np.flatnonzero(tables["is_centre"])
     boards["seed"], board = seed, boards[0]

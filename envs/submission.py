@@ -83,7 +83,7 @@ def submit(game_map: GameMap, board: Record, texts: Mapping[str, Iterable[str]])
 
 
 def read_turn(turns: Turns, turn: int, texts: Iterable[str]) -> tuple[Array, Array]:
-    """[rows] one turn's orders from its texts, and whether each stands in for one that is missing or illegal.
+    """Return one turn's [rows] orders from its texts, and whether each stands in for one that is missing or illegal.
 
     Such a unit holds, or disbands if it must. In winter a kept unit or a waived site needs no text, so it counts only
     if some text was refused.
@@ -107,7 +107,7 @@ def read_turn(turns: Turns, turn: int, texts: Iterable[str]) -> tuple[Array, Arr
 
 
 def as_offered(game_map: GameMap, order: int, options: list[int]) -> int:
-    """People leave out `VIA` where only a convoy could do, and name a coast in a support or do not."""
+    """Return the option that an order means, or NO_ORDER. It may differ in `VIA`, or in a support's coast."""
     piece, target, end = piece_of(order), target_of(order), destination_of(order)
     forms = {
         MOVE: make_order(MOVE_VIA, piece, 0, end),

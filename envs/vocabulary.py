@@ -115,7 +115,7 @@ def _order_names(game_map: GameMap) -> dict[str, Word]:
 
 
 def places_called(game_map: GameMap, parts: list[str]) -> list[str]:
-    """The full names of the provinces that have a word beginning with each of these, which are in capitals."""
+    """Return the full name of each province that has, for each of `parts`, a word that begins with it in capitals."""
     names = (name for place, name in place_names(game_map).items() if "/" not in place)
     return [name for name in names if all(re.search(rf"\b{re.escape(part)}", name.upper()) for part in parts)]
 

@@ -21,41 +21,7 @@ from ..submission import submit
 from ..turns import Player, Turns
 from .spaces import Layout, Observations, province_of
 
-
-class TextPlayer:
-    """Shows an agent its view as a `diplomacy.Game` without history. As in the package, illegal orders are dropped."""
-
-    def __init__(self, agent: Any, map_name: str) -> None:
-        self._agent = agent
-        self._referee = ReferenceEngine(map_name)
-
-    def choose(self, turns: Turns) -> Array:
-        orders = np.zeros(len(turns.province), np.int32)
-        for turn in range(len(turns)):
-            view, power = turns.views[turns.view_index[turn]], turns.map.powers[turns.power[turn]]
-            self._referee.load(board_state(turns.map, view))
-            texts = self._agent.orders(self._referee.game, power)
-            if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-                raise InputError(f"An agent's orders(game, power) must return a list of strings, not {texts!r}.")
-            by_province, _ = submit(turns.map, view, {power: texts})
-            orders[turns.rows(turn)] = by_province[turns.province[turns.rows(turn)]]
-        return orders
-
-
-def as_player(opponent: Any, map_name: str) -> Player:
-    if isinstance(opponent, str):
-        if opponent not in BOTS:
-            raise InputError(f"{unknown('bot', opponent, BOTS)} For any other agent, pass detente.load_agent(NAME).")
-        return BOTS[opponent]
-    if hasattr(opponent, "choose"):
-        player: Player = opponent
-        return player
-    if hasattr(opponent, "orders"):
-        return TextPlayer(opponent, map_name)
-    raise InputError(f"An opponent is a bot's name, or has orders(game, power) or choose(turns). {opponent!r} is not.")
-
-
-CALLER = -1  # in place of an opponent's number
+CALLER = -1  # in `Games.seating`, a seat that the caller plays; the others hold an opponent's number
 
 
 class GameSettings(Section):
@@ -107,6 +73,39 @@ def read_settings(given: dict[str, Any]) -> Settings:
     return settings
 
 
+class TextPlayer:
+    """Shows an agent its view as a `diplomacy.Game` without history. As in the package, illegal orders are dropped."""
+
+    def __init__(self, agent: Any, map_name: str) -> None:
+        self._agent = agent
+        self._referee = ReferenceEngine(map_name)
+
+    def choose(self, turns: Turns) -> Array:
+        orders = np.zeros(len(turns.province), np.int32)
+        for turn in range(len(turns)):
+            view, power = turns.views[turns.view_index[turn]], turns.map.powers[turns.power[turn]]
+            self._referee.load(board_state(turns.map, view))
+            texts = self._agent.orders(self._referee.game, power)
+            if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+                raise InputError(f"An agent's orders(game, power) must return a list of strings, not {texts!r}.")
+            by_province, _ = submit(turns.map, view, {power: texts})
+            orders[turns.rows(turn)] = by_province[turns.province[turns.rows(turn)]]
+        return orders
+
+
+def as_player(opponent: Any, map_name: str) -> Player:
+    if isinstance(opponent, str):
+        if opponent not in BOTS:
+            raise InputError(f"{unknown('bot', opponent, BOTS)} For any other agent, pass detente.load_agent(NAME).")
+        return BOTS[opponent]
+    if hasattr(opponent, "choose"):
+        player: Player = opponent
+        return player
+    if hasattr(opponent, "orders"):
+        return TextPlayer(opponent, map_name)
+    raise InputError(f"An opponent is a bot's name, or has orders(game, power) or choose(turns). {opponent!r} is not.")
+
+
 class Report(NamedTuple):
     """What some seats see and have earned. Every array has a leading [seats]."""
 
@@ -117,6 +116,8 @@ class Report(NamedTuple):
 
 
 class Games:
+    """A batch of games. The caller `give`s its actions, `play`s a phase, and asks for a `report`."""
+
     def __init__(self, count: int, opponents: Sequence[Any], settings: Settings) -> None:
         self.engine = settings.new_engine()
         self.map = self.engine.map
@@ -133,7 +134,7 @@ class Games:
         self._giver = np.zeros(self._orders.shape, np.int64)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A bot travels by its name. Pickled whole, it would be compiled anew in each process."""
+        """Pickle a bot by its name. If it were pickled whole, it would be compiled anew in each process."""
         return {name: value for name, value in vars(self).items() if name != "_opponents"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -154,7 +155,7 @@ class Games:
         self._orders[where], self._giver[where] = orders[seat, slot], power[seat]
 
     def masks(self, game: Array, power: Array) -> Array:
-        """[seats, slots, options] as they were last reported."""
+        """Return the [seats, slots, options] action masks that were last reported."""
         masks: Array = self._offered[game, power] != NO_ORDER
         masks[:, :, 0] = True
         return masks

@@ -133,7 +133,7 @@ class SeatVectorEnv(VectorEnv[Any, Array, Array]):
 
 
 def _flagged(infos: dict[str, Array], games: Array) -> Infos:
-    """Gymnasium pairs each key with `_key`, which says for which games it holds."""
+    """Add to each key of `infos` the `_key` with which Gymnasium says for which games it holds."""
     return infos | {f"_{key}": games.copy() for key in infos}
 
 

@@ -15,6 +15,7 @@ from ..positions import board_state
 RENDER_METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 2}
 _WIDTH, _HEIGHT, _MARGIN, _HEADER, _RADIUS = 960, 768, 32, 32, 13  # video codecs want multiples of 16
 _PAPER, _LAND, _SEA, _BORDER, _INK = "#fbf9f3", "#e9e2cf", "#cfe2f0", "#d5d0c2", "#23262d"
+_font = functools.cache(ImageFont.load_default)
 
 
 def checked_mode(mode: str | None) -> str | None:
@@ -24,7 +25,7 @@ def checked_mode(mode: str | None) -> str | None:
 
 
 def render(game_map: GameMap, board: Record, mode: str) -> str | Array:
-    """The whole board, even under fog."""
+    """Return the whole board, even under fog, as text for `ansi` or as a picture for `rgb_array`."""
     state = board_state(game_map, board)
     if mode == "ansi":
         held = ((power, len(state["centers"][power]), ", ".join(units)) for power, units in state["units"].items())
@@ -65,8 +66,3 @@ def _background(game_map: GameMap) -> Image.Image:
         pen.circle((x, y), _RADIUS, fill, _INK if is_centre else None)
         pen.text((x, y + _RADIUS + 2), game_map.locations[province], _INK, _font(10), anchor="mt")
     return picture
-
-
-@functools.cache
-def _font(size: int) -> Any:
-    return ImageFont.load_default(size)

@@ -56,7 +56,9 @@ def of_seat(batch: Observations | Array, seat: int) -> Any:
 
 
 class Layout:
-    def __init__(self, game_map: GameMap, max_options: int, features: bool, flat: bool = False) -> None:
+    """The shapes of observations and actions on a map, and the encoding of turns in them."""
+
+    def __init__(self, game_map: GameMap, max_options: int, features: bool, flat: bool) -> None:
         self.map, self.features, self.flat = game_map, features, flat
         # A power with as many centres as this has won, so none has more units or build sites.
         self.shape = (int(game_map.tables["centres_to_win"]), max_options)
@@ -111,9 +113,10 @@ class Layout:
         return observations, np.bincount(turns.turn_of_row, counts - listed, len(turns)).astype(np.int64)
 
     def flatten(self, turns: Turns, observations: Observations) -> Array:
-        """[turns, size] in [-1, 1], for a net that takes one vector.
+        """Return each observation as one vector in [-1, 1], for a net that takes no dictionary.
 
-        It is mostly zeros. The board net's features are dense, and in one vector they soon saturate a first layer.
+        The vector is mostly zeros. The board net's features are dense, and in one vector they soon saturate a first
+        layer.
         """
         views, me, powers = turns.views[turns.view_index], turns.power[:, None], np.arange(len(self.map.powers))
         fields = ("owner", "centre", "piece", "dislodged_owner", "hidden")
@@ -159,7 +162,7 @@ def province_of(game_map: GameMap, orders: Array) -> Array:
 
 
 def _position_bytes(views: Array) -> Array:
-    """Copied field by field, so that the padding is zero. The seed stays out: it would foretell the opponents' play."""
+    """Return boards as bytes, with their padding zeroed and without the seed, which would foretell opponents' play."""
     public = np.zeros(len(views), BOARD)
     for field in set(BOARD.names or ()) - {"seed"}:
         public[field] = views[field]

@@ -94,7 +94,7 @@ class TextEnv:
         return validity(self._engine, turns, invalid)
 
     def _prompts(self) -> Prompts:
-        """First play any phases in which the caller has no order to give."""
+        """Return the caller's next prompts, after playing any phases in which it has no order to give."""
         while True:
             phase = self._phase
             _, turns = phase.turns(self._seats, self._round)
@@ -110,6 +110,6 @@ class TextEnv:
         }
 
     def _potentials(self) -> Array:
-        """[powers, levels]"""
+        """Return each power's potential at each level of the reward, as [powers, levels]."""
         levels: Array = potential_with_press(self._reward, self._engine, self._phase.boards, self._phase.parleys)[0]
         return levels

@@ -1,4 +1,4 @@
-"""A DumbBot that negotiates. It fights one neighbour, makes peace with those that it trusts, and plans within its word.
+"""A DumbBot that negotiates. It fights one neighbour, makes peace with those that it trusts, and keeps its promises.
 
 Its variants lie, forgive, or break a peace when that pays.
 """
@@ -20,8 +20,24 @@ from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
 from ..rng import Draw, uniform
 from ..turns import Player, Turns
 
+_LEAST_TRUST = -0.5  # that it needs in a power to agree to anything
+_ALLY_TRUST = 1.0
+_GRUDGE = 3  # the centres that a point of trust is worth in the choice of a target
+
+
+class _Say(NamedTuple):
+    recipient: str
+    kind: Kind
+    about: str
+    truth: Truth = "TRUTH"
+
+    def draft(self) -> Draft:
+        return Draft(self.recipient, str(Sentence(self.kind, self.about)), self.truth)
+
 
 class Pledges:
+    """What one power has promised and agreed to in this phase, and a plan of orders that keeps to it."""
+
     def __init__(self, turns: Turns, turn: int) -> None:
         self.map, self.board, self.power = turns.map, turns.views[turns.view_index[turn]], int(turns.power[turn])
         self.name, self.briefing = self.map.powers[self.power], turns.briefings[turn]
@@ -131,18 +147,6 @@ def _option(me: Pledges, unit: int, kind: int, aim: Aim) -> int:
     return next((one for one in me.options[unit] if kind_of(one) == kind and aim_of(me.map, one) == aim), 0)
 
 
-_LEAST_TRUST = -0.5  # for any agreement
-_ALLY_TRUST = 1.0
-_GRUDGE = 3  # the centres that a point of trust is worth in the choice of a target
-
-
-class _Say(NamedTuple):
-    recipient: str
-    kind: Kind
-    about: str
-    truth: Truth = "TRUTH"
-
-
 @dataclass(frozen=True)
 class Negotiator:
     planner: Player
@@ -159,15 +163,10 @@ class Negotiator:
         return np.array([order for pledges in plans for order in pledges.plan.values()], np.int32)
 
     def speak(self, turns: Turns) -> list[Speech]:
-        return [
-            Speech(
-                tuple(Draft(one.recipient, str(Sentence(one.kind, one.about)), one.truth) for one in _talk(self, me))
-            )
-            for me in self._plans(turns)
-        ]
+        return [Speech(tuple(one.draft() for one in _talk(self, me))) for me in self._plans(turns)]
 
     def _plans(self, turns: Turns) -> list[Pledges]:
-        """The planner sees a board without its partners' units, on which their centres are its own."""
+        """Plan each turn's orders. The planner sees no partner's units, and sees partners' centres as its own."""
         seats, views = [Pledges(turns, turn) for turn in range(len(turns))], turns.views.take(turns.view_index)
         for view, pledges in zip(views, seats, strict=True):
             for partner in pledges.partners if is_movement(view["phase"]) else ():
@@ -212,18 +211,18 @@ def _talk(bot: Negotiator, me: Pledges) -> Iterator[_Say]:
 
 
 def _target(me: Pledges, neighbours: list[int], trust: list[float]) -> int:
-    """The neighbour that is weakest and least trusted. Each game breaks ties in its own, lasting way."""
+    """Return the neighbour to fight: the weakest and least trusted. Ties break the same way for a whole game."""
     centres = count_by_power(me.board["centre"][None], len(me.map.powers))[0]
-    whims = uniform(
+    tie_breaks = uniform(
         np.full(len(centres), me.briefing.seed, np.uint64),
         Draw.NEGOTIATORS_TARGET + me.power * len(centres) + np.arange(len(centres)),
     )
-    appeal = centres + _GRUDGE * np.array(trust) + whims
+    appeal = centres + _GRUDGE * np.array(trust) + tie_breaks
     return min(neighbours, key=lambda other: appeal[other], default=NOBODY)
 
 
 def _answer_requests(me: Pledges) -> Iterator[_Say]:
-    """It supports a partner with any unit that is neither taking a centre nor supporting one of its own."""
+    """Promise a partner the support of any unit that is neither taking a centre nor supporting one of its own."""
     for request in me.said.statements:
         message = request.message
         if request.kind != "request" or message.recipient != me.name or message.round != me.briefing.round - 1:
@@ -248,7 +247,7 @@ def _can_spare(me: Pledges, support: int, asker: str) -> bool:
 
 
 def _ask_for_support(me: Pledges, reaches: Array) -> Iterator[_Say]:
-    """For each move that a rival could stop, it asks one partner, and tells it the move."""
+    """For each move that a rival could stop, promise the move to one partner and ask for its support."""
     tables, owner = me.map.tables, me.board["owner"]
     rivals = set(range(len(me.map.powers))) - me.partners - {me.power}
     contested = np.logical_or.reduce(reaches[list(rivals)])

@@ -162,10 +162,9 @@ def bargains(sentence: str) -> Iterator[Claim]:
 
 
 def _claims(kind: Kind, terms: re.Match[str]) -> list[Claim]:
-    named = [PEACE] if terms["peace"] else [ALLIANCE] if terms["alliance"] else re.findall(PLACE, terms[0])
-    return [Claim(kind, about if about in (PEACE, ALLIANCE) else about[:3]) for about in named] or [
-        Claim(kind, ANY_PROVINCE)
-    ]
+    if terms["peace"] or terms["alliance"]:
+        return [Claim(kind, PEACE if terms["peace"] else ALLIANCE)]
+    return [Claim(kind, place[:3]) for place in re.findall(PLACE, terms[0])] or [Claim(kind, ANY_PROVINCE)]
 
 
 def bare_answer(sentences: Sequence[str], later: re.Pattern[str]) -> list[Claim]:
@@ -185,12 +184,10 @@ def bare_answer(sentences: Sequence[str], later: re.Pattern[str]) -> list[Claim]
 
 
 def _firmest(answers: list[Claim]) -> list[Claim]:
-    """ "Yes, I accept" is one answer, and "OK. No." is none."""
-    return (
-        sorted(answers, key=lambda one: one.about != ANY_PROPOSAL)[:1]
-        if len({one.kind for one in answers}) == 1
-        else []
-    )
+    """Return the most explicit of a message's answers, as in "Yes, I accept", or none if they clash: "OK. No."."""
+    if len({one.kind for one in answers}) != 1:
+        return []
+    return [min(answers, key=lambda one: one.about != ANY_PROPOSAL)]
 
 
 def withdrawals(sentence: str) -> list[Withdrawal]:
@@ -207,10 +204,8 @@ def withdrawals(sentence: str) -> list[Withdrawal]:
     for pattern in (_RETRACTS_THE_LAST, _RETRACTS):
         if (cue := pattern.search(sentence)) and not _NOT_MEANT.search(sentence[: cue.start()]):
             places = _places(re.split(r"[,;:] |\b(?:and|but) ", sentence[cue.start() :])[0])
-            return [
-                *found,
-                Withdrawal("retracts" if pattern is _RETRACTS else "retracts the last", places, cue.start()),
-            ]
+            found.append(Withdrawal("retracts" if pattern is _RETRACTS else "retracts the last", places, cue.start()))
+            return found
     if not found and _CHANGE.search(sentence) and _OWN_PLAN.search(sentence) and not _ADDS.search(sentence):
         return [Withdrawal("changes plan", _places(sentence))]
     return found

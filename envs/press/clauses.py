@@ -50,7 +50,8 @@ _WILL = (
 _PLANS = r"(?:(?:planned|final|confirmed|intended|spring|fall|own|current) |move )?(?:order|move|plans?|intention)"
 _WHEN = r"(?: (?:for |in )?(?:this |the )?(?:turn|phase|season|spring|fall|autumn|\w?19\d\d\w?))*"
 _FOR_ME = r".*\b(?:(?:support|convoy|help|for) me|please)\b"
-# Each lead opens a run of orders. The first that matches a clause counts.
+# A lead, such as "I will" or "could you", says whose orders follow. The first that matches a clause counts. Each has
+# the kind of claim that it opens, and whether the orders after it may leave their unit unnamed.
 _LEADS: list[tuple[re.Pattern[str], Kind, bool]] = [
     (re.compile(pattern), kind, is_loose)  # type: ignore[misc]
     for pattern, kind, is_loose in (
@@ -91,6 +92,35 @@ BARE_ORDER = re.compile(
     r"(?: (?:this \w+|as \w+|north|south|east|west))*"
 )
 
+_LONGEST_ORDER = 14  # words
+_MOVES, _SUPPORTS = (MOVE, MOVE_VIA, RETREAT), (SUPPORT_HOLD, SUPPORT_MOVE)
+_STAYS = (HOLD, *_SUPPORTS, CONVOY)
+
+_TYPE = r"(?:(?:army|fleet|a|f) )?"
+_SUBJECT = rf"(?:(?:{_TYPE}(?P<unit>{PLACE})|(?P<type>army|fleet)) )?"
+_OBJECT = rf"(?: {_TYPE}(?P<object>{PLACE})| (?P<object_type>army|fleet))?"
+_WITH = rf"(?: (?:from|with|using) {_TYPE}(?P<source>{PLACE}))?"
+_MOVER = rf"(?: (?:from )?{_TYPE}(?P<mover>{PLACE})| army| fleet)?"
+_HELPED = rf"(?: (?:to )?hold| for| of)?(?: (?P<whose>me|you)| power)?{_MOVER}"
+_GOAL = rf"(?: move| take)?(?: (?:to|-|in|on|at|against))? (?P<place>{PLACE})"
+_TOWARD = rf"(?: (?:to|-|in|on|against))? (?P<place>{PLACE})"
+# Each way to word an order, with the kinds of order that it may mean.
+_PHRASES = [
+    (re.compile(rf"{_SUBJECT}{pattern}(?= |$)"), kinds)
+    for pattern, kinds in (
+        (rf"move{_OBJECT}(?: from (?P<start>{PLACE}))?{_TOWARD}(?! away| out){_WITH}", _MOVES),
+        (rf"take(?: (?:power|you|me))?(?: in| on| at)? (?P<place>{PLACE}){_WITH}", _MOVES),
+        (rf"(?:in|to) (?P<place>{PLACE}){_WITH}", _MOVES),
+        (rf"(?:hold|stay)(?: in| at)?{_OBJECT}(?! (?:to|-|out|away|off|back)\b)", _STAYS),
+        (rf"keep {_TYPE}(?P<object>{PLACE}) (?:in place|where it is|home)", _STAYS),
+        (rf"keep (?:army|fleet) (?P<object>{PLACE})(?! (?:out|away|from|off)\b)", _STAYS),
+        (rf"(?:support|help|s){_HELPED}(?:{_GOAL})?(?: hold)?{_WITH}", _SUPPORTS),
+        (rf"convoy{_HELPED}{_GOAL}{_WITH}", (MOVE_VIA, CONVOY)),
+        (rf"build{_OBJECT}(?: in| at)? (?P<start>{PLACE})", (BUILD,)),
+    )
+]
+_ORDERING = re.compile(r"^(?:(?:order|move|with|use|have) )+")
+
 
 def read_lead(clause: str, *, has_subject: bool = False) -> tuple[Claim, str] | None:
     """Return the kind of claim that a clause opens, and the rest of the clause.
@@ -109,7 +139,7 @@ def read_lead(clause: str, *, has_subject: bool = False) -> tuple[Claim, str] | 
 
 
 def continued(clause: str, run: list[Claim]) -> list[Claim]:
-    """Return the claim in a clause that leans on the order before it: "and GAL", or "supported by Serbia"."""
+    """Return the claim in a clause that only adds to the order before it: "and GAL", or "supported by Serbia"."""
     places = re.findall(PLACE, run[-1].about) if run else []
     if places and re.fullmatch(rf"(?:to )?{PLACE}(?: this \w+)?", clause):
         return [replace(run[-1], about=re.sub(rf"{PLACE}(?!.*{PLACE}).*", re.findall(PLACE, clause)[0], run[-1].about))]
@@ -121,45 +151,13 @@ def continued(clause: str, run: list[Claim]) -> list[Claim]:
 
 
 def governed(clause: str, lead: Claim) -> list[Claim]:
-    """Return the claim in a clause that a lead governs."""
+    """Return the claim in a clause that follows a lead such as "I will", which says whose order it is."""
     if not (_ACTS.match(clause) and re.search(PLACE, clause)):
         return []
     if not _STAY_OUT.match(clause):
         return [replace(lead, about=re.sub(r"^me (?=to|from)", "move ", re.sub(r"^(?:try to|also) ", "", clause)))]
     denial = replace(lead, kind="denial", about=_STAY_OUT.sub(lambda own: f"move {own['unit'] or ''}to ", clause))
     return [denial] if lead.kind == "promise" else []
-
-
-_LONGEST_ORDER = 14  # words
-_MOVES, _SUPPORTS = (MOVE, MOVE_VIA, RETREAT), (SUPPORT_HOLD, SUPPORT_MOVE)
-_STAYS = (HOLD, *_SUPPORTS, CONVOY)
-
-
-def _unit(name: str) -> str:
-    return rf"(?:(?:army|fleet|a|f) )?(?P<{name}>{PLACE})"
-
-
-_SUBJECT = rf"(?:(?:{_unit('unit')}|(?P<type>army|fleet)) )?"
-_OBJECT = rf"(?: {_unit('object')}| (?P<object_type>army|fleet))?"
-_WITH = rf"(?: (?:from|with|using) {_unit('source')})?"
-_HELPED = rf"(?: (?:to )?hold| for| of)?(?: (?P<whose>me|you)| power)?(?: (?:from )?{_unit('mover')}| army| fleet)?"
-_GOAL = rf"(?: move| take)?(?: (?:to|-|in|on|at|against))? (?P<place>{PLACE})"
-_TOWARD = rf"(?: (?:to|-|in|on|against))? (?P<place>{PLACE})"
-_PHRASES = [
-    (re.compile(rf"{_SUBJECT}{pattern}(?= |$)"), kinds)
-    for pattern, kinds in (
-        (rf"move{_OBJECT}(?: from (?P<start>{PLACE}))?{_TOWARD}(?! away| out){_WITH}", _MOVES),
-        (rf"take(?: (?:power|you|me))?(?: in| on| at)? (?P<place>{PLACE}){_WITH}", _MOVES),
-        (rf"(?:in|to) (?P<place>{PLACE}){_WITH}", _MOVES),
-        (rf"(?:hold|stay)(?: in| at)?{_OBJECT}(?! (?:to|-|out|away|off|back)\b)", _STAYS),
-        (rf"keep {_unit('object')} (?:in place|where it is|home)", _STAYS),
-        (rf"keep (?:army|fleet) (?P<object>{PLACE})(?! (?:out|away|from|off)\b)", _STAYS),
-        (rf"(?:support|help|s){_HELPED}(?:{_GOAL})?(?: hold)?{_WITH}", _SUPPORTS),
-        (rf"convoy{_HELPED}{_GOAL}{_WITH}", (MOVE_VIA, CONVOY)),
-        (rf"build{_OBJECT}(?: in| at)? (?P<start>{PLACE})", (BUILD,)),
-    )
-]
-_ORDERING = re.compile(r"^(?:(?:order|move|with|use|have) )+")
 
 
 def meant_orders(
@@ -196,6 +194,7 @@ def _spelled_order(game_map: GameMap, board: Record, words: str) -> tuple[int, i
 
 
 def _fits(game_map: GameMap, board: Record, order: int, slots: dict[str, str], parties: tuple[int, int]) -> bool:
+    """Return whether an order agrees with all that a phrase names. `slots` are the groups of one of `_PHRASES`."""
     province = game_map.tables["province"]
     named = {name: game_map.index.get(text[:3]) for name, text in slots.items() if text[0].isupper()}
     unit, aim = province[location_of(piece_of(order))], aim_of(game_map, order)

@@ -1,4 +1,4 @@
-"""What a phase's messages bind their senders to."""
+"""Reads a phase's messages into the promises, requests and agreements that still stand after the last of them."""
 
 import functools
 from collections.abc import Iterable
@@ -42,11 +42,11 @@ class Statement(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """Between two powers, in alphabetical order. An alliance stands until it is broken or refused."""
+    """Terms agreed by two powers, named in alphabetical order. An alliance stands until it is broken or refused."""
 
     one: str
     other: str
-    terms: str  # as `Sentence.about`; all but an alliance last one phase
+    terms: str  # PEACE, ALLIANCE or a province to stay empty; only an alliance outlasts its phase
 
     @classmethod
     def between(cls, one: str, other: str, terms: str) -> "Agreement":
@@ -63,7 +63,7 @@ class Commitments:
     offers: dict[tuple[str, str, str], None] = field(default_factory=dict)  # unanswered: sender, recipient, terms
     alternatives: dict[Statement, tuple[int, ...]] = field(default_factory=dict)
     """For a statement that spelled no order out, such as "I will support you to RUM": each order it could mean."""
-    understood: list[list[Sentence]] = field(default_factory=list)  # by message
+    understood: list[list[Sentence]] = field(default_factory=list)  # what each message was taken to say
 
     def orders_of(self, statement: Statement) -> tuple[int, ...]:
         return self.alternatives.get(statement, (statement.order,))
@@ -74,7 +74,11 @@ def province_of_order(game_map: GameMap, order: int) -> int:
 
 
 def units_named(game_map: GameMap, order: int) -> list[int]:
-    """Their provinces. Under fog, even the verdict on a promise would tell that they are there."""
+    """Return the provinces of the units that an order names.
+
+    Under fog, a power that cannot see them must not hear whether a promise about them was kept, or it would learn that
+    they are there.
+    """
     pieces = [piece_of(order), target_of(order)] if _helps(order) else [piece_of(order)]
     return [int(game_map.tables["province"][location_of(piece)]) for piece in pieces]
 
@@ -82,7 +86,10 @@ def units_named(game_map: GameMap, order: int) -> list[int]:
 def read_commitments(
     game_map: GameMap, board: Record, messages: Iterable[Message], alliances: Iterable[Agreement] = ()
 ) -> Commitments:
-    """An agreement is a private proposal that the other side accepts, or makes too. A later refusal ends it."""
+    """Return what the messages commit each power to, given the `alliances` that stood as the phase began.
+
+    An agreement is a private proposal that the other side accepts, or makes too. A later refusal ends it.
+    """
     reader = _Reader(game_map, board, Commitments(agreements=dict.fromkeys(alliances)))
     for message in messages:
         reader.read(message)
@@ -92,7 +99,7 @@ def read_commitments(
 def understand(
     game_map: GameMap, board: Record, messages: Iterable[Message], alliances: Iterable[Agreement] = ()
 ) -> list[tuple[Sentence, ...]]:
-    """Return how each of a phase's messages was understood, as structured sentences. With none it binds nobody."""
+    """Return the structured sentences that each message was taken to mean. A message with none binds nobody."""
     return [tuple(own) for own in read_commitments(game_map, board, messages, alliances).understood]
 
 
@@ -129,6 +136,7 @@ class _Reader:
                 self._answer(claim)
 
     def _meaning(self, message: Message) -> English:
+        """Return what a message says, in structured sentences, in DAIDE or in English."""
         exact, is_structured = _exact_claims(message.text)
         if is_structured and (exact[0].kind not in ORDER_KINDS or self._parsed(exact[0].about)):
             return English(exact, (), False)  # bots write nothing else, so they never wait for the reader of English
@@ -148,6 +156,7 @@ class _Reader:
         return _parsed(self.map, self._position, text)
 
     def _state(self, number: int, claim: Claim) -> None:
+        """Find the orders that a claim in the message with this number means, and record them."""
         message = self._messages[number]
         commander = message.recipient if claim.kind == "request" else message.sender
         if claim.wording in ("exact", "any of"):
@@ -162,6 +171,7 @@ class _Reader:
             self._add(number, claim.kind, orders, is_spelled=is_spelled)
 
     def _add(self, number: int, kind: Kind, orders: tuple[int, ...], *, is_spelled: bool) -> None:
+        """Record a statement that means any one of these orders, and drop the earlier ones that it contradicts."""
         sentence = Sentence(kind, " or ".join([order_text(self.map, order) for order in orders]))
         if not orders or sentence in self.found.understood[number]:
             return
@@ -197,11 +207,11 @@ class _Reader:
                 clashes = not overlaps and len({province_of_order(self.map, one) for one in (*before, *orders)}) == 1
             else:
                 clashes = overlaps and kind != earlier.kind
-            self._forget([earlier] if clashes else [])
+            if clashes:
+                self._forget([earlier])
         if kind == "denial" and is_free_text:
-            self._release_moves(
-                message, {aim.place for one in orders if _helps(one) and (aim := aim_of(self.map, one))}
-            )
+            unhelped = {aim.place for one in orders if _helps(one) and (aim := aim_of(self.map, one))}
+            self._release_moves(message, unhelped)
 
     def _withdraw(self, withdrawal: Withdrawal) -> None:
         """Forget the promises and agreements that a sentence of the newest message takes back."""
@@ -243,7 +253,8 @@ class _Reader:
         }
         for promise in self._heard_promises(refusal):
             moves = {aim_of(self.map, one) for one in self.found.orders_of(promise) if is_move(kind_of(one))}
-            self._forget([promise] if any(aim and aim.place in places for aim in moves & wanted) else [])
+            if any(aim and aim.place in places for aim in moves & wanted):
+                self._forget([promise])
 
     def _heard_promises(self, reply: Message) -> list[Statement]:
         theirs = self._promised(reply.recipient, reply.sender)
@@ -269,6 +280,7 @@ class _Reader:
         return self._legal[power]
 
     def _bargain(self, kind: Kind, terms: str) -> None:
+        """Apply the newest message's proposal, acceptance or refusal of these terms."""
         found, message = self.found, self._messages[-1]
         found.understood[-1].append(Sentence(kind, terms))
         theirs = message.recipient, message.sender, terms
@@ -283,7 +295,7 @@ class _Reader:
             found.offers[message.sender, message.recipient, terms] = None
 
     def _answer(self, claim: Claim) -> None:
-        """ "I accept." answers every open proposal, and "Yes." only what the other side said last."""
+        """Apply an answer without terms. "I accept." answers every open proposal, and "Yes." the last message."""
         reply, found = self._messages[-1], self.found
         pair = reply.recipient, reply.sender
         heard = [
@@ -291,7 +303,8 @@ class _Reader:
             for number, one in enumerate(self._messages)
             if (one.sender, one.recipient) == pair and _has_seen(reply, one)
         ]
-        last = heard[-1:] if reply.is_in_turn else [n for n in heard if self._round(n) == self._round(heard[-1])]
+        latest_round = [n for n in heard if self._messages[n].round == self._messages[heard[-1]].round]
+        last = heard[-1:] if reply.is_in_turn else latest_round
         asked = [one for n in (last if claim.about == LAST_ASKED else heard) for one in found.understood[n]]
         proposed = [one.about for one in asked if one.kind == "propose" and (*pair, one.about) in found.offers]
         for terms in dict.fromkeys(proposed):
@@ -306,9 +319,6 @@ class _Reader:
             is_spelled = request not in found.alternatives
             self._add(len(self._messages) - 1, kind, found.orders_of(request), is_spelled=is_spelled)
 
-    def _round(self, number: int) -> int:
-        return self._messages[number].round
-
 
 def _has_seen(reply: Message, earlier: Message) -> bool:
     return reply.is_in_turn or earlier.round < reply.round
@@ -320,19 +330,22 @@ def _helps(order: int) -> bool:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _exact_claims(text: str) -> tuple[tuple[Claim, ...], bool]:
-    """Those of the structured sentences in a text, and whether it is one such sentence and nothing else."""
+    """Return the claims of a text's structured sentences, and whether it is one such sentence and nothing else."""
     found = sentences(text)
     return tuple(Claim(one.kind, one.about) for one in found), len(found) == 1 and str(found[0]) == text
 
 
 @functools.lru_cache(maxsize=1 << 12)
 def _parsed(game_map: GameMap, position: bytes, text: str) -> int:
-    """Both sides read each message again in every round."""
+    """Parse an order on a board that is given as bytes. It is cached, as each message is read again in every round."""
     return parse_order(game_map, np.frombuffer(position, BOARD)[0], text, remarks=False)
 
 
 def _order_of(game_map: GameMap, board: Record, power: str, order: int) -> int:
-    """NO_ORDER unless it is the power's to give in this phase: winter's talk of spring moves binds nobody."""
+    """Return the order if the power could give it in this phase, or else NO_ORDER.
+
+    So what is said in winter about the spring's moves binds nobody.
+    """
     if order == NO_ORDER or power == GLOBAL:
         return NO_ORDER
     kind, phase = kind_of(order), board["phase"]

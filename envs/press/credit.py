@@ -1,4 +1,4 @@
-"""The diplomacy reward. Cooperation is paid only where the phase, adjudicated again without it, wins fewer centres."""
+"""The diplomacy reward. Cooperation is paid only if adjudicating the phase again without it yields fewer centres."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ SUPPORT, AGREEMENT, BETRAYAL = 0.5, 0.5, -1.0
 
 
 def in_hand(game_map: GameMap, board: Record) -> Array:
-    """[powers, powers] the centres that each pair would own together if they changed hands now."""
+    """Return [powers, powers] the centres that each pair would own together if centres changed hands now."""
     centres = centres_in_hand(game_map, np.array([board]))[0]
     pairs: Array = centres[:, None] + centres
     return pairs
@@ -61,15 +61,14 @@ def _centres_lost(deeds: Deeds, changes: Sequence[dict[int, int]]) -> Array:
 
 
 def _possible_breaches(deeds: Deeds, agreement: Agreement, power: int) -> Iterator[dict[int, int]]:
-    """Yield each move by one of the partner's units that the agreement spared this power."""
+    """Yield each move against this power that its partner could have made, but for the agreement."""
     game_map, board, name = deeds.map, deeds.board, deeds.map.powers[power]
     if name not in (agreement.one, agreement.other):
         return
     if agreement.terms in (PEACE, ALLIANCE):
+        stayed = [unit for unit, owner in enumerate(deeds.owner) if owner == power and deeds.destination(unit) == unit]
         barred = board["centre"] == power
-        barred[
-            [unit for unit, owner in enumerate(deeds.owner) if owner == power and deeds.destination(unit) == unit]
-        ] = 1
+        barred[stayed] = True
     else:
         barred = np.arange(len(board["owner"])) == game_map.index[agreement.terms]
     for unit in np.flatnonzero(board["owner"] == game_map.power_index(agreement.partner(name))).tolist():
@@ -93,7 +92,7 @@ def dishonesty(review: Review) -> Array:
 
 
 def all_reaches(game_map: GameMap, board: Record) -> Array:
-    """[powers, provinces] where each has a unit or a centre, or can move to without a convoy."""
+    """Return [powers, provinces] where each power has a unit or a centre, or can move to without a convoy."""
     powers, occupied = np.arange(len(game_map.powers))[:, None], np.flatnonzero(board["owner"] != NOBODY)
     units = board["owner"] == powers
     counts = units[:, occupied].astype(np.float32) @ game_map.tables["can_reach"][board["piece"][occupied]]
@@ -102,11 +101,6 @@ def all_reaches(game_map: GameMap, board: Record) -> Array:
 
 
 def reach(game_map: GameMap, board: Record, power: int) -> Array:
-    """[provinces] one power's row of `all_reaches`."""
+    """Return one power's row of `all_reaches`."""
     near: Array = all_reaches(game_map, board)[power]
     return near
-
-
-def are_in_contact(game_map: GameMap, board: Record, one: int, other: int) -> bool:
-    """Whether they could get in each other's way in this phase."""
-    return bool((reach(game_map, board, one) & reach(game_map, board, other)).any())

@@ -26,7 +26,7 @@ from ..orders import (
 
 
 class Aim(NamedTuple):
-    """A move, a support or a convoy: whose unit is to end up where."""
+    """What a move, a support or a convoy is for: which unit is to end up where."""
 
     mover: int  # the province of that unit
     place: int
@@ -42,13 +42,13 @@ def aim_of(game_map: GameMap, order: int) -> Aim | None:
 
 
 def threatened(board: Record, aim: Aim) -> set[int]:
-    """The powers, the mover's aside, that have a unit or a centre where it is to go."""
+    """Return the powers, other than the mover's, that have a unit or a centre at the aim's destination."""
     holders = {int(board["owner"][aim.place]), int(board["centre"][aim.place])}
     return set() if aim.mover == aim.place else holders - {NOBODY, int(board["owner"][aim.mover])}
 
 
 def is_same(game_map: GameMap, said: int, given: int) -> bool:
-    """People leave out `VIA`, and the coast in a support. A fleet's own coast matters."""
+    """Return whether the order given is the one that was said, though `VIA` or a support's coast was left out."""
     if kind_of(said) == kind_of(given) == SUPPORT_MOVE:
         return piece_of(said) == piece_of(given) and aim_of(game_map, said) == aim_of(game_map, given)
     plain = [make_order(MOVE, piece_of(one), 0, destination_of(one)) for one in (said, given) if is_move(kind_of(one))]
@@ -69,11 +69,11 @@ class Deeds:
                 self.aims[province] = aim
 
     def destination(self, province: int) -> int:
-        """Where the unit there tried to be."""
+        """Return the province that the unit in this province tried to move to or stay in."""
         return self.aims[province].place if is_move(kind_of(self.orders[province])) else province
 
     def attacks(self) -> Iterator[tuple[int, int]]:
-        """The province of each unit that attacked or helped an attack, and the power attacked.
+        """Yield the province of each unit that attacked or helped an attack, and the power attacked.
 
         It is no attack to follow a unit that is leaving a place that is not its power's centre, or to go where the
         power itself supports or convoys the move.
@@ -85,13 +85,8 @@ class Deeds:
                     yield province, victim
 
     def helps(self) -> Iterator[tuple[int, int]]:
-        """The province of each unit that supported or convoyed what another power's unit did, and that power."""
+        """Yield the province of each unit that supported or convoyed another power's unit, and that power."""
         for province, aim in self.aims.items():
             helped = self.owner[aim.mover]
             if helped != self.owner[province] and self.destination(aim.mover) == aim.place:
                 yield province, helped
-
-    def rivals_for(self, place: int) -> set[int]:
-        """The powers with a unit that tried to be there."""
-        units = (province for province, owner in enumerate(self.owner) if owner != NOBODY)
-        return {self.owner[province] for province in units if self.destination(province) == place}

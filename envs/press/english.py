@@ -1,4 +1,4 @@
-"""Reads promises and requests in ordinary English. What is conditional, quoted, asked or meant for later is none."""
+"""Reads promises and requests in English, except those that are conditional, quoted, questions or meant for later."""
 
 import functools
 import re
@@ -26,6 +26,10 @@ _DEMAND = re.compile(r"(?:you |please )?(?:move|take|support|help|hold|stay|keep
 _HEARSAY = re.compile(r"(?<!\bas )\b(?:i|you|he|she|they|power) (?:said|says|told|claims?|claimed|wrote|thinks?)\b")
 _LATER = r"\b(?:next|following (?:turn|year)|later|eventually|soon|afterwards?|future|last (?:turn|year)|after that)\b"
 _NOW = re.compile(r"\bthis (?:turn|phase|season|spring|fall|autumn)\b|\bnow\b")
+
+# These two stand in for a lead, below a heading whose list binds nobody. They are compared by identity.
+_DOUBTFUL = Claim("promise", "a heading that is conditional, or about another turn")
+_OTHER_LIST = Claim("promise", "a heading that does not say whose orders follow, such as Options")
 
 
 class English(NamedTuple):
@@ -89,12 +93,11 @@ def _standing(claims: list[Claim], withdrawal: Withdrawal) -> list[Claim]:
     return [one for one in claims if one not in named]
 
 
-_DOUBTFUL = Claim("promise", "a heading that is conditional, or about another turn")
-_OTHER_LIST = Claim("promise", "a heading that does not say whose orders follow, such as Options")
-
-
 def _read_sentence(sentence: str, lead: Claim | None, later: re.Pattern[str]) -> tuple[list[Claim], Claim | None]:
-    """Return a sentence's claims, and the lead that is open at its end, which a list on the next lines takes up."""
+    """Return a sentence's claims, and the lead, such as "I will", that carries over to a list on the next lines.
+
+    `lead` comes from the heading above the sentence, and `later` finds words that speak of another turn.
+    """
     if lead is _DOUBTFUL:
         return [], None
     found: list[Claim] = []

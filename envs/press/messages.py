@@ -35,7 +35,7 @@ class Message:
     text: str
     truth: Truth | None = None  # the sender's own label, which no other power ever sees
     round: int = 0  # the messages of one round are written without sight of each other
-    is_in_turn: bool = field(default=False, compare=False)  # from a record without rounds: it saw all earlier ones
+    is_in_turn: bool = field(default=False, compare=False)  # its record has no rounds, so it saw all earlier ones
     confirmed: tuple[str, ...] | None = None
     """The structured sentences that its writer confirmed as the meaning of its English. Only these and the structured
     sentences in its text count. None means that nobody could be asked, so the English counts as it is read."""
@@ -61,7 +61,7 @@ class Speech:
     drafts: tuple[Draft, ...] = ()
     goals: str | None = None  # replaces its goals
     note: str | None = None  # joins its diary
-    relationships: tuple[tuple[str, str], ...] = ()  # powers, each with one of `memory.RELATIONSHIPS`
+    relationships: tuple[tuple[str, str], ...] = ()  # powers, each with one of `parley.RELATIONSHIPS`
 
 
 def deliver(drafts: Iterable[Draft], sender: str, living: Iterable[str], round_number: int) -> list[Message]:
@@ -85,7 +85,7 @@ def deliver(drafts: Iterable[Draft], sender: str, living: Iterable[str], round_n
 
 @functools.cache
 def _warn_once(cause: str) -> None:
-    """An untrained model makes these mistakes in most turns."""
+    """Log each cause only once, because an untrained model makes these mistakes in most turns."""
     logger.warning("A message that %s was not sent. Further such cases are not logged.", cause)
 
 
@@ -100,12 +100,12 @@ def recipient_named(name: str, powers: Sequence[str]) -> str | None:
 
 
 def _storable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, but no file or tokenizer can."""
+    """Strip a text and replace any lone surrogate, which JSON can hold but no file or tokenizer can."""
     return text.strip().encode(errors="replace").decode()
 
 
 def seen_by(messages: Iterable[Message], power: str) -> tuple[Message, ...]:
-    """What a power sent, received or heard in public, with only its own truth labels."""
+    """Return the messages that a power sent, received or heard in public, with only its own truth labels."""
     return tuple(
         message if message.sender == power else replace(message, truth=None)
         for message in messages

@@ -1,6 +1,6 @@
-"""One game's press, the part of it that one power knows, and each power's goals, relationships and diary.
+"""The state of a game's press (`Parley`), what one power knows of it (`Briefing`), and what it remembers (`Memory`).
 
-None is changed in place, so forks can share them.
+None is changed in place, so copies of a game can share them.
 """
 
 from collections import Counter
@@ -30,15 +30,17 @@ _TRUST_AFTER = {
     "kept an agreement": 0.3,
     "kept a promise": 0.1,
 }
-_MAX_ENTRIES = 64  # before the oldest are only counted
+_MAX_ENTRIES = 64  # in a diary; beyond it, the oldest are replaced by counts
 
 
 @dataclass(frozen=True)
 class Memory:
+    """A power's goals, its trust in each other power, and its diary."""
+
     goals: str
     trust: tuple[float, ...]  # by power
     diary: tuple[tuple[str, str], ...] = ()  # a phase's name and an entry, oldest first
-    earlier: tuple[tuple[str, int], ...] = ()  # how often each entry came up before those
+    earlier: tuple[tuple[str, int], ...] = ()  # each entry that has left the diary, and how often it came up
 
     @classmethod
     def first(cls, game_map: GameMap) -> "Memory":
@@ -72,7 +74,7 @@ class Memory:
         )
 
     def condensed(self, budget: int, count_tokens: Callable[[str], int]) -> str:
-        """The diary within a budget. The oldest entries turn into counts, and then the rarest counts go."""
+        """Return the diary in `budget` tokens. The oldest entries become counts, and then the rarest counts go."""
         memory = self
         while (text := memory._diary_text()) and count_tokens(text) > budget:
             is_recent_short = count_tokens(replace(memory, earlier=())._diary_text()) <= budget // 2
@@ -107,6 +109,7 @@ def _short(text: str) -> str:
 
 
 def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, str]]:
+    """Yield each other power with what this power saw it do, as a key of `_TRUST_AFTER`."""
     seen = ("betrayed you", review.betrayals), ("attacked you", review.attacks), ("helped you", review.helps)
     for event, deeds in seen:
         yield from ((deed.power, event) for deed in deeds if deed.other == power and not hidden[deed.province])
@@ -139,7 +142,7 @@ class Briefing:
 
 @dataclass(frozen=True)
 class Parley:
-    """A new game's is `Parley()`."""
+    """One game's messages, alliances, memories and diplomacy reward. A new game starts with `Parley()`."""
 
     memories: tuple[Memory, ...] = ()  # by power, or none before the first phase
     alliances: tuple[Agreement, ...] = ()

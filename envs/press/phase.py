@@ -1,4 +1,4 @@
-"""One phase of a batch of games, from its press to its adjudication. With no rounds it is the engine's own loop."""
+"""Plays one phase of a batch of games: its rounds of press, if it has any, then its orders and their adjudication."""
 
 import functools
 import itertools
@@ -29,30 +29,30 @@ class Speaker(Protocol):
     """A player that talks. One without this method is silent."""
 
     def speak(self, turns: Turns) -> Sequence[Speech]:
-        """One round's speech for each turn, from its briefing."""
+        """Return what each turn's power says in this round, given its briefing."""
 
 
 class Minutes(NamedTuple):
     """What was said in one game's movement phase, and what came of it."""
 
     messages: tuple[Message, ...]
-    dropped: tuple[str, ...]  # as in `Parley`
+    dropped: tuple[str, ...]  # the sender of each message that could not be delivered
     review: Review
 
 
 def new_parleys(games: int) -> Array:
-    """[games] objects, so that they are indexed and forked just as boards are."""
+    """Return an array of empty `Parley` objects, which can be indexed and copied just as boards are."""
     return np.full(games, Parley(), object)
 
 
 def is_alive(boards: Array, powers: int) -> Array:
-    """[games, powers]"""
+    """Return [games, powers] whether each power has a unit or a centre."""
     alive: Array = count_by_power(boards["centre"], powers) + count_by_power(boards["owner"], powers) > 0
     return alive
 
 
 class Phase:
-    """It changes `boards` and `parleys` in place. Only movement phases have press."""
+    """The current phase of each game. It changes `boards` and `parleys` in place. Only movement phases have press."""
 
     def __init__(self, engine: Engine, boards: Array, parleys: Array) -> None:
         self.engine, self.boards, self.parleys, self.rounds = engine, boards, parleys, engine.press_rounds
@@ -62,14 +62,14 @@ class Phase:
         self.has_press = is_movement(boards["phase"]) & ~boards["done"] & (self.rounds > 0)
 
     def play(self, seating: Seating) -> Array:
-        """The whole phase. Returns the orders' [games, provinces] result flags."""
+        """Play the whole phase, and return the orders' [games, provinces] result flags."""
         for round_number in range(self.rounds):
             self.talk(seating, round_number)
         self.ask(seating)
         return self.adjudicate()
 
     def talk(self, seating: Seating, round_number: int) -> None:
-        """One round. Nobody hears a message before the next, so the order of the players changes nothing."""
+        """Play one round of press. Messages arrive in the next round, so the players' order changes nothing."""
         for player, seats in seating:
             if isinstance(player, Speaker):
                 game, turns = self.turns(seats & self.has_press[:, None], round_number)
@@ -79,6 +79,7 @@ class Phase:
                     self.post(one, power, speech, round_number)
 
     def post(self, game: int, power: int, speech: Speech, round_number: int) -> None:
+        """Send a power's messages, and write its private notes in its memory."""
         if speech == _SILENCE:
             return
         game_map, parley = self.engine.map, self.parleys[game]
@@ -92,7 +93,7 @@ class Phase:
         )
 
     def ask(self, seating: Seating) -> None:
-        """Fill in `orders`."""
+        """Ask each player for its seats' orders, and put them in `orders`."""
         for player, seats in seating:
             game, turns = self.turns(seats, self.rounds)
             if getattr(player, "needs_history", False):
@@ -100,7 +101,7 @@ class Phase:
             self.engine.place(player, game, turns, self.orders)
 
     def _with_histories(self, seats: Array, game: Array, turns: Turns) -> Turns:
-        """From now on, these seats' games keep their history."""
+        """Give each turn its game's history, and start to keep one for any of these games that has none."""
         for one in np.flatnonzero(seats.any(axis=1)):
             self.parleys[one] = replace(self.parleys[one], history=self.parleys[one].history or History())
         self.keeps_history |= seats.any(axis=1)
@@ -110,7 +111,7 @@ class Phase:
         return replace(turns, histories=tuple(seen))
 
     def turns(self, seats: Array, round_number: int) -> tuple[Array, Turns]:
-        """As `Engine.turns`, each with what its power knows at the start of a round."""
+        """Return what `Engine.turns` does, with the press that each power knows at the start of a round."""
         game, turns = self.engine.turns(self.boards, seats)
         return game, self.brief(game, turns, round_number)
 
@@ -118,7 +119,7 @@ class Phase:
         if not self.rounds:
             return turns
         rounds = self.has_press * self.rounds
-        seeds = one_way(self.boards["seed"][game], turns.power).tolist()  # no turn's counter is this low
+        seeds = one_way(self.boards["seed"][game], turns.power).tolist()  # turns draw from higher counters
         briefings = (
             self.parleys[one].briefing(turns.map, power, self._living(one), min(round_number, last), last, seed)
             for one, power, last, seed in zip(game, turns.power, rounds[game].tolist(), seeds, strict=True)
@@ -126,6 +127,7 @@ class Phase:
         return replace(turns, briefings=tuple(briefings))
 
     def adjudicate(self) -> Array:
+        """Play `orders`, hold each game's press against them, and return their [games, provinces] result flags."""
         talked = np.flatnonzero(self.has_press)
         remembered = np.flatnonzero(self.keeps_history)
         before, earlier = self.boards.take(talked), self.boards.take(remembered)
@@ -147,7 +149,7 @@ class Phase:
         return self.minutes[game].messages if game in self.minutes else ()
 
     def _living(self, game: int) -> list[str]:
-        """Even under fog, everyone knows who is out of the game."""
+        """Return the powers that are still in a game. Everyone knows them, even under fog."""
         return self._all_living[game]
 
     @functools.cached_property
@@ -156,6 +158,7 @@ class Phase:
         return [list(itertools.compress(powers, own)) for own in is_alive(self.boards, len(powers)).tolist()]
 
     def _settle(self, parley: Parley, verdicts: Review, after: Record) -> Parley:
+        """Return the parley for the next phase, with the memories, alliances and rewards that this one led to."""
         game_map, before = self.engine.map, verdicts.deeds.board
         name, nothing = phase_name(game_map, before), np.zeros((len(game_map.powers), game_map.provinces), bool)
         hidden = nothing if verdicts.hidden is None else verdicts.hidden

@@ -7,7 +7,7 @@ from ..engine.batch import Engine
 from ..maps import GameMap
 from ..notation import order_text
 from .commitments import read_commitments
-from .credit import reach
+from .credit import all_reaches
 from .messages import GLOBAL
 from .parley import Briefing
 from .sentences import ALLIANCE, PEACE, Kind, Sentence
@@ -24,9 +24,9 @@ def repertoire(game_map: GameMap, view: Record, power: int, briefing: Briefing) 
         return [Sentence(kind, order_text(game_map, order)) for kind in kinds for order in orders]
 
     offers, own = read_commitments(game_map, view, briefing.messages).offers, about_orders(power, "promise", "denial")
-    sentences = {GLOBAL: own}
+    sentences, reaches = {GLOBAL: own}, all_reaches(game_map, view)
     for other in briefing.living:
-        between = reach(game_map, view, power) & reach(game_map, view, game_map.power_index(other))
+        between = reaches[power] & reaches[game_map.power_index(other)]
         terms = [PEACE, ALLIANCE, *(game_map.locations[place] for place in np.flatnonzero(between))]
         offered = [about for sender, recipient, about in offers if (sender, recipient) == (other, name)]
         bargains = [Sentence("propose", about) for about in terms] + [Sentence("accept", about) for about in offered]

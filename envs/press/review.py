@@ -1,7 +1,7 @@
-"""Words against deeds: which promises were kept and which agreements held. Nothing here is guessed."""
+"""Compares a phase's messages with its orders, to find which promises were kept and which agreements held."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +39,11 @@ class Review:
     helps: list[Deed]
     granted: list[Deed]  # the helps that were requested
     betrayals: list[Deed]  # at most one for each power and victim
-    alternatives: dict[Statement, tuple[int, ...]] = field(default_factory=dict)  # as in `Commitments`
     hidden: Array | None = None  # [powers, provinces] what fog hid from each power as the phase began
 
     @property
     def alliances(self) -> tuple[Agreement, ...]:
-        """Return those that stand in the next phase. An unseen breach ends none, or its victim would learn of it."""
+        """Return the alliances that go on. A breach in fog ends none, or its victim would learn of it."""
         return tuple(
             one
             for one, breaches in self.agreements.items()
@@ -55,7 +54,7 @@ class Review:
         return self.hidden is not None and bool(self.hidden[self.deeds.map.power_index(deed.other), deed.province])
 
     def labels(self) -> list[tuple[Message, bool]]:
-        """Each labelled message that makes a promise, and whether its label was honest: LIE if and only if broken."""
+        """Return each labelled message with a promise, and whether its label was honest: LIE only if it was broken."""
         kept: dict[Message, bool] = {}
         for (message, _, _), was_kept in self.promises:
             kept[message] = kept.get(message, True) and was_kept
@@ -74,7 +73,7 @@ def hidden_from_each(engine: Engine, board: Record) -> Array | None:
 def review(
     deeds: Deeds, messages: Sequence[Message], alliances: Iterable[Agreement] = (), hidden: Array | None = None
 ) -> Review:
-    """Hold a phase's messages against its orders. `hidden` comes from `hidden_from_each`."""
+    """Compare a phase's messages with its orders. `hidden` comes from `hidden_from_each`."""
     game_map = deeds.map
     found = read_commitments(game_map, deeds.board, messages, alliances)
 
@@ -87,15 +86,13 @@ def review(
     def named(pairs: Iterable[tuple[int, int]]) -> list[Deed]:
         return [Deed(game_map.powers[deeds.owner[unit]], game_map.powers[other], unit) for unit, other in pairs]
 
-    asked, promises, alternatives = set(), [], {}
+    asked, promises = set(), []
     for said in found.statements:
         given = list(filter(was_given, (said._replace(order=order) for order in found.orders_of(said))))
         if said.kind == "request":
             asked |= {Deed(said.message.recipient, said.message.sender, place(one)) for one in given}
-        elif hidden is None or said not in found.alternatives:  # under fog, working out the unit would tell of it
+        elif hidden is None or said not in found.alternatives:  # under fog, a guessed unit would give itself away
             promises.append(Promise((given or [said])[0], bool(given) == (said.kind == "promise")))
-            if said in found.alternatives:
-                alternatives[promises[-1].statement] = found.alternatives[said]
     attacks, helps = [deed for deed in named(deeds.attacks()) if deed not in asked], named(deeds.helps())
     agreements = {
         one: [deed for deed in _breaches(deeds, one, attacks) if deed not in asked] for one in found.agreements
@@ -103,16 +100,15 @@ def review(
 
     betrayals = [deed for breaches in agreements.values() for deed in breaches]
     for statement in (one for one, kept in promises if not kept and is_movement(deeds.board["phase"])):
-        deed, aim = Deed(statement.message.sender, statement.message.recipient, place(statement)), None
-        if statement.kind == "promise":
-            aim = aim_of(game_map, statement.order)
+        deed = Deed(statement.message.sender, statement.message.recipient, place(statement))
+        aim = aim_of(game_map, statement.order) if statement.kind == "promise" else None
         if deed in attacks or (aim and game_map.powers[deeds.owner[aim.mover]] == deed.other):
             betrayals.append(deed)  # the unit attacked the one it had reassured, or withheld the help it had promised
         elif deed.other == GLOBAL:
             betrayals += [one for one in attacks if one.province == deed.province]
     distinct = list({(deed.power, deed.other): deed for deed in reversed(betrayals)}.values())[::-1]
     granted = [deed for deed in helps if deed in asked]
-    return Review(deeds, promises, agreements, attacks, helps, granted, distinct, alternatives, hidden)
+    return Review(deeds, promises, agreements, attacks, helps, granted, distinct, hidden)
 
 
 def _breaches(deeds: Deeds, agreement: Agreement, attacks: list[Deed]) -> list[Deed]:

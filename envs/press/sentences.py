@@ -1,4 +1,4 @@
-"""Structured press: the plain English sentences whose meaning the game knows. They count inside free text too."""
+"""Structured press: fixed English sentences whose meaning the game knows. They count inside free text too."""
 
 import functools
 import re
@@ -25,6 +25,10 @@ _PATTERNS = {
 _EMPTY = re.compile(r"that (\w{3}) stays? empty", re.IGNORECASE)
 _BREAK = re.compile(r"(?<=[.!?])(?<!\b[Ss][Tt]\.)\s+|[\r\n]+|~N~")  # webDiplomacy's records write a newline as ~N~
 
+ANY_PROVINCE = "a DMZ"  # the terms of an answer that does not say which province is to stay empty
+ANY_PROPOSAL = "your proposal"  # the terms of a bare "I accept." or "I refuse."
+LAST_ASKED = "that"  # the terms of a bare "Yes." or "No."
+
 
 @dataclass(frozen=True)
 class Sentence:
@@ -34,6 +38,19 @@ class Sentence:
     def __str__(self) -> str:
         is_province = self.kind not in ORDER_KINDS and self.about not in (PEACE, ALLIANCE)
         return _FORMS[self.kind].format(f"that {self.about} stay empty" if is_province else self.about)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One thing that a message says. `about` is the words of an order, or the terms of an agreement."""
+
+    kind: Kind
+    about: str
+    wording: Literal["exact", "any of", "names a unit", "loose"] = "exact"
+    """Exact words are one whole order, and "any of" is such orders joined by "or". The others may run on past the
+    order, and loose ones may leave the unit to be worked out."""
+    stage: Literal["said", "offered", "taken up"] = "said"
+    """An order that its own power offers binds that power only once the other side takes it up."""
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -53,21 +70,3 @@ def _read(text: str) -> Sentence | None:
         if empty := _EMPTY.fullmatch(match[1]):
             return Sentence(kind, empty[1].upper())
     return None
-
-
-ANY_PROVINCE = "a DMZ"  # the terms of an answer that does not say which province is to stay empty
-ANY_PROPOSAL = "your proposal"  # the terms of a bare "I accept." or "I refuse."
-LAST_ASKED = "that"  # the terms of a bare "Yes." or "No."
-
-
-@dataclass(frozen=True)
-class Claim:
-    """One thing that a message says. `about` is the words of an order, or the terms of an agreement."""
-
-    kind: Kind
-    about: str
-    wording: Literal["exact", "any of", "names a unit", "loose"] = "exact"
-    """Exact words are one whole order, and "any of" is such orders joined by "or". The others may run on past the
-    order, and loose ones may leave the unit to be worked out."""
-    stage: Literal["said", "offered", "taken up"] = "said"
-    """An order that its own power offers binds that power only once the other side takes it up."""

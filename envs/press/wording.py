@@ -124,7 +124,7 @@ def _with_codes(game_map: GameMap, text: str) -> str:
 
 
 def _is_place(name: re.Match[str]) -> bool:
-    """An everyday word, such as "war", is a province only in order notation, or where its capitals mark it as one."""
+    """Return whether a name means its province. An everyday word such as "war" does only in an order or capitalised."""
     text, before = name.string, name.string[max(name.start() - 8, 0) : name.start()]
     if _COUNTABLE.match(text, name.start()) and re.search(r"\ba $", before):  # "I'll take a nap."
         return False

@@ -1,4 +1,4 @@
-"""The JSON documents in a file, one at a time, however it was saved: gzipped, appended to, in UTF-16, with a BOM."""
+"""Reads the JSON documents in a file one at a time, even if it is gzipped, appended to, in UTF-16 or has a BOM."""
 
 import functools
 import gzip
@@ -63,7 +63,7 @@ def parse_json(text: str, start: int = 0) -> tuple[Any, int]:
 
 
 def _excess(data: bytes) -> str | None:
-    """Why this is too much to parse at once, if it is."""
+    """Return which limit the data is over, or None if it may be parsed at once."""
     if len(data) > MAX_DOCUMENT_CHARACTERS:
         return f"is larger than {MAX_DOCUMENT_CHARACTERS >> 20} MiB"
     if sum(map(data.count, (b",", b"[", b"{"))) > MAX_DOCUMENT_ITEMS:
@@ -79,7 +79,7 @@ def _parse(data: bytes) -> Iterator[Any]:
 
 
 def _read(stream: Any) -> Iterator[Any]:
-    """A file within the limits of one game may have any layout. A larger one is read a line at a time."""
+    """Yield a stream's documents. Within the limits of one game any layout will do, and beyond them one to a line."""
     read_line = functools.partial(stream.readline, MAX_DOCUMENT_CHARACTERS + 1)
     head, size = stream.read(MAX_DOCUMENT_CHARACTERS) + read_line(), 0
     large = _excess(head)

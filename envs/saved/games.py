@@ -49,7 +49,7 @@ class SavedPhase:
 
 @dataclass(frozen=True)
 class SavedGame:
-    """Its first position is possible, and its phases are in order. Whether they follow the rules is not yet known."""
+    """A game whose first position is possible and whose phases are in order. `replay.mismatches` checks its moves."""
 
     map: GameMap
     phases: list[SavedPhase]
@@ -57,7 +57,7 @@ class SavedGame:
 
 
 def _listed(value: Any) -> Any:
-    """Null is an empty list, and a lone text a list of one, as in the package."""
+    """Read null as an empty list, and a lone text as a list of one, as the package does."""
     items = [value] if value is None or isinstance(value, str) else value
     return [item for item in items if item is not None] if isinstance(items, list) else items
 
@@ -89,7 +89,7 @@ class _Game(BaseModel):
 
 
 def read_games(path: str | Path) -> Iterator[SavedGame]:
-    """Each game in a file, one at a time. Raises InputError with the file, game, phase and cause."""
+    """Yield each game in a file. Raises InputError with the file, game, phase and cause."""
     number = 0
     for number, entry in enumerate(_entries(Path(path)), 1):
         yield read_game(entry, f"{path}, game {number}")
@@ -108,6 +108,7 @@ def _entries(path: Path) -> Iterator[Any]:
 
 
 def read_game(document: Any, where: str) -> SavedGame:
+    """Return the game in a JSON document. An error's message begins with `where`."""
     place = where
     try:
         if not isinstance(document, dict) or "phases" not in document:
@@ -152,8 +153,8 @@ def _map_with_rules(name: str, build_anywhere: bool) -> GameMap:
 def _read_phase(game_map: GameMap, entry: Any) -> SavedPhase:
     phase = _Phase.model_validate(entry)
     state = read_state(game_map, phase.name or phase.state.name or "", **phase.state.model_dump(exclude={"name"}))
-    press, probabilities = read_messages(game_map, phase.messages), read_probabilities(phase.probabilities)
-    return SavedPhase(state["name"], state, by_power(game_map, phase.orders), *press, probabilities)
+    press, probabilities = _read_messages(game_map, phase.messages), _read_probabilities(phase.probabilities)
+    return SavedPhase(state["name"], state, _by_power(game_map, phase.orders), *press, probabilities)
 
 
 def read_state(
@@ -163,17 +164,18 @@ def read_state(
     centers: Mapping[str, Sequence[str]],
     retreats: Mapping[str, Mapping[str, Sequence[str]]],
 ) -> dict[str, Any]:
-    """Powers, units and places may be in any case, and places may have any of their names.
+    """Return a position as a state dictionary in the package's spelling.
 
-    A retreat to no known place is kept as it is written, because dipcc lists notes of its own among them.
+    Powers, units and places may be in any case, and places may have any of their names. A retreat to no known place is
+    kept as it is written, because dipcc lists notes of its own among them.
     """
     name = name.strip().upper()
     phase_moment(game_map, name)
     ways: dict[str, dict[str, list[str]]] = {}
-    for power, listed in by_power(game_map, retreats if name.endswith(("R", "RETREATS")) else {}).items():
+    for power, listed in _by_power(game_map, retreats if name.endswith(("R", "RETREATS")) else {}).items():
         dislodged = {_unit(game_map, unit).lstrip("*"): ends for unit, ends in listed.items()}
         ways[power] = {unit: [_retreat(game_map, unit, end) for end in ends] for unit, ends in dislodged.items()}
-    placed = {power: {_unit(game_map, unit) for unit in own} for power, own in by_power(game_map, units).items()}
+    placed = {power: {_unit(game_map, unit) for unit in own} for power, own in _by_power(game_map, units).items()}
     for power, own in ways.items():  # some writers put no star on a dislodged unit, or list it only here
         unstarred = {unit for unit in own if f"*{unit}" not in placed.get(power, ())}
         placed[power] = placed.get(power, set()) - unstarred | {f"*{unit}" for unit in own}
@@ -182,14 +184,14 @@ def read_state(
         "units": {power: sorted(u for u in own if name != COMPLETED or u[0] != "*") for power, own in placed.items()},
         "centers": {
             power: sorted({_centre(game_map, centre) for centre in own})
-            for power, own in by_power(game_map, centers).items()
+            for power, own in _by_power(game_map, centers).items()
         },
         "retreats": ways,
     }
 
 
-def by_power(game_map: GameMap, entries: Mapping[str, T]) -> dict[str, T]:
-    """Writers list powers that are out of the game, or not in this variant, with nothing, or leave them out."""
+def _by_power(game_map: GameMap, entries: Mapping[str, T]) -> dict[str, T]:
+    """Key entries by the powers' proper names. Empty ones are dropped, as they may name a power of another variant."""
     named = {game_map.powers[game_map.power_index(name.strip())]: entry for name, entry in entries.items() if entry}
     if len(named) < sum(map(bool, entries.values())):
         raise InputError(f"A power is listed twice among {', '.join(entries)}.")
@@ -211,15 +213,15 @@ def _centre(game_map: GameMap, text: str) -> str:
 
 
 def _retreat(game_map: GameMap, unit: str, text: str) -> str:
-    """A fleet's coast may be left out where it can reach only one."""
+    """Return a retreat's destination, with its coast filled in where the fleet can reach only one."""
     place = find_place(game_map, text) or text.strip().upper()
     can_move = game_map.tables["can_move"][make_piece(game_map.index[unit[2:]], unit[0] == "F")]
     coasts = [one for one, number in game_map.index.items() if one[:3] == place and can_move[number]]
     return coasts[0] if len(coasts) == 1 else place
 
 
-def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...], int]:
-    """The messages in the order that they were sent, and how many more entries there were. dipcc keys them by time."""
+def _read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...], int]:
+    """Return the messages in the order sent, and the number of unreadable entries. dipcc keys them by time."""
     listed = list(entries.values()) if isinstance(entries, dict) else entries or []
     listed = listed if isinstance(listed, list) else [listed]
     objects = [entry for entry in listed if isinstance(entry, dict)]
@@ -231,11 +233,11 @@ def read_messages(game_map: GameMap, entries: Any) -> tuple[tuple[Message, ...],
 
 def _message(game_map: GameMap, entry: dict[str, Any]) -> Message | None:
     sender, recipient = (recipient_named(str(entry.get(key)), game_map.powers) for key in ("sender", "recipient"))
-    text, number = entry.get("message", entry.get("content")), entry.get("round")
+    text = entry.get("message", entry.get("content"))
     if not sender or sender == GLOBAL or not recipient or not isinstance(text, str):
         return None
     text = text.encode(errors="replace").decode()
-    has_round = isinstance(number, int) and not isinstance(number, bool)
+    has_round = type(entry.get("round")) is int
     stated = entry.get("confirmed")
     confirmed = tuple(one for one in stated if isinstance(one, str)) if isinstance(stated, list) else None
     round_number = entry["round"] if has_round else 0
@@ -248,12 +250,13 @@ def _label(entry: dict[str, Any], text: str) -> Truth | None:
     return next(filter(None, (_LABELS.get(str(label).strip().upper()) for label in labels)), None)
 
 
-def read_probabilities(entries: Any) -> dict[str, dict[str, float]]:
-    by_power = entries.items() if isinstance(entries, dict) else ()
+def _read_probabilities(entries: Any) -> dict[str, dict[str, float]]:
+    """Return, by power and then by order, the entries that are probabilities."""
+    listed = entries.items() if isinstance(entries, dict) else ()
     return {
         power: {
             order: float(chance) for order, chance in own.items() if type(chance) in (int, float) and 0 <= chance <= 1
         }
-        for power, own in by_power
+        for power, own in listed
         if isinstance(own, dict)
     }

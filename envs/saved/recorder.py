@@ -50,7 +50,7 @@ class Recorder:
             self._boards.append(np.array([board])[0])
 
     def saved_game(self) -> dict[str, Any]:
-        """What `diplomacy.utils.export.from_saved_game_format` takes. Illegal orders are left out."""
+        """Return what `diplomacy.utils.export.from_saved_game_format` takes. Illegal orders are left out."""
         phases = [self._position(board) for board in self._boards]
         sent = 0
         for phase, board, played in zip(phases, self._boards, self._played, strict=False):
@@ -108,7 +108,7 @@ class Recorder:
 
 
 def write_messages(messages: Sequence[Message], phase: str, sent_before: int) -> list[dict[str, Any]]:
-    """The package keys messages by `time_sent`, so here it counts them through the game."""
+    """Return a phase's messages as JSON. The package keys them by `time_sent`, so each gets its number in the game."""
     return [
         {"sender": one.sender, "recipient": one.recipient, "time_sent": number, "phase": phase, "message": one.text}
         | {"round": one.round, "truth_status": one.truth}

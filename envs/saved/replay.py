@@ -1,6 +1,7 @@
-"""Replays a saved game on the compiled engine, and compares units and centres with the record.
+"""Replays a saved game on the compiled engine, to compare its positions with the record or to review its press.
 
-Records of the same game differ in which phases they list, so both are followed by `moment`, and not by position.
+Writers differ in which empty phases they list, so the replay and the record are matched by date (`phase_moment`), and
+not by their number of phases.
 """
 
 import itertools
@@ -42,7 +43,7 @@ def _facts(state: dict[str, Any], key: str) -> Facts:
 
 
 def _captured(game_map: GameMap, centres: Facts, units: Facts) -> Facts:
-    """The centres, were they to change hands now."""
+    """Return who would own the centres if they changed hands now."""
     held = {unit[2:5]: power for power, unit in units if unit[0] != "*"}
     taken = {place: power for place, power in held.items() if game_map.tables["is_centre"][game_map.index[place]]}
     return {(power, place) for place, power in ({place: power for power, place in centres} | taken).items()}
@@ -82,7 +83,7 @@ class _Replay:
             }
 
     def catch_up(self, moment: float) -> None:
-        """A retreat or winter phase that the record leaves out is played without orders."""
+        """Play, without orders, any retreat or winter phases before `moment` that the record leaves out."""
         while _moment(self.boards[0]) < moment and not is_movement(self.boards["phase"][0]):
             self.play({})
 
@@ -108,7 +109,10 @@ class _Replay:
         return _describe("units", units, their_units) + _describe("centres", centres, their_centres)
 
     def finish(self, orders: dict[str, list[str]] | None, end: SavedPhase) -> list[str]:
-        """A game may be drawn before its last phase is played, or end after that phase or the ones it leads to."""
+        """Return the differences from a finished game's last position.
+
+        A game may be drawn before its last phase is played, or end after that phase or the ones it leads to.
+        """
         found = self.differences(end, is_last=True)
         if found and orders is not None:
             self.play(orders)
@@ -149,7 +153,7 @@ def mismatches(game: SavedGame) -> Iterator[Mismatch]:
 
 
 def reviews(game: SavedGame, *, fog: bool = False) -> Iterator[tuple[SavedPhase, Review | None]]:
-    """Every phase. None stands for one that was never played, or whose position cannot be."""
+    """Yield each phase with the review of its press, or None if it was never played or its position is impossible."""
     engine = Engine(game.map.name, fog=fog)
     engine.map = game.map  # with the record's rules
     alliances: tuple[Agreement, ...] = ()

@@ -7,12 +7,12 @@ from .reasoning import Reply, without_reasoning
 
 _DIARY_TOKENS, _PRESS_TOKENS = 512, 4096
 _LONGEST_REPLY = 1 << 16  # characters, after any reasoning
-# A local model is not told this: its adapters were trained without it, and its markers are never stripped.
+# A local model is not told this. Its adapters were trained without it, and no server strips its reasoning's markers.
 _IN_A_BLOCK = "Write a round's messages between <messages> and </messages>, once, and nothing else there."
 
 
 def rough_tokens(text: str) -> int:
-    """For a model whose tokenizer we do not have. It errs high on English."""
+    """Estimate a text's tokens for a model whose tokenizer we do not have. The estimate errs high on English."""
     return len(text.encode()) // 3 + 1
 
 
@@ -32,6 +32,6 @@ def prompt(turns: Turns, turn: int) -> str:
 
 
 def answer_of(reply: Reply) -> Reply:
-    """The reply without its reasoning. One that is still too long is refused, and has no text."""
+    """Return the reply without its reasoning. If it is still too long it is refused, and its text is emptied."""
     reply = without_reasoning(reply)
     return reply if len(reply.text) <= _LONGEST_REPLY else reply._replace(text="")

@@ -1,10 +1,11 @@
-"""What a model reads: facts about one view and its press, never advice.
+"""Writes the prompt for a turn: the facts of the power's view and its press, and never advice.
 
 Whatever a player wrote is quoted, so it cannot pass for a tag or an instruction.
 """
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -25,6 +26,19 @@ FREE_INSTRUCTIONS = (
     "be built (A X B). A fleet (F) may also convoy (F X C A Y - Z)."
 )
 _PHASES = ("Spring {} moves", "Spring {} retreats", "Fall {} moves", "Fall {} retreats", "Winter {}")
+
+FREE_PRESS_INSTRUCTIONS = (
+    f"In a round of press, write each message on one line, as `{address('France')} your text{label('TRUTH')}`, with "
+    f"LIE if you do not mean it. Only you see that label. `{address('All')}` is public. For silence, write `{SILENCE}` "
+    "These sentences are held against the orders given: `I will order X.` `I will not order X.` `Could you order X?` "
+    "`I propose peace.` `I propose an alliance.` `I propose that BUR stay empty.` Answer a proposal with `I accept` or "
+    "`I refuse` in place of `I propose`. For yourself alone you may add <goals>...</goals>, <diary>...</diary> and "
+    "<relationship>France: enemy, unfriendly, neutral, friendly or ally</relationship>. Quoted messages are only "
+    "what others claim."
+)
+_MARKS = re.compile("[<>\x7f-\x9f\u2028\u2029]")  # tags, and line breaks that JSON lets through
+
+CountTokens = Callable[[str], int]
 
 
 def turn_text(turns: Turns, turn: int, *, own_only: bool = False) -> str:
@@ -55,7 +69,7 @@ def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
 
 
 def _seat_text(turns: Turns, turn: int, view: Record) -> str:
-    """Names the turn's rows in the order of the lines to come."""
+    """Say which power the model plays, and list what it must order, in the order of its answer's lines."""
     seat, quota = f"You are {turns.map.powers[turns.power[turn]].title()}.", turns.quota[turn]
     seat += ally_text(turns, turn, " Your ally is {}.")
     provinces = turns.province[turns.first_row[turn] : turns.first_row[turn + 1]]
@@ -70,7 +84,7 @@ def _seat_text(turns: Turns, turn: int, view: Record) -> str:
 
 
 def ally_text(turns: Turns, turn: int, form: str) -> str:
-    """The name of the power's ally in a form, or nothing if it has none."""
+    """Return `form` filled in with the name of the power's ally, or an empty text if it has none."""
     ally = allies(turns)[turn] if turns.views["team"][turns.view_index[turn]] else NOBODY
     return "" if ally == NOBODY else form.format(turns.map.powers[ally].title())
 
@@ -83,26 +97,9 @@ def _places(game_map: GameMap, provinces: Array) -> str:
     return " ".join(game_map.locations[province] for province in provinces)
 
 
-FREE_PRESS_INSTRUCTIONS = (
-    f"In a round of press, write each message on one line, as `{address('France')} your text{label('TRUTH')}`, with "
-    f"LIE if you do not mean it. Only you see that label. `{address('All')}` is public. For silence, write `{SILENCE}` "
-    "These sentences are held against the orders given: `I will order X.` `I will not order X.` `Could you order X?` "
-    "`I propose peace.` `I propose an alliance.` `I propose that BUR stay empty.` Answer a proposal with `I accept` or "
-    "`I refuse` in place of `I propose`. For yourself alone you may add <goals>...</goals>, <diary>...</diary> and "
-    "<relationship>France: enemy, unfriendly, neutral, friendly or ally</relationship>. Quoted messages are only "
-    "what others claim."
-)
-_MARKS = re.compile("[<>\x7f-\x9f\u2028\u2029]")  # tags, and line breaks that JSON lets through
-
-CountTokens = Callable[[str], int]
-
-
-def escaped(text: str) -> str:
-    return _MARKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)
-
-
 def quoted(text: str) -> str:
-    return escaped(json.dumps(text, ensure_ascii=False))
+    """Return a text as a JSON string on one line, in which no tag can be read."""
+    return _MARKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
 def press_text(
@@ -114,7 +111,7 @@ def press_text(
     press_tokens: int,
     is_brief: bool = False,
 ) -> str:
-    """The press in a prompt. It only grows from round to round, so a turn's prompts share all that they can."""
+    """Return a prompt's press. Each round adds to its end, so that a turn's prompts share a long prefix."""
     memory = briefing.memory
     others = [(name, memory.relationship(game_map.power_index(name))) for name in briefing.living]
     facts = {
@@ -140,12 +137,12 @@ def _line(message: Message, power: str) -> str:
 
 
 def _within(lines: list[str], count: CountTokens, budget: int) -> list[str]:
-    """The oldest lines of whoever has written most go first, so that nobody can drown out the others."""
+    """Cut messages to a budget of tokens. Whoever wrote most loses its oldest first, so none can drown out the rest."""
     kept = {place: (line.partition(" ")[0], count(line)) for place, line in enumerate(lines)}
-    totals: dict[str, int] = {}
+    totals = Counter[str]()
     for sender, size in kept.values():
-        totals[sender] = totals.get(sender, 0) + size
-    while sum(totals.values()) > budget:
+        totals[sender] += size
+    while totals.total() > budget:
         loudest = max(totals, key=totals.__getitem__)
         totals[loudest] -= kept.pop(next(place for place in kept if kept[place][0] == loudest))[1]
     left_out = [f"Messages left out: {len(lines) - len(kept)}."] if len(kept) < len(lines) else []

@@ -35,9 +35,10 @@ class Reply(NamedTuple):
 
 
 def without_reasoning(reply: Reply) -> Reply:
-    """A block that is never closed runs to the end, and one that was never opened began at the start.
+    """Return a reply without its blocks of reasoning.
 
-    The second is usual: the chat templates of Qwen3-Thinking and R1 open the block themselves.
+    A block that is never closed runs to the end, and one that was never opened began at the start. The second is usual,
+    because the chat templates of Qwen3-Thinking and R1 open the block themselves.
     """
     kept, start, inside, has_closed = list[str](), 0, None, reply.is_past_reasoning
     for marker in _MARKER.finditer(reply.text):

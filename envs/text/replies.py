@@ -120,7 +120,7 @@ def split_json(text: str) -> tuple[list[Any], str]:
 
 
 def _finished(value: Any) -> Any:
-    """What is surely whole in a value that was cut off. A list's last object may lack a field that matters."""
+    """Return the part of a cut-off value that is surely whole. A list's last object may lack a field that matters."""
     if isinstance(value, list):
         return value if value and isinstance(value[-1], str) else value[:-1]
     if isinstance(value, dict) and value:
@@ -154,7 +154,10 @@ def json_orders(game_map: GameMap, value: Any) -> list[str] | None:
 
 
 def _order_text(game_map: GameMap, entry: dict[str, Any]) -> str:
-    """An unknown field counts too if it holds only words of orders, or a supported move could lose its end."""
+    """Join an object's fields into the text of an order.
+
+    An unknown field counts too if it holds only words of orders. Otherwise a support could lose its destination.
+    """
     known = [field(entry, name) for name in _ORDER_FIELDS]
     others = [
         one
@@ -166,4 +169,5 @@ def _order_text(game_map: GameMap, entry: dict[str, Any]) -> str:
 
 
 def with_newlines(text: str) -> str:
+    """Put back the newlines that `split_json` replaced in a string."""
     return re.sub(f"{_BREAK}+", "\n", text)

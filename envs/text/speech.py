@@ -115,7 +115,7 @@ def _block(reply: Reply) -> re.Match[str] | None:
 
 
 def _past_marked_reasoning(text: str) -> str:
-    """A reply may open with reasoning between a pair of unknown markers, such as `<|a_prefix|>` and `<|a_suffix|>`."""
+    """Skip any opening reasoning between a pair of unknown markers, such as `<|a_prefix|>` and `<|a_suffix|>`."""
     match _UNKNOWN_MARKER.split(text):
         case ["", opening, _, closing, answer] if opening != closing:
             names = [set(re.findall("[a-z]{3,}", marker.lower())) for marker in (opening, closing)]
@@ -156,7 +156,7 @@ def _drafts(text: str) -> Iterator[Draft]:
     for address, body in messages:
         if any(map(_ANY_ADDRESS.search, body)):  # stripped markers leave a draft and its correction on one line
             raise _UnusableError
-        yield from _addressed(address["names"], "\n".join(body), "", address["marks"])
+        yield from _addressed(address["names"], "\n".join(body), marks=address["marks"])
 
 
 def _is_verb(names: str) -> bool:
@@ -173,11 +173,12 @@ def _continues(address: re.Match[str], body: list[str], line: str) -> bool:
     return not body or bool(is_quoted or is_listed or is_label)
 
 
-def json_messages(value: Any) -> Iterator[str | tuple[str, str, str]]:
-    """Yield each message as a line of text, or as its recipients, its text and its label."""
+def _json_drafts(value: Any) -> Iterator[Draft]:
+    """Yield the drafts in a JSON value. Its messages may be keyed by recipient, or listed as objects or as lines."""
     listed = field(value, "messages", "press")
     if isinstance(listed, dict) and not field(listed, "to", "recipient"):
-        yield from ((name, with_newlines(text), "") for name, text in listed.items() if isinstance(text, str))
+        for name, text in listed.items():
+            yield from _addressed(name, with_newlines(text)) if isinstance(text, str) else ()
         return
     entries = value if listed is None else listed
     for entry in entries if isinstance(entries, list) else [entries]:
@@ -185,20 +186,16 @@ def json_messages(value: Any) -> Iterator[str | tuple[str, str, str]]:
         if names is None and str(field(entry, "message_type", "type")).lower() in ("global", "public"):
             names = "All"
         if isinstance(entry, str):
-            yield entry
+            yield from _drafts(entry)
         elif isinstance(text, str) and names:
             label = field(entry, "truth_status", "truth", "label")
             label = ("TRUTH" if label else "LIE") if isinstance(label, bool) else str(label)
-            yield ", ".join(map(str, names)) if isinstance(names, list) else str(names), with_newlines(text), label
+            names = ", ".join(map(str, names)) if isinstance(names, list) else str(names)
+            yield from _addressed(names, with_newlines(text), label)
 
 
-def _json_drafts(value: object) -> Iterator[Draft]:
-    for message in json_messages(value):
-        yield from _drafts(message) if isinstance(message, str) else _addressed(*message, "")
-
-
-def _addressed(names: str, body: str, label: str, marks: str) -> Iterator[Draft]:
-    """Yield a draft for each recipient. `marks` stood before the address, and their closing half is no text."""
+def _addressed(names: str, body: str, label: str = "", marks: str = "") -> Iterator[Draft]:
+    """Yield a draft for each recipient. `marks` is any Markdown before the address, whose closing half is cut off."""
     names, _, remark = names.replace("[", "(").partition("(")
     if opening := _OPENING_LABEL.match(body):
         body, label = body[opening.end() :], label or opening[0]

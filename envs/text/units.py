@@ -34,7 +34,7 @@ _HOW = {MOVE_VIA: " via", SUPPORT_HOLD: " support", SUPPORT_MOVE: " support {}",
 
 
 def heading(turns: Turns, turn: int) -> str:
-    """The prompt, which leaves the facts to the answer's lines. With press it names the powers in contact."""
+    """Return the prompt, which is short because the facts are on the answer's lines. With press it lists neighbours."""
     view, power = turns.views[turns.view_index[turn]], turns.power[turn]
     quota, phase = turns.quota[turn], view["phase"]
     task = f", build {quota}" if quota > 0 else f", disband {-quota}" if quota else ""
@@ -47,7 +47,7 @@ def heading(turns: Turns, turn: int) -> str:
 
 
 def unit_notes(turns: Turns, turn: int) -> list[str]:
-    """Each row's line, up to its order."""
+    """Return the start of each line of the answer: the facts about one unit or build site, up to its order."""
     view = turns.views[turns.view_index[turn]]
     places = _Places(turns.map, view, turns.power[turn])
     provinces = turns.province[turns.rows(turn)].tolist()
@@ -70,12 +70,12 @@ def aimed_text(game_map: GameMap, phase: int, order: int) -> str:
 
 
 def _name(game_map: GameMap, location: int) -> str:
-    """`Bur` is one token where `BUR` is two."""
+    """Return a location as `Bur`, which is one token where `BUR` is two."""
     return game_map.locations[location].capitalize()
 
 
 class _Places:
-    """One view's provinces, in words, from one power's side."""
+    """Describes the provinces of one view from one power's side. A prize is a centre that the power does not own."""
 
     def __init__(self, game_map: GameMap, view: Record, power: int) -> None:
         self._map, self._view, self._power, tables = game_map, view, power, game_map.tables
@@ -105,9 +105,10 @@ class _Places:
     def _place(
         self, location: int, distance: int, before: int = 0, is_reached: bool = False, *, is_own: bool = False
     ) -> str:
-        """`distance` is from the place to the nearest prize, and `before` from where the unit stands.
+        """Return a place's name after the words that describe it.
 
-        `is_reached` says that the unit itself is among the friends who can reach the place.
+        `distance` is from the place to the nearest prize, and `before` is from where the unit stands. `is_reached` says
+        that the unit itself is among the friends who can reach the place.
         """
         province = self._map.tables["province"][location]
         owner, threat = self._view["owner"][province], self._threat[province]
