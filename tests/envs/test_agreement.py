@@ -21,6 +21,7 @@ from experiments.referee import Referee
 from experiments.scenarios import Campaign, retreats_or_adjustments
 
 
+@pytest.mark.cluster  # the package is slow, and paradoxes take hundreds of phases to come up
 def test_generated_phases_agree_and_reach_the_hard_rules():
     reached = Counter()
     for name in MAP_NAMES:

@@ -60,8 +60,12 @@ def fingerprint(name):
     return hashlib.sha256(json.dumps(states).encode()).hexdigest()[:12]
 
 
-def test_a_seed_gives_the_same_game_in_any_process():
+def test_a_seed_gives_the_game_that_it_always_has():
     assert {name: fingerprint(name) for name in MAP_NAMES} == GOLDEN
+
+
+@pytest.mark.cluster  # it loads every map in a new process
+def test_a_seed_gives_the_same_game_in_any_process():
     assert in_another_process("fingerprint", PYTHONHASHSEED="12345") == list(GOLDEN.values())
 
 

@@ -123,11 +123,17 @@ def test_the_backstabber_is_held_out_of_training_unless_it_is_named():
     assert "foe" in load_config(["league.agents.foe=backstabber", "league.opponents.foe=1"]).league.opponents.fixed
 
 
-def test_talking_pays_and_a_muted_negotiator_is_dumbbot_plus():
-    def centres(agent, games):
-        engine = Engine(max_year=1905, press_rounds=3)
-        return play_match(engine, load_player(agent), BOTS["negotiator"], games, 0).own_centres
+def centres_among_negotiators(agent, games):
+    engine = Engine(max_year=1905, press_rounds=3)
+    return play_match(engine, load_player(agent), BOTS["negotiator"], games, 0).own_centres
 
-    silent = centres("dumbbot_plus", 21)
-    np.testing.assert_array_equal(centres("muted:negotiator", 3), silent[:3])
-    assert centres("negotiator", 21).mean() > silent.mean() + 0.5
+
+def test_a_muted_negotiator_is_dumbbot_plus():
+    muted, silent = (centres_among_negotiators(agent, 3) for agent in ("muted:negotiator", "dumbbot_plus"))
+    np.testing.assert_array_equal(muted, silent)
+
+
+@pytest.mark.cluster  # it takes dozens of games with press to show
+def test_talking_pays():
+    talking, silent = (centres_among_negotiators(agent, 21) for agent in ("negotiator", "dumbbot_plus"))
+    assert talking.mean() > silent.mean() + 0.5

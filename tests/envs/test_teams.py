@@ -102,6 +102,7 @@ def test_a_member_plays_both_powers_in_self_play_and_one_beside_any_other_ally()
     assert all((learner.weights["member-0"][name] != one).any() for name, one in before.items() if "ally." in name)
 
 
+@pytest.mark.cluster  # it trains and evaluates four nets
 def test_both_stages_of_mep_train_with_teams(tmp_path):
     settings = ["population.size=2", "population.held_out=1", "population.response_after=2", "league.eval_every=1"]
     settings += ["league.eval_games=4", "league.anchors=[random]", "env.max_year=1902", "league.opponents.random=0"]
