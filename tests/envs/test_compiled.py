@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.cluster  # each test needs new processes
+
 ROOT = Path(__file__).parents[2]
 PROBE = """
 import numpy as np
@@ -32,7 +34,6 @@ def probe(folder, cache_home):
     ).stdout.strip()
 
 
-@pytest.mark.cluster  # it compiles in new processes
 def test_kernels_compile_once_for_every_copy_of_the_same_source(tmp_path):
     first, second = install(tmp_path / "first"), install(tmp_path / "second")
     files = sorted(first.rglob("*"))
@@ -49,7 +50,6 @@ def test_kernels_compile_once_for_every_copy_of_the_same_source(tmp_path):
         path.chmod(0o755)
 
 
-@pytest.mark.cluster  # it compiles in a new process
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "a file").touch()
     assert probe(install(tmp_path / "copy"), tmp_path / "a file") == "compiled"

@@ -60,6 +60,7 @@ def earned(player):
     return earnings(load_config(["reward=press"]).reward, player, 14, 1902).mean(axis=0)
 
 
+@pytest.mark.cluster  # each farmer plays whole games with press
 @pytest.mark.parametrize("name", FARMERS)
 def test_a_farmer_earns_clearly_less_than_silent_play(name):
     farmed = earned(FARMERS[name])

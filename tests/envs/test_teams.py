@@ -153,6 +153,7 @@ def test_teams_that_cannot_play_are_refused():
         small_config(TEAMS[0])
 
 
+@pytest.mark.cluster  # it trains a population and draws a chart
 def test_the_report_of_a_population_in_teams_draws_its_cross_play(tmp_path):
     settings = ["population.size=2", "env.max_year=1902", "league.rivals=random", "run.max_updates=1"]
     run = small_run(tmp_path / "run", *TEAMS, *settings)
