@@ -18,7 +18,7 @@ from ..envs.board import Array
 from ..policies.base import Policy
 from ..policies.process import expected_wait
 
-_PATIENCE = timedelta(hours=1)  # for the slowest one's share, or for its node to start
+_PATIENCE = timedelta(hours=1)  # how long to wait for the slowest learner, or for its node to start
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class DataParallel:
     size: int = 1
 
     def share(self, index: Array) -> Array:
-        """Neighbours stay together, so that they still share a board's encoding or a prompt."""
+        """This learner's part of the turns. Neighbours stay together, to share an encoding or a prompt."""
         return np.array_split(index, self.size)[self.rank]
 
     def gather(self, value: Any) -> list[Any]:
-        """Everyone's, in order of rank."""
+        """Every learner's value, in order of rank."""
         values = [value] * self.size
         if self.size > 1:
             with expected_wait():
@@ -45,7 +45,7 @@ class DataParallel:
         return dict(totals)
 
     def add_gradients(self, policy: Policy, member: str) -> None:
-        """A parameter that nobody used keeps no gradient, so that Adam leaves it alone, as it does for one learner."""
+        """Sum the learners' gradients. A parameter that none used keeps no gradient, so that Adam leaves it alone."""
         if self.size == 1:
             return
         everything = list(policy.parameters(member).values())

@@ -35,7 +35,7 @@ def group_normalize(reward: Array, group: Array, least_deviation: float = 1e-6) 
 
 def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | None = None) -> Array:
     """[rows] from each order's credit where it has one, and otherwise from its turn's reward."""
-    turn, centre = samples.turn, 1 / load_map(samples.map_name).tables["centres_to_win"]  # what one is worth
+    turn, centre = samples.turn, 1 / load_map(samples.map_name).tables["centres_to_win"]  # the reward for one centre
 
     def estimate(reward: Array, group: Array) -> Array:
         if estimator:
@@ -56,7 +56,7 @@ def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | 
 
 
 def targets(algo: GrpoConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
-    """Where the advantage is the loss's only term, turns without one are marked to take no pass."""
+    """Group-relative advantages. If the loss has no other term, turns whose advantage is 0 are not scored."""
     first_row = np.cumsum(samples.turn["rows"]) - samples.turn["rows"]
     without_bonus = _advantages(samples, np.zeros(len(samples)), "group" if algo.groups == "forks" else "power")
     has_signal = np.logical_or.reduceat(abs(without_bonus) >= NO_ADVANTAGE, first_row[samples.starts])

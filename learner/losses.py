@@ -74,7 +74,7 @@ class Choices(NamedTuple):
     sampler_log_prob: Tensor
     entropy: Tensor
     advantage: Tensor
-    weight: Tensor
+    weight: Tensor  # the importance weight from replay, by which the learner multiplies a user's loss
 
 
 def reference_of(member: str) -> str:

@@ -31,7 +31,7 @@ def mep_bonus(order_log_prob: Array, turn_of_row: Array, alpha: float) -> Array:
 
 
 def _some_turns(samples: Samples, share: float, rng: np.random.Generator) -> Array:
-    """At least one, in order. Turns on one view come together, and share its encoding or its prompt."""
+    """The indices of a random share of the turns, at least one. Turns on one board are drawn together."""
     return np.sort(shuffle_by_view(samples, rng)[: math.ceil(share * len(samples))])
 
 
@@ -50,9 +50,8 @@ def bonus_for(
     row_of_choice = np.repeat(np.cumsum(turn["rows"]) - turn["rows"], turn["choices"])
     rng = np.random.default_rng([config.run.seed, turn["version"].max(), *member.encode()])
     scored, index = [], _some_turns(samples, config.population.scored, rng)
-    for micro in micro_batches(
-        policy, samples, parallel.share(index if others else index[:0]), config.algo.micro_batch
-    ):
+    share = parallel.share(index if others else index[:0])
+    for micro in micro_batches(policy, samples, share, config.algo.micro_batch):
         scores = [micro.score(policy, other) for other in others]
         scored.append((micro.among, scores[0].choice_row, [one.log_prob.cpu().numpy() for one in scores]))
     for among, choice_row, theirs in itertools.chain(*parallel.gather(scored)):

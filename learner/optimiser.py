@@ -5,15 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-_NOT_HIDDEN = (
-    "order_rows",
-    "order_types",
-    "order_head",
-    "mark_head",
-    "value_head.2",
-    "press.",
-    "ally.",
-)  # tables and heads
+# Adam trains these matrices, which are embeddings and output layers.
+_NOT_HIDDEN = ("order_rows", "order_types", "order_head", "mark_head", "value_head.2", "press.", "ally.")
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.02
 _ADAMS_STEP = 0.2  # the root mean square of a usual step of Adam's, at a step size of 1
 _QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5

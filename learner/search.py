@@ -54,7 +54,7 @@ def loss(
     outputs, weight = policy.outputs(member, turns), turn["weight"].copy()
     terms, tensor = outputs.terms, outputs.terms.new_tensor
 
-    # Cross-entropy to the mix. Taking the policy's own draws away changes no expectation, and removes most noise.
+    # Cross-entropy to the mix. Subtracting the prior is a baseline: it adds no bias, and removes most of the noise.
     candidates = Candidates(micro.samples.row["candidates"].copy(), turn["prior"].copy())
     pull = weight[:, None] * (turn["mix"] - turn["prior"])
     gradient, policy_loss, entropy = mix_gradient(

@@ -41,8 +41,11 @@ from .losses import Targets, reference_of
 from .mep import Gradient, bonus_for, disagreement_gradients, measure_population
 from .optimiser import make_optimiser
 
-# By the name in its settings. Each module has `targets(algo, samples, bonus)` and
-# `loss(algo, policy, member, micro, minibatch)`.
+# An algorithm is a module, listed here by the `name` in its settings, with two functions:
+# - `targets(algo, samples, bonus)` returns a member's `Targets` and their metrics, once for each update.
+# - `loss(algo, policy, member, micro, minibatch)` returns one micro-batch's part of the minibatch's loss and metrics.
+# Its settings, an `AlgoConfig`, say how its games are played and whether it needs a critic or a reference policy.
+# `algo.clip`, `algo.entropy` and `algo.loss` take effect only through `losses.policy_loss`.
 ALGORITHMS: dict[str, ModuleType] = {"ppo": ppo, "grpo": grpo, "search": search, "imitate": imitation}
 
 
@@ -71,17 +74,20 @@ class Learner:
         self._history = {0: self._snapshot(config.members)}
 
     def warm_start(self, demonstrations: Samples, steps_done: int = 0) -> Iterator[dict[str, float]]:
-        """Before any update, train every member to imitate. Yields each step's loss, and the share that is done."""
+        """Train the first member to imitate, and copy it to the others. Yields each step's loss and progress."""
         stage, rng = self.config.stages[0], np.random.default_rng(self.config.run.seed)
         algo, (first,) = stage.algo, stage.members
         targets, _ = ALGORITHMS[algo.name].targets(algo, demonstrations, np.zeros(len(demonstrations)))
         steps = [index for _ in range(algo.epochs) for index in minibatches(demonstrations, algo.minibatch, rng)]
-        for step, index in enumerate(steps[steps_done:], steps_done + 1):
-            metrics = self._step(algo, first, targets.take(index), {})
-            for member in self.config.members if step == len(steps) else ():
-                self._start_from(member, first)
-            self._history[0] = self.weights | self._snapshot(self.config.members if step == len(steps) else [first])
-            yield {"loss": metrics["teacher_kl"], "done": step / len(steps)}
+        # A resume with a larger `algo.minibatch` has fewer steps, and must still take the last.
+        for step in range(min(steps_done, len(steps) - 1), len(steps)):
+            metrics = self._step(algo, first, targets.take(steps[step]), {})
+            self._history[0] = self.weights | self._snapshot([first])
+            if step == len(steps) - 1:
+                for member in self.config.members:
+                    self._start_from(member, first)
+                self._history[0] = self._snapshot(self.config.members)
+            yield {"loss": metrics["teacher_kl"], "done": (step + 1) / len(steps)}
 
     @property
     def weights(self) -> dict[str, Weights]:
@@ -105,11 +111,12 @@ class Learner:
         probes = {member: self._probe(targets.samples, rng) for member, (targets, _) in prepared.items()}
         row: dict[str, Any] = dict.fromkeys(("reward", "policy_loss", "entropy", "kl", "clip_fraction"))
         row |= {"learning_rate": algo.learning_rate, **self._measure(probes)}
-        played, pushing = {member: targets.samples for member, (targets, _) in prepared.items()}, time.perf_counter()
-        apart = self._disagreement([played[member] for member in stage.population if member in played], rng)
-        mep_seconds = time.perf_counter() - pushing if apart else 0
+        played = {member: targets.samples for member, (targets, _) in prepared.items()}
+        mep_started = time.perf_counter()
+        disagreement = self._disagreement([played[member] for member in stage.population if member in played], rng)
+        mep_seconds = time.perf_counter() - mep_started if disagreement else 0
         by_member = {
-            member: metrics | self._train(algo, member, targets, rng, apart.get(member, {}))
+            member: metrics | self._train(algo, member, targets, rng, disagreement.get(member, {}))
             for member, (targets, metrics) in prepared.items()
         }
         row |= _means(list(by_member.values()))
@@ -155,16 +162,16 @@ class Learner:
         return disagreement_gradients(self.config, self.policy, Samples.join(played), rng, self._parallel)
 
     def _train(
-        self, algo: Algo | ImitationConfig, member: str, targets: Targets, rng: np.random.Generator, apart: Gradient
+        self, algo: Algo | ImitationConfig, member: str, targets: Targets, rng: np.random.Generator, extra: Gradient
     ) -> dict[str, float]:
         steps = (index for _ in range(algo.epochs) for index in minibatches(targets.samples, algo.minibatch, rng))
-        return _means([self._step(algo, member, targets.take(index), apart) for index in steps])
+        return _means([self._step(algo, member, targets.take(index), extra) for index in steps])
 
-    def _step(self, algo: Algo | ImitationConfig, member: str, minibatch: Targets, apart: Gradient) -> dict[str, float]:
-        """One optimiser step, on the loss's gradient plus `apart`."""
+    def _step(self, algo: Algo | ImitationConfig, member: str, minibatch: Targets, extra: Gradient) -> dict[str, float]:
+        """One optimiser step, on the loss's gradient plus the `extra` one of the population's disagreement."""
         optimiser, parameters = self._optimisers[member], self.policy.parameters(member)
         optimiser.zero_grad()
-        for name, gradient in apart.items():
+        for name, gradient in extra.items():
             parameters[name].grad = gradient.clone()
         metrics = backward(algo, self.policy, member, minibatch, self._parallel)
         norm = torch.nn.utils.clip_grad_norm_(
@@ -178,7 +185,7 @@ class Learner:
         return metrics | {"grad_norm": norm.item()}
 
     def _probe(self, samples: Samples, rng: np.random.Generator) -> MicroBatch:
-        """A few turns that have choices, all from the newest version in the batch."""
+        """The turns for `_measure`: a few that have choices, all from the newest version in the batch."""
         order = shuffle_by_view(samples, rng)
         turn = samples.turn[order]
         eligible = order[(turn["version"] == turn["version"].max()) & (turn["choices"] > 0)]
@@ -188,7 +195,10 @@ class Learner:
 
     @torch.no_grad()
     def _measure(self, probes: Mapping[str, MicroBatch]) -> dict[str, Any]:
-        """With the weights that played each probe, so that staleness cannot pass for a gap from the sampler."""
+        """Measure the population's diversity, and the gap between the learner's and the sampler's log-probabilities.
+
+        Each probe is scored with the weights that played it, or staleness would look like such a gap.
+        """
         probes = {member: probe for member, probe in probes.items() if len(probe.samples)}
         if not probes:
             return dict.fromkeys(
@@ -214,6 +224,7 @@ class Learner:
 
     @contextmanager
     def _as_of(self, version: int, members: Sequence[str]) -> Iterator[None]:
+        """Give these members the weights of an earlier version until the block ends."""
         moved = [member for member in members if self._history[version][member] is not self.weights[member]]
         for member in moved:
             set_weights(self.policy, member, self._history[version][member])
@@ -244,7 +255,8 @@ class Learner:
             else:
                 state = self._optimisers[member].state[self.policy.parameters(member)[name]]
                 state[part] = torch.tensor(array, device=self.policy.device)
-        # Where none was stored, a run that began untrained has its first weights again. Any other is held where it is.
+        # A checkpoint has no reference if `algo.kl` was off. A stage that began untrained then keeps the one that the
+        # seed gave, and any other takes the restored weights.
         began_trained = config.run.init_from or config.stage_at(version).name != config.stages[0].name
         for member, reference in self._references.items():
             if stored[member] or began_trained:

@@ -73,7 +73,7 @@ class Demonstrator(Talker):
 
 
 def _urgency(draft: Draft) -> tuple[bool, bool]:
-    """Where not all can be sent, peace and alliances come first, and of those the acceptances."""
+    """A sort key for messages, since not all can be sent: peace and alliances first, and acceptances before offers."""
     found = sentences(draft.text)
     return not any(one.about in (PEACE, ALLIANCE) for one in found), not any(one.kind == "accept" for one in found)
 
@@ -92,10 +92,8 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
     """Whole games, a few at a time, so that stopping early favours no year."""
     turns_per_game = 2 * len(engine.map.powers) * (engine.max_year - FIRST_YEAR + 1)
     for batch in itertools.count():
-        boards, parts = (
-            engine.reset(game_seeds(wanted // (4 * turns_per_game) + 1, Games.DEMONSTRATIONS, seed, batch)),
-            [],
-        )
+        seeds = game_seeds(wanted // (4 * turns_per_game) + 1, Games.DEMONSTRATIONS, seed, batch)
+        boards, parts = engine.reset(seeds), []
         while len(boards):
             (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
             chosen = player.choose(turns)
@@ -110,11 +108,8 @@ def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
     """Whole games with press, one at a time."""
     engine = engine_for(config.env)
     for game in itertools.count():
-        boards, parleys, parts = (
-            engine.reset(game_seeds(1, Games.DEMONSTRATIONS, config.run.seed, game)),
-            new_parleys(1),
-            [],
-        )
+        boards = engine.reset(game_seeds(1, Games.DEMONSTRATIONS, config.run.seed, game))
+        parleys, parts = new_parleys(1), []
         while not boards["done"][0]:
             phase = Phase(engine, boards, parleys)
             everyone = Trainee(config, phase, player, np.ones((1, len(engine.map.powers)), bool))

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from ..conf.defaults import completed
 from ..conf.game import RewardConfig
 from ..conf.schema import GrpoConfig
 from ..envs.board import FALL_RETREATS, NOBODY, WINTER, Array, is_movement
@@ -21,11 +22,12 @@ from ..envs.rng import Draw, fold_in
 from ..envs.turns import Turns, without_rows
 from ..policies.agents import find_checkpoint, net_inside, shared_player
 from ..policies.net.policy import NetSampler
+from ..store.documents import Document
 from ..store.run import RunFolder
 from .games import Played, Rollout
 from .trajectories import Trainee
 
-_BOARDS_IN_A_PASS = 128  # so many fit the cache
+_BOARDS_IN_A_PASS = 128  # a pass of this size fits the CPU's cache
 
 Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to the final potential that it expects
 
@@ -45,7 +47,7 @@ def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
     trainee = Trainee(config, first, rollout.sampler, seats[origin], origin)
     if engine.press_rounds:
         trainee.decide(rollout.opponents(origin, ~seats[origin]))
-    else:  # they hear nothing, so one answer serves all the forks
+    else:  # without press, the other powers give the same orders in every fork
         shared = batch.phase(engine, games)
         shared.ask(rollout.opponents(games, ~seats))
         first.orders[:], first.keeps_history = shared.orders[origin], shared.keeps_history[origin]
@@ -133,7 +135,9 @@ class Critic:
     def __init__(self, agent: str, reward: RewardConfig) -> None:
         if net_inside(agent) != agent:
             raise InputError(f"algo.value must be a board net, such as pretrained, and {agent} is not one.")
-        self._net, self._reward, self._own = cast(NetSampler, shared_player(agent)), reward, _trained_reward(agent)
+        self._net, settings = cast(NetSampler, shared_player(agent)), _training_settings(agent)
+        self._reward, self._own = reward, RewardConfig.model_validate(settings["reward"])
+        self.is_trained = settings["algo"]["name"] != "grpo"  # GRPO leaves the value head as it found it
         if reward == self._own:
             self._rate = 1.0
         elif reward.function or self._own.function or not centre_price(self._own):
@@ -176,13 +180,13 @@ class Critic:
 shared_critic = functools.cache(Critic)  # one for the whole process
 
 
-def _trained_reward(agent: str) -> RewardConfig:
+def _training_settings(agent: str) -> Document:
     checkpoint, _ = find_checkpoint(agent)
-    # Format 1 first kept a run's settings only in its manifest.
+    # An older checkpoint has no settings of its own, but its run's manifest has them.
     record = checkpoint.state if "config" in checkpoint.state else RunFolder(checkpoint.path.parent.parent).manifest()
     if record is None:
         raise InputError(f"algo.value={agent} does not say which reward it learnt. Name it inside its run's folder.")
-    return RewardConfig.model_validate(record["config"]["reward"])
+    return completed(record["config"])
 
 
 def _goes_on(engine: Engine, boards: Array, power: Array) -> Array:

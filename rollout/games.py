@@ -111,7 +111,11 @@ class GameBatch:
         return mask
 
     def trained_seats(self, powers: int, erratic: float) -> Array:
-        """[games, powers] the member's seat, and in self-play its ally, or else all but half in `erratic` games."""
+        """[games, powers] the seats whose turns become samples.
+
+        They are the member's own, and in self-play its team's, or every seat if there are no teams. In the `erratic`
+        share of games, about half of those others are left out.
+        """
         counters = np.tile(Draw.ERRATIC + np.arange(1 + powers), len(self.boards))
         draws = uniform(np.repeat(self.boards["seed"], 1 + powers), counters).reshape(-1, 1 + powers)
         is_steady = (draws[:, :1] >= erratic) | (draws[:, 1:] < 0.5)
@@ -120,9 +124,11 @@ class GameBatch:
         return seats
 
     def advance(self, slots: Array, phase: Phase, results: Array, chances: Array | None = None, step: int = 1) -> None:
-        """Take these slots' games from an adjudicated phase, in which they are every `step`-th."""
+        """Go on with these slots' games from an adjudicated phase. If it holds `step` forks of each, use the first."""
         self.boards[slots], self.parleys[slots] = phase.boards[::step], phase.parleys[::step]
-        for place in np.flatnonzero(np.isin(slots, list(self.recorders))).tolist() if self.recorders else ():
+        if not self.recorders:
+            return
+        for place in np.flatnonzero(np.isin(slots, list(self.recorders))).tolist():
             game = place * step
             played = phase.orders[game], results[game], phase.boards[game], phase.messages(game)
             self.recorders[slots[place]].add(*played, None if chances is None else chances[game])
@@ -180,7 +186,7 @@ class Rollout:
         return self.games.finish(self.engine, self.config.reward)
 
     def opponents(self, slots: Array, seats: Array) -> Seating:
-        """Fill the [slots, powers] `seats`, each game's with its own opponent."""
+        """Seat each game's opponent in the powers that the [slots, powers] mask `seats` marks."""
         opponent = np.array(self.games.opponent)[slots]
         names = np.unique(opponent[seats.any(axis=1)])
         return [(self.players[name], seats & (opponent == name)[:, None]) for name in names]

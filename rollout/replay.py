@@ -17,6 +17,7 @@ from .fragments import Fragment
 from .samples import Samples, are_offered, checksums
 
 _DROPPED = ("dropped_stale", "dropped_corrupt")
+_LEAST_ERROR = 1e-3  # added to each priority, so that every trajectory can be drawn
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,12 @@ class Replay:
         return Batch(batch, metrics, numbers)
 
     def _in_order(self) -> list[int]:
-        """The order does not depend on which actor finished first."""
+        """The fragments' numbers, oldest first, in an order that does not depend on which actor finished first."""
         return sorted(self._fragments, key=lambda at: (self._fragments[at].version, self._fragments[at].actor))
 
 
 def _turn_count(fragment: Fragment) -> int:
     return sum(map(len, fragment.samples.values()))
-
-
-_LEAST_ERROR = 1e-3  # so that every trajectory can be drawn
 
 
 class TrajectoryBuffer:

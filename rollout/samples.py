@@ -20,6 +20,7 @@ from ..envs.turns import Turns, spans, without_rows
 from ..policies.base import Decisions, Policy, Scores
 
 PRESS_COUNTS = ("messages", "dropped_messages", "promises", "broken_promises", "labels", "honest_labels", "betrayals")
+_PRIME = 1_000_003  # the checksum's multiplier
 TURN = np.dtype(
     [
         ("view", np.int64),  # index into `Samples.views`
@@ -182,16 +183,13 @@ def micro_batches(policy: Policy, samples: Samples, index: Array, most: int) -> 
 
 
 def minibatches(samples: Samples, size: int, rng: np.random.Generator) -> list[Array]:
-    """Equal parts, because a short last one would take a full step on little evidence."""
+    """Shuffle the turns into parts of equal size, because a short last one would take a full step on few turns."""
     return np.array_split(shuffle_by_view(samples, rng), max(round(len(samples) / size), 1))
 
 
 def shuffle_by_view(samples: Samples, rng: np.random.Generator) -> Array:
-    """Turns on one view stay together, so that they share its encoding or its prompt."""
+    """A random order in which turns on one board stay together, so that they share its encoding or its prompt."""
     return np.argsort(rng.permutation(len(samples.views))[samples.turn["view"]], kind="stable")
-
-
-_PRIME = 1_000_003
 
 
 def are_offered(turns: Turns, orders: Array) -> Array:

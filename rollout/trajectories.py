@@ -80,7 +80,7 @@ class Trainee:
         return chances
 
     def samples(self, sequence: Array, version: int) -> Samples:
-        """Once the phase is adjudicated. Of the rewards, only validity is known."""
+        """The member's turns as samples, once the phase is adjudicated. The caller adds every reward but validity."""
         turns, minutes = self.turns, self._phase.minutes
         samples = Samples.record(*(self._with_press() if self._rounds else (turns, self._ordered)), sequence, version)
         samples.turn["levels"][:, VALIDITY] = validity(self._phase.engine, turns, samples.row["invalid"])
@@ -93,7 +93,7 @@ class Trainee:
         return samples
 
     def _with_press(self) -> tuple[Turns, Decisions]:
-        """Each turn's rounds and orders as one sequence of choices. A message's count toward the turn's first row."""
+        """Join each turn's messages and orders into one sequence of choices. The messages' go to its first row."""
         turns, ordered, briefings = self.turns, self._ordered, list(self.turns.briefings)
         talked = np.flatnonzero([briefing.rounds for briefing in briefings])
         for place, turn in enumerate(talked):

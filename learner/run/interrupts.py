@@ -35,7 +35,7 @@ class Interrupts:
 
     @contextmanager
     def held(self, is_held: bool = True) -> Iterator[None]:
-        """Make a signal wait until `check`, or with False let it through again."""
+        """Inside the block, a signal takes effect only at the next `check`. With False it takes effect at once."""
         before, self._is_held = self._is_held, is_held
         try:
             if not is_held:
@@ -60,7 +60,7 @@ class Interrupts:
             raise KeyboardInterrupt
 
     def _handle(self, number: int, _: object) -> None:
-        # Only Ctrl-C can insist. A closing terminal sends SIGHUP twice, and a stopped job may get SIGTERM twice.
+        # Only a second Ctrl-C gives up the save, because SIGHUP and SIGTERM often come twice unasked.
         if number == signal.SIGINT and self._has_had_signal:
             self.is_forced = True
             raise KeyboardInterrupt

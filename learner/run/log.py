@@ -23,10 +23,11 @@ from ...store.run import RunFolder
 from .state import RunState
 
 SECONDS_BETWEEN_LINES = 10
+LOG = DRIVER_LOG
 
 
 class Progress:
-    """Output that can no longer be written is dropped. `on_broken_pipe` hears when its reader has gone."""
+    """The terminal's output. What cannot be written is dropped, and a closed pipe calls `on_broken_pipe`."""
 
     def __init__(self, on_broken_pipe: Callable[[], None] = lambda: None) -> None:
         self._on_broken_pipe = on_broken_pipe
@@ -95,7 +96,7 @@ def _describe(row: Mapping[str, Any], fraction_done: float, seconds_left: float 
         parts.append(f"{rate:,.{0 if rate >= 100 else 1}f} decisions/s")
     if _is_known(reward := row.get("reward")):
         parts.append(f"reward {reward:.3f}")
-    if seconds_left is not None and _is_known(seconds_left):
+    if seconds_left is not None and math.isfinite(seconds_left):
         minutes, seconds = divmod(round(max(seconds_left, 0)), 60)
         parts.append(f"{minutes}:{seconds:02d} left")
     return "  ".join(parts)
@@ -103,9 +104,6 @@ def _describe(row: Mapping[str, Any], fraction_done: float, seconds_left: float 
 
 def _is_known(value: Any) -> bool:
     return value is not None and math.isfinite(value)
-
-
-LOG = DRIVER_LOG
 
 
 class RunLog:

@@ -59,7 +59,8 @@ def pack(config: Config, state: RunState) -> tuple[dict[str, Any], dict[str, byt
             files |= {f"{folder}/{name}/{file}": data for file, data in to_files(config.policy, weights).items()}
     document = {
         "policy": config.policy.model_dump(mode="json"),
-        "config": config.model_dump(mode="json", include={"reward"}),  # for a run that takes its values as a critic
+        # A run that names this checkpoint as its `algo.value` reads these.
+        "config": config.model_dump(mode="json", include={"reward": True, "algo": {"name"}}),
         "lead": _lead_member(config, state.league, state.update),
         "seconds": state.seconds,
         "dollars": state.dollars,
@@ -107,7 +108,7 @@ def _batch_document(batch: GameBatch) -> dict[str, Any]:
 def _batch(key: str, document: Mapping[str, Any], columns: Mapping[str, Array]) -> GameBatch:
     boards = empty_boards(len(document["opponent"]))
     for name in _BOARD_FIELDS:
-        boards[name] = columns.get(f"{key}/boards/{name}", boards[name])  # the first release kept no last orders
+        boards[name] = columns.get(f"{key}/boards/{name}", boards[name])  # an older checkpoint may lack a field
     seeds, started, seat = (columns[f"{key}/{name}"] for name in _BATCH_ARRAYS)
     parleys = new_parleys(len(boards))
     for slot, parley in _PARLEYS.validate_python(document["press"]).items():

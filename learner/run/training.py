@@ -35,15 +35,14 @@ class Training:
         run: RunFolder,
         state: RunState,
         log: RunLog,
-        first_weights: Weights | None = None,
-        demonstrations: Samples | None = None,
-        interrupts: Interrupts | None = None,
+        first_weights: Weights | None,
+        demonstrations: Samples | None,
+        interrupts: Interrupts,
     ) -> None:
         self.config, self.run, self.state, self.log = config, run, state, log
-        self.first_weights, self.demonstrations = first_weights, demonstrations
-        self._is_resumed, self._imitated = bool(state.members), state.warm_start
+        self.first_weights, self.demonstrations, self.interrupts = first_weights, demonstrations, interrupts
+        self._is_resumed, self._warm_start_losses = bool(state.members), state.warm_start
         state.games = {slot: games for slot, games in state.games.items() if slot < config.rollout.actors}
-        self.interrupts = interrupts or Interrupts()
         self._saved, self._saved_at = state.update, time.monotonic()
 
     @property
@@ -64,7 +63,7 @@ class Training:
         """Follow the learner's steps of imitation, if the run has any left. Checkpoint 0 holds their progress."""
         if not self.demonstrations:
             return
-        losses, turns = list(self._imitated), len(self.demonstrations)
+        losses, turns = list(self._warm_start_losses), len(self.demonstrations)
         self.log.say(f"Warm start on {turns:,} turns" + (f", from step {len(losses)}" if losses else ""))
         started = said = time.monotonic()
         with self.interrupts.held():
@@ -126,7 +125,7 @@ class Training:
         return "its budget is spent" if self._share_spent() >= 1 else self.state.league.reason_to_stop(self.config)
 
     def plan(self, slot: int, update: int) -> Plan:
-        """What a slot of games should play with the latest weights, for an update that may lie ahead."""
+        """Plan one rollout actor's next fragment. It plays the latest weights, for an update that may lie ahead."""
         config, probs = self.config, self.state.league.opponent_probs(self.config, update)
         names = set(probs).union(*probs.values()) - {SELF, *config.league.opponents.fixed}
         snapshots = {name: self._latest(name) if name in config.members else name for name in names}
@@ -231,7 +230,7 @@ class Training:
         """An evaluation takes effect when the next begins, however soon it ended, so timing changes nothing."""
         self._conclude_evaluation()
         self._begin_evaluation()
-        self.checkpoint()  # a champion is a checkpoint
+        self.checkpoint()  # a snapshot that is promoted is played from its checkpoint
 
     def _begin_evaluation(self) -> None:
         self.state.league.nominate(self.config, self.state.update)

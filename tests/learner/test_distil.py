@@ -184,6 +184,12 @@ def test_a_critic_is_known_by_the_reward_of_its_run(tmp_path):
         Critic(str(run), RewardConfig())
 
 
+def test_a_net_that_learnt_no_values_is_refused_as_a_critic(tmp_path):
+    run = small_run(tmp_path / "grpo", "algo=grpo", "algo.group_size=2", "run.max_updates=1", "rollout.games=1")
+    with pytest.raises(InputError, match="GRPO, which learns no values"):
+        small_run(tmp_path / "next", "algo=grpo", f"algo.value={run}", "run.max_updates=1")
+
+
 def test_the_kl_holds_a_member_near_its_distilled_self_across_a_resume():
     def base_kl(learner):
         return backward(config.algo, learner.policy, "member-0", targets_of(learner, samples)[0])["base_kl"]

@@ -106,9 +106,8 @@ def test_an_unconstrained_model_trains_and_its_invalid_orders_are_counted(model,
 
 
 def test_the_mep_bonus_of_a_free_answer_does_not_pay_for_its_length(model):
-    learner = Learner(
-        small_config(*GRPO, model, "population.alpha=1", "policy.constrained=false", "policy.answer_tokens=400")
-    )
+    free = ["policy.constrained=false", "policy.answer_tokens=400", "rollout.games=1"]
+    learner = Learner(small_config(*GRPO, model, "population.alpha=1", *free))
     samples = samples_of(learner)
     samples.turn["reward"], samples.log_prob[:] = 0, -2
     targets, _ = targets_of(learner, samples, ["member-0"])

@@ -57,6 +57,7 @@ def test_a_run_folder_is_an_agent_namely_its_champion(whole_run):
     assert len(game.get_orders("RUSSIA")) == 4
 
 
+@pytest.mark.cluster
 def test_a_resumed_run_equals_one_that_never_stopped(whole_run, tmp_path, capsys):
     train_until(5, tmp_path)
     train_until(8, tmp_path)
@@ -68,7 +69,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(whole_run, tmp_path, capsys
 
 
 def test_mistakes_are_refused_before_any_actor_starts(whole_run, tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1")  # going as far as Ray would be another error
+    monkeypatch.setattr("detente.cluster.driver.serve", lambda *_: pytest.fail("The run went on toward Ray."))
     with pytest.raises(StoreError, match=r"policy\.width was 8 and is now 16"):
         train(small_config(*EVERYTHING, "policy.width=16", f"run.dir={whole_run}"))
     with pytest.raises(InputError, match=r"Add policy\.width=8"):

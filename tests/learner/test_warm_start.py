@@ -22,7 +22,7 @@ def policies(tmp_path_factory):
     return {"net": ["policy.width=16"], "lm": lm, "free": [*lm, "policy.constrained=false"]}
 
 
-@pytest.mark.parametrize("policy", ["net", "lm", "free"])
+@pytest.mark.parametrize("policy", ["net", "lm", pytest.param("free", marks=pytest.mark.cluster)])
 def test_every_member_learns_to_play_as_the_teacher_does(policies, policy):
     warm = ["agent=first", "turns=3", "epochs=120", "learning_rate=0.01"]
     config = small_config(*policies[policy], "population.size=2", *[f"warm_start.{setting}" for setting in warm])
@@ -36,6 +36,13 @@ def test_every_member_learns_to_play_as_the_teacher_does(policies, policy):
     assert before < 0.5 < 0.85 < agreement()
     assert steps[-1]["loss"] < steps[0]["loss"] / 5
     assert (learner.version, steps[-1]["done"]) == (0, 1)
+
+
+def test_a_warm_start_that_is_resumed_with_a_larger_minibatch_still_ends():
+    config = small_config("warm_start.agent=first", "warm_start.turns=8", "algo.minibatch=4", "population.size=2")
+    learner = Learner(config)
+    assert [step["done"] for step in learner.warm_start(demonstrations(config), steps_done=3)] == [1]
+    np.testing.assert_equal(learner.weights["member-1"], learner.weights["member-0"])
 
 
 def test_an_agents_turns_come_from_every_year_and_power_of_the_runs_game():
