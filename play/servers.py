@@ -12,8 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from ..envs.errors import InputError
-from .app import make_app
-from .guards import LOOPBACK
+from .app import LOOPBACK, make_app
 from .lobby import open_lobby
 from .roster import Roster
 
@@ -60,7 +59,7 @@ def on_ray_serve(settings: Settings) -> Iterator[None]:
     import ray
     from ray import serve
 
-    from ..serving.loopback import listen_on_loopback_if_local
+    from ..serving.replicas import listen_on_loopback_if_local
 
     with _listener(settings) as listener, open_app(settings):  # Serve would bury their errors in its logs
         port = listener.getsockname()[1]

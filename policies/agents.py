@@ -32,7 +32,7 @@ from .kinds import PolicyConfig, from_files, make_sampler
 from .net.policy import NetSampler
 from .plugins import GamePlugin, plugin_player
 from .search.advice import Advice, advise
-from .search.player import SearchPlayer
+from .search.one_turn import SearchPlayer
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"

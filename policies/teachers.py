@@ -6,7 +6,7 @@ import torch
 from ..envs.board import Array
 from ..envs.turns import Player, Turns
 from .net.policy import NetSampler, allowed_options, decide
-from .search.player import SearchPlayer
+from .search.one_turn import SearchPlayer
 
 _MISMATCH = 0.01  # what is left of a candidate's weight for each earlier order in which the student left it
 

@@ -8,9 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import ray
 from ray import serve
+from ray._common.tls_utils import add_port_to_grpc_server
 from ray.actor import ActorHandle
 from ray.exceptions import ActorDiedError, ActorUnavailableError, RayActorError
+from ray.serve._private import replica
 from ray.serve.exceptions import DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
@@ -20,9 +23,9 @@ from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.process import CpuMeter
 from .client import Reply, plain_input_errors
-from .loopback import listen_on_loopback_if_local
 from .tracing import Trace, span
 
+_LOOPBACK = "127.0.0.1"
 _MAX_CALLS = 1024  # in one replica at a time; only calls that have reached it can be batched
 _STALL_SECONDS = ClusterConfig().stall_seconds
 
@@ -206,3 +209,13 @@ class Replica:
                     await self._adapters.stock(stored)
         # Serve's applications outlive their driver, so a killed run would hold its GPU for ever.
         await asyncio.to_thread(serve.delete, serve.get_replica_context().app_name, _blocking=False)
+
+
+def listen_on_loopback_if_local() -> None:
+    """Call it in a deployment's constructor. Just after that, Serve opens a port on `[::]`, and no setting moves it."""
+
+    def add_port(server: Any, address: str) -> int:
+        return add_port_to_grpc_server(server, address.replace("[::]", _LOOPBACK))
+
+    if ray.util.get_node_ip_address() == _LOOPBACK:
+        replica.add_port_to_grpc_server = add_port

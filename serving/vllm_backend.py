@@ -20,11 +20,10 @@ from ..envs.errors import InputError
 from ..envs.turns import quota_after
 from ..policies.base import Weights, best_device
 from ..policies.lm.adapters import adapts_experts, add_lora
-from ..policies.lm.answers import Answer, Task
+from ..policies.lm.answers import Answer, Reasoned, Task
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name, empty_model, weight_bytes
-from ..policies.lm.reasoning import Reasoned
 from ..policies.lm.trie import Line, Tokens, Trie
 from .backend import Backend
 from .gpu import cache_bytes, check_driver, driver_version

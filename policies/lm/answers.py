@@ -1,6 +1,11 @@
-"""From a sampler's answers, constrained or free, to a batch's decisions."""
+"""A language model's answers, and how they become a batch's decisions.
+
+A *task* is a prompt with the answers that it allows: a `Trie` of legal orders, a `Question` that any text may answer,
+or either of those after private reasoning (`Reasoned`). A *walk* is one answer to a task, written token by token.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,13 +19,116 @@ from ...envs.text.replies import orders_in, read_block
 from ...envs.text.speech import speech_in
 from ...envs.turns import Turns
 from ..base import Decisions
-from .free_text import FreeWalk, Question
-from .reasoning import Reasoned, ReasonedWalk
-from .trie import Trie, Walk
+from .trie import Choice, Tokens, Trie, Walk
+
+_UNREADABLE = Speech((Draft("", ""),))  # which the game drops and counts
+
+
+@dataclass(frozen=True)
+class Question:
+    """A prompt that any tokens may answer."""
+
+    prompt: Tokens
+    longest_answer: int
+    vocabulary: int
+    end_token: int | None
+    other_ends: Tokens = ()
+
+    @property
+    def ends(self) -> Tokens:
+        return self.other_ends if self.end_token is None else (self.end_token, *self.other_ends)
+
+    def begin(self) -> "FreeWalk":
+        return FreeWalk(self)
+
+    def follow(self, tokens: Iterable[int]) -> "FreeWalk":
+        """The walk that wrote these tokens."""
+        walk = self.begin()
+        for token in tokens:
+            walk.take(token)
+        return walk
+
+
+class FreeWalk:
+    """One answer in the making, like `Walk`. No token belongs to one order, so all count toward the turn's first."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.answer: list[int] = []
+        self.choices: list[Choice] = []
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the model ended it, and not the limit."""
+        return bool(self.answer) and self.answer[-1] in self.question.ends
+
+    @property
+    def allowed(self) -> range:
+        is_over = len(self.answer) == self.question.longest_answer or self.has_ended
+        return range(0 if is_over else self.question.vocabulary)
+
+    def take(self, token: int) -> None:
+        if token not in self.allowed:
+            raise ValueError(f"Token {token} is outside the vocabulary, or follows the end of the answer.")
+        self.choices.append(Choice(0, len(self.answer), self.allowed, token))
+        self.answer.append(token)
+
+
+@dataclass(frozen=True)
+class Reasoned:
+    """Free tokens until one of the question's end tokens or its limit, then `closing`, then the answer to `task`."""
+
+    question: Question
+    closing: Tokens
+    task: Trie | Question
+
+    @property
+    def prompt(self) -> Tokens:
+        return self.question.prompt
+
+    @property
+    def longest_answer(self) -> int:
+        return self.question.longest_answer + len(self.closing) + self.task.longest_answer
+
+    def begin(self) -> "ReasonedWalk":
+        return ReasonedWalk(self)
+
+
+class ReasonedWalk:
+    """One answer in the making, like `Walk`. `closing` replaces the token that was chosen to end the reasoning."""
+
+    def __init__(self, reasoned: Reasoned) -> None:
+        self._reasoned, self._thought = reasoned, reasoned.question.begin()
+        self.conclusion: Walk | FreeWalk = reasoned.task.begin()
+
+    @property
+    def allowed(self) -> Tokens | range:
+        return self._thought.allowed or self.conclusion.allowed
+
+    @property
+    def answer(self) -> list[int]:
+        return self._thought.answer if self._thought.allowed else [*self._preamble, *self.conclusion.answer]
+
+    @property
+    def choices(self) -> list[Choice]:
+        shift = len(self._preamble)
+        return self._thought.choices + [one._replace(offset=one.offset + shift) for one in self.conclusion.choices]
+
+    @property
+    def rest(self) -> Trie | Question:
+        """Once the reasoning is over, the task with that reasoning in its prompt."""
+        return replace(self._reasoned.task, prompt=self._reasoned.prompt + self._preamble)
+
+    def take(self, token: int) -> None:
+        (self._thought if self._thought.allowed else self.conclusion).take(token)
+
+    @property
+    def _preamble(self) -> Tokens:
+        return (*self._thought.answer[: -1 if self._thought.has_ended else None], *self._reasoned.closing)
+
 
 Task: TypeAlias = Trie | Question | Reasoned  # a prompt, and what may answer it
 AnyWalk: TypeAlias = Walk | FreeWalk | ReasonedWalk
-_UNREADABLE = Speech((Draft("", ""),))  # which the game drops and counts
 
 
 class Answer(NamedTuple):

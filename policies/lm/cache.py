@@ -1,20 +1,23 @@
-"""The torch sampler's keys and values, from one pass to the next and from one round of press to the next.
+"""The torch sampler's KV caches: within a batch, between rounds of press, and under CUDA graphs.
 
-Transformers' own cache copies all of them in every pass, to append a few.
+Transformers' own cache copies all its keys and values in every pass, to append a few.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import Cache, DynamicLayer
 
-from .packing import TokenTree
+from .adapters import Adapter, owners
+from .files import VALUE_BIAS
+from .packing import TokenTree, attends_to, tree_mask
 from .trie import Tokens
 
+_FEWEST_ROWS, _FEWEST_KEYS = 16, 512
 _GROWTH = 2
 
 
@@ -85,3 +88,107 @@ class PrefixCache:
         for number, layers in enumerate(zip(*(one.cache.layers for one in old), strict=True)):
             cache.update(gathered([one.keys for one in layers]), gathered([one.values for one in layers]), number)
         return Computed(tree, cache, gathered([one.hidden for one in old]))
+
+
+def _rounded(count: int, least: int) -> int:
+    return max(least, 1 << (count - 1).bit_length())
+
+
+class _FixedLayer(DynamicLayer):
+    """Writes to the slots that a tensor names, and always shows the whole of its buffers."""
+
+    def __init__(self, keys: Tensor, values: Tensor, slots: Tensor) -> None:
+        super().__init__()
+        self._buffers, self._slots = (keys, values), slots
+
+    def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        keys, values = self._buffers
+        return keys.index_copy_(2, self._slots, key_states), values.index_copy_(2, self._slots, value_states)
+
+
+class GraphedPasses:
+    """Sampling passes as CUDA graphs. With so few tokens, launching kernels takes longer than running them.
+
+    A graph repeats the same kernels on the same addresses. So the cache, the adapter and the inputs live in fixed
+    buffers, and sizes are rounded up to powers of two, with one graph for each. A CPU runs the passes without a graph.
+
+    It serves one tree at a time: call `begin`, `hidden` for each pass, and `cache` if the tree is to be kept.
+    """
+
+    def __init__(
+        self, use: Callable[[Adapter | None], None], forward: Callable[..., Tensor], dtype: torch.dtype
+    ) -> None:
+        """`use` and `forward` are the methods of a `LanguageModel` that computes in `dtype`."""
+        self._use, self._forward, self._dtype, self._room = use, forward, dtype, 0
+        self._adapters: dict[int, Adapter] = {}  # by the number that they mix
+
+    def begin(self, cache: Any, adapter: Adapter | None, most_nodes: int) -> None:
+        """Take over from a cache that holds the prompts."""
+        known = [one for layer in cache.layers for one in (layer.keys, layer.values)]
+        if most_nodes > self._room:
+            self._room = _rounded(most_nodes, _FEWEST_KEYS)
+            self._graphs: dict[tuple[int, int, int], tuple[Tensor, Callable[[], Tensor]]] = {}
+            self._pool = torch.cuda.graph_pool_handle() if known[0].is_cuda else None
+            self._buffers = [one.new_zeros(*one.shape[:2], self._room, one.shape[3]) for one in known]
+            self._spans = known[0].new_zeros(2, self._room, dtype=torch.int32)
+        for buffer, one in zip(self._buffers, known, strict=True):
+            buffer[:, :, : one.shape[2]] = one
+        self._adapter, self._mixed = adapter, len(adapter[VALUE_BIAS]) if adapter else 0
+        if adapter:
+            if self._mixed not in self._adapters:
+                self._adapters[self._mixed] = {name: nn.Parameter(one.clone(), False) for name, one in adapter.items()}
+            for name, fixed in self._adapters[self._mixed].items():
+                fixed.copy_(adapter[name])
+
+    def hidden(self, tree: TokenTree, start: int) -> Tensor:
+        """As the model's own. Spare rows repeat the last node, and spare keys have an empty span."""
+        count = len(tree) - start
+        rows, keys = _rounded(count, _FEWEST_ROWS), _rounded(len(tree), _FEWEST_KEYS)
+        spans = np.pad(tree.spans(), ((0, 0), (0, keys - len(tree))))
+        self._spans[:, :keys].copy_(torch.from_numpy(spans), non_blocking=True)
+        new = tree.tokens[start:], tree.positions[start:], range(start, len(tree))
+        inputs = torch.from_numpy(
+            np.pad([*new, owners(self._adapter, tree.roots[start:])], ((0, 0), (0, rows - count)), "edge")
+        )
+        if (shape := (rows, keys, self._mixed)) not in self._graphs:
+            fixed = inputs.to(self._spans.device, copy=True)
+            self._graphs[shape] = fixed, _record(lambda: self._pass(fixed, keys), self._pool)
+        self._graphs[shape][0].copy_(inputs, non_blocking=True)
+        return self._graphs[shape][1]()[:count].clone()  # the graphs share their memory
+
+    def cache(self, nodes: int) -> Any:
+        cache = new_cache()
+        for number, (keys, values) in enumerate(self._layers(nodes)):
+            cache.update(keys, values, number)
+        return cache
+
+    def _layers(self, nodes: int) -> list[tuple[Tensor, Tensor]]:
+        shown = [buffer[:, :, :nodes] for buffer in self._buffers]
+        return list(zip(shown[::2], shown[1::2], strict=True))
+
+    def _pass(self, inputs: Tensor, keys: int) -> Tensor:
+        tokens, positions, slots, owner = inputs
+        self._use(self._adapters.get(self._mixed))
+        attends = attends_to(self._spans.index_select(1, slots), self._spans[:, :keys])
+        cache = Cache(layers=[_FixedLayer(*layer, slots) for layer in self._layers(keys)])
+        mask = tree_mask(attends, self._dtype, inputs.device)
+        return self._forward(tokens, positions, mask, cache, owner if self._mixed > 1 else None)
+
+
+def _record(run: Callable[[], Tensor], pool: Any) -> Callable[[], Tensor]:
+    """A function that repeats this one's kernels. Running a pass twice changes nothing."""
+    if pool is None:
+        return run
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        run()  # libraries set themselves up at their first call, which cannot be captured
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):  # a replica loads adapters meanwhile
+        output = run()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return output
+
+    return replay

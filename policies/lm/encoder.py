@@ -1,11 +1,15 @@
-"""Turns as tokens: a prompt in the model's chat format, and what may answer it."""
+"""Turns as tokens: the prompt in the model's chat format, the tokens that end a reply, and the answers allowed."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer
 
 from ...conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
@@ -24,11 +28,13 @@ from ...envs.text.prompt import FREE_INSTRUCTIONS, FREE_PRESS_INSTRUCTIONS, INST
 from ...envs.text.replies import SILENCE, address, label, write_block
 from ...envs.text.units import heading
 from ...envs.turns import Turns
-from .answers import AnyWalk, Task, retrace
-from .free_text import Question
+from .answers import AnyWalk, Question, Reasoned, Task, retrace
 from .hub import loading, model_folder, token_limit
-from .reasoning import CLOSING, Reasoned, end_tokens, frame
 from .trie import Line, Tokens, Trie, walk_orders
+
+OPENING, CLOSING = "<think>", "</think>"
+SLOT = "<the turn>"
+_TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt must not change at midnight
 
 
 def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
@@ -268,3 +274,43 @@ class Encoder:
 
     def _encode(self, text: str, add_special_tokens: bool = False) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=add_special_tokens))
+
+
+def frame(tokenizer: Any, instructions: str, reasoning_tokens: int | None) -> tuple[str, str]:
+    """The text before a turn's own, and the text after it."""
+    plain, reasons = f"{instructions}\n{SLOT}", bool(reasoning_tokens)
+    text = f"{plain}\n"
+    if tokenizer.chat_template:
+        try:
+            text = _chat(tokenizer, reasons, system=instructions, user=SLOT)
+        except TemplateError:  # it has no system role
+            text = ""
+        text = text if instructions in text else _chat(tokenizer, reasons, user=plain)
+    before, _, after = text.rpartition(SLOT)
+    is_open = after.rstrip().endswith(OPENING)  # as Qwen3-Thinking and R1 leave it, whatever they are asked
+    if reasons and not is_open:
+        return before, f"{after}{OPENING}\n"
+    return before, f"{after}\n{CLOSING}\n\n" if is_open and reasoning_tokens == 0 else after
+
+
+def end_tokens(tokenizer: Any, architecture: Any, folder: Path) -> tuple[int, ...]:
+    """The token with which the template ends a reply, then the end of text, then any others that the model lists."""
+    settings = folder / "generation_config.json"
+    listed = (json.loads(settings.read_bytes()) if settings.is_file() else architecture.to_dict()).get("eos_token_id")
+    ends = [tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+    if tokenizer.chat_template:
+        after = _chat(tokenizer, False, user="Hello", assistant=SLOT).partition(SLOT)[2]
+        marks = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        ends[:0] = [token for token in tokenizer.encode(after, add_special_tokens=False)[:2] if token in marks][:1]
+    return tuple(dict.fromkeys(end for end in ends if end is not None and 0 <= end < architecture.vocab_size))
+
+
+def _chat(tokenizer: Any, reasons: bool, **messages: str) -> str:
+    text: str = tokenizer.apply_chat_template(
+        [{"role": role, "content": content} for role, content in messages.items()],
+        tokenize=False,
+        add_generation_prompt="assistant" not in messages,
+        enable_thinking=reasons,
+        strftime_now=_TODAY.strftime,
+    )
+    return text

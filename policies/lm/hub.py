@@ -14,6 +14,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from ...conf.policies import LmConfig
 from ...envs.errors import InputError
 
+_SHARE_OF_FREE = 0.6
+_FEWEST_TOKENS, _MOST_CPU_TOKENS, _MOST_GPU_TOKENS = 512, 4096, 16384
+_RECOMPUTED_LAYERS = 3  # with checkpointing: about one layer's activations, and their gradients
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _UNWANTED = ["*/*", "consolidated*"]  # the same weights in other formats
 
@@ -87,11 +90,6 @@ def dtype_name(config: LmConfig, device: torch.device) -> str:
     if config.dtype != "auto":
         return config.dtype
     return "bfloat16" if device.type == "cuda" else "float32"
-
-
-_SHARE_OF_FREE = 0.6
-_FEWEST_TOKENS, _MOST_CPU_TOKENS, _MOST_GPU_TOKENS = 512, 4096, 16384
-_RECOMPUTED_LAYERS = 3  # with checkpointing: about one layer's activations, and their gradients
 
 
 def _number_bytes(config: LmConfig, device: torch.device) -> int:

@@ -19,10 +19,9 @@ from ...envs.errors import InputError
 from ..base import Weights, best_device
 from ..matmul import full_precision, mixed_precision
 from .adapters import Adapter, Mixture, adapts_experts, add_lora, owners, streamline
-from .cache import new_cache
+from .cache import GraphedPasses, new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
-from .graphs import GraphedPasses
 from .hub import dtype_name, first_line, loading, tokens_that_fit
 from .packing import ROOT, TREE_ATTENTION, TokenTree, block_mask, sent, whole_mask
 

@@ -15,8 +15,7 @@ from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .adapters import Adapter, Mixture
 from .answers import Answer, Task, decisions
-from .cache import Computed, PrefixCache, new_cache
-from .graphs import GraphedPasses
+from .cache import Computed, GraphedPasses, PrefixCache, new_cache
 from .model import LanguageModel
 from .packing import ROOT, Footprint, TokenTree, packs
 

@@ -10,8 +10,7 @@ from ...envs.notation import orders_text
 from ...envs.turns import Player, Turns
 from ..net.policy import NetSampler
 from ..net.shared import SharedNet
-from .one_turn import OneTurnGame, forecasts
-from .player import SearchPlayer, draw_picks
+from .one_turn import OneTurnGame, SearchPlayer, draw_picks, forecasts
 
 _POLICY_DRAWS, _VALUE_DRAWS = 64, 16
 

@@ -1,5 +1,10 @@
-"""The one-turn game around a player's turns: every power's candidates, their payoffs and an equilibrium."""
+"""`search:AGENT`: a board net that treats each turn as a one-shot game, and solves it before it orders.
 
+The net samples candidate turns for every power and values the boards that they lead to. Regret matching or piKL then
+finds each power's *mix*, which is a probability for each of its candidates.
+"""
+
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,6 +13,7 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from ...conf.search import SearchSettings
 from ...envs.board import Array, count_by_power
 from ...envs.engine.batch import Engine
 from ...envs.maps import GameMap
@@ -20,6 +26,9 @@ from ..net.shared import SharedNet
 from .candidates import Candidates, draw_candidates
 from .payoffs import LookaheadArrays, lookahead_payoffs, outcomes
 
+_EXPLORATION = 0.3  # piKL's kappa at the first iteration, in standard deviations of the candidates' payoffs
+_CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory
+_WHOLE_NET_SHARE = 0.3  # of a finalist's value; the rest is the lookahead's, which had more draws
 _PASS = 128  # boards at a time, which fit the cache
 
 
@@ -114,9 +123,6 @@ class OneTurnGame:
         return lookahead_payoffs(everyone.map.tables, everyone.arrays, self.candidates, picks, arrays)
 
 
-_EXPLORATION = 0.3  # piKL's kappa at the first iteration, in standard deviations of the candidates' payoffs
-
-
 class Solution(NamedTuple):
     """Both are [turns, candidates]."""
 
@@ -160,3 +166,48 @@ def solve(prior: Array, payoffs: Callable[[Array], Array], seeds: Array, iterati
             average += done * mix
     value = total / iterations
     return Solution(anchored(prior, value, anchor) if anchor else average / average.sum(axis=1, keepdims=True), value)
+
+
+class SearchPlayer:
+    def __init__(self, net: Net, settings: SearchSettings) -> None:
+        self.net, self.settings = net, settings
+
+    def choose(self, turns: Turns) -> Array:
+        orders = []
+        for index in np.array_split(
+            np.arange(len(turns)), len(turns) * self.settings.candidates // _CANDIDATES_AT_ONCE + 1
+        ):
+            part = turns.take(index)
+            game, solution = self.search(part)
+            orders.append(game.orders(pick(solution.mix[game.own], part.seed)))
+        return np.concatenate(orders)
+
+    def search(self, turns: Turns) -> tuple[OneTurnGame, Solution]:
+        settings = self.settings
+        game = OneTurnGame.around(
+            turns, self.net, settings.temperature, settings.candidates, settings.rival_temperature
+        )
+        prior = game.candidates.prior
+        payoffs = (
+            game.lookahead_payoffs if game.outputs.lookahead else functools.partial(game.net_payoffs, wanted=prior > 0)
+        )
+        solution = solve(prior, payoffs, game.everyone.seed, settings.iterations, settings.anchor)
+        return game, self._answer(game, solution) if settings.anchor else solution
+
+    def _answer(self, game: OneTurnGame, solution: Solution) -> Solution:
+        """Replace the searcher's own mix by a bolder reply to the others' mixes."""
+        settings, prior, (mix, value) = self.settings, game.candidates.prior, solution
+        own, anchor = np.isin(np.arange(len(prior)), game.own)[:, None], min(settings.anchor, settings.own_anchor)
+        if settings.draws:
+            merit = np.where(prior > 0, value + anchor * np.log(prior.clip(1e-9)), -np.inf)
+            rank = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
+            finalists = own & (prior > 0) & (rank < settings.finalists)
+            payoffs = [game.net_payoffs(picks, finalists) for picks in draw_picks(game, mix, settings.draws)]
+            value = value + _WHOLE_NET_SHARE * (np.mean(payoffs, axis=0) - value)
+            prior = np.where(own, prior * finalists, prior)
+        return Solution(np.where(own, anchored(prior, value, anchor), mix), value)
+
+
+def draw_picks(game: OneTurnGame, mix: Array, draws: int) -> list[Array]:
+    """For each draw, [turns] the candidate that each power plays from its `mix`."""
+    return [pick(mix, game.everyone.seed, Draw.SEARCH_LEAVES + draw) for draw in range(draws)]

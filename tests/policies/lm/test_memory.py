@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.policies.base import set_weights
-from detente.policies.lm.free_text import Question
+from detente.policies.lm.answers import Question
 from detente.policies.lm.packing import ROOT, TokenTree, packs
 from detente.policies.lm.policy import LmPolicy
 from tests.lm_turns import varied_turns

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from detente.conf.policies import LmConfig
-from detente.policies.lm import graphs
+from detente.policies.lm import cache
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import Request, answer, answer_together, prefix_cache
 from detente.policies.process import side_by_side, waiting
@@ -77,7 +77,7 @@ def test_adapters_that_share_their_passes_answer_as_each_does_alone(folder):
 
 @pytest.mark.parametrize("constrained", [True, False])
 def test_replayed_passes_follow_new_trees_and_new_adapters(folder, constrained, monkeypatch):
-    monkeypatch.setattr(graphs, "_record", Tape)
+    monkeypatch.setattr(cache, "_record", Tape)
     plain, adapters, requests = start(folder, constrained=constrained)
     model, *_ = start(folder, constrained=constrained, cuda_graphs=True)
     prefixes, passes = prefix_cache(model.config), []
