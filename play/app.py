@@ -34,15 +34,13 @@ from ..store.errors import StoreError
 from . import moves, views
 from .game import Game
 from .lobby import Lobby
-from .moves import Reading, position_state, reading
 from .requests import MAX_BODY_BYTES, Evaluation, Join, NewGame, Orders, Position, RefusalError, Round
 from .roster import Advice, AgentInfo, Candidates, Roster
-from .views import view
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 MAX_STREAMS = 8  # for each seat
-_LOOK_SECONDS = 0.2
-_LOOKS_PER_COMMENT = 75  # which keeps a quiet connection open
+_POLL_SECONDS = 0.2
+_POLLS_PER_COMMENT = 75  # which keeps a quiet connection open
 
 
 logger = logging.getLogger(__name__)
@@ -50,6 +48,8 @@ _bearer = HTTPBearer(auto_error=False, description="The token that creating or j
 
 
 class Streams:
+    """The open streams of server-sent events, each of which polls its game."""
+
     def __init__(self, lobby: Lobby) -> None:
         self._lobby = lobby
         self._open = Counter[tuple[str, str]]()
@@ -67,18 +67,16 @@ class Streams:
 
     async def events(self, game_id: str, power: str) -> AsyncIterator[str]:
         """The view now, and whenever it changes, until the game is over or deleted."""
-        seen, sent, looks = None, "", 0
+        seen, sent, polls = None, "", 0
         with suppress(RefusalError):
             while not self.is_closing and not (seen and seen.is_over):
-                before, seen, looks = seen, self._lobby.get(game_id), looks + 1
-                if (
-                    seen is not before
-                    and (text := (await asyncio.to_thread(view, seen, power)).model_dump_json()) != sent
-                ):
+                before, seen, polls = seen, self._lobby.get(game_id), polls + 1
+                text = sent if seen is before else (await asyncio.to_thread(views.view, seen, power)).model_dump_json()
+                if text != sent:
                     yield f"data: {(sent := text)}\n\n"
-                elif looks % _LOOKS_PER_COMMENT == 0:
+                elif polls % _POLLS_PER_COMMENT == 0:
                     yield ":\n\n"
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
 
 
 class Seat(NamedTuple):
@@ -188,10 +186,10 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
         return views.view(game, seat.power)
 
     @app.post("/api/games/{game_id}/check")
-    def check_texts(seat: Seated, request: Evaluation) -> Reading:
+    def check_texts(seat: Seated, request: Evaluation) -> moves.Reading:
         """How orders and messages would be read, and what is wrong with each order. It hands nothing in."""
         moves.check_turn(seat.game, seat.power, request.phase)
-        return reading(seat.game, seat.power, request)
+        return moves.reading(seat.game, seat.power, request)
 
     @app.get("/api/games/{game_id}/conversation")
     def read_conversation(seat: Seated) -> list[Frame]:
@@ -235,7 +233,7 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
     def ask_agent(request: Position) -> Advice:
         """An agent's orders in any position."""
         name, engine = roster.checked(request.agent), Engine(request.map)
-        found = roster.advise(name, turn_in(engine, position_state(request), request.power, request.seed))
+        found = roster.advise(name, turn_in(engine, moves.position_state(request), request.power, request.seed))
         return found[0] if found else Advice(agent=name, orders=[], probabilities={})
 
     return app
@@ -248,13 +246,15 @@ class Problem(BaseModel):
 
 
 def guard(app: FastAPI, hosts: Collection[str] | None) -> None:
-    """Add the checks on requests. `hosts` stops a page from elsewhere that points its own name at 127.0.0.1."""
-    app.add_middleware(_Door, hosts=hosts)
+    """Add the checks on requests. `hosts` are the names allowed, which prevents DNS rebinding."""
+    app.add_middleware(_RequestChecks, hosts=hosts)
     for kind in (RefusalError, InputError, RequestValidationError, StoreError):
         app.add_exception_handler(kind, _explain)
 
 
-class _Door:
+class _RequestChecks:
+    """Middleware that refuses an unknown `Host` header, and a body that is too large."""
+
     def __init__(self, app: ASGIApp, hosts: Collection[str] | None) -> None:
         self._app, self._hosts = app, hosts
 

@@ -64,7 +64,7 @@ class Game(BaseModel, frozen=True):
             raise ValueError("Its orders or its press are not of its map's powers.")
 
     def changed(self, **changes: Any) -> "Game":
-        """Unlike `model_copy`, it leaves the cached properties behind."""
+        """A copy with these changes. Unlike `model_copy`, it leaves the cached properties behind."""
         return Game.model_construct(**{name: getattr(self, name) for name in Game.model_fields} | changes)
 
     @cached_property
@@ -94,7 +94,7 @@ class Game(BaseModel, frozen=True):
 
     @property
     def is_over(self) -> bool:
-        """Agents do not play on alone, since some cost money."""
+        """A game also ends when no human is left in it, since some agents cost money."""
         return self.phase == COMPLETED or not set(self.humans) & set(self.living)
 
     @property
@@ -115,13 +115,13 @@ class Game(BaseModel, frozen=True):
         return np.isin([self.engine.map.powers], powers)
 
     def open_phase(self) -> Phase:
-        """On copies."""
+        """The current phase, on a copy of the board, so that playing it leaves this game as it is."""
         parleys = new_parleys(1)
         parleys[0] = self.parley
         return Phase(self.engine, self.boards.copy(), parleys)
 
     def turn(self, power: str, round_number: int | None = None) -> Turns:
-        """Empty if the power has nothing to order."""
+        """The power's turn as a batch, which is empty if it has nothing to order."""
         return self.open_phase().turns(self.mask([power]), self.round if round_number is None else round_number)[1]
 
 

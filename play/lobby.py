@@ -54,7 +54,7 @@ class Lobby:
         raise RefusalError(HTTPStatus.UNAUTHORIZED, f"{cause} The header is `Authorization: Bearer TOKEN`.")
 
     def add(self, game: Game) -> str:
-        """Returns its creator's token."""
+        """Store a new game, and return its creator's token."""
         token = secrets.token_urlsafe(24)
         with self._counting:
             if len(self._games) >= self._most:
@@ -64,7 +64,7 @@ class Lobby:
         return token
 
     def join(self, game_id: str, wanted: str | None) -> tuple[str, str]:
-        """Returns the power and its token."""
+        """Take an open seat, and return its power and its token."""
         token = secrets.token_urlsafe(24)
         with self._held(game_id) as game:
             game_map, free = game.engine.map, [power for power in game.humans if power not in game.tokens]

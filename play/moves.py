@@ -77,7 +77,7 @@ def read_letters(game: Game, power: str, letters: Sequence[Letter]) -> Iterator[
 
 
 def reading(game: Game, power: str, request: Evaluation) -> Reading:
-    """It depends only on what the seat can see."""
+    """How the game would read these orders and messages. It depends only on what the seat can see."""
     turn, letters = game.turn(power), list(read_letters(game, power, request.messages))
     return Reading(
         orders=[OrderReading(**one._asdict()) for one in check_orders(turn, request.orders)],
@@ -94,9 +94,8 @@ def position_state(request: Position) -> dict[str, Any]:
         for end in ends:
             if end not in game_map.index:
                 raise InputError(f"{end!r}, a retreat of {unit}, is not a place on the {game_map.name} map.")
-            if not game_map.tables["can_move"][
-                make_piece(game_map.index[unit[2:]], unit[0] == "F"), game_map.index[end]
-            ]:
+            piece = make_piece(game_map.index[unit[2:]], unit[0] == "F")
+            if not game_map.tables["can_move"][piece, game_map.index[end]]:
                 raise InputError(
                     f"{unit} cannot retreat to {end}: it is no place or coast that the unit could move to."
                 )

@@ -15,10 +15,10 @@ from ..conf.search import SEARCH
 from ..envs.bots import BOTS
 from ..envs.errors import InputError, unknown
 from ..envs.notation import orders_text
-from ..envs.press.phase import Muted, Speaker
+from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
-from ..policies.api.player import ApiPlayer
+from ..policies.api.player import clients_of
 from ..policies.search import advice
 from ..store.errors import StoreError
 from ..store.finding import default_folders, find_runs
@@ -93,7 +93,7 @@ class Roster:
             message = f"This game's agent {name!r} is no longer on the server. Start the server with it again."
             raise RefusalError(HTTPStatus.CONFLICT, message)
         player = self._players[name]
-        if not isinstance(player.player if isinstance(player, Muted) else player, ApiPlayer):
+        if not clients_of([player]):
             with self._locks[name]:
                 yield player
             return
@@ -109,7 +109,7 @@ class Roster:
         return Candidates(agent=name, candidates=found.candidates[:_CANDIDATES], values=found.values)
 
     def advise(self, name: str, turns: Turns) -> list[Advice]:
-        """For each turn."""
+        """The agent's orders for each turn, with their probabilities if it has them."""
         if not len(turns):
             return []
         with self.borrowed(name) as player:
@@ -129,13 +129,13 @@ class Roster:
 
 
 def newest_champion() -> Path | None:
-    """Its run, at any depth in the two folders where runs go by default."""
+    """The run with the newest champion, at any depth in the two folders where runs go by default."""
     files = [file for run in find_runs(*default_folders()) if (file := Path(str(run.path), CHAMPION)).is_file()]
     return max(files, key=lambda file: file.stat().st_mtime).parent if files else None
 
 
 def _named(text: str) -> tuple[str, str]:
-    """`NAME=AGENT`, or an agent under the end of its path. An API model's URL stays on the server."""
+    """Split `NAME=AGENT`. An agent with no name is known by the end of its path, so clients see no path or URL."""
     name, equals, agent = text.partition("=")
     if equals and name.replace("-", "_").isidentifier() and not Path(text).exists():
         return name, agent

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from ..conf.api import MUTED, is_api_model, parse_api_model, unmuted
 from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
-from ..conf.policies import LmConfig, NetConfig
+from ..conf.policies import LmConfig
 from ..conf.search import SEARCH, parse_search
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
@@ -28,15 +28,14 @@ from ..store.locations import folder_at
 from ..store.run import MANIFEST, RunFolder
 from .api.player import ApiPlayer
 from .base import Weights
-from .kinds import PolicyConfig, from_files, make_sampler
-from .net.policy import NetSampler
+from .kinds import PolicyConfig, board_net, from_files, make_sampler
 from .plugins import GamePlugin, plugin_player
 from .search.advice import Advice, advise
 from .search.one_turn import SearchPlayer
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"
-MEMBERS = "members"  # a checkpoint's folder of them
+MEMBERS = "members"  # the folder in a checkpoint that holds each member's weights
 
 
 def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
@@ -99,10 +98,9 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
 
 def _searcher(name: str) -> SearchPlayer:
     agent, settings = parse_search(name)
-    config, weights = (None, None) if agent in BOTS else load_weights(agent)
-    if not isinstance(config, NetConfig) or weights is None:
+    if agent in BOTS or (net := board_net(*load_weights(agent))) is None:
         raise InputError(f"Search needs a board net's orders and values, and {agent} is no board net.")
-    return SearchPlayer(NetSampler(config, weights, settings.temperature).net, settings)
+    return SearchPlayer(net, settings)
 
 
 def net_inside(name: str) -> str | None:
@@ -110,19 +108,24 @@ def net_inside(name: str) -> str | None:
     check_agent(name := unmuted(name))
     if name.startswith(SEARCH):
         return parse_search(name)[0]
-    try:
-        return name if isinstance(load_weights(name)[0], NetConfig) else None
-    except InputError:  # it is a sound agent that has no weights
-        return None
+    return name if _is_stored(name) and board_net(*load_weights(name)) else None
 
 
 def check_agent(name: str) -> None:
     """Raise what `load_player` would, without loading a language model."""
     name = unmuted(name)
-    load_player(name) if name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH)) else load_weights(name)
+    if _is_stored(name):
+        load_weights(name)
+    else:
+        load_player(name)
 
 
-shared_player = functools.cache(load_player)  # one for the whole process
+def _is_stored(name: str) -> bool:
+    """Whether the name can only be that of a checkpoint or a Hugging Face model."""
+    return not (name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH)))
+
+
+shared_player = functools.cache(load_player)  # loads each agent once in a process
 
 
 class Agent:

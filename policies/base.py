@@ -19,9 +19,10 @@ from ..envs.turns import Turns
 
 
 class Lookahead(NamedTuple):
-    """A linear model of each turn's return, given where units stand after this phase. Search asks it in a microsecond.
+    """A linear model of each turn's return, given where units stand after this phase. It is cheap enough for search.
 
-    A *node* is a province that matters to a turn's power. Its weights are for the marks of `features.mark`.
+    A *node* is a province that matters to a turn's power. It has a weight for each *mark*, or kind of unit that may
+    stand there: the power's army, its fleet, a rival's unit, or a dislodged one (see `net.features.mark`).
     """
 
     first_node: Array  # [turns + 1]
@@ -31,7 +32,7 @@ class Lookahead(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """Only the `shared` architecture gives the last two."""
+    """What one pass of a board net gives. Only the `shared` architecture has the last two fields."""
 
     terms: Tensor  # [options, terms]: each option's logit, and what each relation to earlier orders would add to it
     value: Tensor  # [turns] the discounted return, in the run's reward
@@ -51,7 +52,7 @@ class Decisions:
     log_prob: Array  # [choices] float32
     value: Array  # [turns] float32; NaN from a sampler without a value head
     tokens: Array | int = 0  # [turns] the length of a language model's answer
-    written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] as in `Samples`
+    written: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # [choices] the tokens, where kept
     invalid: Array | bool = False  # [rows] a free answer gave it no legal order, so it got its default
     said: tuple[Speech, ...] = ()  # [turns] in a round of press, where `orders` mean nothing
     forecast: Array | float = np.nan  # [turns] the expected final score, from a net that has that head
@@ -60,7 +61,7 @@ class Decisions:
 
 @dataclass(frozen=True)
 class Scores:
-    """What a learner makes of given orders. The choices are the sampler's, one for one."""
+    """The learner's log-probabilities and values for given orders. Its choices match the sampler's one for one."""
 
     choice_row: Array  # [choices]
     log_prob: Tensor  # [choices]

@@ -1,4 +1,7 @@
-"""The one place that tells the two policies apart. Transformers takes seconds to import, so a net run never does."""
+"""Builds a policy, its sampler and its files from a config. It is the one place that tells the two policies apart.
+
+The language model is imported only when it is needed, because Transformers takes seconds to import.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +12,7 @@ from safetensors.numpy import load, save
 from ..conf.policies import COLDEST_LM, LmConfig, NetConfig
 from .base import Policy, Sampler, Weights
 from .lm import files as lm_files
-from .net.policy import NetPolicy, net_sampler
+from .net.policy import Net, NetPolicy, net_sampler
 
 PolicyConfig: TypeAlias = NetConfig | LmConfig
 
@@ -46,6 +49,11 @@ def make_sampler(config: PolicyConfig, weights: Weights | None, temperature: flo
     from .lm.sampler import local_sampler
 
     return local_sampler(at_temperature(config, temperature), weights)
+
+
+def board_net(config: PolicyConfig, weights: Weights | None) -> Net | None:
+    """The net that has these weights, or None for a language model."""
+    return net_sampler(config, weights, config.temperature).net if config.name == "net" and weights else None
 
 
 def to_files(config: PolicyConfig, weights: Weights) -> dict[str, bytes]:

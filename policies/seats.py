@@ -1,4 +1,4 @@
-"""A player that hands some powers to others."""
+"""Several players that act as one, each for its own powers."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ..envs.turns import Player, Turns
 
 
 def with_seats(player: Player, fixed: Mapping[str, Player]) -> Player:
-    """Hand the powers in `fixed`, in any case, to players of their own. One that a map lacks is passed over."""
+    """Give the powers in `fixed` to their own players. Case does not matter, and a power not on the map is ignored."""
     return _Seats(player, {power.upper(): own for power, own in fixed.items()}) if fixed else player
 
 
@@ -46,7 +46,7 @@ class _Seats:
         return [said.get(turn, Speech()) for turn in range(len(turns))]
 
     def _shares(self, turns: Turns) -> Iterator[tuple[Player, Array]]:
-        """Each player that has turns, and [turns] which."""
+        """Each player that has turns, with a [turns] mask of its own."""
         players = self._players(turns)
         for player in {id(player): player for player in players}.values():
             yield player, np.array([one is player for one in players])

@@ -8,7 +8,7 @@ from ..envs.turns import Player, Turns
 from .net.policy import NetSampler, allowed_options, decide
 from .search.one_turn import SearchPlayer
 
-_MISMATCH = 0.01  # what is left of a candidate's weight for each earlier order in which the student left it
+_MISMATCH = 0.01  # multiplies a candidate's weight for each earlier order in which the student differed from it
 
 
 @torch.no_grad()
@@ -29,7 +29,7 @@ def order_probs(teacher: Player, turns: Turns, orders: Array) -> Array:
 
 
 def mix_probs(turns: Turns, orders: Array, candidates: Array, mix: Array) -> Array:
-    """[options] from a [turns, candidates] mix of [rows, candidates] whole turns."""
+    """[options] each order's probability under a [turns, candidates] `mix` of [rows, candidates] whole turns."""
     probs = np.zeros(len(turns.options))
     for turn, weight in enumerate(mix.astype(float)):
         for row in turns.rows(turn):

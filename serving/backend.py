@@ -32,7 +32,7 @@ class Backend(Protocol[Loaded]):
         """Ends any process and removes any file that it made."""
 
     def expect_press(self) -> None:
-        """Hear that prompts will come again, with more press at their end. vLLM keeps prefixes without being told."""
+        """Start caching prefixes, because prompts will come again with more press at their end. vLLM always does."""
         return
 
 
@@ -60,7 +60,7 @@ class AdapterCache(Generic[Loaded]):
 
     @asynccontextmanager
     async def using(self, weights_id: str) -> AsyncIterator[Loaded]:
-        """The adapter, which stays until the block ends. A request may outrun the store's notice of new weights."""
+        """The adapter, which stays until the block ends. It is fetched if the store has not announced it yet."""
         self._users[weights_id] += 1
         try:
             yield await asyncio.shield(self._load(weights_id))  # others may be waiting for the same load

@@ -14,7 +14,7 @@ _LEAST_CACHE_BYTES = 1 << 28
 
 
 def driver_version() -> str | None:
-    """NVIDIA's, or None on a machine without it."""
+    """The version of NVIDIA's driver, or None on a machine without one."""
     if not shutil.which("nvidia-smi"):
         return None
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
@@ -37,7 +37,7 @@ def check_driver(version: str | None, uses_vllm: bool = False) -> None:
 
 
 def cache_bytes(share: float, gpu_bytes: int, weight_bytes: int) -> int:
-    """For the cache on a shared GPU. Left to itself, vLLM counts what the learner takes meanwhile as its own."""
+    """The size of vLLM's KV cache on a shared GPU. Its own estimate would count the learner's memory as its own."""
     if (left := int(share * gpu_bytes) - weight_bytes - _WORKING_BYTES) < _LEAST_CACHE_BYTES:
         needed = (weight_bytes + _WORKING_BYTES + _LEAST_CACHE_BYTES) / gpu_bytes
         remedy = f"Raise it above {needed:.2f}, or choose" if needed < 1 else "Choose"

@@ -110,7 +110,10 @@ def stop_replicas(name: str) -> None:
 
 
 class Replica:
-    """It imports its back end itself: Transformers takes seconds to import, and the driver loads this module too."""
+    """One copy of the language model, which follows the model store and answers with any adapter in it.
+
+    It imports its back end late, because Transformers takes seconds to import and the driver loads this module too.
+    """
 
     def __init__(
         self,
@@ -119,7 +122,7 @@ class Replica:
         store: ActorHandle,
         threads: int,
         gpu_share: float,
-        stall_seconds: float = _STALL_SECONDS,
+        stall_seconds: float,
     ) -> None:
         from .backend import AdapterCache
         from .torch_backend import TorchBackend
@@ -185,7 +188,7 @@ class Replica:
             self._sampling, self._idle_checks = self._sampling - 1, 0
 
     async def _end_with_engine(self) -> None:
-        """Callers know what to do about a dead replica, and Serve would take its time to notice a dead engine."""
+        """Exit if the engine has died. Callers then retry on another replica, without waiting for Serve to notice."""
         try:
             await self._backend.check_health()
         except Exception:
@@ -212,7 +215,10 @@ class Replica:
 
 
 def listen_on_loopback_if_local() -> None:
-    """Call it in a deployment's constructor. Just after that, Serve opens a port on `[::]`, and no setting moves it."""
+    """Keep a Serve replica of a local cluster off the machine's outward interfaces.
+
+    Call it in a deployment's constructor. Just after that, Serve opens a port on `[::]`, and no setting moves it.
+    """
 
     def add_port(server: Any, address: str) -> int:
         return add_port_to_grpc_server(server, address.replace("[::]", _LOOPBACK))

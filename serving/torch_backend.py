@@ -25,7 +25,7 @@ _MERGE_WAIT_S = 0.002
 class _Loaded(NamedTuple):
     weights_id: str
     tensors: Adapter
-    root: int  # in trees of tokens
+    root: int  # of its prompts in a `TokenTree`
 
 
 class _Call(NamedTuple):

@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
 
 class ApiClient:
-    """Any thread may call it."""
+    """Asks one API model a batch of questions at a time. Any thread may call it."""
 
     def __init__(self, settings: ApiModel) -> None:
         self.settings, self.name = settings, f"{settings.provider}:{settings.model}"

@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 class ApiPlayer:
-    """Raises InputError if the service fails or the budget is spent."""
+    """Plays an API model. Its methods raise InputError if the service fails or the budget is spent."""
 
     def __init__(self, settings: ApiModel) -> None:
         self.client = ApiClient(settings)

@@ -53,7 +53,7 @@ class RequestError(Exception):
 
 
 class Service:
-    """Any thread may call it."""
+    """The official client of one provider, which holds the key. Any thread may call it."""
 
     def __init__(self, settings: ApiModel) -> None:
         self._settings, prefix = settings, settings.provider.upper()

@@ -41,7 +41,10 @@ def adapts_experts(layers: Mapping[str, Any]) -> bool:
 
 
 class Mixture(Adapter):
-    """LoRAs joined along their rank. Each has its own root in a tree, and a token uses only the ranks of its root's."""
+    """Several members' LoRAs joined along their rank, so that one pass serves them all.
+
+    Each has its own root in the `TokenTree`, and a token uses only the ranks of the LoRA at its root.
+    """
 
     def __init__(self, adapters: Mapping[int, Adapter]) -> None:
         for name in next(iter(adapters.values())):

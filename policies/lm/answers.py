@@ -31,12 +31,7 @@ class Question:
     prompt: Tokens
     longest_answer: int
     vocabulary: int
-    end_token: int | None
-    other_ends: Tokens = ()
-
-    @property
-    def ends(self) -> Tokens:
-        return self.other_ends if self.end_token is None else (self.end_token, *self.other_ends)
+    ends: Tokens  # any of these tokens ends the answer, and the first is the one that a teacher's answer gets
 
     def begin(self) -> "FreeWalk":
         return FreeWalk(self)
@@ -50,7 +45,7 @@ class Question:
 
 
 class FreeWalk:
-    """One answer in the making, like `Walk`. No token belongs to one order, so all count toward the turn's first."""
+    """A free-text answer as it is written. Each token is a choice among the vocabulary, in the turn's first row."""
 
     def __init__(self, question: Question) -> None:
         self.question = question
@@ -95,7 +90,7 @@ class Reasoned:
 
 
 class ReasonedWalk:
-    """One answer in the making, like `Walk`. `closing` replaces the token that was chosen to end the reasoning."""
+    """Reasoning and its answer as they are written. `closing` replaces the token that ended the reasoning."""
 
     def __init__(self, reasoned: Reasoned) -> None:
         self._reasoned, self._thought = reasoned, reasoned.question.begin()
@@ -132,7 +127,7 @@ AnyWalk: TypeAlias = Walk | FreeWalk | ReasonedWalk
 
 
 class Answer(NamedTuple):
-    """A finished walk as a sampler reports it."""
+    """A finished answer, with its log-probabilities and the turn's value."""
 
     walk: AnyWalk
     log_probs: Sequence[float]  # one for each choice
@@ -182,7 +177,7 @@ def _reply(walk: Walk | FreeWalk, decode: Callable[[Sequence[int]], str]) -> Rep
 
 
 def retrace(tasks: Sequence[Task], chosen: Iterable[int]) -> list[AnyWalk]:
-    """The walks of a turn's segments, from the tokens that it chose in them."""
+    """Rebuild the answers to a turn's tasks (its rounds of press, then its orders) from the tokens chosen."""
     walks, tokens = [task.begin() for task in tasks], iter(chosen)
     for walk in walks:
         while walk.allowed and (token := next(tokens, None)) is not None:

@@ -54,7 +54,7 @@ class Computed(NamedTuple):
 class PrefixCache:
     """Keeps the newest trees, up to a number of tokens, so that a round of press computes only what is new.
 
-    A root must always stand for the same adapter.
+    Each root of a tree must always belong to the same adapter.
     """
 
     def __init__(self, most_tokens: int) -> None:
@@ -120,7 +120,7 @@ class GraphedPasses:
     ) -> None:
         """`use` and `forward` are the methods of a `LanguageModel` that computes in `dtype`."""
         self._use, self._forward, self._dtype, self._room = use, forward, dtype, 0
-        self._adapters: dict[int, Adapter] = {}  # by the number that they mix
+        self._adapters: dict[int, Adapter] = {}  # fixed buffers, by the number of adapters mixed
 
     def begin(self, cache: Any, adapter: Adapter | None, most_nodes: int) -> None:
         """Take over from a cache that holds the prompts."""
@@ -141,7 +141,7 @@ class GraphedPasses:
                 fixed.copy_(adapter[name])
 
     def hidden(self, tree: TokenTree, start: int) -> Tensor:
-        """As the model's own. Spare rows repeat the last node, and spare keys have an empty span."""
+        """As `LanguageModel.hidden`. Padded rows repeat the last node, and nothing attends to padded keys."""
         count = len(tree) - start
         rows, keys = _rounded(count, _FEWEST_ROWS), _rounded(len(tree), _FEWEST_KEYS)
         spans = np.pad(tree.spans(), ((0, 0), (0, keys - len(tree))))

@@ -26,7 +26,6 @@ from ...envs.press.sentences import Sentence
 from ...envs.text import units
 from ...envs.text.prompt import FREE_INSTRUCTIONS, FREE_PRESS_INSTRUCTIONS, INSTRUCTIONS, press_text, turn_text
 from ...envs.text.replies import SILENCE, address, label, write_block
-from ...envs.text.units import heading
 from ...envs.turns import Turns
 from .answers import AnyWalk, Question, Reasoned, Task, retrace
 from .hub import loading, model_folder, token_limit
@@ -39,7 +38,7 @@ _TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt mu
 
 def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
     if prompt == "units":
-        return heading(turns, turn)
+        return units.heading(turns, turn)
     if not prompt.startswith(PREFIX):
         return turn_text(turns, turn, own_only=prompt == "own")
     with blamed_on(prompt):
@@ -50,6 +49,8 @@ def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
 
 
 class MessageLines:
+    """Structured messages as lines of a trie: a recipient, then a sentence, then its label of truth or lie."""
+
     def __init__(self, tokenise: Callable[[str], Tokens]) -> None:
         self._tokenise = functools.lru_cache(maxsize=1 << 8)(tokenise)
         self._line = functools.lru_cache(maxsize=1 << 17)(
@@ -58,9 +59,7 @@ class MessageLines:
 
     @functools.cached_property
     def _labels(self) -> tuple[Line, ...]:
-        return Line(NO_ORDER, self._tokenise(f"{label('TRUTH')}\n")), Line(
-            NO_ORDER, self._tokenise(f"{label('LIE')}\n")
-        )
+        return tuple(Line(NO_ORDER, self._tokenise(f"{text}\n")) for text in (label("TRUTH"), label("LIE")))
 
     def row(self, sentences: Mapping[str, Sequence[Sentence]]) -> tuple[Line, ...]:
         """The lines among which a message is chosen, from the sentences for each recipient."""
@@ -88,13 +87,13 @@ def spoken_tokens(rows: Sequence[Sequence[Line]], messages: Sequence[Sequence[To
     return [token for parts in said[: len(rows)] for part in parts for token in part]
 
 
-def _defused(token: re.Match[str]) -> str:
-    """A message may spell one of the tokenizer's own marks, such as `[INST]`, and must not become it."""
+def _escaped(token: re.Match[str]) -> str:
+    """Escape text that spells a special token, such as `[INST]`, so that it is not tokenised as one."""
     return f"\\u{ord(token[0][0]):04x}{token[0][1:]}"
 
 
 def _as_tag(token: re.Match[str]) -> str:
-    """A special token may be spelt in any way, such as `[unused16]`, and is known in a reply by its angle brackets."""
+    """Respell a special token such as `[unused16]` in angle brackets, by which the reader of replies knows one."""
     name = re.sub(r"[^\w|:/-]", "", token[0])
     return f"<{name}>" if re.match(r"[/|]{0,2}[^\W\d]", name) else f"<token{name}>"
 
@@ -104,18 +103,18 @@ def _without_thought(task: Reasoned, conclusion: AnyWalk) -> AnyWalk:
 
 
 @dataclass(frozen=True)
-class _Asked:
-    """Equal for turns that get the same task, whichever batch they are in."""
+class _TaskKey:
+    """The key of the cache of tasks. It is equal for turns that get the same task, whichever batch they are in."""
 
     content: tuple[Any, ...]
     arguments: tuple[Turns, int, Briefing | None] = field(compare=False)
 
     @staticmethod
-    def of(turns: Turns, turn: int, briefing: Briefing | None) -> "_Asked":
+    def of(turns: Turns, turn: int, briefing: Briefing | None) -> "_TaskKey":
         rows, view = turns.rows(turn), turns.views[turns.view_index[turn]]
         options = turns.options[turns.first_option[rows.start] : turns.first_option[rows.stop]]
         fields = tuple(view[name].tobytes() for name in view.dtype.names)  # the padding between them may hold anything
-        return _Asked((turns.map, fields, turns.power[turn], options.tobytes(), briefing), (turns, turn, briefing))
+        return _TaskKey((turns.map, fields, turns.power[turn], options.tobytes(), briefing), (turns, turn, briefing))
 
 
 class Encoder:
@@ -134,7 +133,7 @@ class Encoder:
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
         self._system_prompts = {
-            power.upper(): self._special.sub(_defused, text).strip() for power, text in config.system_prompts.items()
+            power.upper(): self._special.sub(_escaped, text).strip() for power, text in config.system_prompts.items()
         }
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
@@ -143,7 +142,7 @@ class Encoder:
         self._note = functools.lru_cache(maxsize=1 << 12)(self._part_tokens)
         self._prompt = functools.lru_cache(maxsize=1 << 10)(self._prompt_tokens)
         self._count = functools.lru_cache(maxsize=1 << 14)(lambda text: len(self._encode(text)))
-        self._recent_task = functools.lru_cache(maxsize=1 << 9)(lambda asked: self._task(*asked.arguments))
+        self._recent_task = functools.lru_cache(maxsize=1 << 9)(lambda key: self._task(*key.arguments))
         self._messages = MessageLines(self._part_tokens)
         self.line_tokens("F STP/NC S A MOS - LVN")  # refuses an unfit tokenizer before any weights are loaded
 
@@ -158,7 +157,7 @@ class Encoder:
         def task(turn: int, briefing: Briefing | None) -> Task:
             key = (turns.view_index[turn], turns.power[turn], len(turns.rows(turn)), briefing)
             if key not in known:
-                known[key] = self._recent_task(_Asked.of(turns, turn, briefing))
+                known[key] = self._recent_task(_TaskKey.of(turns, turn, briefing))
             return known[key]
 
         if not turns.briefings:
@@ -175,7 +174,7 @@ class Encoder:
         return self._written(task, block)
 
     def shown(self, tasks: Sequence[Task], turns: Turns, turn: int, orders: Array) -> list[AnyWalk]:
-        """The walks of a turn that somebody else played. What it said in each round is in its last briefing."""
+        """The answers that would have given another player's messages and orders, so that they can be imitated."""
         *rounds, last = tasks
         name = turns.map.powers[turns.power[turn]]
         own = [one for one in turns.briefings[turn].messages if one.sender == name] if rounds else []
@@ -188,7 +187,7 @@ class Encoder:
         if isinstance(task, Trie):
             return task.follow(spoken_tokens(task.rows, [self._messages.tokens(one) for one in messages]))
         lines = [f"{address(one.recipient)} {one.text}{label(one.truth or 'TRUTH')}" for one in messages]
-        return self._written(task, self._special.sub(_defused, "\n".join(lines)) or SILENCE)
+        return self._written(task, self._special.sub(_escaped, "\n".join(lines)) or SILENCE)
 
     def _written(self, question: Question, text: str) -> AnyWalk:
         return question.follow((self._encode(text) + question.ends[:1])[: question.longest_answer])
@@ -205,7 +204,7 @@ class Encoder:
         if briefing:
             budgets = config.diary_tokens, config.press_tokens
             press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets, config.prompt == "units")
-            text += f"\n{self._special.sub(_defused, press)}"
+            text += f"\n{self._special.sub(_escaped, press)}"
         system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
         prompt = self._prompt(text, briefing is not None, system)
         task: Trie | Question
@@ -249,8 +248,7 @@ class Encoder:
         return frame(self.tokenizer, " ".join(filter(None, parts)), config.reasoning_tokens)
 
     def _question(self, prompt: Tokens, limit: int, *first_ends: int) -> Question:
-        ends = (*first_ends, *self._ends)
-        return Question(prompt, limit, self.architecture.vocab_size, ends[0] if ends else None, ends[1:])
+        return Question(prompt, limit, self.architecture.vocab_size, (*first_ends, *self._ends))
 
     def _reasoned(self, task: Trie | Question, limit: int) -> Reasoned:
         """A model without one token for the closing mark ends its reasoning as it would end a reply."""
@@ -277,7 +275,7 @@ class Encoder:
 
 
 def frame(tokenizer: Any, instructions: str, reasoning_tokens: int | None) -> tuple[str, str]:
-    """The text before a turn's own, and the text after it."""
+    """The chat template's text before a turn's own text, and its text after it."""
     plain, reasons = f"{instructions}\n{SLOT}", bool(reasoning_tokens)
     text = f"{plain}\n"
     if tokenizer.chat_template:

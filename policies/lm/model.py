@@ -1,4 +1,4 @@
-"""One frozen base model with a PEFT LoRA, into which any member's tensors are plugged."""
+"""One frozen base model with a PEFT LoRA, whose tensors are swapped for those of any member."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -42,13 +42,13 @@ class LanguageModel:
         self._body, self._head = base.base_model, base.get_output_embeddings()
         self._mask = block_mask if base.config._attn_implementation == TREE_ATTENTION else whole_mask
         self.width: int = self._head.weight.shape[1]
-        self._sockets: dict[str, Any] = {
+        self._lora_linears: dict[str, Any] = {
             f"{name}.{half}.weight": getattr(layer, half)["default"]
             for name, layer in self._layers.items()
             for half in ("lora_A", "lora_B")
         }
-        self._idle = {name: socket.weight for name, socket in self._sockets.items()}
-        self.shapes = {name: tuple(tensor.shape) for name, tensor in self._idle.items()}
+        self._placeholders = {name: linear.weight for name, linear in self._lora_linears.items()}
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in self._placeholders.items()}
         self.shapes |= {VALUE_WEIGHT: (1, self.width), VALUE_BIAS: (1,)}
         self._gate: Tensor | None = None  # [tokens, ranks of a mixture]
         for layer in self._layers.values():
@@ -56,7 +56,7 @@ class LanguageModel:
             layer.cast_input_dtype_enabled = False  # or each would keep a float32 copy of its input
             if self.device.type == "cpu" and self.dtype == torch.float32:
                 streamline(layer)
-        self._plugged: Adapter | None = self._idle
+        self._in_use: Adapter | None = self._placeholders
         self.use(None)
         with full_precision(self._head.weight):
             self._check_exactness(base)
@@ -73,8 +73,8 @@ class LanguageModel:
         """Free memory is measured at the first pass, when a replica on the same GPU has taken its share."""
         return self.config.pack_tokens or tokens_that_fit(self.config, self.encoder.architecture, self.device)
 
-    def _down(self, socket: nn.Linear, states: Tensor) -> Tensor:
-        ranks = functional.linear(states, socket.weight)
+    def _down(self, linear: nn.Linear, states: Tensor) -> Tensor:
+        ranks = functional.linear(states, linear.weight)
         return ranks if self._gate is None else ranks * self._gate
 
     def _checkpointed(self, forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +87,7 @@ class LanguageModel:
         def run(*arguments: Any, **keywords: Any) -> Any:
             if not torch.is_grad_enabled():
                 return forward(*arguments, **keywords)
-            bound = functools.partial(with_adapter, self._plugged, **keywords)
+            bound = functools.partial(with_adapter, self._in_use, **keywords)
             return checkpoint(bound, *arguments, use_reentrant=False, preserve_rng_state=False)
 
         return run
@@ -120,38 +120,38 @@ class LanguageModel:
 
         def parameter(name: str) -> nn.Parameter:
             # A sampler's LoRA is rounded once, as `hidden` would round it in every pass.
-            dtype = self.dtype if name in self._sockets and not trainable else torch.float32
+            dtype = self.dtype if name in self._lora_linears and not trainable else torch.float32
             return nn.Parameter(torch.tensor(weights[name], dtype=dtype, device=self.device), trainable)
 
         return {name: parameter(name) for name in self.shapes}
 
     def use(self, adapter: Adapter | None) -> None:
         """Switch to an adapter, or with None to the base model."""
-        if adapter is self._plugged:
+        if adapter is self._in_use:
             return
-        self._plugged = adapter
+        self._in_use = adapter
         # PEFT's switches clear `requires_grad`, which would silently lose the gradients of a pass still to be
-        # back-propagated. So they are only ever thrown on idle tensors.
-        for name, socket in self._sockets.items():
-            socket.weight = self._idle[name]
+        # back-propagated. So the placeholder tensors are put back before a switch.
+        for name, linear in self._lora_linears.items():
+            linear.weight = self._placeholders[name]
         for layer in self._layers.values():
             if layer.disable_adapters != (adapter is None):
                 layer.enable_adapters(adapter is not None)
         if adapter is not None:
-            for name, socket in self._sockets.items():
-                socket.weight = adapter[name]
+            for name, linear in self._lora_linears.items():
+                linear.weight = adapter[name]
 
     def hidden(self, tree: TokenTree, cache: Any = None, start: int = 0) -> Tensor:
         """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
         tokens, positions = self.indices(tree.tokens[start:]), self.indices(tree.positions[start:])
-        owner = self.indices(owners(self._plugged, tree.roots[start:])) if isinstance(self._plugged, Mixture) else None
+        owner = self.indices(owners(self._in_use, tree.roots[start:])) if isinstance(self._in_use, Mixture) else None
         return self.forward(tokens, positions, self._mask(tree, start, self.dtype, self.device), cache, owner)
 
     def forward(self, tokens: Tensor, positions: Tensor, mask: Tensor, cache: Any, owner: Tensor | None) -> Tensor:
         """One pass, which reads nothing back from the device. With a mixture, `owner` has each token's adapter."""
         self._gate = None
-        if self._plugged and owner is not None:
-            ranks = torch.arange(len(self._plugged[VALUE_BIAS]) * self.config.lora_rank, device=self.device)
+        if self._in_use and owner is not None:
+            ranks = torch.arange(len(self._in_use[VALUE_BIAS]) * self.config.lora_rank, device=self.device)
             self._gate = owner[:, None] == ranks // self.config.lora_rank
         with mixed_precision(self.device, enabled=self.dtype == torch.bfloat16):
             output = self._body(

@@ -70,12 +70,6 @@ class TokenTree:
         """[2, nodes]: each node's place in a depth-first walk, and the first place after its descendants."""
         return _spans(np.array(self._parents, np.int32))
 
-    def mask(self, start: int) -> Array:
-        """[nodes from `start`, all nodes]: whether the one attends to the other."""
-        spans = self.spans()
-        mask: Array = attends_to(spans[:, start:], spans)
-        return mask
-
 
 @kernel
 def _spans(parents: Array) -> Array:
@@ -91,12 +85,12 @@ def _spans(parents: Array) -> Array:
 
 
 def attends_to(queries: Any, keys: Any) -> Any:
-    """[queries, keys] from their spans, as arrays or as tensors."""
+    """[queries, keys] whether each query attends to each key, from their `TokenTree.spans` as arrays or tensors."""
     return (keys[0] <= queries[0, :, None]) & (queries[0, :, None] < keys[1])
 
 
 class Footprint(NamedTuple):
-    """The room that a turn's segments take in a tree, as though they were one task."""
+    """The room that a turn's rounds of press and its orders take in a tree, as though they were one task."""
 
     prompt: Tokens
     longest_answer: int
@@ -142,7 +136,7 @@ class _Block(NamedTuple):
 
 
 def sent(values: Array, device: torch.device) -> Tensor:
-    """A copy that does not make the host wait for the device."""
+    """Copy an array to the device without making the host wait."""
     return torch.from_numpy(values).to(device, non_blocking=True)
 
 
@@ -153,13 +147,13 @@ def tree_mask(attends: Array | Tensor, dtype: torch.dtype, device: torch.device)
 
 
 def whole_mask(tree: TokenTree, start: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """For the nodes from `start`, in a model with its own attention."""
+    """The dense attention mask of the nodes from `start`, for a model that cannot use TREE_ATTENTION."""
     spans = sent(tree.spans(), device)
     return tree_mask(attends_to(spans[:, start:], spans), dtype, device)
 
 
 def block_mask(tree: TokenTree, start: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """For TREE_ATTENTION. It has the shape of the whole mask but no room, and carries the blocks to every layer."""
+    """The mask for TREE_ATTENTION: a tensor of the dense shape with no memory, whose `blocks` reach every layer."""
     spans, size = tree.spans(), _CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK
     there, blocks = sent(spans, device), []
     for first in range(start, len(tree), size):

@@ -114,7 +114,7 @@ class LmPolicy(Policy):
         lengths = [sum(len(walk.answer) for walk in own) for own in walks]
         for pack in packs(list(map(footprint, segments, lengths)), self.model.pack_tokens):
             tree = TokenTree()
-            nodes = [_plant(tree, segments[turn], walks[turn]) for turn in pack]
+            nodes = [_add_turn(tree, segments[turn], walks[turn]) for turn in pack]
             wanted = self.model.indices([node for of_turn in nodes for node in of_turn])
             hidden = self.model.hidden(tree).index_select(0, wanted)
             self.trained_tokens += len(tree) * hidden.requires_grad
@@ -123,12 +123,12 @@ class LmPolicy(Policy):
         return torch.stack([state[0] for state in in_order]), torch.cat([state[1:] for state in in_order])
 
 
-def _plant(tree: TokenTree, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> list[int]:
-    """The node that ends the first prompt, then the one before each choice. Nothing needs the tokens after the last."""
+def _add_turn(tree: TokenTree, tasks: Sequence[Task], walks: Sequence[AnyWalk]) -> list[int]:
+    """Add a turn up to its last choice. Return the node that ends its first prompt, and the one before each choice."""
     nodes = [tree.extend(ROOT, tasks[0].prompt)]
     for task, walk in zip(tasks, walks, strict=True):
-        node, planted = tree.extend(ROOT, task.prompt), 0
+        node, added = tree.extend(ROOT, task.prompt), 0
         for choice in walk.choices:
-            node, planted = tree.extend(node, walk.answer[planted : choice.offset]), choice.offset
+            node, added = tree.extend(node, walk.answer[added : choice.offset]), choice.offset
             nodes.append(node)
     return nodes

@@ -19,8 +19,8 @@ from .cache import Computed, GraphedPasses, PrefixCache, new_cache
 from .model import LanguageModel
 from .packing import ROOT, Footprint, TokenTree, packs
 
-_PACKS = 4  # to a tree: each pass reads all the weights, and sampling keeps no activations
-_MOST_TOKENS = 12_288  # for which a whole mask can take 600 MB
+_PACKS = 4  # times the learner's tokens in a pass: each pass reads all weights, and sampling keeps no activations
+_MOST_TOKENS = 12_288  # in one tree, whose dense attention mask can then take 600 MB
 _USUAL_PACK = 4096
 _KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
@@ -52,7 +52,7 @@ def prefix_cache(config: LmConfig) -> PrefixCache:
 class Request(NamedTuple):
     task: Task
     seed: int
-    root: int  # which stands for its adapter
+    root: int  # of its prompt in the `TokenTree`; each adapter has its own
 
 
 def answer(
@@ -109,7 +109,7 @@ def _sample_pack(
     most_nodes = len(tree) + sum(task.longest_answer for task in tasks)
     tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
     model.use(adapter)
-    hidden = _caught_up(model, tree, cache, hidden)
+    hidden = _extend_hidden(model, tree, cache, hidden)
     values = (
         [math.nan] * len(walks)
         if adapter is None
@@ -127,13 +127,13 @@ def _sample_pack(
             walk.take(walk.allowed[option])
             if walk.allowed:
                 tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
-        hidden = _caught_up(model, tree, cache, hidden, graphs)
+        hidden = _extend_hidden(model, tree, cache, hidden, graphs)
     if prefixes:
         prefixes.keep(Computed(tree, graphs.cache(len(tree)) if graphs else cache, hidden))
     return [Answer(*parts) for parts in zip(walks, log_probs, values, strict=True)]
 
 
-def _caught_up(
+def _extend_hidden(
     model: LanguageModel, tree: TokenTree, cache: Any, hidden: Tensor, graphs: GraphedPasses | None = None
 ) -> Tensor:
     """The hidden states of all the tree's nodes, given those of the first."""

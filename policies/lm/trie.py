@@ -75,7 +75,7 @@ class Choice(NamedTuple):
 
 
 class Walk:
-    """One answer in the making. It always stands at a branch, or at the end, where `allowed` is empty."""
+    """An answer as it is written. It skips forced tokens, so `allowed` has two or more, or is empty at the end."""
 
     def __init__(self, trie: Trie) -> None:
         self.trie = trie

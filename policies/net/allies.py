@@ -18,7 +18,7 @@ _FIRST_TERMS = {_HELPS_ALLY: 3.0, _ATTACKS_ALLY: -3.0}  # the first undoes most 
 
 
 class AllyHeads(nn.Module):
-    """They start at zero but for two terms, so a net that trained alone can go on with them."""
+    """The weights of the ally's features. All but two start at zero, so they can be added to a trained net."""
 
     def __init__(self, config: NetConfig) -> None:
         super().__init__()

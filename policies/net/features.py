@@ -1,6 +1,7 @@
 """What the `shared` architecture sees of a province, from a census of its board.
 
-No feature names a power or a place.
+No feature names a power or a place. A province's *colour* is the power that controls it: the one whose unit is there,
+or else whose centre it is, or else the one with the most units in reach.
 """
 
 import numpy as np
@@ -36,7 +37,7 @@ CENSUS = np.dtype(
         ("attacked", np.int8, (MAX_POWERS, MAX_POWERS)),  # last phase's such orders against the second power
         ("helped", np.int8, (MAX_POWERS, MAX_POWERS)),  # and its supports and convoys for that power
         ("has_history", np.int8),
-        ("colour", np.int8, MAX_LOCATIONS),  # whose unit is here, or else whose centre it is, or else who is strongest
+        ("colour", np.int8, MAX_LOCATIONS),
         ("prize_count", np.int64, MAX_POWERS),
         ("prizes", np.uint8, (MAX_POWERS, MAX_LOCATIONS)),  # the centres that each power lacks
     ],

@@ -43,7 +43,7 @@ class Nodes(NamedTuple):
 
 @inlined
 def _add(segments: Segments, segment: int, row: int, is_member: bool) -> None:
-    """Segments are filled in order, each after `_open`. There must be room for one row more than they hold."""
+    """Append a row to the segment last opened, if `is_member`. It is written either way, so one spare is needed."""
     segments.rows[segments.first[segment + 1]] = row
     segments.first[segment + 1] += is_member
 
@@ -144,18 +144,10 @@ def _describe_order(
     _add(orders, segment, ORDER_TYPES + 4 * kind + 2 * is_repeated + is_exposed, True)
     travels = not helps(kind) and aim != unit
     _add(orders, segment, ORDER_ROWS + ROLES * node[unit] + (_LEAVES if travels else _STAYS), node[unit] >= 0)
-    _add(
-        orders,
-        segment,
-        ORDER_ROWS + ROLES * node[aim] + (_ARRIVES if travels else _IS_HELPED),
-        (aim != unit) & (node[aim] >= 0),
-    )
-    _add(
-        orders,
-        segment,
-        ORDER_ROWS + ROLES * node[actor] + _LEAVES,
-        helps(kind) & (kind != SUPPORT_HOLD) & (node[actor] >= 0),
-    )
+    role_of_aim = _ARRIVES if travels else _IS_HELPED
+    _add(orders, segment, ORDER_ROWS + ROLES * node[aim] + role_of_aim, (aim != unit) & (node[aim] >= 0))
+    helps_a_move = helps(kind) & (kind != SUPPORT_HOLD)
+    _add(orders, segment, ORDER_ROWS + ROLES * node[actor] + _LEAVES, helps_a_move & (node[actor] >= 0))
 
 
 @kernel

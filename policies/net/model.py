@@ -23,8 +23,8 @@ from .segment_sum import segment_sum
 
 _BOARDS_A_THREAD = 16
 BOARDS = ("standard", "pure", "ancmed", "modern")  # the two-player maps are played on the standard board
-_USUAL_SIZE = 8  # of a power, in units or centres
-_VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
+USUAL_SIZE = 8  # of a power, in units or centres
+VALUE_SCALE = 0.25  # a centre is worth about 0.05, and a larger scale lets Adam's steps drown that in noise
 
 
 class Mixing(torch.autograd.Function):
@@ -114,9 +114,8 @@ class UsersEncoder(nn.Module):
         self._name = name
         with blamed_on(name, "could not be made from a width"):
             self.module = load_plugin(name)(width)
-        if not isinstance(self.module, nn.Module) or self.module.state_dict().keys() - dict(
-            self.module.named_parameters()
-        ):
+        module = self.module
+        if not isinstance(module, nn.Module) or module.state_dict().keys() - dict(module.named_parameters()):
             raise PluginError(
                 f"{name} must be a torch.nn.Module without stored buffers, since only parameters are saved."
             )
@@ -180,12 +179,12 @@ class BoardNet(nn.Module):
 
     def value(self, encoded: Tensor, seat: Tensor, summary: Tensor) -> Tensor:
         """[turns]. The power's own provinces are pooled apart, since a small power is lost in the mean of all."""
-        own = seat[:, :, OWN_COLUMNS] / _USUAL_SIZE
+        own = seat[:, :, OWN_COLUMNS] / USUAL_SIZE
         pools = torch.cat([own, torch.full_like(own[:, :, :1], 1 / len(encoded))], dim=2)
         with full_precision(encoded):
             pooled = pools.transpose(1, 2) @ encoded.transpose(0, 1).float()
             value: Tensor = self.value_head(torch.cat([pooled.flatten(1), summary], dim=1))
-        return _VALUE_SCALE * value.squeeze(1)
+        return VALUE_SCALE * value.squeeze(1)
 
     def order_terms(self, encoded: Tensor, parts: Tensor) -> Tensor:
         """[options, SEAT_TERMS]: each option's logit, and what each relation to earlier orders would add to it.

@@ -1,4 +1,8 @@
-"""From a net's terms for each legal order to a turn's choices, one row after another."""
+"""Sampling and scoring a turn's orders one unit after another, from a single pass of a net.
+
+The net gives each legal order some *terms*: its own logit, and an addition for each relation that it may have to the
+turn's earlier orders (see `relations.py`). An order's logit is the sum of the terms that apply.
+"""
 
 import numpy as np
 
@@ -31,7 +35,10 @@ def order_type(tables: Record, order: int) -> int:
 
 @kernel
 def describe(tables: Record, turns: TurnArrays) -> Array:
-    """[options, 4] rows of a table of [provinces, turns, roles] and then types: three provinces and a type."""
+    """[options, 4] the embeddings that the `seat` net sums for each order: its three `places`, and its type.
+
+    They index a table that has a row for each of [provinces, turns, 3 roles], and then one for each type of order.
+    """
     count = len(turns.power)
     parts = np.empty((len(turns.options), 4), np.int64)
     for turn in range(count):
@@ -46,7 +53,10 @@ def describe(tables: Record, turns: TurnArrays) -> Array:
 
 @kernel
 def roles_in_use(parts: Array, provinces: int, turns: int) -> tuple[Array, Segments]:
-    """Which of the [turns, provinces] these parts name, and the parts as rows of a table of types and then of those."""
+    """Shrink the table of `describe` to the provinces that some order names, so that no others are computed.
+
+    Returns those as indices into [turns, provinces], and `parts` as rows of a table of the types and then their roles.
+    """
     named, rows = np.empty(provinces * turns, np.int64), np.empty(parts.shape, np.int32)
     first_row, used = np.zeros(provinces * turns, np.int32), 0
     for option in range(len(parts)):

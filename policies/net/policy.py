@@ -133,7 +133,7 @@ class NetSampler(Sampler):
 
 
 class NetTalker(NetSampler, Talker):
-    """Plays a net that talks. In a game with press, each choice's pick is kept, because orders no longer tell all."""
+    """Plays a net that talks. With press it records every choice in `written`, since orders do not show messages."""
 
     net: TalkingNet
 

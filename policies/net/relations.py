@@ -46,7 +46,6 @@ from ...envs.orders import (
     TERMS,
 ) = range(22)
 SEAT_TERMS = _CUTS  # the seat architecture knows only the terms before this one
-SEAT_RELATIONS = SEAT_TERMS - 1
 # Where each term starts. Under a uniform policy a support so seldom meets its move that the net learns to shun
 # supports before it can find out what they are for.
 FIRST_TERMS = {
@@ -137,7 +136,7 @@ def _by_sea(tables: Record, plan: Record, army: int, aim: int, sea: int) -> int:
 
 @inlined
 def relate(tables: Record, view: Record, plan: Record, order: int, staying: int) -> int:
-    """The option's mask. `staying` is `to_place` for the unit's own province."""
+    """A bit for each relation that the order has to the plan. `staying` is `to_place` for the unit's province."""
     kind = kind_of(order)
     unit, actor, aim = places(tables, order)
     if kind == BUILD or kind == DISBAND:

@@ -20,12 +20,11 @@ from ..matmul import full_precision, takes_cpu_path
 from .allies import AllyHeads, read_allies
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
 from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
-from .model import BOARDS, UsersEncoder, adjacency_of
+from .model import BOARDS, USUAL_SIZE, VALUE_SCALE, UsersEncoder, adjacency_of
 from .relations import FIRST_TERMS, TERMS
 from .segment_sum import Segments, segment_sum
 
-_USUAL_SIZE = 8  # of a power, in units or centres
-_VALUE_SCALE, _MARK_SCALE = 0.25, 0.05  # a centre is worth about 0.05, and Adam's steps must not drown that
+_MARK_SCALE = 0.05  # a centre is worth about this much, and the optimiser's steps must not drown that
 _OUT_OF_THE_GAME = -30.0  # as a logit
 
 
@@ -120,14 +119,14 @@ class SharedNet(nn.Module):
             lookahead = Lookahead(nodes.first, nodes.province, unmoved, _MARK_SCALE * self.mark_head(hidden.float()))
         return Encoded(Outputs(terms, value, score_logits[view], lookahead), encoded, powers, orders)
 
-    def values(self, game_map: GameMap, views: Array) -> tuple[Tensor, Tensor]:
-        """[views, powers] each power's return, and its expected final score."""
+    def forecast(self, game_map: GameMap, views: Array) -> Tensor:
+        """[views, powers] each power's expected final score."""
         boards, _ = read_boards(game_map.tables, views)
-        value, _, score_logits = self._values(game_map, boards, self._encode(game_map, boards)[1])
-        return value, score_logits.softmax(dim=1)
+        _, _, score_logits = self._values(game_map, boards, self._encode(game_map, boards)[1])
+        return score_logits.softmax(dim=1)
 
     def _encode(self, game_map: GameMap, boards: Boards) -> tuple[Tensor, Tensor]:
-        """[places, width] and [seats, 2 * width]. Neither sees the year, so the policy plays long games as short."""
+        """[places, width] and [seats, 2 * width]. Neither sees the year, so the policy suits games of any length."""
         summary, provinces = self._tensor(boards.summary)[:, :YEARS_PLAYED], game_map.provinces
         places = self.places[BOARDS.index(game_map.name.split("_")[0]), :provinces]
         x = self.read_board(self._tensor(boards.features)).view(-1, *places.shape) + places
@@ -135,7 +134,7 @@ class SharedNet(nn.Module):
             x = self.encoder(x.transpose(0, 1), adjacency_of(game_map, x.device)).transpose(0, 1)
         x = x.flatten(0, 1)
         for depth, layer in enumerate(self.board_layers):
-            if depth == 1:  # each province hears how its colour's power is doing as a whole
+            if depth == 1:  # each province hears how the power that controls it is doing as a whole
                 x = x + segment_sum(self.tell_provinces(self._holdings(x, boards, summary)), boards.colours)
             x = layer(x, boards.messages)
         x = functional.layer_norm(x.relu(), x.shape[1:])  # or it would drown what a node knows of its own power
@@ -143,16 +142,19 @@ class SharedNet(nn.Module):
         return x, self.read_power(torch.cat([self._holdings(x, boards, summary), everywhere], dim=1)).relu_()
 
     def _holdings(self, x: Tensor, boards: Boards, summary: Tensor) -> Tensor:
-        return torch.cat([segment_sum(x, boards.holdings).view(len(summary), -1) / _USUAL_SIZE, summary], dim=1)
+        return torch.cat([segment_sum(x, boards.holdings).view(len(summary), -1) / USUAL_SIZE, summary], dim=1)
 
     def _values(self, game_map: GameMap, boards: Boards, powers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each is [views, powers]. The score's logit starts as the sum of squares of the centres in hand."""
+        """[views, powers] the value, the lookahead's baseline, and the logits of the final score.
+
+        An untrained net forecasts the sum-of-squares score of the centres that each power holds or occupies.
+        """
         with full_precision(powers):
             heads = self.value_head(torch.cat([powers.float(), self._tensor(boards.summary)], dim=1))
         value, unmoved, score = heads.view(-1, len(game_map.powers), 3).unbind(dim=2)
         strength = self._tensor(boards.strength).view_as(score)
         logits = torch.where(strength < 0, _OUT_OF_THE_GAME, score + 2 * (strength.clamp(min=0) + 0.5).log())
-        return _VALUE_SCALE * value, _VALUE_SCALE * (value + unmoved), logits
+        return VALUE_SCALE * value, VALUE_SCALE * (value + unmoved), logits
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.places.device)

@@ -23,12 +23,14 @@ ORDER_FEATURES = 2 * PLACE_FEATURES + 7
 PROMISED, LIED_ABOUT, DENIED, PROMISED_OTHERWISE, REQUESTED, BACKED, ASKED_FOR = range(
     2 * PLACE_FEATURES, ORDER_FEATURES
 )
+EMPTY = "empty"  # stands for the terms that a province stay empty
+_ANSWERS: tuple[Kind, ...] = ("accept", "refuse")
 _EVENTS = ("kept a promise", "broke a promise", "kept an agreement", "betrayed you", "helped you")
 _OFTEN = 3  # counts are divided by this
 
 
 def records(game_map: GameMap, briefing: Briefing) -> Array:
-    """[powers, RECORD_FEATURES] what each has been to the power so far. It is the same in every round."""
+    """[powers, RECORD_FEATURES] how each power has treated this one in past phases, such as promises broken."""
     return _records(game_map, briefing.memory, briefing.allies)
 
 
@@ -58,7 +60,7 @@ class Standing:
         self.records = records(game_map, briefing)
 
     def pair_features(self) -> Array:
-        """[powers, PAIR_FEATURES]"""
+        """[powers, PAIR_FEATURES] for each power: its record, this phase's offers and deals, and mutual threats."""
         view, briefing, index = self.view, self.briefing, self.map.powers.index
         features = np.zeros((len(self.reach), PAIR_FEATURES), np.float32)
         features[:, :RECORD_FEATURES], now = self.records, features[:, RECORD_FEATURES:]
@@ -99,7 +101,7 @@ class Standing:
         return features
 
     def _place_features(self) -> Array:
-        """[places, PLACE_FEATURES]"""
+        """[places, PLACE_FEATURES] for each province: how its holder stands, who can reach it and what was agreed."""
         view, others = self.view, np.arange(len(self.reach)) != self.power
         holder = np.where(view["owner"] == NOBODY, view["centre"], view["owner"])
         is_theirs = (holder != NOBODY) & (holder != self.power)
@@ -121,10 +123,6 @@ def _fulfils(helped: Aim, kind: Array, unit: Array, aim: Array) -> Array:
     acts = is_move(kind) if helped.mover != helped.place else kind == HOLD
     found: Array = acts & (unit == helped.mover) & (aim == helped.place)
     return found
-
-
-EMPTY = "empty"  # stands for the terms that a province stay empty
-_ANSWERS: tuple[Kind, ...] = ("accept", "refuse")
 
 
 class Form(NamedTuple):

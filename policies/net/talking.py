@@ -42,7 +42,8 @@ _WIDTH = 32
 _GAIN = 4  # of the new heads' outputs, so that they learn fast at a step size that leaves the rest intact
 _VALUE_SCALE = 0.1
 _UNLIKELY = -8  # an order's logit below its unit's best is cut off here
-# A support that was promised is so seldom met by its move under a mute policy that asking would never be seen to pay.
+# Orders start out leaning toward what was said. Otherwise a promised support would so seldom meet its move that the
+# net could never learn that asking for one pays.
 _FIRST_TERMS = {PROMISED: 2.0, DENIED: -2.0, BACKED: 2.0, ASKED_FOR: 0.5}
 
 
@@ -91,7 +92,10 @@ class TalkingNet(SharedNet):
         return self.informed(turns, self.encode(turns))
 
     def informed(self, turns: Turns, encoded: Encoded) -> Outputs:
-        """The value sees only what was known before the first round, or it would be no baseline for that round."""
+        """The outputs once the press is taken into account.
+
+        The value sees only what was known before the first round, or it would be no baseline for that round.
+        """
         if not turns.briefings:
             return encoded.outputs
         features = np.zeros((len(turns.options), ORDER_FEATURES), np.float32)

@@ -1,4 +1,4 @@
-"""Whole turns drawn from a net's terms, and the gradient that moves the net toward a mix of them."""
+"""Candidate turns sampled from a net's outputs, and the gradient that moves the net toward a mix of them."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Candidates(NamedTuple):
 
 @kernel
 def draw_candidates(tables: Record, turns: TurnArrays, terms: Array, temperature: Array, draws: int) -> Candidates:
-    """`temperature` is [turns]."""
+    """Sample each turn `draws` times at its own [turns] `temperature`, and merge the samples that are the same."""
     orders, prior = np.zeros((len(turns.province), draws), np.int32), np.zeros((len(turns.power), draws), np.float32)
     masks, probs = np.empty(len(turns.options), np.int32), np.empty(len(turns.options), np.float32)
     plans, hashes = np.zeros(1, PLAN), np.empty(draws, np.uint64)
@@ -73,11 +73,8 @@ def mix_gradient(
             pull, prior, quota = weight[turn, candidate], candidates.prior[turn, candidate], turns.quota[turn]
             begin_plan(tables, view, turns.power[turn], plan)
             for row in range(turns.first_row[turn], turns.first_row[turn + 1]):
-                first, end, order = (
-                    turns.first_option[row],
-                    turns.first_option[row + 1],
-                    candidates.orders[row, candidate],
-                )
+                first, end = turns.first_option[row], turns.first_option[row + 1]
+                order = candidates.orders[row, candidate]
                 relate_row(tables, turns, turn, row, quota, plan, masks)
                 softmax_row(terms, masks, first, end, temperature, probs)
                 entropy = 0.0

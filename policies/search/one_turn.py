@@ -35,16 +35,14 @@ _PASS = 128  # boards at a time, which fit the cache
 @torch.no_grad()
 def forecasts(net: SharedNet, game_map: GameMap, boards: Array) -> Array:
     """[boards, powers] expected final scores, which add up to 1. A finished game gets its real scores."""
-    parts = [
-        net.values(game_map, boards[start : start + _PASS])[1].cpu().numpy() for start in range(0, len(boards), _PASS)
-    ]
+    parts = [net.forecast(game_map, boards[at : at + _PASS]).cpu().numpy() for at in range(0, len(boards), _PASS)]
     scores = sum_of_squares(count_by_power(boards["centre"], len(game_map.powers)), boards["winner"])
     return np.where(boards["done"][:, None], scores, np.concatenate([scores[:0], *parts]))
 
 
 @torch.no_grad()
 def leaf_values(net: Net, game_map: GameMap, boards: Array, power: Array) -> Array:
-    """[boards] to one power each: its forecast, or from a net without that head, its centres and its value."""
+    """[boards] each board's worth to its `power`: the expected final score, or for a `seat` net centres plus value."""
     index = np.arange(len(boards))
     if isinstance(net, SharedNet):
         return forecasts(net, game_map, boards)[index, power]
@@ -58,6 +56,8 @@ def leaf_values(net: Net, game_map: GameMap, boards: Array, power: Array) -> Arr
 
 @dataclass(frozen=True)
 class OneTurnGame:
+    """Every power's candidate turns on a player's boards. A *pick* is the index of the candidate that one plays."""
+
     everyone: Turns  # of all powers that have an order to give
     own: Array  # [the player's turns] their places in `everyone`
     net: Net
@@ -69,7 +69,7 @@ class OneTurnGame:
     def around(
         cls, turns: Turns, net: Net, temperature: float, draws: int, rival_temperature: float | None = None
     ) -> "OneTurnGame":
-        """All its random draws come from the player's own seeds, so they tell nothing of what others will really do."""
+        """Sample the candidates. They come from the player's own seeds, so they leak nothing of the others' play."""
         used, first, view = np.unique(turns.view_index, return_index=True, return_inverse=True)
         game, everyone = Engine(turns.map.name).turns(turns.views.take(used))
         everyone = replace(everyone, seed=fold_in(turns.seed[first[game]], Draw.SEARCH_RIVALS + everyone.power))
@@ -89,9 +89,8 @@ class OneTurnGame:
 
     def orders(self, picks: Array) -> Array:
         """[the player's rows] the orders of one candidate for each of the player's turns."""
-        orders: Array = self.candidates.orders[
-            self.own_rows, np.repeat(picks, np.diff(self.everyone.first_row)[self.own])
-        ]
+        pick_of_row = np.repeat(picks, np.diff(self.everyone.first_row)[self.own])
+        orders: Array = self.candidates.orders[self.own_rows, pick_of_row]
         return orders
 
     def decisions(self, picks: Array, temperature: float) -> Decisions:
@@ -109,14 +108,14 @@ class OneTurnGame:
         return outcomes(self.everyone.map.tables, self.everyone.arrays, self.candidates, picks, wanted)
 
     def net_payoffs(self, picks: Array, wanted: Array) -> Array:
-        """[turns, candidates] by the whole net, for the candidates that are `wanted`, and 0 for the rest."""
+        """[turns, candidates] payoffs against `picks` from a full pass of the net, and 0 where not `wanted`."""
         everyone, payoffs = self.everyone, np.zeros_like(self.candidates.prior)
         boards = self.boards_after(picks, wanted)
         payoffs[wanted] = leaf_values(self.net, everyone.map, boards, everyone.power[np.nonzero(wanted)[0]])
         return payoffs
 
     def lookahead_payoffs(self, picks: Array) -> Array:
-        """[turns, candidates] by the net's lookahead."""
+        """[turns, candidates] payoffs against `picks` from the net's linear lookahead, which is far cheaper."""
         lookahead, everyone = self.outputs.lookahead, self.everyone
         assert lookahead
         arrays = LookaheadArrays(*lookahead[:2], lookahead.unmoved.cpu().numpy(), lookahead.weights.cpu().numpy())
@@ -173,10 +172,8 @@ class SearchPlayer:
         self.net, self.settings = net, settings
 
     def choose(self, turns: Turns) -> Array:
-        orders = []
-        for index in np.array_split(
-            np.arange(len(turns)), len(turns) * self.settings.candidates // _CANDIDATES_AT_ONCE + 1
-        ):
+        orders, parts = [], len(turns) * self.settings.candidates // _CANDIDATES_AT_ONCE + 1
+        for index in np.array_split(np.arange(len(turns)), parts):
             part = turns.take(index)
             game, solution = self.search(part)
             orders.append(game.orders(pick(solution.mix[game.own], part.seed)))
@@ -195,7 +192,10 @@ class SearchPlayer:
         return game, self._answer(game, solution) if settings.anchor else solution
 
     def _answer(self, game: OneTurnGame, solution: Solution) -> Solution:
-        """Replace the searcher's own mix by a bolder reply to the others' mixes."""
+        """Replace the searcher's own mix by a reply to the others' mixes that is held less close to the policy.
+
+        Its best few candidates, the finalists, are first valued again with full passes of the net.
+        """
         settings, prior, (mix, value) = self.settings, game.candidates.prior, solution
         own, anchor = np.isin(np.arange(len(prior)), game.own)[:, None], min(settings.anchor, settings.own_anchor)
         if settings.draws:

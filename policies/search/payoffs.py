@@ -1,4 +1,7 @@
-"""What each candidate would earn against one pick of everybody else's. A view's turns must be next to each other."""
+"""What each candidate turn would earn if every other power played the candidate that `picks` names.
+
+The turns of one board must be next to each other in the batch.
+"""
 
 from typing import NamedTuple
 
@@ -66,7 +69,7 @@ def _weigh(lookahead: LookaheadArrays, turn: int, board: Record, power: int) -> 
 def lookahead_payoffs(
     tables: Record, turns: TurnArrays, candidates: Candidates, picks: Array, lookahead: LookaheadArrays
 ) -> Array:
-    """[turns, candidates] by the net's lookahead."""
+    """[turns, candidates] payoffs: adjudicate each candidate, and value its board by the net's linear lookahead."""
     payoffs, most = np.zeros_like(candidates.prior), candidates.prior.shape[1]
     boards, picked = np.empty(most, turns.views.dtype), np.zeros(tables.provinces, np.int32)
     orders, results = np.empty((most, tables.provinces), np.int32), np.zeros((most, tables.provinces), np.int16)
@@ -100,7 +103,7 @@ def outcomes(tables: Record, turns: TurnArrays, candidates: Candidates, picks: A
 
 @kernel
 def marks_of(boards: Array, power: Array) -> Array:
-    """[turns, MAX_LOCATIONS] the marks of one board for each turn, from the side of the turn's power."""
+    """[turns, MAX_LOCATIONS] what stands in each province of each turn's board, as the bits of `features.mark`."""
     marks = np.empty((len(power), MAX_LOCATIONS), np.uint8)
     for turn in range(len(power)):
         for province in range(MAX_LOCATIONS):

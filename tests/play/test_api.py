@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import random
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 from diplomacy.utils.export import from_saved_game_format
 from fastapi.testclient import TestClient
 
+from detente.cli.main import main
 from detente.envs.bots import BOTS
 from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES, load_map
@@ -430,6 +432,15 @@ def test_an_api_model_that_fails_changes_nothing_and_the_game_goes_on_later(tmp_
             assert (reply.status_code, "key" in reply.text, "127.0.0.1" in reply.text) == (502, True, False)
         assert (seat.get(), stored(tmp_path)) == before
         assert "A PIE" in seat.order()["position"]["units"]["ITALY"]
+
+
+def test_a_port_in_use_is_explained(tmp_path, monkeypatch, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        monkeypatch.setattr("sys.argv", ["detente", "play", f"--port={port}", f"--games-dir={tmp_path}"])
+        with pytest.raises(SystemExit) as ending:
+            main()
+    assert (ending.value.code, "Change --port" in capsys.readouterr().err) == (2, True)
 
 
 def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):

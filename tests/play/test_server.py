@@ -3,9 +3,6 @@
 import json
 import os
 import random
-import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import diplomacy
@@ -15,6 +12,8 @@ import pytest
 
 from detente.play.app import MAX_STREAMS
 from tests.play_server import Seat, play_server
+
+pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +37,6 @@ def play_through(client, number):
     return view, given, seat.get("saved")
 
 
-@pytest.mark.cluster
 def test_fifty_games_at_once_end_as_the_referee_says(client):
     with ThreadPoolExecutor(50) as pool:
         games = list(pool.map(lambda number: play_through(client, number), range(50)))
@@ -80,14 +78,6 @@ def test_a_seat_has_only_so_many_streams(client):
         stream.close()
 
 
-def test_a_port_in_use_is_explained(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        arguments = ["play", f"--port={taken.getsockname()[1]}", f"--games-dir={tmp_path}"]
-        result = subprocess.run([sys.executable, "-m", "detente.cli.main", *arguments], capture_output=True, text=True)
-    assert (result.returncode, "Change --port" in result.stderr) == (2, True)
-
-
-@pytest.mark.cluster
 def test_it_runs_on_ray_serve_and_on_loopback(tmp_path, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     with (

@@ -20,11 +20,12 @@ from detente.learner.update import Learner
 from detente.policies.agents import load_weights
 from detente.policies.lm.encoder import Encoder, prompt_text
 from detente.store.run import RunFolder
-from tests.small_runs import samples_of, small_config, targets_of
+from tests.small_runs import one_update, samples_of, small_config, targets_of
 from tests.tiny_model import build_tiny_model
 
 ROOT, EXAMPLES = Path(__file__).parents[2], "py:examples.plugins"
 QUICK = ["cluster=none", "run.max_updates=2", "run.final_games=0", "league.eval_every=0", "env.max_year=1902"]
+AGAINST_RANDOM = ["league.opponents.current=0", "league.opponents.random=1"]
 LAB = """
 import numpy as np
 import torch
@@ -165,6 +166,7 @@ def test_a_batch_player_is_held_to_the_winters_quota(lab):
         detente.load_agent("py:a_lab:OverQuota").orders(game, "ITALY")
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
 def test_a_run_trains_and_is_rated_against_named_agents(tmp_path, algo):
     named = [f"league.agents.mine={EXAMPLES}.agent:Wanderer", "league.opponents.mine=100", "league.anchors=[mine]"]
@@ -191,7 +193,7 @@ def test_a_wrong_name_is_refused_with_the_settings(setting, complaint):
 
 def test_a_users_reward_is_the_change_in_their_potential(tmp_path):
     settings = [f"reward.function={EXAMPLES}.reward:units", "rollout.stagger=false", "run.save_games=1"]
-    run = run_with(tmp_path, *settings, "run.max_updates=1", "league.opponents={random: 1}")
+    run = run_with(tmp_path, *settings, "run.max_updates=1", *AGAINST_RANDOM)
     games = [json.loads(gzip.decompress(path.read_bytes())) for path in (tmp_path / "games").iterdir()]
     units = [[len(game["phases"][at]["state"]["units"][game["seat"]]) for at in (0, -1)] for game in games]
     (row,) = run.metrics()
@@ -201,7 +203,7 @@ def test_a_users_reward_is_the_change_in_their_potential(tmp_path):
 
 
 def test_a_users_loss_trains_and_reports_its_metrics(tmp_path):
-    settings = ["algo.epochs=2", "algo.learning_rate=0.03"]
+    settings = ["algo.epochs=2", "algo.learning_rate=0.03", "rollout.games=2"]
     ours = run_with(tmp_path / "ours", *settings)
     theirs = run_with(tmp_path / "theirs", *settings, f"algo.loss={EXAMPLES}.loss:kl_penalty")
     assert all(row["approx_kl"] == pytest.approx(row["kl"], rel=1e-3) and row["kl"] > 0 for row in theirs.metrics())
@@ -246,12 +248,16 @@ def test_under_ppo_a_users_advantages_are_given_the_critics_values(lab):
         ("policy.encoder=py:a_lab:RaisesEncoder", "KeyError"),
         ("policy.encoder=py:a_lab:raises", "could not be made"),
         ("policy.encoder=py:torch.nn:BatchNorm1d", "without stored buffers"),
-        ("league.seats.FRANCE=py:a_lab:Illegal", "gave illegal orders as FRANCE"),
     ],
 )
-def test_code_that_misbehaves_in_training_is_named(lab, tmp_path, setting, complaint):
+def test_code_that_misbehaves_in_training_is_named(lab, setting, complaint):
     with pytest.raises(PluginError, match=f"{setting.partition('=')[2]} .*{complaint}"):
-        run_with(tmp_path / "run", setting)
+        one_update(Learner(small_config(setting, "rollout.games=2", "rollout.years=1")))
+
+
+def test_a_seated_agent_that_misbehaves_stops_the_run_and_is_named(lab, tmp_path):
+    with pytest.raises(PluginError, match="py:a_lab:Illegal gave illegal orders as FRANCE"):
+        run_with(tmp_path / "run", "league.seats.FRANCE=py:a_lab:Illegal", *AGAINST_RANDOM)
 
 
 def test_a_users_encoder_trains_and_its_checkpoint_imports_nothing_unasked(tmp_path, monkeypatch):

@@ -199,7 +199,7 @@ def test_advice_values_the_positions_that_the_diplomacy_package_adjudicates():
         game.process()
         saved = read_game(diplomacy.utils.export.to_saved_game_format(game), "game")
         _, after = list(positions(saved))[-1]
-        expected.append(load_player("pretrained").net.values(saved.map, after)[1][0].tolist())
+        expected.append(load_player("pretrained").net.forecast(saved.map, after)[0].tolist())
     assert np.ptp(expected, axis=0)[5] > 0.01
     assert [one.value for one in advice.candidates] == pytest.approx([scores[5] for scores in expected], abs=1e-5)
     chances = [one.probability for one in advice.candidates]

@@ -106,7 +106,7 @@ def test_forecasts_add_up_to_one_and_every_index_is_in_range(map_name, fog):
         assert nodes.orders.rows.min() >= 0
         assert max(np.abs(read.features).max(), np.abs(nodes.features).max()) <= 3
         with torch.no_grad():
-            forecast = net.values(engine.map, turns.views)[1]
+            forecast = net.forecast(engine.map, turns.views)
         assert forecast.sum(dim=1).tolist() == pytest.approx([1] * len(forecast))
         assert (forecast.flatten()[torch.from_numpy(read.strength < 0)] < 1e-6).all()
         engine.ask(BOTS["greedy"], boards, orders)

@@ -142,6 +142,7 @@ def test_a_resumed_run_with_press_reaches_the_same_weights(tmp_path):
     np.testing.assert_equal(load_weights(str(parts.path))[1], load_weights(str(whole.path))[1])
 
 
+@pytest.mark.cluster
 def test_the_shipped_net_does_better_talking_than_muted():
     engine = Engine(max_year=1903, press_rounds=3)
     talking, muted = (

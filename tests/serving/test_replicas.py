@@ -66,7 +66,7 @@ def have_ended(processes):
 def served(request, ray_cluster, tmp_path_factory):
     backend = request.param
     model = {"model": build_tiny_model(tmp_path_factory.mktemp("model"))} if backend == "torch" else {}
-    config = LmConfig(**model, dtype="float32", temperature=0.8, lora_rank=4, lora_alpha=6)
+    config = LmConfig(**model, prompt="board", dtype="float32", temperature=0.8, lora_rank=4, lora_alpha=6)
     store, name = new_store(), f"test-{backend}"
     handle = start_replicas(config, ServingConfig(name=backend), store, name, threads=1)
     policy = LmPolicy(config)

@@ -10,7 +10,7 @@ from detente.learner.data_parallel import ALONE
 from detente.learner.update import Learner, backward
 from detente.policies.lm import hub
 from detente.policies.lm.model import LanguageModel
-from detente.policies.lm.packing import ROOT, TokenTree, block_mask
+from detente.policies.lm.packing import ROOT, TokenTree, attends_to, block_mask
 from detente.policies.lm.sampler import LocalSampler, _on_device
 from detente.rollout.samples import Samples
 from tests.lm_turns import varied_turns
@@ -85,7 +85,7 @@ def test_the_blocks_show_each_node_its_ancestors_and_nothing_else(seed):
     blocks = block_mask(tree, start, torch.float32, torch.device("cpu")).blocks
     seen = [set(block.keys[row == 0].tolist()) for block in blocks for row in block.mask[0, 0]]
     assert seen == [lineages[node] for node in range(start, 250)]
-    assert seen == [set(np.flatnonzero(row)) for row in tree.mask(start)]
+    assert seen == [set(np.flatnonzero(row)) for row in attends_to(tree.spans()[:, start:], tree.spans())]
     assert all((block.mask[0, 0] == 0).any(dim=0).all() for block in blocks)
 
 

@@ -124,7 +124,7 @@ def test_reasoning_ends_when_the_model_closes_it_and_is_never_sent(family):
     turns = game.phase.turns(np.arange(7)[None] == game.index("ENGLAND"), 0)[1]
     (task,) = encoder.tasks(turns)
     thought, message = (encoder.tokenizer.encode(text) for text in ("To Russia: I will stab you\n", "To Germany: Hi"))
-    (walk,) = retrace([task], [*thought, task.question.end_token, *message, family[1]])
+    (walk,) = retrace([task], [*thought, task.question.ends[0], *message, family[1]])
     assert encoder.decode(walk.answer) == "To Russia: I will stab you\n</think>\n\nTo Germany: Hi"
     (speech,) = decisions(turns, [Answer(walk, [0] * len(walk.choices), 0)], encoder.decode).said
     assert [draft.text for draft in speech.drafts] == ["Hi"]

@@ -72,7 +72,7 @@ def test_checkpointing_keeps_less_and_gives_the_same_gradient_whoever_scored_sin
     st.integers(1, 40),
 )
 def test_packs_stay_within_the_budget_and_keep_groups_whole(groups, budget):
-    tasks = [Question(tuple(prompt), 3, 100, None) for prompt, size in groups for _ in range(size)]
+    tasks = [Question(tuple(prompt), 3, 100, ()) for prompt, size in groups for _ in range(size)]
     found = list(packs(tasks, budget))
     assert sorted(np.concatenate(found)) == list(range(len(tasks)))
     for pack in found:
