@@ -20,12 +20,12 @@ from detente.learner.update import Learner
 from detente.policies.agents import load_weights
 from detente.policies.lm.encoder import Encoder, prompt_text
 from detente.store.run import RunFolder
-from tests.small_runs import one_update, samples_of, small_config, targets_of
+from tests.small_runs import one_update, only_training, samples_of, small_config, targets_of
 from tests.tiny_model import build_tiny_model
 
 ROOT, EXAMPLES = Path(__file__).parents[2], "py:examples.plugins"
 QUICK = ["cluster=none", "run.max_updates=2", "run.final_games=0", "league.eval_every=0", "env.max_year=1902"]
-AGAINST_RANDOM = ["league.opponents.current=0", "league.opponents.random=1"]
+AGAINST_GREEDY = ["league.opponents.current=0", "league.opponents.greedy=1"]
 LAB = """
 import numpy as np
 import torch
@@ -100,6 +100,7 @@ def lab(tmp_path, monkeypatch):
     return module
 
 
+@only_training()
 def run_with(folder, *settings):
     return RunFolder(train(small_config(*QUICK, *settings, f"run.dir={folder}")))
 
@@ -192,8 +193,8 @@ def test_a_wrong_name_is_refused_with_the_settings(setting, complaint):
 
 
 def test_a_users_reward_is_the_change_in_their_potential(tmp_path):
-    settings = [f"reward.function={EXAMPLES}.reward:units", "rollout.stagger=false", "run.save_games=1"]
-    run = run_with(tmp_path, *settings, "run.max_updates=1", *AGAINST_RANDOM)
+    settings = [f"reward.function={EXAMPLES}.reward:units", "run.save_games=1", "env.max_year=1904", "rollout.years=4"]
+    run = run_with(tmp_path, *settings, "run.max_updates=1", *AGAINST_GREEDY)
     games = [json.loads(gzip.decompress(path.read_bytes())) for path in (tmp_path / "games").iterdir()]
     units = [[len(game["phases"][at]["state"]["units"][game["seat"]]) for at in (0, -1)] for game in games]
     (row,) = run.metrics()
@@ -257,7 +258,7 @@ def test_code_that_misbehaves_in_training_is_named(lab, setting, complaint):
 
 def test_a_seated_agent_that_misbehaves_stops_the_run_and_is_named(lab, tmp_path):
     with pytest.raises(PluginError, match="py:a_lab:Illegal gave illegal orders as FRANCE"):
-        run_with(tmp_path / "run", "league.seats.FRANCE=py:a_lab:Illegal", *AGAINST_RANDOM)
+        run_with(tmp_path / "run", "league.seats.FRANCE=py:a_lab:Illegal", *AGAINST_GREEDY)
 
 
 def test_a_users_encoder_trains_and_its_checkpoint_imports_nothing_unasked(tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def test_a_free_answer_stops_at_the_end_of_a_turn_or_of_the_text(family):
 @pytest.mark.parametrize("reasoning", [0, 5])
 def test_sampler_learner_and_a_plain_pass_agree(family, constrained, reasoning):
     settings = {"constrained": constrained, "reasoning_tokens": reasoning, "answer_tokens": 4, "prompt": "own"}
-    policy, turns = LmPolicy(LmConfig(model=family[0], **{"prompt": "board"} | settings)), varied_turns(group=1)
+    policy, turns = LmPolicy(LmConfig(model=family[0], **settings)), varied_turns(group=1)
     policy.add_member("member", 0)
     weights = {name: one.detach().numpy() for name, one in policy.parameters("member").items()}
     made = policy.sampler(weights, 1).sample(turns)

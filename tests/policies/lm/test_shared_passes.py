@@ -55,9 +55,7 @@ def assert_same(found, expected):
 
 def start(folder, **settings):
     """A model, three adapters by root, and requests in which each adapter has the same prompts."""
-    policy = LmPolicy(
-        LmConfig(model=folder, lora_rank=2, pack_tokens=8192, answer_tokens=5, **{"prompt": "board"} | settings)
-    )
+    policy = LmPolicy(LmConfig(model=folder, lora_rank=2, pack_tokens=8192, answer_tokens=5, prompt="own", **settings))
     adapters = {-seed: policy.model.adapter(random_weights(policy, seed)) for seed in (1, 2, 5)}
     tasks = policy.model.encoder.tasks(varied_turns())[:3]
     return policy.model, adapters, [Request(task, seed, root) for seed, task in enumerate(tasks) for root in adapters]
