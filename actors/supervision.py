@@ -130,6 +130,11 @@ class Learners:
             except LOST as error:
                 self._replace(error)
 
+    def fetch_state(self) -> LearnerState:
+        """Ask for their state, from which any successors then start."""
+        self._origin = self.call("state")
+        return self.state
+
     def call(self, method: str, *arguments: object) -> Any:
         return self._results([getattr(actor, method).remote(*arguments) for actor in self._actors])[0]
 

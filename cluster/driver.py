@@ -73,7 +73,7 @@ def _prepare(training: Training, workers: WorkerGroup, monitor: Monitor) -> None
         workers.learners.call("begin_warm_start", demonstrations, steps_done)
         return iter(lambda: workers.learners.call("warm_start_step"), None)
 
-    workers.learners.prepare(lambda: training.warm_start(steps, lambda: workers.learners.call("state")))
+    workers.learners.prepare(lambda: training.warm_start(steps, workers.learners.fetch_state))
     workers.publisher.publish(training.state.snapshots)
     workers.publish()
     ray.wait(list(workers.rollouts.starting))  # the first compiles the kernels, before the clock starts

@@ -25,6 +25,11 @@ class PolicySection(Section):
         return False
 
     @property
+    def messages_shown(self) -> int:
+        """How many of an agent's messages in a round it can imitate in a warm start."""
+        return 0
+
+    @property
     def learns_press(self) -> bool:
         """Whether it chooses messages in a game with press."""
         return True
@@ -82,7 +87,7 @@ class LmConfig(PolicySection):
     model: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """A Hugging Face causal model, by name or folder."""
     revision: str | None = Field(None, min_length=1)
-    """A commit, tag or branch of a named model. Default: the main branch, as each machine first downloaded it."""
+    """A commit, tag or branch of a named model. Default: the commit of its main branch when the run starts."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     """Precision of the base model. `auto` is bfloat16 on a GPU and float32 on a CPU."""
     lora_rank: int = Field(16, ge=1, le=256)
@@ -130,6 +135,10 @@ class LmConfig(PolicySection):
     @property
     def writes_freely(self) -> bool:
         return not self.constrained or bool(self.reasoning_tokens)
+
+    @property
+    def messages_shown(self) -> int:
+        return self.messages
 
     def __hash__(self) -> int:
         """Pydantic's own would fail on the dictionary."""

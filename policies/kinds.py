@@ -5,7 +5,7 @@ The language model is imported only when it is needed, because Transformers take
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from safetensors.numpy import load, save
 
@@ -27,14 +27,21 @@ def make_policy(config: PolicyConfig, precision: str = "auto") -> Policy:
     return LmPolicy(config.model_copy(update={"dtype": precision}) if config.dtype == "auto" else config)
 
 
-def with_model_at_hand(config: PolicyConfig) -> PolicyConfig:
-    """Download a language model once, before any actor starts, and make a folder's name absolute for all of them."""
+def with_model_at_hand(config: PolicyConfig, manifest: Mapping[str, Any] | None = None) -> PolicyConfig:
+    """Download a language model before any actor starts, and name it so that every machine loads the same weights.
+
+    A folder's name is made absolute. A model on the hub gets its commit, or the one that the run's `manifest` has.
+    """
     if config.name == "net":
         return config
     from .lm.hub import model_folder
 
-    folder = model_folder(config)
-    return config.model_copy(update={"model": str(folder)}) if Path(config.model).expanduser().is_dir() else config
+    if Path(config.model).expanduser().is_dir():
+        return config.model_copy(update={"model": str(model_folder(config))})
+    if manifest:
+        config = config.model_copy(update={"revision": config.revision or manifest["config"]["policy"].get("revision")})
+    commit = model_folder(config).name
+    return config if manifest or config.revision else config.model_copy(update={"revision": commit})
 
 
 def at_temperature(config: LmConfig, temperature: float) -> LmConfig:

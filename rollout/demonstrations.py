@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..conf.policies import LmConfig
 from ..conf.schema import Config, ImitationConfig
 from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
 from ..envs.engine.batch import Engine
@@ -35,8 +34,8 @@ def demonstrations(config: Config) -> Samples | None:
     engine = Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
     if settings.agent:
         player = load_player(settings.agent)
-        if config.env.press_rounds and isinstance(player, Speaker) and isinstance(config.policy, LmConfig):
-            parts = _talked(config, Demonstrator(player, config.policy.messages))
+        if config.env.press_rounds and isinstance(player, Speaker) and config.policy.messages_shown:
+            parts = _talked(config, Demonstrator(player, config.policy.messages_shown))
         else:
             parts = _played(engine, player, settings.turns, config.run.seed)
     elif settings.games:

@@ -154,8 +154,11 @@ class GameBatch:
     def _saved(self, engine: Engine, slot: int) -> dict[str, Any] | None:
         if slot not in self.recorders:
             return None
-        seat = engine.map.powers[self.seat[slot]]
-        return {"seat": seat, "opponent": self.opponent[slot], **self.recorders.pop(slot).saved_game()}
+        powers = engine.map.powers
+        about: dict[str, Any] = {"seat": powers[self.seat[slot]], "opponent": self.opponent[slot]}
+        if engine.teams:
+            about["team"] = [powers[at] for at in np.flatnonzero(members(self.boards, len(powers))[slot])]
+        return {**about, **self.recorders.pop(slot).saved_game()}
 
 
 def engine_for(env: EnvConfig) -> Engine:

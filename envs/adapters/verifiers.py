@@ -13,6 +13,7 @@ from pydantic import Field
 from verifiers.v1.dialects.chat import message_to_wire
 
 from ...conf.game import MAX_PRESS_ROUNDS, RewardConfig, Year
+from ..errors import InputError
 from ..maps import load_map
 from ..rewards import LEVELS, level_weights
 from .text import TextEnv
@@ -89,18 +90,16 @@ class Seats(vf.EnvConfig):
 
 class DiplomacyEnv(vf.Env[Seats]):
     async def run(self, task: GameTask, agents: Any) -> None:
-        """Play one game. A seat that has reached one of its limits says nothing more, and its units hold."""
+        """Play one game. It fails if a seat reaches one of its limits, since holds would not be that model's play."""
         config: DiplomacyConfig = self.taskset.config
         game = config.game(task.data.powers)
         prompts, totals = game.reset(task.data.seed), {power: Counter[str]() for power in game.powers}
         seats: dict[str, Any] = {}
-        is_over = dict.fromkeys(game.powers, False)
 
         async def reply(power: str) -> str:
-            if is_over[power]:
-                return ""
             segment = await seats[power].turn(prompts[power][1]["content"])
-            is_over[power] = segment.terminated
+            if segment.terminated:
+                raise InputError(f"The seat of {power} ended before the game did. Raise its limits, or lower max_year.")
             return str(segment.last_reply)
 
         async with AsyncExitStack() as stack:

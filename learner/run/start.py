@@ -23,7 +23,7 @@ from ...envs.teams import team_bits
 from ...policies.agents import check_agent, load_weights
 from ...policies.base import Weights
 from ...policies.kinds import with_model_at_hand
-from ...policies.net.model import BoardNet
+from ...policies.net.policy import make_net
 from ...reports.exports import Exports
 from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
@@ -61,7 +61,7 @@ def open_run(
     for name in plugins_in(config):
         load_plugin(name)
     config = with_inherited_architecture(config)
-    config = config.model_copy(update={"policy": with_model_at_hand(config.policy)})
+    config = config.model_copy(update={"policy": with_model_at_hand(config.policy, run.manifest())})
     _check_agents(config)
     _check_budget(config)
     check_memory(config)
@@ -236,7 +236,7 @@ def _count_weights(policy: NetConfig) -> int:
     def count(board_layers: int, seat_layers: int) -> int:
         small = policy.model_copy(update={"encoder": None, "board_layers": board_layers, "seat_layers": seat_layers})
         with torch.random.fork_rng(devices=[]):
-            return sum(one.numel() for one in BoardNet(small).parameters())
+            return sum(one.numel() for one in make_net(small).parameters())
 
     bare = count(0, 0)
     board_layers = 0 if policy.encoder else policy.board_layers

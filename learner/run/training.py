@@ -41,7 +41,7 @@ class Training:
     ) -> None:
         self.config, self.run, self.state, self.log = config, run, state, log
         self.first_weights, self.demonstrations, self.interrupts = first_weights, demonstrations, interrupts
-        self._is_resumed, self._warm_start_losses = bool(state.members), state.warm_start
+        self._is_resumed = bool(state.members)
         state.games = {slot: games for slot, games in state.games.items() if slot < config.rollout.actors}
         self._saved, self._saved_at = state.update, time.monotonic()
 
@@ -63,7 +63,7 @@ class Training:
         """Follow the learner's steps of imitation, if the run has any left. Checkpoint 0 holds their progress."""
         if not self.demonstrations:
             return
-        losses, turns = list(self._warm_start_losses), len(self.demonstrations)
+        losses, turns = list(self.state.warm_start), len(self.demonstrations)
         self.log.say(f"Warm start on {turns:,} turns" + (f", from step {len(losses)}" if losses else ""))
         started = said = time.monotonic()
         with self.interrupts.held():
@@ -83,6 +83,7 @@ class Training:
                 if is_stopping:
                     self._say_interrupted()
                     self.interrupts.check()
+        self.demonstrations = None
 
     def begin(self, learner: LearnerState, evaluator: Evaluator) -> None:
         """Start the clock. An evaluation that was under way at the last checkpoint begins again."""

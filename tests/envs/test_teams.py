@@ -29,7 +29,7 @@ from detente.reports.runs import figures
 from detente.reports.runs.reading import read_run
 from detente.rollout.games import SELF
 from tests.lm_turns import position
-from tests.small_runs import samples_of, small_config, small_run
+from tests.small_runs import play, samples_of, small_config, small_run
 
 WEST = [("england", "france")]
 TEAMS = ["env.teams=[[ENGLAND,FRANCE],[AUSTRIA,ITALY]]", "policy.architecture=shared", "policy.sees_ally=true"]
@@ -110,6 +110,14 @@ def test_both_stages_of_mep_train_with_teams(tmp_path):
     assert all(name.startswith("member-0.") for name in run.metrics()[-1]["opponent_probabilities"]["response"])
     (held_out,) = run.read_json("evals/00000004.json")["held_out"].values()
     assert set(held_out["by_power"]) <= {"AUSTRIA", "ENGLAND", "FRANCE", "ITALY"}
+
+
+def test_a_saved_training_game_names_its_team():
+    learner = Learner(small_config(*TEAMS, "rollout.games=2", "env.max_year=1901", "run.save_games=1"))
+    first, second, *_ = (result.saved for result in play(learner, "greedy")[2]["member-0"])
+    for game in (first, second):
+        assert game["seat"] in game["team"]
+        assert game["team"] in (["ENGLAND", "FRANCE"], ["AUSTRIA", "ITALY"])
 
 
 def test_a_teams_figures_add_up_its_two_powers():

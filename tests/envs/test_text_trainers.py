@@ -23,17 +23,28 @@ def first_legal_orders(prompt):
     return "<think>To Italy: my secret plan</think>To All: Peace\n<orders>\n" + "\n".join(orders[:-1]) + "\n</orders>"
 
 
-def test_vf_eval_plays_seats_with_press_and_reports_each_level(tmp_path):
+def vf_eval(folder, *options):
+    """One episode of France and Italy against a stand-in. Returns the process, the episode and the server."""
     with api_server(first_legal_orders) as server:
         url = re.search(r"url=([^&]+)", server.name("openai"))[1]
         command = [Path(sys.executable).with_name("vf-eval"), "detente-diplomacy", "--no-push", "--no-rich", "-n", "1"]
-        command += ["--model", "stand-in", "--client.base-url", url, "--client.api-key-var", "NO_KEY", "-o", tmp_path]
-        command += ["--env.taskset.powers", '["FRANCE", "ITALY"]', "--env.taskset.max-year", "1901"]
-        command += ["--env.taskset.press-rounds", "1", "--env.italy.model", "another"]
-        environment = os.environ | {"HOME": str(tmp_path), "NO_PROXY": "127.0.0.1,localhost"}
-        done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        command += ["--model", "stand-in", "--client.base-url", url, "--client.api-key-var", "NO_KEY", "-o", folder]
+        command += ["--env.taskset.powers", '["FRANCE", "ITALY"]', "--env.taskset.max-year", "1901", *options]
+        environment = os.environ | {"HOME": str(folder), "NO_PROXY": "127.0.0.1,localhost"}
+        done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=300)
+    (episode,) = map(json.loads, next(folder.rglob("traces.jsonl")).read_text().splitlines())
+    return done, episode, server
+
+
+def test_a_seat_that_reaches_its_limit_fails_the_episode_and_earns_nothing(tmp_path):
+    _, episode, _ = vf_eval(tmp_path, "--env.italy.max-turns", "1")
+    assert "The seat of ITALY ended before the game did" in json.dumps(episode)
+    assert not any(trace.get("rewards") for trace in episode["traces"])
+
+
+def test_vf_eval_plays_seats_with_press_and_reports_each_level(tmp_path):
+    done, episode, server = vf_eval(tmp_path, "--env.taskset.press-rounds", "1", "--env.italy.model", "another")
     assert done.returncode == 0, done.stderr[-3000:]
-    (episode,) = map(json.loads, next(tmp_path.rglob("traces.jsonl")).read_text().splitlines())
     rewards = {trace["agent"]["name"].upper(): trace["rewards"] for trace in episode["traces"]}
 
     env, steps = TextEnv(["FRANCE", "ITALY"], max_year=1901, press_rounds=1), []

@@ -1,13 +1,17 @@
 """The default recipe and every preset, made small, on the path that the learner takes on a GPU."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from detente.conf.defaults import completed_plan, current_defaults
 from detente.conf.load import load_config, options
+from detente.conf.policies import LmConfig
 from detente.conf.schema import Config
 from detente.envs.errors import InputError
 from detente.learner.update import Learner
+from detente.policies.kinds import with_model_at_hand
 from detente.rollout.demonstrations import demonstrations
 from detente.rollout.fragments import Plan, play_fragment
 from tests.small_runs import SMALL_NET, samples_of, small_config
@@ -83,3 +87,11 @@ def test_a_sweep_over_the_trie_gives_each_run_a_prompt_that_it_can_write():
     planned = [{"policy": {"name": "lm", "constrained": one}} for one in (True, False)]
     prompts = [Config.model_validate(completed_plan(tree, current_defaults())).policy.prompt for tree in planned]
     assert prompts == ["units", "board"]
+
+
+def test_a_new_run_pins_its_models_commit_and_a_resumed_run_keeps_its_own(model, tmp_path, monkeypatch):
+    snapshot, config = shutil.copytree(model, tmp_path / "0123abc"), LmConfig(model="lab/model")
+    monkeypatch.setattr("detente.policies.lm.hub.snapshot_download", lambda *_, **__: snapshot)
+    assert with_model_at_hand(config).revision == "0123abc"
+    for recorded in ("older", None):
+        assert with_model_at_hand(config, {"config": {"policy": {"revision": recorded}}}).revision == recorded
