@@ -223,7 +223,7 @@ class DistilConfig(Section):
 class RolloutConfig(Section):
     actors: int = Field(1, ge=1)
     """Rollout actors. An update takes as many fragments."""
-    games: int = Field(42, ge=1, le=65536)
+    games: int = Field(63, ge=1, le=65536)
     """Games that each actor keeps for each member. GRPO takes one group from each per fragment."""
     years: int = Field(2, ge=1, le=100)
     """Years that PPO plays of each game per fragment."""
@@ -232,12 +232,12 @@ class RolloutConfig(Section):
     Default: yes for a net, and no for a language model, whose turns are too dear to throw away."""
     opener: AgentName | None = None
     """Who plays those years, in place of the member. Naming one turns `rollout.stagger` on."""
-    scatter: float = Field(0.4, ge=0, le=1)
+    scatter: float = Field(0.75, ge=0, le=1)
     """The share of training games that start from a random position, one to four years before `env.max_year` ends."""
     erratic: float | None = Field(None, ge=0, le=1)
     """The share of self-play games in which the net plays about half of the other powers at `erratic_temperature`.
     Default: all of them where that is possible, which is with a net that plays trajectories outside `env.teams`."""
-    erratic_temperature: float = Field(3, gt=0, le=100)
+    erratic_temperature: float = Field(5, gt=0, le=100)
     """At which those powers draw their orders. Their turns are not learnt from."""
     gpu: bool = False
     """Whether the net plays its training games on a GPU, which rollout actors share. Untried on a real one."""

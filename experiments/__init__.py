@@ -2,6 +2,7 @@
 
 # The figures of `mep`, `rllib_example` and `soak` were measured with this net and this PPO, which are not the defaults.
 SEAT_NET_PPO = (
+    "reward.game=1",
     *("policy.architecture=seat", "policy.width=40", "policy.board_layers=1", "policy.seat_layers=2"),
     *("algo.optimiser=adam", "algo.learning_rate=3e-3", "algo.final_learning_rate=1"),
     *("algo.entropy=0.015", "algo.final_entropy=1", "algo.gamma=0.97", "algo.gae_lambda=0.7", "algo.value_weight=10"),

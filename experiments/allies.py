@@ -144,7 +144,7 @@ class Experiment:
 def trained(folder: Path, *settings: str) -> RunFolder:
     """Train a run in this folder, unless it has already reached its last update."""
     run = RunFolder(folder)
-    if load_config(settings).run.max_updates not in run.checkpoint_updates():
+    if (load_config(list(settings)).run.max_updates or 0) not in run.checkpoint_updates():
         detente.train(*settings, f"run.dir={folder}")
     return run
 

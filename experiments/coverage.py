@@ -67,7 +67,7 @@ def rating_coverage(
 
 def main(seeds: int = 200, pool_games: int = 1400) -> None:
     pairs = list(itertools.product(FIELD, repeat=2))
-    pools = {pair: play_match(Engine(max_year=1920), *map(BOTS.__getitem__, pair), pool_games, 0) for pair in pairs}
+    pools = {(a, b): play_match(Engine(max_year=1920), BOTS[a], BOTS[b], pool_games, 0) for a, b in pairs}
     teams = play_match(Engine(max_year=1920, teams=STANDARD_TEAMS), BOTS["dumbbot"], BOTS["dumbbot"], pool_games, 0)
     round_robin = {pair: pools[pair] for pair in itertools.permutations(FIELD, 2)}
 

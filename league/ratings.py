@@ -83,7 +83,7 @@ def fit(matches: Mapping[tuple[str, str], MatchResult], fixed: Mapping[str, floa
             break
         strength[free] += step / max(1, longest)
 
-    ratings = {name: Rating(*[float(fixed[name])] * 3) for name in names if name in fixed}
+    ratings = {name: Rating(float(elo), float(elo), float(elo)) for name, elo in fixed.items() if name in names}
     covariance = np.linalg.inv(moving.T * slope @ moving)
     for number, own, scale in zip(free, influence, covariance.diagonal(), strict=True):
         ratings[names[number]] = _rating(strength[number] * _ELO, log_odds, own / scale, scores, first.rotation)

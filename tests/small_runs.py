@@ -22,6 +22,7 @@ PLAIN_NET += ["algo.learning_rate=3e-3", "algo.entropy=0.015"]
 def _small(overrides):
     is_lm, is_preset = "policy=lm" in overrides, any(one.startswith("experiment=") for one in overrides)
     plain = [] if is_preset else [*PLAIN_PLAY, *(["policy.prompt=board"] if is_lm else PLAIN_NET)]
+    plain += [] if is_preset or any(one.startswith("reward=") for one in overrides) else ["reward.game=1"]
     sizes = [*([] if is_lm else SMALL_NET), "rollout.games=7", "rollout.years=2", "population.size=1"]
     return [*plain, *sizes, "rollout.stagger=false", *overrides]
 

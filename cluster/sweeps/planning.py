@@ -85,10 +85,10 @@ def _extended(
         plan.runs[name] = _planned_run(folder, plan, name, run.values, settings)
     if axes or not before.runs:
         remembered = Files(files.folders[0], files.folders[1:], _record(plan))
-        known = [run.values for run in plan.runs.values()]
+        planned = [run.values for run in plan.runs.values()]
         presets = {parse(command, files).choices.get(PRESET) for command in commands}
         for combination in itertools.product(*grid.values()):
-            if (values := dict(zip(grid, combination, strict=True))) not in known:
+            if (values := dict(zip(grid, combination, strict=True))) not in planned:
                 settings, name = _added([*plan.shared, *_overrides(values)], remembered, presets), folder_name(values)
                 plan.runs.setdefault(name, _planned_run(folder, plan, name, values, settings))
     for run in plan.runs.values():

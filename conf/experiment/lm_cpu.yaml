@@ -7,6 +7,8 @@ policy:
   prompt: own
   temperature: 1.3
   pack_tokens: 4096
+reward:
+  game: 1
 algo:
   learning_rate: 4e-4
   final_learning_rate: 0.05

@@ -9,8 +9,6 @@ policy:
   pack_tokens: 4096
 env:
   max_year: 1910
-reward:
-  game: 0.1 # as `pretrained` learnt its values
 distil:
   updates: 170
   own_games: 0.2

@@ -6,7 +6,6 @@ env:
   max_year: 1905
   press_rounds: 3
 reward:
-  game: 0.1
   diplomacy: 0.1
 algo:
   learning_rate: 3e-3

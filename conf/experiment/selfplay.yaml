@@ -2,10 +2,11 @@
 # Pick it for the strongest single net, given half an hour or more. Resumed for longer, it made `pretrained`.
 env:
   max_year: 1916
-reward:
-  game: 0.1 # the last year's outcome is mostly noise to a policy that does not see the year
 rollout:
+  games: 42
+  scatter: 0.4
   erratic: 0
+  erratic_temperature: 3
 population:
   size: 1
   alpha: 0

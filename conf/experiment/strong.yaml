@@ -11,6 +11,8 @@ run:
   checkpoint_every: 200
   final_games: 210
   probe_turns: 64
+reward:
+  game: 1
 env:
   max_year: 1925
 algo:

@@ -34,7 +34,7 @@ class GameSettings(Section):
     engine: Literal["compiled", "reference"] = "compiled"
     """`reference` plays on the `diplomacy` package."""
     reward: RewardConfig = RewardConfig()
-    """The weights of the reward, as in training."""
+    """The weights of the reward. The default is training's with `reward.game=1`."""
     team: tuple[str, str] | None = None
     """Two powers that each get the mean of their rewards. A bot that plays one of them does not attack the other."""
 

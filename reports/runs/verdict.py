@@ -94,10 +94,10 @@ def judge(groups: Sequence[Group], keys: Sequence[str]) -> Verdict:
     # Training games are compared at the same updates, however much further a setting went on.
     has_closed = test is not _TRAINING_TEST
     for rival, _ in rivals:
-        ours, theirs = (_Training.of(one.group, has_closed) for one in (best, rival))
-        if ours.budget != theirs.budget or (has_closed and not ours.is_like(theirs)):
+        ours, other = (_Training.of(one.group, has_closed) for one in (best, rival))
+        if ours.budget != other.budget or (has_closed and not ours.is_like(other)):
             headline, is_clear = f"{best.group.name} is ahead, but the budgets differ.", False
-            detail += f" It trained for {ours}, and {rival.group.name} for {theirs}."
+            detail += f" It trained for {ours}, and {rival.group.name} for {other}."
             break
     return Verdict(headline, detail, measure, standings, is_clear)
 
