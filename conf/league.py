@@ -29,7 +29,7 @@ class PopulationConfig(Section):
     """Weight of the population-entropy bonus (MEP) in the reward."""
     disagreement: float | None = Field(None, ge=0)
     """Weight in the loss of the part of that bonus that sets members apart: the KL from the mean policy.
-    Default: 0.2, or 0 if `alpha` is 0, so that `alpha=0` turns MEP off."""
+    Default: 0.02, or 0 if `alpha` is 0, so that `alpha=0` turns MEP off."""
     scored: float = Field(0.01, gt=0, le=1)
     """The share of turns that the other members score, for both terms. Less is cheaper and noisier."""
     response_after: int | None = Field(None, ge=1)
@@ -47,7 +47,7 @@ class PopulationConfig(Section):
 
     @property
     def disagreement_weight(self) -> float:
-        return 0.2 * bool(self.alpha) if self.disagreement is None else self.disagreement
+        return 0.02 * bool(self.alpha) if self.disagreement is None else self.disagreement
 
     @model_validator(mode="after")
     def _leaves_an_opponent(self) -> Self:
@@ -110,7 +110,7 @@ class LeagueConfig(Section):
     """The bots or named agents that every evaluation plays. With none, members are rated against the champion."""
     eval_every: int = Field(100, ge=0)
     """Updates between evaluations. With 0 there are no snapshots and no champion."""
-    eval_games: int = Field(70, ge=1, le=1_000_000)
+    eval_games: int = Field(42, ge=1, le=1_000_000)
     """Games against each anchor, for each member."""
     eval_temperature: float | None = Field(None, ge=0, le=10)
     """Default: that of `detente eval`."""

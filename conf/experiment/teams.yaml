@@ -17,6 +17,7 @@ rollout:
 population:
   size: 4
   alpha: 0.0003
+  disagreement: 0.2 # its members start as copies
   response_after: 60
   warm_response: true
 league:
