@@ -45,6 +45,6 @@ def test_jitter_follows_the_games_seed_and_stays_in_range():
 
 def test_the_outcome_is_paid_only_at_the_end():
     boards, reward = finished(DRAW), load_config(["reward.shaping=0.5"]).reward
-    assert potential(reward, PURE, boards)[0, 0] == pytest.approx(0.375 + 0.55)
+    assert potential(reward, PURE, boards)[0, 0] == pytest.approx(0.375 + 0.1 * 0.55)
     boards["done"] = False
     assert potential(reward, PURE, boards)[0, 0] == pytest.approx(0.375)

@@ -36,7 +36,7 @@ OTHER_DEFAULTS = {
     NetConfig: {"architecture": "shared", "temperature": 0.9},
     LmConfig: {"prompt": "own", "reasoning_tokens": 0},
     PpoConfig: {"optimiser": "muon", "clip": 0.11},
-    RewardConfig: {"game": 0.11},
+    RewardConfig: {"centres": 0.11},
     RolloutConfig: {"scatter": 0.11},
 }
 
@@ -65,7 +65,7 @@ def other_defaults(tmp_path_factory):
                 patch.setattr(field, "default", type(field.default)())
         rebuild()
         config = load_config([])
-        assert (config.policy.temperature, config.reward.game, config.env.fog) == (0.9, 0.11, True)
+        assert (config.policy.temperature, config.reward.centres, config.env.fog) == (0.9, 0.11, True)
         yield
     rebuild()
 
