@@ -255,7 +255,8 @@ def agreement(
     lineup = Lineup([agent], temperature)
     games = (game for path in files for file in game_files(path) for game in read_games(file))
     with lineup.keeping_replies("agreement", [str(path.resolve()) for path in files], seed):
-        report = recorded.agreement(lineup.players[agent], games, seed)
+        player = lineup.players[agent]
+        report = recorded.agreement(player, games, seed, recorded.policy_of(agent, player))
     report |= lineup.temperatures_and_usage()
     if as_json:
         print(json.dumps({"agent": agent, "seed": seed, **report}))
@@ -264,6 +265,8 @@ def agreement(
     for key, count in (("per_order", "orders"), ("per_turn", "turns")):
         low, high = report["intervals"][key]
         print(f"matches {report[key]:.1%} ({low:.1%} to {high:.1%}) of {report[count]:,} {count}")
+    if report["log_likelihood"] is not None:
+        print(f"log-likelihood {report['log_likelihood']:.3f} per order, at temperature 1")
     print_usage(report["api"])
 
 

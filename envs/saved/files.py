@@ -1,11 +1,13 @@
-"""Reads the JSON documents in a file one at a time, even if it is gzipped, appended to, in UTF-16 or has a BOM."""
+"""Reads the games in a file one at a time, as JSON documents, whatever its format, packing and encoding."""
 
 import functools
 import gzip
 import io
 import json
+import lzma
 import os
 import re
+import tarfile
 import zlib
 from collections.abc import Iterator
 from itertools import chain
@@ -15,6 +17,7 @@ from typing import Any
 import charset_normalizer
 
 from ..errors import InputError
+from . import droidippy
 
 MAX_FILE_CHARACTERS = 16 << 30  # after unpacking
 MAX_DOCUMENT_CHARACTERS = 256 << 20
@@ -23,19 +26,40 @@ MAX_DEPTH = 64
 
 _SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl") for packed in ("", ".gz"))
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _XZ_MAGIC = b"\x1f\x8b", b"\xfd7zXZ\x00"
+_TAR_MAGIC, _TAR_MAGIC_AT = b"ustar", 257
+_START = 512  # the bytes that tell a file's format
 _BETWEEN = re.compile(r"[\s\ufeff]*")  # `cat` leaves each file's byte-order mark in place
 _TOO_DEEP = f"its JSON is nested more than {MAX_DEPTH} levels deep, which no saved game is."
 
 
 def game_files(path: Path) -> list[Path]:
-    """A file itself, or the JSON files in and below a folder, apart from hidden ones."""
+    """A file itself, or the JSON files and Droidippy records in and below a folder, apart from hidden ones."""
     if not os.path.isdir(path):
         return [path]
-    shown = (one for one in path.rglob("*") if not any(part.startswith(".") for part in one.relative_to(path).parts))
-    if files := sorted(one for one in shown if one.name.lower().endswith(_SUFFIXES) and not one.is_dir()):
+    shown = (one for one in path.rglob("*") if not _is_hidden(one.relative_to(path)) and not one.is_dir())
+    if files := sorted(filter(_is_game_file, shown)):
         return files
-    raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}.")
+    raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}, and no Droidippy record.")
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") and part != ".." for part in path.parts)
+
+
+def _is_game_file(path: Path) -> bool:
+    """A text file counts only if it begins like a record, because people keep notes and logs beside their games."""
+    if path.suffix.lower() != ".txt" or not path.is_file():
+        return path.name.lower().endswith(_SUFFIXES)
+    try:
+        with path.open("rb") as file:
+            return droidippy.is_record(_decode(file.read(_START)))
+    except OSError:  # reading its games will report the cause
+        return True
+
+
+def _decode(data: bytes) -> str:
+    return str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best())
 
 
 def _check_depth(document: Any) -> None:
@@ -72,13 +96,13 @@ def _excess(data: bytes) -> str | None:
 
 
 def _parse(data: bytes) -> Iterator[Any]:
-    text, end = str(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()), 0
+    text, end = _decode(data), 0
     while (start := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         document, end = parse_json(text, start)
         yield document
 
 
-def _read(stream: Any) -> Iterator[Any]:
+def _read_json(stream: Any) -> Iterator[Any]:
     """Yield a stream's documents. Within the limits of one game any layout will do, and beyond them one to a line."""
     read_line = functools.partial(stream.readline, MAX_DOCUMENT_CHARACTERS + 1)
     head, size = stream.read(MAX_DOCUMENT_CHARACTERS) + read_line(), 0
@@ -97,12 +121,46 @@ def _read(stream: Any) -> Iterator[Any]:
             raise InputError(f"it is not valid JSON at line {line} ({error.msg}). {hint}") from None
 
 
+def _read_record(stream: Any) -> dict[str, Any]:
+    if excess := _excess(data := stream.read(MAX_DOCUMENT_CHARACTERS + 1)):
+        raise InputError(f"it {excess}, which no Droidippy record is.")
+    return droidippy.saved_game(_decode(data))
+
+
+def _read_archive(stream: Any) -> Iterator[dict[str, Any]]:
+    """Yield the Droidippy records of a tar archive in its own order. Nothing is unpacked to the disk."""
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        for member in archive:
+            if member.offset_data + member.size > MAX_FILE_CHARACTERS:
+                raise InputError(f"it is larger than {MAX_FILE_CHARACTERS >> 30} GiB. Split it.")
+            if member.isfile() and member.name.lower().endswith(".txt") and not _is_hidden(Path(member.name)):
+                try:
+                    yield _read_record(archive.extractfile(member))
+                except InputError as error:
+                    raise InputError(f"{member.name[:200]!r}: {error}") from None
+    # `tarfile` takes a damaged header for the end. Reading on shows that, and also tests the packing's checksum.
+    if stream.read(MAX_DOCUMENT_CHARACTERS).strip(b"\0"):
+        raise tarfile.ReadError("a file's header cannot be read")
+
+
 def documents(path: Path) -> Iterator[Any]:
     """Yield each JSON document in a file. The message of an InputError is written to follow the file's name."""
+    packing = "tar"
     try:
         with path.open("rb") as file:
-            yield from _read(gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"its gzip data is damaged ({error}). Fetch or pack it again.") from None
+            stream: Any = file
+            if file.peek(_START).startswith(_GZIP_MAGIC):
+                packing, stream = "gzip", gzip.GzipFile(fileobj=file)
+            elif file.peek(_START).startswith(_XZ_MAGIC):
+                packing, stream = "xz", lzma.LZMAFile(file)
+            start = stream.peek(_START)[:_START]
+            if start.startswith(_TAR_MAGIC, _TAR_MAGIC_AT):
+                yield from _read_archive(stream)
+            elif droidippy.is_record(_decode(start)):
+                yield _read_record(stream)
+            else:
+                yield from _read_json(stream)
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError) as error:
+        raise InputError(f"its {packing} data is damaged ({error}). Fetch or pack it again.") from None
     except OSError as error:
         raise InputError(f"it cannot be opened ({error.strerror or error}).") from None
