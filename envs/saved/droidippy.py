@@ -85,10 +85,10 @@ class _Block:
         """An order for an empty province, or a build in nobody's centre, belongs to no power and is left out."""
         is_retreat = self.name.endswith("R")
         givers = self.centres if "site" in places else self.dislodged if is_retreat else self.units
-        if giver := givers.get((places.get("site") or places["unit"])[:3]):
+        if giver := givers.get(_province(places.get("site") or places["unit"])):
             power, unit = giver
             other = places.get("other", "")
-            other = self.units[other[:3]][1] if other[:3] in self.units else other
+            other = self.units[_province(other)][1] if _province(other) in self.units else other
             words = places | {"unit": unit.lstrip("*"), "other": other, "move": "R" if is_retreat else "-"}
             self.orders.setdefault(power, []).append(template.format_map(words))
 
@@ -111,15 +111,13 @@ def _as_played(orders: dict[str, list[str]]) -> dict[str, list[str]]:
             return order
         letter, start, _, end = move.split()
         piece = make_piece(game_map.index[start], letter == "F")
-        return move if game_map.tables["can_move"][piece, game_map.index[end]] else order
+        return move if end in game_map.index and game_map.tables["can_move"][piece, game_map.index[end]] else order
 
     return {power: [played(order) for order in own] for power, own in orders.items()}
 
 
-def _place(name: str) -> str:
-    if (place := _RENAMED.get(name, name)) not in load_map(_MAP).index:
-        raise InputError(f"{name.lower()!r} is not a place on the {_MAP} map.")
-    return place
+def _province(place: str) -> str:
+    return place.partition("/")[0]
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -127,7 +125,9 @@ def _position(line: str) -> tuple[str, str, str, str]:
     """Return the field of `_Block` that a line adds to, and its province, power and text."""
     if not (match := _POSITION.fullmatch(line)):
         raise InputError("Expected ORDERS, or a position such as 'France: army par'.")
-    game_map, kind, place = load_map(_MAP), match[2], _place(match[3])
+    game_map, kind, place = load_map(_MAP), match[2], _RENAMED.get(match[3], match[3])
+    if place not in game_map.index:
+        raise InputError(f"{place.lower()!r} is not a place on the {_MAP} map.")
     power = game_map.powers[game_map.power_index(match[1])]
     if kind == "SUPPLY":
         state_board(game_map, {"name": "S1901M", "units": {}, "centers": {power: [place[:3]]}})  # refuses a non-centre
@@ -139,10 +139,10 @@ def _position(line: str) -> tuple[str, str, str, str]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _order(line: str) -> tuple[str, dict[str, str]]:
-    """Return an order's template, and the places that it names."""
+    """Return an order's template, and the places that it names. An unknown place only makes the order illegal."""
     for pattern, template in _ORDERS.items():
         if match := pattern.fullmatch(line):
-            return template, {role: _place(name) for role, name in match.groupdict().items()}
+            return template, {role: _RENAMED.get(name, name) for role, name in match.groupdict().items()}
     raise InputError("Expected a PHASE line, or an order such as 'par move bur'.")
 
 

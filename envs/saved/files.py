@@ -152,7 +152,7 @@ def documents(path: Path) -> Iterator[Any]:
             if file.peek(_START).startswith(_GZIP_MAGIC):
                 packing, stream = "gzip", gzip.GzipFile(fileobj=file)
             elif file.peek(_START).startswith(_XZ_MAGIC):
-                packing, stream = "xz", lzma.LZMAFile(file)
+                packing, stream = "xz", lzma.LZMAFile(file)  # noqa: SIM115  it holds nothing open but `file`
             start = stream.peek(_START)[:_START]
             if start.startswith(_TAR_MAGIC, _TAR_MAGIC_AT):
                 yield from _read_archive(stream)

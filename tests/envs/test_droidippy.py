@@ -31,7 +31,7 @@ lon move bel via convoy
 nth convoy lon move bel
 mid move spa/nc
 par move pic via convoy
-mar move mos
+mar move xyz via convoy
 bur support mun
 war hold
 PHASE 1901 Fall Movement
@@ -79,6 +79,7 @@ Germany: army mun
 Germany: supply mun
 ORDERS
 remove nth
+remove dan
 build Fleet bre
 """
 
@@ -104,7 +105,7 @@ def test_orders_get_their_units_and_powers_from_the_positions(tmp_path):
     assert {phase.name: phase.orders for phase in game.phases} == {
         "S1901M": {
             "ENGLAND": ["A LON - BEL VIA", "F NTH C A LON - BEL"],
-            "FRANCE": ["F MAO - SPA/NC", "A PAR - PIC", "A MAR - MOS"],
+            "FRANCE": ["F MAO - SPA/NC", "A PAR - PIC", "A MAR - XYZ VIA"],
             "GERMANY": ["A BUR S A MUN"],
         },
         "F1901M": {
@@ -160,11 +161,11 @@ def test_a_folder_stands_for_its_records_and_not_its_notes(tmp_path):
         ("supply bre", "supply pic", "line 8 .*not a supply centre"),
         ("army bur", "army par", "line 9 .*already has FRANCE A PAR"),
         ("ORDERS\n", "", "line 11 .*Expected ORDERS"),
-        ("move mos", "move xyz", "line 16 .*'xyz' is not a place"),
+        ("army mar", "army xyz", "line 7 .*'xyz' is not a place"),
         ("war hold", "war", "line 18 .*Expected a PHASE line, or an order"),
         ("war hold", "war " * 100, "line 18 .*longer than 300"),
         ("1901 Fall Movement", "1900 Fall Movement", "line 19 .*comes after S1901M"),
-        ("ORDERS\nremove nth\nbuild Fleet bre\n", "", "ends at line 61.*cut short"),
+        ("ORDERS\nremove nth\nremove dan\nbuild Fleet bre\n", "", "ends at line 61.*cut short"),
     ],
 )
 def test_a_damaged_record_is_refused_with_its_line(tmp_path, old, new, error):
