@@ -1,5 +1,6 @@
 """`detente.train`, `detente.sweep` and `detente.evaluate`: the commands as functions."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,20 +63,25 @@ def _listed(overrides: Sequence[str | Sequence[str]]) -> list[str]:
 
 
 def evaluate(
-    agent: "str | Path | RunFolder",
+    agent: "str | Path | RunFolder | Sequence[str | Path | RunFolder]",
     vs: "str | Path | RunFolder | Sequence[str | Path | RunFolder]" = DEFAULT_OPPONENTS,
     **settings: Any,
 ) -> dict[str, Any]:
     """Play an agent against a table of each opponent, and return what `detente eval --json` prints.
+
+    A list of two or more agents plays the same seeds and seats, and the report has their paired `differences`.
 
     The settings are `games`, `seed`, `max_year`, `map_name`, `fog`, `press_rounds`, `temperature`, `ally`, `teams`,
     which lists pairs of powers, and `seats`, which maps powers to agents.
     """
     from ..league.evaluate import Evaluation
 
-    opponents = vs if isinstance(vs, Sequence) and not isinstance(vs, str) else [vs]
-    evaluation = Evaluation(str(agent), [str(one) for one in opponents], **settings)
+    evaluation = Evaluation(_names(agent), _names(vs), **settings)
     with evaluation.keeping_replies():
-        for name in evaluation.opponents:
-            evaluation.play(name)
+        for name, opponent in itertools.product(evaluation.agents, evaluation.opponents):
+            evaluation.play(name, opponent)
         return evaluation.report()
+
+
+def _names(agents: object) -> list[str]:
+    return [str(one) for one in (agents if isinstance(agents, Sequence) and not isinstance(agents, str) else [agents])]

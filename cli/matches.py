@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR, DEFAULT_OPPONENTS
 from ..envs.errors import InputError
@@ -99,10 +100,50 @@ def _seats(pairs: Iterable[str]) -> dict[str, str]:
     return {power: agent for power, _, agent in split}
 
 
+class EvalCommand(TyperCommand):
+    """Counts the agents in `eval A B --vs C D`. An option takes one value, so B and D both arrive as arguments."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = (one for one in self.params if isinstance(one, TyperOption) and not one.is_flag)
+        with_value = {name for one in options for name in one.opts}
+        words, passed = iter(args), list[str]()
+        before, after, strays = 0, 0, []
+        for word in words:
+            if word.startswith("-"):
+                passed.append(word.partition("=")[0])
+                if word in with_value:
+                    next(words, None)
+            elif "--vs" not in passed:
+                before += 1
+            else:
+                after += 1
+                if not before or passed[-1] != "--vs":
+                    strays.append(word)
+        rest = super().parse_args(ctx, args)
+        if strays and before + after > 1 and not ctx.resilient_parsing:
+            raise InputError(
+                f"{strays[0]} could be an agent or an opponent. Put agents before --vs and opponents right after."
+            )
+        ctx.meta["more_agents"] = max(before - 1, 0)
+        return rest
+
+
+def _describe_difference(row: Mapping[str, Any]) -> str:
+    figures = (
+        "{} {:{form}} ({:{form}} to {:{form}})".format(label, row[key], *row["intervals"][key], form=form)
+        for label, key, form in (
+            ("score", "sum_of_squares", "+.3f"),
+            ("solo", "solo", "+.1%"),
+            ("centres", "mean_centers", "+.1f"),
+        )
+    )
+    return f"{row['agent']} minus {row['minus']}, against {row['opponent']}: {', '.join(figures)}"
+
+
 def evaluate(
+    context: typer.Context,
     agent: Agent,
-    # An option takes a fixed number of values, so in `--vs A B C` the last two arrive as arguments.
-    more_opponents: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="[--vs AGENT...]")] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="[AGENT...] [--vs AGENT...]")] = None,
     vs: Annotated[
         list[str] | None, typer.Option(help="One or more opponents.", show_default=" ".join(DEFAULT_OPPONENTS))
     ] = None,
@@ -124,14 +165,20 @@ def evaluate(
         typer.Option(help="POWER+POWER. Each game draws one.", show_default="ENGLAND+FRANCE and AUSTRIA+ITALY"),
     ] = None,
 ) -> None:
-    """Play an agent in one seat against a table of each opponent, with the seat rotating."""
+    """Play an agent in one seat against a table of each opponent, with the seat rotating.
+
+    Several agents before --vs play the same seeds and seats, and their paired differences are reported.
+    """
     from ..league.evaluate import Evaluation
 
-    if more_opponents and not vs:
-        raise InputError(f"eval takes one agent. To play against others, write: --vs {' '.join(more_opponents)}")
+    more, split = more or [], context.meta.get("more_agents", 0)
+    if more and not vs:
+        raise InputError(
+            f"To play against others, write: --vs {' '.join(more)}. To compare agents, add --vs and their opponents."
+        )
     evaluation = Evaluation(
-        agent,
-        [*(vs or DEFAULT_OPPONENTS), *(more_opponents or ())],
+        [agent, *more[:split]],
+        [*(vs or DEFAULT_OPPONENTS), *more[split:]],
         games=games,
         seed=seed,
         max_year=max_year,
@@ -147,25 +194,31 @@ def evaluate(
         evaluation.keeping_replies(),
         _saving_games(save_games, evaluation.command) if save_games else nullcontext() as save,
     ):
-        if not as_json:
-            print(f"{agent}: {describe_games(map_name, fog, max_year, seed)}; 95% intervals", flush=True)
-        for name in evaluation.opponents:
-            result = evaluation.play(name, save)
+        for name in evaluation.agents:
             if not as_json:
-                print(f"against {name}: {result}", flush=True)
-                print_usage(evaluation.usage[name])
+                print(f"{name}: {describe_games(map_name, fog, max_year, seed)}; 95% intervals", flush=True)
+            for opponent in evaluation.opponents:
+                result = evaluation.play(name, opponent, save)
+                if not as_json:
+                    print(f"against {opponent}: {result}", flush=True)
+                    print_usage(evaluation.usage[name, opponent])
         report = evaluation.report()
     if as_json:
         print(json.dumps(report))
         return
     print(describe_temperatures(report))  # a server may refuse one, so it is known only now
-    if rating := evaluation.rating():
-        print(f"rating {rating}")
+    for name in evaluation.agents:
+        if rating := evaluation.rating(name):
+            print(f"rating {rating} for {name}" if split else f"rating {rating}")
+    for row in report.get("differences", ()):
+        print(_describe_difference(row))
 
 
 def tournament(
     agents: Annotated[list[str], typer.Argument(help=AGENT_HELP)],
-    games: Annotated[int, typer.Option(min=1, help="Games for each ordered pair.")] = DEFAULT_GAMES,
+    games: Annotated[
+        int, typer.Option(min=1, help="Games for each ordered pair, or in all with --mixed.")
+    ] = DEFAULT_GAMES,
     seed: Seed = 0,
     max_year: MaxYear = DEFAULT_MAX_YEAR,
     map_name: MapName = "standard",
@@ -173,29 +226,29 @@ def tournament(
     press_rounds: PressRounds = 0,
     temperature: Temperature = None,
     as_json: AsJson = False,
+    mixed: Annotated[bool, typer.Option("--mixed", help="Seat different agents together at each table.")] = False,
 ) -> None:
     """Rate agents by a round robin. The first bot named anchors the scale; if there is none, dumbbot joins."""
     from rich.console import Console
     from rich.table import Column, Table
 
     from ..envs.engine.batch import Engine
-    from ..league.evaluate import Lineup, play_tournament
+    from ..league.evaluate import Lineup, play_mixed, play_tournament
 
     engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
     lineup = Lineup(agents, temperature)
-    with lineup.keeping_replies("tournament", games, seed, max_year, map_name, fog, press_rounds):
-        played = play_tournament(engine, lineup.players, games, seed)
+    kind, play = ("mixed", play_mixed) if mixed else ("tournament", play_tournament)
+    with lineup.keeping_replies(kind, games, seed, max_year, map_name, fog, press_rounds):
+        played = play(engine, lineup.players, games, seed)
     used = lineup.temperatures_and_usage()
     if as_json:
-        results: dict[str, dict[str, Any]] = {name: {} for name in played.ratings}
-        for (player, opponent), match in played.matches.items():
-            results[player][opponent] = match.summary()
-        report = {"games": games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed}
+        report = {"games": played.games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed, **used}
+        report |= {"mixed": True} if mixed else {}
         ratings = {name: asdict(rating) for name, rating in played.ratings.items()}
-        print(json.dumps({**report, **used, "anchor": played.anchor, "ratings": ratings, "results": results}))
+        print(json.dumps({**report, "anchor": played.anchor, "ratings": ratings, "results": played.results}))
         return
-    settings = describe_games(map_name, fog, max_year, seed)
-    print(f"{games} games for each ordered pair: {settings}, {describe_temperatures(used)}")
+    settings = f"{describe_games(map_name, fog, max_year, seed)}, {describe_temperatures(used)}"
+    print(f"{played.games} games {'at mixed tables' if mixed else 'for each ordered pair'}: {settings}")
     table = Table(Column("Agent", overflow="fold"), Column("Rating", justify="right"), "95% interval", box=None)
     for name, rating in played.ratings.items():
         interval = "anchor" if name == played.anchor else rating.span

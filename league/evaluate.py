@@ -1,4 +1,4 @@
-"""The matches that users ask for: one agent against several opponents, and a round robin."""
+"""The matches that users ask for: agents against tables of opponents, a round robin, and mixed tables."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,14 +13,15 @@ from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.press.phase import Muted
+from ..envs.scores import sum_of_squares
 from ..envs.teams import STANDARD_TEAMS
 from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, load_player
 from ..policies.api.player import ApiPlayer, clients_of, keeping_replies, take_usage
 from ..policies.api.store import digest
 from ..policies.seats import with_seats
-from .matches import Save, evaluation_seeds, play_match, seating
-from .ratings import ANCHORS, Rating, fit, rate
+from .matches import Save, evaluation_seeds, mixed_tables, play_match, play_tables, seating
+from .ratings import ANCHORS, Rating, fit, fit_mixed, rate
 from .results import MatchResult
 
 _DEFAULT_ANCHOR = "dumbbot"
@@ -63,11 +64,11 @@ class Lineup:
 
 
 class Evaluation:
-    """`detente eval`: one agent's matches against a table of each opponent, and their report."""
+    """`detente eval`: each agent's matches against a table of each opponent, all on the same seeds and seats."""
 
     def __init__(
         self,
-        agent: str,
+        agents: Sequence[str],
         opponents: Iterable[str],
         *,
         games: int = DEFAULT_GAMES,
@@ -83,36 +84,41 @@ class Evaluation:
     ) -> None:
         if not FIRST_YEAR <= max_year <= LAST_YEAR:
             raise InputError(f"max_year must be from {FIRST_YEAR} to {LAST_YEAR}, not {max_year}.")
-        self.agent, self.opponents, self._games, self._seed = agent, list(dict.fromkeys(opponents)), games, seed
+        if not agents:
+            raise InputError("Name at least one agent to evaluate.")
+        self.agents, self.opponents = list(dict.fromkeys(agents)), list(dict.fromkeys(opponents))
+        self._pairs, self._games, self._seed = list(dict.fromkeys(itertools.combinations(agents, 2))), games, seed
         if ally and not teams and map_name != "standard":
             raise InputError(f"Name the teams for the {map_name} map, as in --team POWER+POWER.")
         self._teams = [list(team) for team in teams or (STANDARD_TEAMS if ally else ())]
-        self._ally = str(ally or agent) if self._teams else None
+        self._ally = str(ally) if ally else None  # without one, each agent is its own ally
         self._engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds, teams=self._teams)
         game_map = self._engine.map
         self._seats = {game_map.powers[game_map.power_index(power)]: str(one) for power, one in (seats or {}).items()}
-        self._lineup = Lineup([agent, self._ally or agent, *self.opponents, *self._seats.values()], temperature)
-        self._settings = ("eval", games, seed, max_year, map_name, fog, press_rounds, list(self._seats), self._teams)
+        allies = [self._ally or agent for agent in agents]
+        self._lineup = Lineup([*agents, *allies, *self.opponents, *self._seats.values()], temperature)
+        kind = f"eval of {len(agents)}" if self._pairs else "eval"
+        self._settings = (kind, games, seed, max_year, map_name, fog, press_rounds, list(self._seats), self._teams)
         self.command = self._lineup.command(*self._settings)
-        self._results: dict[str, MatchResult] = {}
-        self.usage: dict[str, dict[str, dict[str, int]]] = {}  # by opponent, then by API model
+        self._results: dict[str, dict[str, MatchResult]] = {agent: {} for agent in agents}
+        self.usage: dict[tuple[str, str], dict[str, dict[str, int]]] = {}  # by (agent, opponent), then by API model
 
     def keeping_replies(self) -> AbstractContextManager[None]:
         return self._lineup.keeping_replies(*self._settings)
 
-    def play(self, opponent: str, save: Save | None = None) -> MatchResult:
+    def play(self, agent: str, opponent: str, save: Save | None = None) -> MatchResult:
         players = self._lineup.players
         table = with_seats(players[opponent], {power: players[name] for power, name in self._seats.items()})
-        player, ally, at_once = players[self.agent], players[self._ally or self.agent], None
+        player, ally, at_once = players[agent], players[self._ally or agent], None
         if save:
-            save = self._with_names(opponent, save)
+            save = self._with_names(agent, opponent, save)
             # Games in play end together. An API model gains little from more than it has requests under way.
             at_once = max((client.settings.concurrency for client in self._lineup.clients), default=None)
-        self._results[opponent] = play_match(self._engine, player, table, self._games, self._seed, save, ally, at_once)
-        self.usage[opponent] = self._lineup.take_usage()
-        return self._results[opponent]
+        result = play_match(self._engine, player, table, self._games, self._seed, save, ally, at_once)
+        self._results[agent][opponent], self.usage[agent, opponent] = result, self._lineup.take_usage()
+        return result
 
-    def _with_names(self, opponent: str, save: Save) -> Save:
+    def _with_names(self, agent: str, opponent: str, save: Save) -> Save:
         """Add to each game who played each power. The agent and its ally take precedence over `seats`."""
         seats, teams = seating(self._engine, evaluation_seeds(self._games, self._seed))
         powers, numbers = self._engine.map.powers, itertools.count()
@@ -120,22 +126,39 @@ class Evaluation:
         def save_named(game: dict[str, Any]) -> None:
             number, players = next(numbers), dict.fromkeys(powers, opponent) | self._seats
             if teams is not None:
-                players |= dict.fromkeys(itertools.compress(powers, teams[number]), self._ally or self.agent)
-            players[powers[seats[number]]] = self.agent
-            save({"agent": self.agent, "opponent": opponent, "players": players, **game})
+                players |= dict.fromkeys(itertools.compress(powers, teams[number]), self._ally or agent)
+            players[powers[seats[number]]] = agent
+            save({"agent": agent, "opponent": opponent, "players": players, **game})
 
         return save_named
 
-    def rating(self) -> Rating | None:
+    def rating(self, agent: str) -> Rating | None:
         """None with press, teams or fixed seats, since the bots were rated without them."""
-        against_bots = {name: result for name, result in self._results.items() if name in ANCHORS}
+        against_bots = {name: result for name, result in self._results[agent].items() if name in ANCHORS}
         is_plain = not (self._seats or self._engine.press_rounds or self._teams)
         return rate(against_bots) if against_bots and is_plain else None
 
     def report(self) -> dict[str, Any]:
-        engine, rating = self._engine, self.rating()
+        results = {
+            agent: {name: one.summary() | {"api": self.usage[agent, name]} for name, one in matches.items()}
+            for agent, matches in self._results.items()
+        }
+        ratings = {agent: asdict(rating) if (rating := self.rating(agent)) else None for agent in self.agents}
+        if not self._pairs:
+            (agent,) = self.agents
+            settings = self._described(self._ally or agent)
+            return {"agent": agent, **settings, "results": results[agent], "rating": ratings[agent]}
+        differences = [
+            {"agent": agent, "minus": other, "opponent": name, **result.minus(self._results[other][name])}
+            for agent, other in self._pairs
+            for name, result in self._results[agent].items()
+        ]
+        settings = self._described(self._ally)
+        return {"agents": self.agents, **settings, "results": results, "ratings": ratings, "differences": differences}
+
+    def _described(self, ally: str | None) -> dict[str, Any]:
+        engine = self._engine
         return {
-            "agent": self.agent,
             "games": self._games,
             "map": engine.map.name,
             "fog": engine.fog,
@@ -143,10 +166,8 @@ class Evaluation:
             "seed": self._seed,
             "press_rounds": engine.press_rounds,
             "seats": self._seats,
-            **({"ally": self._ally, "teams": self._teams} if self._teams else {}),
+            **({"ally": ally, "teams": self._teams} if self._teams else {}),
             **self._lineup.temperatures(),
-            "results": {name: one.summary() | {"api": self.usage[name]} for name, one in self._results.items()},
-            "rating": asdict(rating) if rating else None,
         }
 
 
@@ -154,18 +175,49 @@ class Evaluation:
 class Tournament:
     anchor: str  # the bot whose rating was held fixed
     ratings: dict[str, Rating]  # the best first
-    matches: dict[tuple[str, str], MatchResult]  # by (player, opponent)
+    games: int  # for each ordered pair, or in all at mixed tables
+    results: dict[str, dict[str, Any]]  # each agent's figures, ready for JSON
 
 
-def play_tournament(engine: Engine, players: Mapping[str, Player], games: int, seed: int) -> Tournament:
-    """Play `games` for each ordered pair. The first bot named anchors the scale; if there is none, `dumbbot` joins."""
+def _field(players: Mapping[str, Player]) -> tuple[str, dict[str, Player]]:
+    """The anchor, which is the first bot named, and all who play. If no bot is named, `dumbbot` joins."""
     anchor = next((name for name in players if name in ANCHORS), _DEFAULT_ANCHOR)
     field = {anchor: BOTS[anchor], **players}
     if len(field) < 2:
         raise InputError(f"A tournament needs two different agents, and has only {anchor!r}. Name another.")
+    return anchor, field
+
+
+def _best_first(ratings: Mapping[str, Rating]) -> dict[str, Rating]:
+    return dict(sorted(ratings.items(), key=lambda entry: -entry[1].elo))
+
+
+def play_tournament(engine: Engine, players: Mapping[str, Player], games: int, seed: int) -> Tournament:
+    """Play `games` for each ordered pair, with one seat against a table of the other."""
+    anchor, field = _field(players)
     matches = {
         (player, opponent): play_match(engine, field[player], field[opponent], games, seed)
         for player, opponent in itertools.permutations(field, 2)
     }
-    ratings = fit(matches, {anchor: ANCHORS[anchor]})
-    return Tournament(anchor, dict(sorted(ratings.items(), key=lambda entry: -entry[1].elo)), matches)
+    ratings = _best_first(fit(matches, {anchor: ANCHORS[anchor]}))
+    results = {name: {other: matches[name, other].summary() for other in field if other != name} for name in ratings}
+    return Tournament(anchor, ratings, games, results)
+
+
+def play_mixed(engine: Engine, players: Mapping[str, Player], games: int, seed: int) -> Tournament:
+    """Play `games` in all, rounded up to a multiple of the number of players, at tables that seat them together."""
+    anchor, field = _field(players)
+    names = list(field)
+    tables, seeds = mixed_tables(len(names), len(engine.map.powers), games, seed)
+    centres, winner, _ = play_tables(engine, list(field.values()), tables, seeds)
+    scores = sum_of_squares(centres, winner)
+    ratings, results = _best_first(fit_mixed(names, tables, scores, anchor)), {}
+    for name in ratings:
+        own = tables == names.index(name)
+        results[name] = {
+            "games": int(own.any(axis=1).sum()),
+            "seats": int(own.sum()),
+            "mean_centers": float(centres[own].mean()),
+            "sum_of_squares": float(scores[own].mean()),
+        }
+    return Tournament(anchor, ratings, len(seeds), results)

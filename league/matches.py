@@ -1,6 +1,6 @@
-"""Matches between two players: one seat against all the others, with that seat rotating through the powers."""
+"""Playing games to their end: one seat against a table of an opponent, or tables that seat many players together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,21 +30,19 @@ def evaluation_seeds(games: int, seed: int) -> Array:
     return game_seeds(games, Games.EVALUATION, seed)
 
 
-def _play_out(
-    engine: Engine, player: Player, opponent: Player, seats: Array, boards: Array, save: Save | None
-) -> Array:
+def _play_out(engine: Engine, players: Sequence[Player], tables: Array, boards: Array, save: Save | None) -> Array:
     """Play `boards` to their end in place, and return [games, powers] the number of messages that were refused."""
     recorders = []
-    for board, taken in zip(boards, seats, strict=True) if save else ():
+    for board, taken in zip(boards, tables == 0, strict=True) if save else ():
         names = (engine.map.powers[power] for power in np.flatnonzero(taken))
         recorders.append(Recorder(engine.map, board, "-".join([*names, str(board["seed"])])))
-    all_parleys, dropped = new_parleys(len(boards)), np.zeros(seats.shape, int)
+    all_parleys, dropped = new_parleys(len(boards)), np.zeros(tables.shape, int)
     while not boards["done"].all():
         # Games move in step, so that a language model gets all the turns of a season in one batch.
         moment = np.where(boards["done"], np.inf, boards["year"] * PHASES_PER_YEAR + boards["phase"])
         due = np.flatnonzero(moment == moment.min())
         phase = Phase(engine, boards.take(due), all_parleys[due])
-        results = phase.play([(player, seats[due]), (opponent, ~seats[due])])
+        results = phase.play([(player, tables[due] == number) for number, player in enumerate(players)])
         for slot, game in enumerate(due if save else ()):
             recorders[game].add(phase.orders[slot], results[slot], phase.boards[slot], phase.messages(slot))
         for slot, minutes in phase.minutes.items():
@@ -57,26 +55,45 @@ def _play_out(
     return dropped
 
 
-def play_games(
+def play_tables(
     engine: Engine,
-    player: Player,
-    opponent: Player,
-    seats: Array,
+    players: Sequence[Player],
+    tables: Array,
     seeds: Array,
     save: Save | None = None,
     at_once: int | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Play with `player` in the [games, powers] `seats` and `opponent` in the rest.
+    """Play a game from each seed. `tables` is [games, powers] each seat's index into `players`.
 
     Returns each game's final centres, its winner, and each power's number of refused messages.
     """
     centres, winners, dropped, batch = [], [], [], at_once or _BATCH
     for start in range(0, len(seeds), batch):
         boards = engine.reset(seeds[start : start + batch])
-        dropped.append(_play_out(engine, player, opponent, seats[start : start + batch], boards, save))
+        dropped.append(_play_out(engine, players, tables[start : start + batch], boards, save))
         centres.append(count_by_power(boards["centre"], len(engine.map.powers)))
         winners.append(boards["winner"].copy())
     return np.concatenate(centres), np.concatenate(winners), np.concatenate(dropped)
+
+
+def play_games(
+    engine: Engine, player: Player, opponent: Player, seats: Array, seeds: Array
+) -> tuple[Array, Array, Array]:
+    """`play_tables` with `player` in the [games, powers] `seats` and `opponent` in the rest."""
+    return play_tables(engine, [player, opponent], np.where(seats, 0, 1), seeds)
+
+
+def mixed_tables(players: int, powers: int, games: int, seed: int) -> tuple[Array, Array]:
+    """[games, powers] each seat's player, and each game's seed, for `games` rounded up to whole rounds.
+
+    A round is one game for each player, all from one seed, and in it each player has each power once. The players
+    stand in a circle, and each game seats the next stretch of it. Each round shuffles the circle and the powers.
+    """
+    seeds, rounds = evaluation_seeds(games, seed)[: -(-games // players)], []
+    for random in map(np.random.default_rng, seeds):
+        places = np.arange(players)[:, None] + random.permutation(powers)
+        rounds.append(random.permutation(players)[places % players])
+    return np.concatenate(rounds), seeds.repeat(players)
 
 
 def seating(engine: Engine, seeds: Array) -> tuple[Array, Array | None]:
@@ -108,6 +125,6 @@ def play_match(
     seat, team = seating(engine, seeds)
     if engine.teams:
         opponent = against_rivals(ally or player, opponent)
-    seats = seat[:, None] == np.arange(powers)
-    centres, winner, dropped = play_games(engine, player, opponent, seats, seeds, save, at_once)
+    tables = np.where(seat[:, None] == np.arange(powers), 0, 1)
+    centres, winner, dropped = play_tables(engine, [player, opponent], tables, seeds, save, at_once)
     return MatchResult(centres, seat, winner, engine.map.name, team, dropped if engine.press_rounds else None)

@@ -6,13 +6,13 @@ as many points in all as it took.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, logit, softmax
 
 from ..envs.board import Array
 from ..envs.errors import InputError, unknown
@@ -110,6 +110,11 @@ def _rating(elo: float, log_odds: Array, shift: Array, scores: Array, rotation: 
     point = weight.max() / share.games  # one point in the weightiest match, as a share
     least = point * (weight @ np.where(is_for, _LEAST_FOR_SEAT, _LEAST_FOR_TABLE))
     most = 1 - point * (weight @ np.where(is_for, _LEAST_FOR_TABLE, _LEAST_FOR_SEAT))
+    return _on_scale(share, at, least, most)
+
+
+def _on_scale(share: Mean, at: Callable[[float], float], least: float, most: float) -> Rating:
+    """Turn a share of the points into a rating by `at`. A share below `least` or above `most` gives only a bound."""
     # Games that were never seen can only draw a lopsided share toward the middle.
     (low, _), (_, high) = (share.interval(_UPSET if side * (share.value - 0.5) > 0 else BY_DEGREES) for side in (1, -1))
     middle = at(min(max(share.value, least), most))
@@ -118,6 +123,45 @@ def _rating(elo: float, log_odds: Array, shift: Array, scores: Array, rotation: 
     if (low > -LIMIT) == (high < LIMIT):
         return Rating(middle, low, high)
     return Rating(middle, low, high, "lower" if high == LIMIT else "upper")
+
+
+def fit_mixed(names: Sequence[str], tables: Array, scores: Array, anchor: str) -> dict[str, Rating]:
+    """Everyone's rating, from [games, powers] each seat's index into `names` and its score. `anchor` is a bot."""
+    games, powers = tables.shape
+    is_free = np.array([name != anchor for name in names])
+    seated = tables[..., None] == np.flatnonzero(is_free)  # [games, powers, free]
+    hair = 1e-5 / games  # keeps the fit finite for a player that took no points
+    scores, strength = scores * (1 - hair) + hair / powers, np.zeros(len(names))
+    for _ in range(_MAX_STEPS):  # Newton's method, as in `fit`
+        expected = softmax(strength[tables], axis=1)
+        points = np.einsum("gp,gpf->gf", expected, seated)
+        covariance = np.linalg.inv(np.diag(points.sum(axis=0)) - points.T @ points)
+        step = covariance @ np.einsum("gp,gpf->f", scores - expected, seated)
+        if (longest := np.abs(step).max()) < 1e-5:
+            break
+        strength[is_free] += step / max(1, longest)
+
+    # A game's seats share one point, so their surprises are added up before they are squared (the sandwich estimator).
+    # Every player has each power equally often, so what a power is worth adds no error.
+    surprise = scores - expected
+    influence = np.einsum("gp,gpf->gf", surprise - surprise.mean(axis=0), seated) @ covariance
+    origin, played = float(ANCHORS[anchor]), seated.any(axis=1).sum(axis=0)
+
+    def at(share: float) -> float:
+        return float(np.clip(origin + _ELO * logit(share), -LIMIT, LIMIT))
+
+    ratings = {anchor: Rating(origin, origin, origin)}
+    for free, number in enumerate(np.flatnonzero(is_free)):
+        share = expit(strength[number])  # of the points that this player and the anchor take between them
+        slope, freedom = share * expit(-strength[number]), max(int(played[free]) - 2, 0)
+        variance = slope**2 * (influence[:, free] ** 2).sum() * played[free] / max(freedom, 1)
+        at_stake = 1 / (slope * covariance[free, free])  # about as many points as those two took
+        least = _LEAST_FOR_SEAT / at_stake
+        if least < 0.5:
+            ratings[names[number]] = _on_scale(Mean(share, variance, freedom, at_stake), at, least, 1 - least)
+        else:  # neither took any, so nothing compares them
+            ratings[names[number]] = Rating(origin, -LIMIT, LIMIT)
+    return ratings
 
 
 def rate(results: Mapping[str, MatchResult]) -> Rating:

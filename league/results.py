@@ -18,6 +18,7 @@ CONFIDENCE = 0.95
 OUTCOMES = ("solo", "most_centers", "survived", "defeated")
 _TAIL = (1 - CONFIDENCE) / 2
 _BORROWED_GAMES = 5  # the weight of the whole match's spread in the spread of one power
+_UNPAIRED_GAMES = 2  # games added to a paired difference's spread, which differ as much as unrelated games do
 
 Interval = tuple[float, float]
 
@@ -52,7 +53,7 @@ class Mean(NamedTuple):
     value: float
     variance: float  # of the estimate
     freedom: int  # the degrees of freedom of that variance
-    games: int
+    games: float
 
     @classmethod
     def of(cls, values: Array, strata: Array) -> "Mean":
@@ -80,6 +81,19 @@ def mean_interval(values: Array, strata: Array, unseen: Unseen = BY_DEGREES, mos
     """The interval of the long-run mean of values from 0 to `most`. It holds their plain mean too."""
     low, high = Mean.of(values / most, strata).interval(unseen)
     return min(low * most, float(values.mean())), max(high * most, float(values.mean()))
+
+
+def difference_interval(
+    first: Array, second: Array, strata: Array, unseen: Unseen = BY_DEGREES, most: float = 1
+) -> Interval:
+    """The interval of the long-run mean of `first - second`, for paired values from 0 to `most`.
+
+    Similar agents play most pairs of games alike, so the few that differ may understate the spread.
+    """
+    lead, plain = Mean.of((1 + (first - second) / most) / 2, strata), float((first - second).mean())
+    unpaired = sum(Mean.of(values / most / 2, strata).variance for values in (first, second))
+    low, high = lead._replace(variance=lead.variance + unpaired * _UNPAIRED_GAMES / lead.games).interval(unseen)
+    return min((2 * low - 1) * most, plain), max((2 * high - 1) * most, plain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,12 +154,28 @@ class MatchResult:
         """The share of games that ended in one of OUTCOMES."""
         return float(np.mean(self.outcomes == OUTCOMES.index(outcome)))
 
+    def _figures(self) -> dict[str, tuple[Array, Unseen, int]]:
+        """Each figure's value in each game, its prior on rare games, and the most that it can be."""
+        outcomes = self.outcomes
+        return {
+            **{name: ((outcomes == index).astype(int), YES_OR_NO, 1) for index, name in enumerate(OUTCOMES)},
+            "mean_centers": (self.own_centres, BY_DEGREES, int(load_map(self.map_name).tables["is_centre"].sum())),
+            "sum_of_squares": (self.scores, self._unseen, 1),
+        }
+
+    def minus(self, other: "MatchResult") -> dict[str, Any]:
+        """Each figure less that of a match with the same seeds and seats, with paired intervals under `intervals`."""
+        differences, intervals, others = {}, {}, other._figures()
+        for name, (own, unseen, most) in self._figures().items():
+            theirs, their_unseen, _ = others[name]
+            differences[name] = float((own - theirs).mean())
+            interval = difference_interval(own, theirs, self.rotation, max(unseen, their_unseen), most)
+            intervals[name] = [0.0, 0.0] if other is self else list(interval)
+        return {**differences, "intervals": intervals}
+
     def summary(self) -> dict[str, Any]:
         """The figures of `detente eval`, ready for JSON, with their 95% intervals under `intervals`."""
-        game_map, outcomes, scores, rotation = load_map(self.map_name), self.outcomes, self.scores, self.rotation
-        figures = {name: (outcomes == index, YES_OR_NO, 1) for index, name in enumerate(OUTCOMES)}
-        figures["mean_centers"] = self.own_centres, BY_DEGREES, int(game_map.tables["is_centre"].sum())
-        figures["sum_of_squares"] = scores, self._unseen, 1
+        game_map, figures, scores, rotation = load_map(self.map_name), self._figures(), self.scores, self.rotation
         return {
             "games": self.games,
             **{name: float(values.mean()) for name, (values, _, _) in figures.items()},

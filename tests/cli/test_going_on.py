@@ -60,7 +60,7 @@ def games_in(file):
     return [json.loads(line) for line in (gzip.decompress(data) if file.suffix == ".gz" else data).splitlines()]
 
 
-@pytest.mark.parametrize("command", ["eval", "tournament", "puzzles", "agreement", "analyze"])
+@pytest.mark.parametrize("command", ["eval", "paired", "tournament", "mixed", "puzzles", "agreement", "analyze"])
 def test_the_same_command_goes_on_and_asks_for_no_reply_twice(model, tmp_path, command):
     file = tmp_path / "game.json"
     if command in ("agreement", "analyze"):
@@ -71,10 +71,13 @@ def test_the_same_command_goes_on_and_asks_for_no_reply_twice(model, tmp_path, c
     line = {
         "eval": [model.name, "--vs", "random", "greedy", *SHORT],
         "tournament": [model.name, "random", "--games=1", "--max-year=1901"],
+        "paired": ["greedy", model.name, "--vs=random", *SHORT],
+        "mixed": [model.name, "random", "--mixed", "--games=2", "--max-year=1901"],
         "puzzles": [model.name, "--attempts=1"],
         "agreement": [model.name, file],
         "analyze": [file, f"--judge={model.name}"],
     }[command]
+    command = {"paired": "eval", "mixed": "tournament"}.get(command, command)
     whole, needed = run(command, *line), model.given
     stop_after(needed - 2, model, command, *line)
     assert KEY not in model.kept()[0].read_text()

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from detente.cli.api import evaluate
 from detente.cli.main import main
 from detente.league.puzzles_book import PUZZLES
 from detente.league.results import OUTCOMES
@@ -83,6 +84,45 @@ def test_saved_games_are_whole_after_sigterm(detente, tmp_path):
     assert checked["games"] == len(gzip.decompress(file.read_bytes()).splitlines()) > 0
 
 
+@pytest.mark.parametrize("options", ["--press-rounds 1", "--seat ITALY=first --ally random", "--team ITALY+TURKEY"])
+def test_agents_that_are_compared_play_the_games_that_they_play_alone(detente, tmp_path, options):
+    rest = f"--vs=random first --games 2 --max-year 1901 {options} --json --save-games {tmp_path}"
+    both = json.loads(detente(f"eval dumbbot --seed 0 greedy {rest}/both").out)
+    for name in ("dumbbot", "greedy"):
+        alone = json.loads(detente(f"eval {name} {rest}/{name}").out)
+        assert (both["results"][name], both["ratings"][name]) == (alone["results"], alone["rating"])
+    assert (tmp_path / "both").read_text() == (tmp_path / "dumbbot").read_text() + (tmp_path / "greedy").read_text()
+    assert [row["opponent"] for row in both["differences"]] == ["random", "first"]
+    for row in both["differences"]:
+        own, other = (both["results"][row[side]][row["opponent"]] for side in ("agent", "minus"))
+        for key, (low, high) in row["intervals"].items():
+            assert row[key] == pytest.approx(own[key] - other[key])
+            assert low <= row[key] <= high
+
+
+def test_an_agent_differs_from_itself_by_nothing(detente):
+    report = evaluate(["greedy", "greedy", "muted:greedy"], "random", games=7, max_year=1903)
+    assert report == json.loads(detente(f"eval greedy greedy muted:greedy --vs random {SHORT} --json").out)
+    same, twin = report["differences"]
+    assert all(same[key] == twin[key] == 0 and ends == [0, 0] for key, ends in same["intervals"].items())
+    printed = detente(f"eval greedy greedy --vs random {SHORT}").out
+    assert "greedy minus greedy, against random: score +0.000 (+0.000 to +0.000)" in printed
+
+
+def test_a_lone_agent_may_follow_its_opponent(detente):
+    assert detente(f"eval --vs random {SHORT} greedy").out == detente(f"eval greedy --vs random {SHORT}").out
+
+
+def test_a_mixed_tournament_gives_each_agent_as_many_seats(detente):
+    line = "tournament greedy random dumbbot --mixed --games 20 --max-year 1904"
+    report = json.loads(detente(f"{line} --json").out)
+    assert (report["games"], report["anchor"], list(report["ratings"])[-1]) == (21, "greedy", "random")
+    assert report["ratings"]["random"]["high"] < report["ratings"]["greedy"]["elo"]
+    assert [result["seats"] for result in report["results"].values()] == [49] * 3
+    assert sum(result["sum_of_squares"] for result in report["results"].values()) == pytest.approx(3 / 7)
+    assert "21 games at mixed tables" in detente(line).out
+
+
 def test_tournament_ranks_the_best_first(detente):
     report = json.loads(detente("tournament random greedy --games 14 --max-year 1905 --json").out)
     assert (list(report["ratings"]), report["anchor"]) == (["greedy", "random"], "random")
@@ -101,6 +141,9 @@ def test_puzzles_reports_each_beside_random_play(detente):
         ("eval dumbot", "Did you mean 'dumbbot'"),
         ("eval greedy --vs random nobody", "'nobody'"),
         ("eval greedy random", "--vs random"),
+        ("eval greedy --vs random --games 7 first", "first could be an agent or an opponent"),
+        ("eval --vs random first greedy", "first could be an agent or an opponent"),
+        ("tournament greedy --mixed", "two different agents"),
         ("eval greedy --map standart", "Did you mean 'standard'"),
         ("eval greedy --seat ITALY=first --seat italy=random", "same power twice"),
         ("eval greedy --games 0", "games"),
