@@ -19,7 +19,7 @@ _SHOWN = 10  # turns that `advise` prints
 
 def check(
     files: Annotated[
-        list[Path], typer.Argument(help="Saved games: JSON, one game or several, gzipped or not. Or folders of them.")
+        list[Path], typer.Argument(help="Saved games, as JSON or Droidippy records. Or folders or tar archives.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from .defaults import completed, current_defaults
+from .defaults import FIRST_BASE, completed, current_defaults
 from .errors import ConfigError
 from .files import GROUPS, Composition, Files, calls_a_resolver
 from .keys import explain
@@ -129,4 +129,7 @@ def _changes(latest: Settings, group: str, choice: Choice) -> tuple[list[str], C
     if name in section or (group == PRESET and not latest.origin.groups.keys() >= set(GROUPS) - {PRESET}):
         return choice.own, choice
     usual = dict(flatten(completed({})))
-    return differences({key: one for key, one in section.items() if one != usual.get(key)}, choice.values), choice
+    unusual = {key: one for key, one in section.items() if one != usual.get(key)}
+    if not unusual and choice.option == (FIRST_BASE.chooses or {}).get(group):  # the default that it had then
+        return [], choice
+    return differences(unusual, choice.values), choice

@@ -2,7 +2,7 @@
 
 import time
 
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
+from ray._raylet import GcsClient
 from ray.exceptions import GetTimeoutError, RpcError
 from ray.job_submission import JobSubmissionClient
 
