@@ -130,6 +130,5 @@ def _changes(latest: Settings, group: str, choice: Choice) -> tuple[list[str], C
         return choice.own, choice
     usual = dict(flatten(completed({})))
     unusual = {key: one for key, one in section.items() if one != usual.get(key)}
-    if not unusual and choice.option == (FIRST_BASE.chooses or {}).get(group):  # the default that it had then
-        return [], choice
-    return differences(unusual, choice.values), choice
+    was_default = choice.option == (FIRST_BASE.chooses or {}).get(group)  # which then held no values
+    return differences(unusual, {} if was_default else choice.values), choice

@@ -119,7 +119,8 @@ def test_sampler_and_learner_agree_on_message_tokens(served):
 
 
 def test_each_new_adapter_is_the_one_served_and_old_ones_are_dropped(served):
-    turns, previous = opening_turn(), None
+    turns, previous = opening_turn(), "untrained"
+    served.policy.add_member(previous, seed=0)
     for version in range(2, 5):
         weights_id = f"member-0.v{version}.bb"
         sampler = served.publish(weights_id, seed=version)
