@@ -1,5 +1,6 @@
 """A command that stops keeps an API model's replies and its games, and the same command goes on from them."""
 
+import functools
 import gzip
 import json
 import random
@@ -136,7 +137,8 @@ def test_a_signal_ends_a_command_whose_server_hangs_and_loses_no_reply(model, tm
     name = model.name.replace("concurrency=2", "concurrency=1")
     line = ["eval", name, "--vs=random", *SHORT, f"--save-games={tmp_path / 'games.jsonl'}"]
     model.most, model.then = 5, None
-    with subprocess.Popen([sys.executable, "-m", "detente.cli.main", *line]) as process:
+    heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen([sys.executable, "-m", "detente.cli.main", *line], preexec_fn=heed_ctrl_c) as process:
         try:
             assert model.has_failed.wait(200)
             process.send_signal(stop)

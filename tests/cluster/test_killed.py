@@ -45,10 +45,10 @@ def start(folder, program=("-m", "detente.cli.main")):
 
 def kill_all(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    (process,) = (one.cmdline() for one in family[0].children() if "detente.cluster.node_process" in one.cmdline())
+    (node_command,) = (one.cmdline() for one in family[0].children() if "detente.cluster.node_process" in one.cmdline())
     kill(family)
     process.wait()
-    shutil.rmtree(process[4], ignore_errors=True)  # Ray's folder, which the node process would have deleted
+    shutil.rmtree(node_command[4], ignore_errors=True)  # Ray's folder, which the node process would have deleted
 
 
 def test_it_resumes_to_the_same_metrics_and_weights(tmp_path):
