@@ -53,6 +53,7 @@ def test_text_reports_state_the_temperature(detente, line):
     assert json.loads(detente(f"{line} --temperature 0 --json").out)["temperature"] == 0
 
 
+@pytest.mark.cluster
 def test_a_temperature_is_reported_only_for_the_agents_that_used_it(detente):
     search, options = "search:pretrained?candidates=2&iterations=1&draws=0", "--games 1 --max-year 1901 --temperature 2"
     report = json.loads(detente(f"eval muted:pretrained --vs random {options} --json").out)

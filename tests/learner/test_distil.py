@@ -69,6 +69,7 @@ def test_a_mix_of_whole_turns_follows_the_students_earlier_orders():
 
 
 @pytest.mark.parametrize("teacher", ["pretrained", "search:pretrained?candidates=4&draws=0", "greedy"])
+@pytest.mark.cluster
 def test_a_net_comes_closer_to_any_teacher(tmp_path, teacher):
     settings = ["distil.updates=12", "run.max_updates=12", "distil.learning_rate=0.02", "rollout.games=28"]
     run = small_run(tmp_path, f"distil.teacher='{teacher}'", "rollout.opener=greedy", "rollout.stagger=true", *settings)

@@ -127,6 +127,7 @@ def test_the_power_baseline_spans_a_powers_groups():
 
 
 @pytest.mark.parametrize("algo", [["algo=ppo"], ["algo=grpo", "algo.horizon=1"], ["algo=grpo", "algo.credit=order"]])
+@pytest.mark.cluster
 def test_the_net_learns_to_take_centres(tmp_path, algo):
     settings = [*algo, "env.max_year=1902", "rollout.games=35", "algo.learning_rate=0.02", "algo.minibatch=64"]
     settings += ["policy.width=16", "run.max_updates=16"]

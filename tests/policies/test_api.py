@@ -58,6 +58,7 @@ def counts(player):
 
 
 @both
+@pytest.mark.cluster
 def test_it_waits_as_told_and_tries_again(provider, waits):
     with api_server(429, 500, ending("", None, None), GOOD) as server:
         player = load_player(server.name(provider, "key_env=TEST_KEY&temperature=0.3"))
