@@ -113,10 +113,14 @@ def _is_alliance(stretch: Finding) -> bool:
 
 
 def _turning_points(phases: Sequence[SavedPhase]) -> Iterator[Finding]:
-    """A new sole leader, a large swing, or the loss of a last centre, each at the phase that brought it."""
+    """A new sole leader, a large swing, or the loss of a last centre, each at the moves that brought it.
+
+    Centres change hands only after the retreats, and in some records after the winter.
+    """
     counts = [Counter({power: len(own) for power, own in phase.state["centers"].items()}) for phase in phases]
-    leader = _leader(counts[0])
+    leader, moves = _leader(counts[0]), phases[0].name
     for phase, (before, after) in zip(phases, itertools.pairwise(counts), strict=False):
+        moves = phase.name if phase.name.endswith(("M", "MOVEMENT")) else moves
         for power in sorted(before | after):
             change, what = after[power] - before[power], []
             if power == _leader(after) != leader:
@@ -126,7 +130,7 @@ def _turning_points(phases: Sequence[SavedPhase]) -> Iterator[Finding]:
             elif abs(change) >= _SWING:
                 what.append(f"{'gained' if change > 0 else 'lost'} {abs(change)} centres")
             if what:
-                yield {"phase": phase.name, "power": power, "what": " and ".join(what), "centers": after[power]}
+                yield {"phase": moves, "power": power, "what": " and ".join(what), "centers": after[power]}
 
 
 def _leader(centres: Counter[str]) -> str | None:
