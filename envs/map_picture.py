@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 import diplomacy
 
 _JDIP = "{svg.dtd}"
-_RED, _PURPLE, _BLUE, _SLATE, _GREEN = "#c8423b", "#7b4fb0", "#2b7bc4", "#4d4f57", "#2f8f55"
+_RED, _PURPLE, _BLUE, _BROWN, _GREEN = "#c8423b", "#8a46ad", "#2a62d6", "#74421a", "#2f8f55"
 _TEAL, _GOLD, _ORANGE, _PINK, _OLIVE = "#17939b", "#c2930c", "#d9701e", "#cb5596", "#7f8c2b"
 COLOURS = {
-    **{"AUSTRIA": _RED, "ENGLAND": _PURPLE, "FRANCE": _BLUE, "GERMANY": _SLATE, "ITALY": _GREEN},
+    **{"AUSTRIA": _RED, "ENGLAND": _PURPLE, "FRANCE": _BLUE, "GERMANY": _BROWN, "ITALY": _GREEN},
     **{"RUSSIA": _PINK, "TURKEY": _GOLD, "BRITAIN": _PURPLE, "EGYPT": _ORANGE, "POLAND": _TEAL, "SPAIN": _RED},
     **{"UKRAINE": _OLIVE, "CARTHAGE": _BLUE, "GREECE": _GREEN, "PERSIA": _PURPLE, "ROME": _RED},
 }
