@@ -25,7 +25,8 @@ _BOOL = TypeAdapter(bool)
 _FIRST_KINDS = {"policy": "net", "algo": "ppo"}  # these sections have one set of defaults for each `name`
 # A run that leaves these keys of `policy` unset takes them from `run.init_from`.
 INHERITED = (
-    *("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder", "talks", "sees_ally"),
+    *("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder"),
+    *("sees_rivals", "talks", "sees_ally"),
     *("model", "lora_rank", "lora_alpha", "prompt", "system_prompts"),
 )
 # What config.yaml held for the sweeps that have no record of it.

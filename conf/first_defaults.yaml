@@ -47,6 +47,8 @@ policy:
     order_width: 24
     temperature: 1.0
     encoder: null
+    sees_rivals: false
+    coherent: false
     talks: false
     sees_ally: false
   lm:
@@ -88,6 +90,8 @@ algo:
     gae_lambda: 0.7
     value_weight: 10.0
     forecast_weight: 0.3
+    kl: 0.0
+    reference: null
   grpo:
     optimiser: adam
     learning_rate: 0.003
@@ -110,6 +114,22 @@ algo:
     baseline: group
     credit: turn
     kl: 0.0
+    reference: null
+  imitate:
+    optimiser: muon
+    learning_rate: 0.005
+    final_learning_rate: 0.02
+    clip: 0.2
+    entropy: 0.04
+    final_entropy: 0.3
+    max_grad_norm: 1.0
+    epochs: 1
+    minibatch: 384
+    micro_batch: 192
+    advantages: null
+    loss: null
+    teacher: null
+    temperature: 0.5
   search:
     optimiser: adam
     learning_rate: 0.003
@@ -176,6 +196,7 @@ population:
   warm_response: false
   beta: 3.0
   held_out: 0
+  fresh: 0
 league:
   agents: {}
   opponents:
@@ -189,6 +210,7 @@ league:
     dumbbot_plus: 0.0
     dumbbot_dipnet: 0.0
     negotiator: 0.0
+  mixed: 0.0
   rivals: dumbbot
   seats: {}
   pool_size: 8

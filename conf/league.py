@@ -40,19 +40,25 @@ class PopulationConfig(Section):
     """The best response meets opponents in proportion to rank ** beta; the hardest has the highest rank."""
     held_out: int = Field(0, ge=0)
     """The last members, whom the best response is evaluated against but never trains against."""
+    fresh: int = Field(0, ge=0)
+    """The last members, who start apart: from their own seeds, and not from `run.init_from` or a warm start."""
 
     @property
     def members(self) -> list[str]:
         return [f"member-{number}" for number in range(self.size)]
 
     @property
+    def fresh_members(self) -> list[str]:
+        return self.members[self.size - self.fresh :]
+
+    @property
     def disagreement_weight(self) -> float:
         return 0.02 * bool(self.alpha) if self.disagreement is None else self.disagreement
 
     @model_validator(mode="after")
-    def _leaves_an_opponent(self) -> Self:
-        if self.held_out >= self.size:
-            raise ValueError(f"population.held_out must be below population.size, which is {self.size}")
+    def _leaves_a_member(self) -> Self:
+        for key in (key for key in ("held_out", "fresh") if getattr(self, key) >= self.size):
+            raise ValueError(f"population.{key} must be below population.size, which is {self.size}")
         return self
 
 
@@ -94,6 +100,9 @@ class LeagueConfig(Section):
     """Short names for any agents, to use in `league.opponents` and `league.anchors`."""
     opponents: Opponents = Opponents()
     """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
+    mixed: float = Field(0, ge=0, le=1)
+    """The share of games against an opponent in which the member also plays, and learns from, a random number of the
+    other powers. It applies to trajectories, and not to GRPO's forks."""
     rivals: AgentName = "dumbbot"
     """With `env.teams` it plays the other powers, and `league.opponents` draws the member's ally instead."""
     seats: dict[str, AgentName] = Field(default_factory=dict)

@@ -54,6 +54,12 @@ class NetConfig(PolicySection):
     """Sampler and learner both divide the logits by this."""
     encoder: PluginName | None = None
     """`py:MODULE:NAME`, a module that replaces the board layers."""
+    sees_rivals: bool = True
+    """Whether a `shared` net sees each power's style so far, and whom it attacks. `run.init_from` may name a net that
+    does not."""
+    coherent: bool = True
+    """Whether a `shared` net leaves out the orders that its own other orders make pointless, such as a support for a
+    move that it does not give."""
     talks: bool = False
     """Whether it has heads for structured press. `run.init_from` may name a net without them."""
     sees_ally: bool = False

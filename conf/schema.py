@@ -54,7 +54,7 @@ class AlgoConfig(Section):
 
     @property
     def has_reference(self) -> bool:
-        """Whether its loss needs a frozen copy of each member as it began the stage."""
+        """Whether its loss needs a frozen policy to hold each member near."""
         return False
 
     def agents(self) -> dict[str, str | None]:
@@ -72,7 +72,25 @@ class AlgoConfig(Section):
         return self.model_copy(update={key: getattr(self, key) * (1 - (1 - left[key]) * progress) for key in left})
 
 
-class PpoConfig(AlgoConfig):
+class PolicyGradientConfig(AlgoConfig):
+    kl: float = Field(0, ge=0)
+    """Weight of the KL to `algo.reference`, for each choice."""
+    reference: AgentName | None = None
+    """The frozen policy that members are held near. Default: each member as it began the stage, which is after any
+    distillation, warm start or `run.init_from`."""
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.kl)
+
+    @model_validator(mode="after")
+    def _uses_its_reference(self) -> Self:
+        if self.reference and not self.kl:
+            raise ValueError("algo.reference has no effect until algo.kl is above 0, such as algo.kl=0.02")
+        return self
+
+
+class PpoConfig(PolicyGradientConfig):
     has_critic = True
 
     name: Literal["ppo"] = "ppo"
@@ -125,7 +143,7 @@ class SearchConfig(AlgoConfig):
         yield from super().conflicts(config)
 
 
-class GrpoConfig(AlgoConfig):
+class GrpoConfig(PolicyGradientConfig):
     name: Literal["grpo"] = "grpo"
     groups: Literal["forks", "games"] = "forks"
     """`games` forks nothing: it plays `rollout.years` of each game, and each turn gets its seat's whole return."""
@@ -143,16 +161,10 @@ class GrpoConfig(AlgoConfig):
     """Advantages are relative to the group, or to the power's samples in the batch."""
     credit: Literal["turn", "order"] = "turn"
     """`order` gives each movement order the reward lost in that phase had its unit held: sharper, but biased."""
-    kl: float = Field(0, ge=0)
-    """Weight of the KL to the member as it began the stage: after any distillation, warm start or `run.init_from`."""
 
     @property
     def play(self) -> str:
         return self.groups
-
-    @property
-    def has_reference(self) -> bool:
-        return bool(self.kl)
 
     def agents(self) -> dict[str, str | None]:
         return {
@@ -179,28 +191,36 @@ class GrpoConfig(AlgoConfig):
         return self
 
 
-Algo = PpoConfig | GrpoConfig | SearchConfig
-
-
 class ImitationConfig(AlgoConfig):
-    """The algorithm of a run's first stages. Users ask for it through `warm_start` and `distil`."""
+    """It is also the algorithm of the first stages that `warm_start` and `distil` ask for."""
 
     name: Literal["imitate"] = "imitate"
-    teacher: str | None = None  # without one, the orders in the samples are imitated
-    temperature: float = 1
+    teacher: AgentName | None = None
+    """An agent to imitate in games against `league.opponents`, in place of `warm_start.games`."""
+    temperature: float = Field(0.5, gt=0, le=10)
+    """The temperature of a teacher that is a net."""
 
     @property
     def play(self) -> str:
-        return "lessons"
+        return "lessons" if self.teacher else "recorded"
 
     def agents(self) -> dict[str, str | None]:
-        return {"distil.teacher": self.teacher}
+        return {"The teacher": self.teacher}
 
     def conflicts(self, config: "Config") -> Iterator[str]:
         if self.teacher and (config.policy.writes_freely or config.replay.is_prioritised):
-            yield "distil.updates needs policy.constrained=true, no reasoning and no replay.priority or buffer"
+            yield "A teacher needs policy.constrained=true, no reasoning and no replay.priority or buffer"
         if self.teacher and config.env.press_rounds:
-            yield "distil.updates teaches no messages, so use warm_start.agent with press"
+            yield "A teacher's lessons have no messages, so with press use warm_start.agent and algo=ppo or algo=grpo"
+        if self is config.algo:
+            if bool(self.teacher) + bool(config.warm_start.agent) + bool(config.warm_start.games) != 1:
+                yield "algo=imitate needs one thing to imitate: warm_start.games=[FILES], or algo.teacher=AGENT"
+            if config.distil.updates or config.population.response_after or self.loss or self.advantages:
+                yield "algo=imitate takes no distil.updates, population.response_after, algo.loss or algo.advantages"
+            yield from super().conflicts(config)
+
+
+Algo = PpoConfig | GrpoConfig | ImitationConfig | SearchConfig
 
 
 class DistilConfig(Section):
@@ -264,9 +284,9 @@ class WarmStartConfig(Section):
     games: tuple[str, ...] = ()
     """Or imitate the players of these saved games: files, or folders of them."""
     turns: int = Field(512, ge=1, le=1_000_000)
-    """The most turns to learn from."""
+    """The most turns to learn from. `algo=imitate` raises it to a million."""
     epochs: int = Field(1, ge=1)
-    """Passes over them."""
+    """Passes over them. They are the budget of a run of `algo=imitate` that has no other."""
     minibatch: int | None = Field(None, ge=1)
     """Turns per optimiser step. Default: `algo.minibatch`."""
     learning_rate: float | None = Field(None, gt=0, le=1)
@@ -282,14 +302,14 @@ class WarmStartConfig(Section):
 class Stage(NamedTuple):
     """One part of a run. Its members start with the weights that the stage before left, and with fresh optimisers."""
 
-    name: Literal["warm_start", "distil", "improve", "respond"]
+    name: Literal["warm_start", "distil", "imitate", "improve", "respond"]
     start: int  # its first update; a warm start comes before update 0, and takes none
-    algo: Algo | ImitationConfig
+    algo: Algo
     members: list[str]  # who trains in it
     population: Sequence[str] = ()  # who among them earns the MEP bonus
     updates: int = 0  # over which its step size falls; with 0 it falls over the run's budget
 
-    def algo_at(self, update: int, progress: float) -> Algo | ImitationConfig:
+    def algo_at(self, update: int, progress: float) -> Algo:
         """The settings in force at an update, with this share of the run's budget spent."""
         return self.algo.at(update / self.updates if self.updates else progress)
 
@@ -332,6 +352,8 @@ class Config(Section):
         """What the run does, in order: it imitates, it improves, and it responds to its population."""
         algo, warm, distil, population = self.algo, self.warm_start, self.distil, self.population
         members, stages = [*population.members, *self.league.exploiter_members], []
+        if algo.name == "imitate":
+            return [Stage("imitate", 0, algo.model_copy(update={"teacher": algo.teacher or warm.agent}), members)]
         common = algo.model_dump(include={"optimiser", "max_grad_norm", "micro_batch", "learning_rate", "minibatch"})
         if warm.agent or warm.games:
             own = warm.model_dump(include={"epochs", "learning_rate", "minibatch"}, exclude_none=True)
@@ -349,8 +371,10 @@ class Config(Section):
         return next(stage for stage in reversed(self.stages) if stage.start <= max(update, 0))
 
     def _conflicts(self) -> Iterator[str]:
-        for stage in self.stages:
-            yield from stage.algo.conflicts(self)
+        for algo in (self.algo, *(stage.algo for stage in self.stages)):
+            yield from algo.conflicts(self)
+        if self.league.mixed and (self.env.teams or self.algo.play == "forks"):
+            yield "league.mixed takes no env.teams, and no algo.groups=forks"
         if self.rollout.erratic and self.policy.is_served:
             yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
         if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):

@@ -20,6 +20,8 @@ FIRST_YEAR = 1901  # `Board.year` counts as though every map began then
 LAST_YEAR = 2000  # the rules call a draw after a hundred years
 SPRING_MOVES, SPRING_RETREATS, FALL_MOVES, FALL_RETREATS, WINTER = range(5)
 PHASES_PER_YEAR = 5
+# The columns of `Board.conduct`. From ATTACKS on, there is one for each power that may be attacked.
+ORDERS, MOVES, HELPS_OWN, HELPS_OTHERS, FAILED, REPEATS, ATTACKS = range(7)
 
 BOARD = np.dtype(
     [
@@ -37,6 +39,7 @@ BOARD = np.dtype(
         ("hidden", FLAG, MAX_LOCATIONS),  # under fog, in a power's view of the board
         ("last_owner", np.int8, MAX_LOCATIONS),  # by province: who gave an order from here in the last movement phase
         ("last_order", np.int32, MAX_LOCATIONS),
+        ("conduct", np.uint16, (MAX_POWERS, ATTACKS + MAX_POWERS)),  # by power: fading counts of its movement orders
         ("team", np.uint16),  # a bit for each of two powers that share their reward, or 0
     ],
     align=True,
@@ -54,6 +57,12 @@ def empty_boards(count: int) -> Array:
     for field in ("winner", "owner", "centre", "dislodged_owner", "last_owner"):
         boards[field] = NOBODY
     return boards
+
+
+def copy_memory(source: Array, boards: Array) -> None:
+    """Give boards what others remember of earlier phases."""
+    for field in ("last_owner", "last_order", "conduct"):
+        boards[field] = source[field]
 
 
 def count_by_power(owners: Array, powers: int) -> Array:

@@ -1,7 +1,7 @@
 """A game's past, for agents that read a `diplomacy.Game`. It is kept only in games where such an agent plays."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ import numpy as np
 from diplomacy import Game
 from diplomacy.utils.game_phase_data import GamePhaseData
 
-from .board import Array, Record, is_movement
+from .board import Array, Record, copy_memory, empty_boards, is_movement
 from .engine.batch import Engine
 from .errors import InputError
 from .maps import GameMap
-from .positions import order_givers, state_board
+from .positions import COMPLETED, order_givers, state_board
+from .saved.games import SavedGame, SavedPhase
 from .saved.recorder import Recorder
 from .submission import submit
 
@@ -60,12 +61,37 @@ def package_game(game_map: GameMap, view: Record, history: History) -> Game:
 
 
 def remember(game_map: GameMap, boards: Array, state: Mapping[str, Any], texts: Mapping[str, Any]) -> None:
-    """Record the orders given in `state`, if it is a movement phase, as the last orders of an array of one board."""
+    """Add the orders given in `state`, if it is a movement phase, to what an array of one board remembers.
+
+    Call it for each earlier phase of the game, in order.
+    """
     try:
         before = state_board(game_map, state)
     except InputError:  # a position that cannot be has nothing to tell
         return
     if is_movement(before["phase"][0]) and not before["done"][0]:
         orders, _ = submit(game_map, before[0], {power: own or () for power, own in texts.items()})
+        copy_memory(boards, before)
         Engine(game_map.name).step(before, orders[None])
-        boards["last_owner"], boards["last_order"] = before["last_owner"], before["last_order"]
+        copy_memory(before, boards)
+
+
+def positions(game: SavedGame) -> Iterator[tuple[SavedPhase, Array]]:
+    """Each phase, and an array of its one board, which remembers the movement phases before it."""
+    for phase, boards, _ in replayed(game):
+        yield phase, boards
+
+
+def replayed(game: SavedGame) -> Iterator[tuple[SavedPhase, Array, Array]]:
+    """As `positions`, with the phase's [provinces] legal orders."""
+    engine, played = Engine(game.map.name), empty_boards(1)
+    for phase in (phase for phase in game.phases if phase.name != COMPLETED):
+        try:
+            boards = state_board(game.map, phase.state)
+        except InputError as error:
+            raise InputError(f"The position of {phase.name} cannot be: {error}") from None
+        copy_memory(played, boards)
+        played, (orders, _) = boards.copy(), submit(game.map, boards[0], phase.orders)
+        if is_movement(played["phase"][0]):
+            engine.step(played, orders[None])
+        yield phase, boards, orders

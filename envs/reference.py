@@ -6,8 +6,10 @@ from typing import Any
 import diplomacy
 import numpy as np
 
-from .board import NOBODY, SPRING_MOVES, WINTER, Array, Record, is_movement, make_piece
+from .board import NOBODY, SPRING_MOVES, WINTER, Array, Record, copy_memory, is_movement, make_piece
+from .compiled import kernel
 from .engine.batch import Engine
+from .engine.conduct import remember_orders
 from .notation import RESULT_FLAGS, orders_text, parse_order
 from .orders import HOLD, ILLEGAL, NO_ORDER, VOID, WAIVE, kind_of, make_order
 from .positions import board_state, order_givers, state_board
@@ -71,11 +73,11 @@ class ReferenceEngine(Engine):
                 refused[self.map.index[text[2:5]]] = False
         results[refused] |= ILLEGAL
         after = self._read(board)
-        after["last_owner"], after["last_order"] = board["last_owner"], board["last_order"]
+        moved = np.array([board])
         if is_movement(phase):
-            after["last_owner"], provinces = board["owner"], self.map.provinces
-            counts = (board["owner"][:provinces] != NOBODY) & (results & ILLEGAL == 0)
-            after["last_order"][0, :provinces] = orders * counts
+            moved["last_owner"] = board["owner"]
+            _remember(self.map.tables, moved[0], orders, results)
+        copy_memory(moved, after)
         return after, results
 
     def _read(self, before: Record) -> Array:
@@ -128,3 +130,8 @@ def make_engine(
     """Build the compiled engine or the reference one, as `env.engine` names them."""
     engine = {"compiled": Engine, "reference": ReferenceEngine}[kind]
     return engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds, teams=teams)
+
+
+@kernel
+def _remember(tables: Record, board: Record, orders: Array, results: Array) -> None:
+    remember_orders(tables, board, orders, results)

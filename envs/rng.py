@@ -29,7 +29,7 @@ class Draw(IntEnum):
     REWARD_JITTER = 1 << 20
     OPPONENT = 1 << 21
     SCATTER = OPPONENT + 1
-    ERRATIC = OPPONENT + 2  # and then one for each power
+    ERRATIC = OPPONENT + 2  # and then one for each power, and one for a mixed table
     NEGOTIATORS_TARGET = 1 << 22
     LESSONS_PLAYER = 1 << 27
     ORDER_CREDIT = 1 << 28

@@ -1,7 +1,7 @@
 """The positions of saved games as an agent is shown them, and how close its orders are to the players'."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,10 @@ from ..conf.api import unmuted
 from ..envs.board import Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
-from ..envs.history import remember
-from ..envs.positions import COMPLETED, state_board
+from ..envs.history import positions
 from ..envs.press.phase import Muted
 from ..envs.rng import fold_in
-from ..envs.saved.games import SavedGame, SavedPhase
+from ..envs.saved.games import SavedGame
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_weights
@@ -25,20 +24,6 @@ from .matches import evaluation_seeds
 from .results import YES_OR_NO, Interval, Mean
 
 _MEMBER = "agent"
-
-
-def positions(game: SavedGame) -> Iterator[tuple[SavedPhase, Array]]:
-    """Each phase, and an array of its one board, which has the orders of the movement phase before it."""
-    moved: SavedPhase | None = None
-    for phase in (phase for phase in game.phases if phase.name != COMPLETED):
-        try:
-            boards = state_board(game.map, phase.state)
-        except InputError as error:
-            raise InputError(f"The position of {phase.name} cannot be: {error}") from None
-        if moved:
-            remember(game.map, boards, moved.state, moved.orders)
-        moved = phase if is_movement(boards["phase"][0]) else moved
-        yield phase, boards
 
 
 def policy_of(name: str, player: Player) -> Policy | None:

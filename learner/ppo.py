@@ -1,16 +1,27 @@
 """PPO (Schulman et al., 2017): advantages by GAE, the clipped objective, and the losses of the critic's heads."""
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..conf.schema import PpoConfig
 from ..envs.board import Array
-from ..policies.base import Outputs, Policy
+from ..policies.base import Outputs, Policy, Scores
 from ..policies.net.policy import own_forecast
 from ..policies.search.payoffs import looked_ahead
 from ..rollout.samples import MicroBatch, Samples
-from .losses import Choices, Metrics, Rewards, Targets, choices_of, policy_loss, users_advantages
+from .losses import (
+    Choices,
+    Metrics,
+    Rewards,
+    Targets,
+    choices_of,
+    policy_loss,
+    reference_of,
+    safe_log_ratio,
+    users_advantages,
+)
 
 _FORECAST_LAMBDA = 0.9  # per turn
 
@@ -67,10 +78,23 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
     )
     counts = minibatch.choice_count, len(minibatch.samples)
     total, metrics = ppo_loss(choices_of(micro, scores, minibatch), scores.value, value_target, weight, *counts, algo)
+    if algo.kl:
+        with torch.no_grad():
+            reference = micro.score(policy, reference_of(member))
+        metrics["base_kl"] = reference_kl(scores, reference, is_exact=not len(micro.samples.written)) / counts[0]
+        total = total + algo.kl * metrics["base_kl"]
     if scores.outputs and scores.outputs.lookahead:
         metrics |= head_losses(scores.outputs, micro, minibatch)
         total = total + algo.value_weight * metrics["lookahead_loss"] + algo.forecast_weight * metrics["forecast_loss"]
     return total, metrics
+
+
+def reference_kl(scores: Scores, reference: Scores, *, is_exact: bool) -> Tensor:
+    """KL(policy || reference), summed over choices: over all their options, or estimated from those that were made."""
+    if is_exact:
+        return (scores.option_log_prob.exp() * (scores.option_log_prob - reference.option_log_prob)).sum()
+    log_ratio = safe_log_ratio(reference.log_prob, scores.log_prob)
+    return (log_ratio.exp() - 1 - log_ratio).sum()
 
 
 def forecast_targets(samples: Samples) -> Array:

@@ -19,12 +19,13 @@ import psutil
 import torch
 
 from ..conf.league import RESPONSE
-from ..conf.schema import Algo, Config, ImitationConfig, Stage
+from ..conf.schema import Algo, Config, Stage
 from ..envs.board import Array
 from ..envs.errors import InputError
 from ..envs.rewards import LEVELS
+from ..policies.agents import load_weights
 from ..policies.base import Policy, Weights, best_device, get_weights, set_weights
-from ..policies.kinds import make_policy
+from ..policies.kinds import add_frozen, make_policy
 from ..rollout.samples import (
     TURN,
     MicroBatch,
@@ -62,14 +63,16 @@ class Learner:
         require_gpu(config)
         self.policy = make_policy(config.policy, config.run.precision)
         self._optimisers: dict[str, torch.optim.Optimizer] = {}
-        self._references = {member: reference_of(member) for member in config.members if config.algo.has_reference}
         for member in config.members:
-            seed = zlib.crc32(f"{config.run.seed} {member}".encode())
-            for name in {member, self._references.get(member, member)}:
-                self.policy.add_member(name, seed)
-                if first_weights:
-                    set_weights(self.policy, name, get_weights(self.policy, name) | first_weights)
+            self.policy.add_member(member, zlib.crc32(f"{config.run.seed} {member}".encode()))
+            if first_weights and member not in config.population.fresh_members:
+                set_weights(self.policy, member, get_weights(self.policy, member) | first_weights)
             self._optimisers[member] = make_optimiser(config.algo.optimiser, self.policy.parameters(member))
+        agent, self._references = getattr(config.algo, "reference", None), dict[str, str]()  # those that are copies
+        for member in config.members if config.algo.has_reference else ():
+            own = config.policy, get_weights(self.policy, member)
+            add_frozen(self.policy, reference_of(member), *(load_weights(agent) if agent else own))
+            self._references |= {} if agent else {member: reference_of(member)}
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
 
@@ -85,7 +88,7 @@ class Learner:
             self._history[0] = self.weights | self._snapshot([first])
             if step == len(steps) - 1:
                 for member in self.config.members:
-                    self._start_from(member, first)
+                    self._start_from(member, member if member in self.config.population.fresh_members else first)
                 self._history[0] = self._snapshot(self.config.members)
             yield {"loss": metrics["teacher_kl"], "done": (step + 1) / len(steps)}
 
@@ -146,10 +149,11 @@ class Learner:
         return list(sources)
 
     def _start_from(self, member: str, source: str) -> None:
-        """Give a member another's weights, or its own, and a fresh optimiser. `algo.kl` holds it near those."""
+        """Give a member another's weights, or its own, and a fresh optimiser. They are its default reference."""
         weights = get_weights(self.policy, source)
-        for name in {member, self._references.get(member, member)}:
-            set_weights(self.policy, name, weights)
+        set_weights(self.policy, member, weights)
+        if member in self._references:
+            set_weights(self.policy, self._references[member], weights)
         self._optimisers[member].state.clear()
 
     def _snapshot(self, members: Iterable[str]) -> dict[str, Weights]:
@@ -162,12 +166,12 @@ class Learner:
         return disagreement_gradients(self.config, self.policy, Samples.join(played), rng, self._parallel)
 
     def _train(
-        self, algo: Algo | ImitationConfig, member: str, targets: Targets, rng: np.random.Generator, extra: Gradient
+        self, algo: Algo, member: str, targets: Targets, rng: np.random.Generator, extra: Gradient
     ) -> dict[str, float]:
         steps = (index for _ in range(algo.epochs) for index in minibatches(targets.samples, algo.minibatch, rng))
         return _means([self._step(algo, member, targets.take(index), extra) for index in steps])
 
-    def _step(self, algo: Algo | ImitationConfig, member: str, minibatch: Targets, extra: Gradient) -> dict[str, float]:
+    def _step(self, algo: Algo, member: str, minibatch: Targets, extra: Gradient) -> dict[str, float]:
         """One optimiser step, on the loss's gradient plus the `extra` one of the population's disagreement."""
         optimiser, parameters = self._optimisers[member], self.policy.parameters(member)
         optimiser.zero_grad()
@@ -282,7 +286,7 @@ def make_targets(
     """Work out a member's MEP bonus and any missing values, and let the algorithm make its targets from them."""
     algo, turn, bonus = stage.algo, samples.turn, np.zeros(len(samples), np.float32)
     played = np.flatnonzero(turn["rows"] > 0)
-    metrics = {"reward": float(np.average(turn["reward"][played], weights=turn["weight"][played]))}
+    metrics = {"reward": float(_weighted_mean(turn[played], "reward"))}
     if config.population.alpha and member in stage.population:
         started = time.perf_counter()
         bonus[played] = bonus_for(config, policy, member, stage.population, samples.take(played), parallel)
@@ -306,7 +310,7 @@ def _with_values(policy: Policy, member: str, samples: Samples, size: int, paral
 
 
 def backward(
-    algo: Algo | ImitationConfig, policy: Policy, member: str, minibatch: Targets, parallel: DataParallel = ALONE
+    algo: Algo, policy: Policy, member: str, minibatch: Targets, parallel: DataParallel = ALONE
 ) -> dict[str, float]:
     """Add a minibatch's gradient to the member's parameters, a micro-batch at a time, and return the loss's metrics."""
     samples, choice_count = minibatch.samples, minibatch.choice_count
@@ -334,7 +338,7 @@ def backward(
 def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
     decisions = sum(len(samples.row) for samples in batches)
     turn = np.concatenate([samples.turn for samples in batches] or [np.zeros(0, TURN)])
-    levels = np.average(turn["levels"], axis=0, weights=turn["weight"]).tolist() if len(turn) else [None] * len(LEVELS)
+    levels = _weighted_mean(turn, "levels").tolist() if len(turn) else [None] * len(LEVELS)
     has_press = any(samples.briefings for samples in batches)
     return {
         **{f"reward_{level}": mean for level, mean in zip(LEVELS, levels, strict=True)},
@@ -344,6 +348,11 @@ def _counts(batches: Sequence[Samples]) -> dict[str, Any]:
         "tokens": sum(int(samples.turn["tokens"].sum()) for samples in batches),
         "invalid_rate": sum(int(samples.row["invalid"].sum()) for samples in batches) / max(decisions, 1),
     }
+
+
+def _weighted_mean(turn: Array, field: str) -> Array:
+    mean: Array = np.average(turn[field], axis=0, weights=turn["weight"] if turn["weight"].any() else None)
+    return mean
 
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

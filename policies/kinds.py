@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from safetensors.numpy import load, save
 
 from ..conf.policies import COLDEST_LM, LmConfig, NetConfig
-from .base import Policy, Sampler, Weights
+from .base import Policy, Sampler, Weights, set_weights
 from .lm import files as lm_files
 from .net.policy import Net, NetPolicy, net_sampler
 
@@ -25,6 +25,16 @@ def make_policy(config: PolicyConfig, precision: str = "auto") -> Policy:
     from .lm.policy import LmPolicy
 
     return LmPolicy(config.model_copy(update={"dtype": precision}) if config.dtype == "auto" else config)
+
+
+def add_frozen(policy: Policy, name: str, config: PolicyConfig, weights: Weights | None) -> None:
+    """Let a policy score with an agent's weights too. A net may be of any size, and an adapter is of the policy's."""
+    if isinstance(policy, NetPolicy) and config.name == "net":
+        policy.add_member(name, 0, config)
+    else:
+        policy.add_member(name, 0)
+    if weights:
+        set_weights(policy, name, weights)
 
 
 def with_model_at_hand(config: PolicyConfig, manifest: Mapping[str, Any] | None = None) -> PolicyConfig:

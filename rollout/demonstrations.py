@@ -1,29 +1,24 @@
-"""Turns to imitate: for a warm start, from an agent's play or from saved games, and for distillation."""
+"""Turns to imitate: those of a warm start, and a teacher's lessons."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from ..conf.schema import Config, ImitationConfig
-from ..envs.board import FIRST_YEAR, PHASES_PER_YEAR, Array
+from ..envs.board import FIRST_YEAR
 from ..envs.engine.batch import Engine
-from ..envs.errors import InputError
-from ..envs.positions import COMPLETED, phase_moment, state_board
 from ..envs.press.messages import Draft, Speech
 from ..envs.press.phase import Phase, Speaker, new_parleys
 from ..envs.press.sentences import ALLIANCE, PEACE, sentences
 from ..envs.rewards import level_weights
 from ..envs.rng import Draw, Games, game_seeds, uniform
-from ..envs.saved.files import game_files
-from ..envs.saved.games import SavedPhase, read_games
-from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player, shared_player
 from ..policies.base import Decisions, Talker
 from .games import Played, Rollout, engine_for
+from .recorded import recorded_turns, shown
 from .samples import Samples
 from .trajectories import Trainee
 
@@ -32,27 +27,20 @@ def demonstrations(config: Config) -> Samples | None:
     """At most `warm_start.turns` turns in the run's own game, or None if the run has no warm start."""
     settings, rng = config.warm_start, np.random.default_rng(config.run.seed)
     engine = Engine(config.env.map, fog=config.env.fog, max_year=config.env.max_year)
-    if settings.agent:
-        player = load_player(settings.agent)
-        if config.env.press_rounds and isinstance(player, Speaker) and config.policy.messages_shown:
-            parts = _talked(config, Demonstrator(player, config.policy.messages_shown))
-        else:
-            parts = _played(engine, player, settings.turns, config.run.seed)
-    elif settings.games:
-        phases = _draw(_phases(engine, settings.games), settings.turns, rng)
-        parts = (_recorded(engine, *phase) for phase in phases)
-    else:
+    if config.stages[0].name != "warm_start":
         return None
+    if not settings.agent:
+        return recorded_turns(settings, config.env, config.run.seed)
+    player = load_player(settings.agent)
+    if config.env.press_rounds and isinstance(player, Speaker) and config.policy.messages_shown:
+        parts = _talked(config, Demonstrator(player, config.policy.messages_shown))
+    else:
+        parts = _played(engine, player, settings.turns, config.run.seed)
     kept, count = [Samples.empty(engine.map.name)], 0
     for part in parts:
         kept.append(part)
         if (count := count + len(part)) >= settings.turns:
             break
-    if not count:
-        raise InputError(
-            f"warm_start.games has no turn with legal orders on the {config.env.map} map by {config.env.max_year}. "
-            "Check the files, env.map and env.max_year."
-        )
     return Samples.join(kept).take(np.sort(rng.permutation(count)[: settings.turns]))
 
 
@@ -63,28 +51,18 @@ class Demonstrator(Talker):
         self._player, self._messages = player, messages
 
     def sample(self, turns: Turns) -> Decisions:
-        return _shown(turns, self._player.choose(turns))
+        return shown(turns, self._player.choose(turns))
 
     def say(self, turns: Turns) -> Decisions:
         speeches = self._player.speak(turns) if isinstance(self._player, Speaker) else [Speech()] * len(turns)
         said = tuple(Speech(tuple(sorted(one.drafts, key=_urgency)[: self._messages])) for one in speeches)
-        return replace(_shown(turns, np.zeros(len(turns.province), np.int32)), said=said)
+        return replace(shown(turns, np.zeros(len(turns.province), np.int32)), said=said)
 
 
 def _urgency(draft: Draft) -> tuple[bool, bool]:
     """A sort key for messages, since not all can be sent: peace and alliances first, and acceptances before offers."""
     found = sentences(draft.text)
     return not any(one.about in (PEACE, ALLIANCE) for one in found), not any(one.kind == "accept" for one in found)
-
-
-def _shown(turns: Turns, orders: Array) -> Decisions:
-    no_choices = np.zeros(0, np.int64)
-    value, tokens = np.full(len(turns), np.nan), np.zeros(len(turns), np.int64)
-    return Decisions(orders, no_choices, no_choices.astype(np.float32), value, tokens)
-
-
-def _samples(turns: Turns, orders: Array) -> Samples:
-    return Samples.record(turns, _shown(turns, orders), np.arange(len(turns)), version=0)
 
 
 def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[Samples]:
@@ -96,7 +74,7 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
         while len(boards):
             (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
             chosen = player.choose(turns)
-            parts.append(_samples(turns, chosen))
+            parts.append(Samples.record(turns, shown(turns, chosen), np.arange(len(turns)), version=0))
             orders[game[turns.turn_of_row], turns.province] = chosen
             engine.step(boards, orders)
             boards = boards.take(np.flatnonzero(~boards["done"]))
@@ -116,42 +94,6 @@ def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
             phase.adjudicate()
             parts.append(everyone.samples(everyone.turns.power, version=0))
         yield Samples.join(parts)
-
-
-def _phases(engine: Engine, names: Sequence[str]) -> Iterator[tuple[Path, SavedPhase]]:
-    """The saved phases that have orders, and lie on the engine's map and within its years."""
-    for file in itertools.chain.from_iterable(game_files(Path(name).expanduser()) for name in names):
-        for game in read_games(file):
-            for phase in game.phases if game.map is engine.map else ():
-                is_played = phase.orders and phase.name != COMPLETED
-                if is_played and phase_moment(game.map, phase.name) // PHASES_PER_YEAR <= engine.max_year:
-                    yield file, phase
-
-
-def _draw(
-    phases: Iterator[tuple[Path, SavedPhase]], count: int, rng: np.random.Generator
-) -> list[tuple[Path, SavedPhase]]:
-    """A uniform sample in random order, which never holds more than `count` phases in memory."""
-    kept = list(itertools.islice(phases, count))
-    for seen, phase in enumerate(phases, count + 1):
-        if (slot := rng.integers(seen)) < count:
-            kept[slot] = phase
-    return [kept[slot] for slot in rng.permutation(len(kept))]
-
-
-def _recorded(engine: Engine, file: Path, phase: SavedPhase) -> Samples:
-    """The turns of the powers that gave orders. One with a missing or illegal order teaches nothing reliable."""
-    try:
-        _, turns = engine.turns(state_board(engine.map, phase.state))
-    except InputError as error:
-        raise InputError(f"{file}, phase {phase.name}: {error}") from None
-    orders, sound = np.zeros(len(turns.province), np.int32), []
-    for turn, power in enumerate(turns.power):
-        texts = phase.orders.get(engine.map.powers[power], [])
-        orders[turns.rows(turn)], invalid = read_turn(turns, turn, texts)
-        if texts and not invalid.any():
-            sound.append(turn)
-    return _samples(turns, orders).take(np.array(sound, np.int64))
 
 
 def play_lessons(rollout: Rollout, algo: ImitationConfig) -> Played:

@@ -22,6 +22,7 @@ from ..policies.seats import against_rivals, with_seats
 from .demonstrations import play_lessons
 from .forks import play_forks
 from .games import SELF, GameBatch, GameResult, Played, Results, Rollout, engine_for
+from .recorded import play_recorded
 from .samples import Samples, micro_batch_of
 from .search import play_with_search
 from .trajectories import play_trajectories, play_whole_returns
@@ -32,6 +33,7 @@ WAYS_OF_PLAY: dict[str, Callable[[Rollout, Any], Played]] = {
     "forks": play_forks,
     "search": play_with_search,
     "lessons": play_lessons,
+    "recorded": play_recorded,
 }
 
 
@@ -118,7 +120,7 @@ def compile_kernels(config: Config) -> None:
         policy.add_member(SELF, seed=0)
         sampler = make_sampler(config.policy, get_weights(policy, SELF), temperature=1)
         short = config.model_copy(update={"rollout": config.rollout.model_copy(update={"years": 1})})
-        # Forks have no kernels of their own, and may name an agent that costs money.
-        play = WAYS_OF_PLAY["trajectories" if config.algo.agents() else config.algo.play]
-        samples, _ = play(Rollout(short, engine, GameBatch.empty(1, 0), sampler, BOTS, {"first": 1}, 0), config.algo)
+        # The other ways of play have no kernels of their own, and may name an agent that costs money.
+        rollout = Rollout(short, engine, GameBatch.empty(1, 0), sampler, BOTS, {"first": 1}, 0)
+        samples, _ = play_trajectories(rollout, config.algo)
         micro_batch_of(samples, np.array([0])).score(policy, SELF).value.sum().backward()

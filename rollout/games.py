@@ -110,17 +110,20 @@ class GameBatch:
         mask: Array = self.seat[:, None] == np.arange(powers)
         return mask
 
-    def trained_seats(self, powers: int, erratic: float) -> Array:
+    def trained_seats(self, powers: int, erratic: float, mixed: float = 0) -> Array:
         """[games, powers] the seats whose turns become samples.
 
         They are the member's own, and in self-play its team's, or every seat if there are no teams. In the `erratic`
-        share of games, about half of those others are left out.
+        share of those games, about half of the others are left out. In the `mixed` share of games against an opponent,
+        the member takes from none to all of the other seats, and each number is as likely.
         """
-        counters = np.tile(Draw.ERRATIC + np.arange(1 + powers), len(self.boards))
-        draws = uniform(np.repeat(self.boards["seed"], 1 + powers), counters).reshape(-1, 1 + powers)
-        is_steady = (draws[:, :1] >= erratic) | (draws[:, 1:] < 0.5)
-        is_steady &= members(self.boards, powers) | (self.boards["team"] == 0)[:, None]
-        seats: Array = self.own_seat(powers) | ((np.array(self.opponent) == SELF)[:, None] & is_steady)
+        counters = np.tile(Draw.ERRATIC + np.arange(2 + powers), len(self.boards))
+        draws = uniform(np.repeat(self.boards["seed"], 2 + powers), counters).reshape(-1, 2 + powers)
+        of_game, of_seat, share = draws[:, :1], draws[:, 1:-1], draws[:, -1:]
+        is_self_play = (np.array(self.opponent) == SELF)[:, None]
+        is_taken = np.where(is_self_play, (of_game >= erratic) | (of_seat < 0.5), (of_game < mixed) & (of_seat < share))
+        is_taken &= members(self.boards, powers) | (self.boards["team"] == 0)[:, None]
+        seats: Array = self.own_seat(powers) | is_taken
         return seats
 
     def advance(self, slots: Array, phase: Phase, results: Array, chances: Array | None = None, step: int = 1) -> None:
@@ -137,11 +140,11 @@ class GameBatch:
         """The next phase of a copy of these slots' games."""
         return Phase(engine, self.boards.take(slots), self.parleys[slots])
 
-    def finish(self, engine: Engine, reward: RewardConfig) -> list[GameResult]:
-        """End each game in which the member's power is gone, and report all that are over."""
-        powers, games = len(engine.map.powers), np.arange(len(self.boards))
-        is_self_play = np.array(self.opponent) == SELF
-        self.boards["done"] |= ~is_self_play & ~is_alive(self.boards, powers)[games, self.seat]
+    def finish(self, engine: Engine, reward: RewardConfig, mixed: float = 0) -> list[GameResult]:
+        """End each game against an opponent in which the member's powers are gone, and report all that are over."""
+        powers, is_self_play = len(engine.map.powers), np.array(self.opponent) == SELF
+        is_playing = (is_alive(self.boards, powers) & self.trained_seats(powers, 0, mixed)).any(axis=1)
+        self.boards["done"] |= ~is_self_play & ~is_playing
         done = np.flatnonzero(self.boards["done"])
         ended = self.boards.take(done)
         outcomes = shared(outcome(reward, engine.map, ended), ended)[np.arange(len(done)), self.seat[done]]
@@ -186,7 +189,7 @@ class Rollout:
         self.games.auto_reset(self.engine, self.opponent_probs, self.config.run.save_games, self.config.rollout.scatter)
 
     def finish_games(self) -> list[GameResult]:
-        return self.games.finish(self.engine, self.config.reward)
+        return self.games.finish(self.engine, self.config.reward, self.config.league.mixed)
 
     def opponents(self, slots: Array, seats: Array) -> Seating:
         """Seat each game's opponent in the powers that the [slots, powers] mask `seats` marks."""

@@ -38,7 +38,7 @@ class Replay:
     def add(self, fragment: Fragment) -> int:
         """Queue a fragment, and return the number by which `drop_stale` and `take` will name it."""
         config, number = self._config, next(self._numbers)
-        has_values = config.policy.sampler_has_values and config.stage_at(fragment.version).name != "distil"
+        has_values = config.policy.sampler_has_values and config.stage_at(fragment.version).algo.name != "imitate"
         sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
         self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
         self._fragments[number] = replace(fragment, samples=sound)

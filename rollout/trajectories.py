@@ -154,7 +154,8 @@ def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
 
     for _ in range(config.rollout.years):
         rollout.start_games()
-        boards, seats = batch.boards, batch.trained_seats(powers, config.erratic) & (batch.own_seat(powers) | is_free)
+        boards, seats = batch.boards, batch.trained_seats(powers, config.erratic, config.league.mixed)
+        seats &= batch.own_seat(powers) | is_free
         for season in range(PHASES_PER_YEAR):
             due = np.flatnonzero((boards["phase"] == season) & ~boards["done"])
             phase = batch.phase(engine, due)

@@ -36,6 +36,7 @@ def hide(tables: Record, views: Array, power: Array) -> None:
                 view.retreats[province] = 0
             if view.last_owner[province] != me:  # and so do another's orders
                 view.last_owner[province], view.last_order[province] = NOBODY, 0
+        view.conduct[:] = 0
 
 
 class Engine:

@@ -34,6 +34,7 @@ from ..orders import (
     piece_of,
 )
 from .battle import BATTLE
+from .conduct import remember_orders
 from .movement import resolve_movement
 from .rules import can_build_in, may_retreat, province_of, surplus_centres, unsigned
 from .wide import count_of
@@ -172,14 +173,6 @@ def _advance(tables: Record, board: Record, battle: Record, max_year: int) -> No
             return
     board.phase = SPRING_MOVES
     board.year += 1
-
-
-@inlined
-def remember_orders(tables: Record, board: Record, orders: Array, results: Array) -> None:
-    """Keep the legal orders of the units in `last_owner`. A unit that had none gets NO_ORDER."""
-    for province in range(tables.provinces):
-        counts = (board.last_owner[province] != NOBODY) & (results[province] & ILLEGAL == 0)
-        board.last_order[province] = orders[province] * counts
 
 
 @kernel

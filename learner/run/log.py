@@ -94,7 +94,9 @@ def _describe(row: Mapping[str, Any], fraction_done: float, seconds_left: float 
     parts = [f"{min(fraction_done, 1):.0%}", f"update {row['update']}"]
     if _is_known(rate := row.get("decisions_per_second", math.nan)):
         parts.append(f"{rate:,.{0 if rate >= 100 else 1}f} decisions/s")
-    if _is_known(reward := row.get("reward")):
+    if _is_known(likelihood := row.get("held_out_log_likelihood")):
+        parts.append(f"held-out log-likelihood {likelihood:.3f}")
+    elif _is_known(reward := row.get("reward")):
         parts.append(f"reward {reward:.3f}")
     if seconds_left is not None and math.isfinite(seconds_left):
         minutes, seconds = divmod(round(max(seconds_left, 0)), 60)

@@ -29,6 +29,7 @@ from ...reports.exports.wandb import require_wandb
 from ...reports.runs.page import REPORT, write_report
 from ...rollout.demonstrations import demonstrations
 from ...rollout.forks import Critic
+from ...rollout.recorded import with_passes_as_budget
 from ...rollout.samples import Samples
 from ...store.documents import Document
 from ...store.history import recorded
@@ -45,7 +46,7 @@ _TRAINED_COPIES = 4  # those, and its gradient
 _LAYER_TENSORS = 3  # of the size of its output, that a graph layer keeps for the backward pass
 _REMEDY = "Lower policy.width, the layers, algo.micro_batch, rollout.games or population.size."
 # A run may set these keys of `policy` differently from the agent in `run.init_from`, and still take its weights.
-_CHANGEABLE = ("prompt", "system_prompts", "talks", "sees_ally")
+_CHANGEABLE = ("prompt", "system_prompts", "sees_rivals", "talks", "sees_ally")
 _GROUP_THREADS = 2  # for a process on a node of `cluster.groups`, whose GPU does most of the work
 
 
@@ -63,9 +64,11 @@ def open_run(
     config = with_inherited_architecture(config)
     config = config.model_copy(update={"policy": with_model_at_hand(config.policy, run.manifest())})
     _check_agents(config)
+    _check_reference(config)
     _check_budget(config)
     check_memory(config)
     require_wandb(config)
+    config = with_passes_as_budget(config)
     is_new = not run.checkpoint_updates()
     _check_critic(config, is_new)
     first_weights = inherited_weights(config) if is_new else None
@@ -155,22 +158,28 @@ def with_inherited_architecture(config: Config) -> Config:
 
 def inherited_weights(config: Config) -> Weights | None:
     """The weights of `run.init_from`, which must fit the run's architecture."""
-    agent = config.run.init_from
-    if agent is None:
-        return None
+    return _fitting_weights(config, "run.init_from", agent) if (agent := config.run.init_from) else None
+
+
+def _fitting_weights(config: Config, key: str, agent: str, *, of_any_size: bool = False) -> Weights | None:
     if agent in BOTS:
-        raise InputError(
-            f"run.init_from={agent} is a bot, which has no weights. Give a run, a checkpoint or pretrained."
-        )
+        raise InputError(f"{key}={agent} is a bot, which has no weights. Give a run, a checkpoint or pretrained.")
     policy, weights = load_weights(agent)
     theirs, ours = policy.model_dump(), config.policy.model_dump()
-    keys = ["name", *(key for key in INHERITED if key not in _CHANGEABLE)] if weights else ["name", "model"]
-    if needed := [key for key in keys if theirs.get(key) != ours.get(key)]:
-        remedy = (
-            f"policy={policy.name}" if "name" in needed else " ".join(f"policy.{key}={theirs[key]}" for key in needed)
-        )
-        raise InputError(f"run.init_from={agent} has another architecture. Add {remedy}")
+    keys = ["name", *(one for one in INHERITED if one not in _CHANGEABLE)] if weights else ["name", "model"]
+    if needed := [one for one in (["name"] if of_any_size else keys) if theirs.get(one) != ours.get(one)]:
+        settings = " ".join(f"policy.{one}={theirs[one]}" for one in needed)
+        remedy = f"policy={policy.name}" if "name" in needed else settings
+        raise InputError(f"{key}={agent} has another architecture. Add {remedy}")
     return weights
+
+
+def _check_reference(config: Config) -> None:
+    if agent := getattr(config.algo, "reference", None):
+        is_net = not config.policy.is_served
+        _fitting_weights(config, "algo.reference", agent, of_any_size=is_net)
+        if is_net and config.env.press_rounds and config.policy.learns_press != load_weights(agent)[0].learns_press:
+            raise InputError(f"With press, algo.reference={agent} must talk if the policy does, and not otherwise.")
 
 
 def _check_agents(config: Config) -> None:

@@ -78,10 +78,10 @@ class NetPolicy(Policy):
         self._is_mixed = precision == "bfloat16" or (precision == "auto" and self.device.type == "cuda")
         self._nets: dict[str, Net] = {}
 
-    def add_member(self, member: str, seed: int) -> None:
+    def add_member(self, member: str, seed: int, config: NetConfig | None = None) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._nets[member] = make_net(self.config).to(self.device)
+            self._nets[member] = make_net(config or self.config).to(self.device)
 
     def parameters(self, member: str) -> dict[str, nn.Parameter]:
         return dict(self._nets[member].named_parameters())

@@ -19,6 +19,7 @@ from ...envs.orders import (
     piece_of,
     target_of,
 )
+from .coherence import DUTIES, begin_duties, fit, take_on
 
 # Each is a bit of an option's mask and a column of its terms. The first is always set: it is the order's own logit.
 (
@@ -45,6 +46,7 @@ from ...envs.orders import (
     _ON_ROUTE,  # it is a convoy that an unfinished route is waiting for
     TERMS,
 ) = range(22)
+# The two bits from TERMS on hold the order's `coherence.fit`. Only a coherent net has terms for them.
 SEAT_TERMS = _CUTS  # the seat architecture knows only the terms before this one
 # Where each term starts. Under a uniform policy a support so seldom meets its move that the net learns to shun
 # supports before it can find out what they are for.
@@ -77,6 +79,7 @@ PLAN = np.dtype(
         ("near_fight", np.int16, MAX_LOCATIONS),
         ("near_cut", np.int16, MAX_LOCATIONS),
         ("adjusted", np.int16, 2),  # by kind of unit
+        ("duties", DUTIES),
     ],
     align=True,
 )
@@ -98,12 +101,12 @@ def places(tables: Record, order: int) -> tuple[int, int, int]:
 
 @inlined
 def begin_plan(tables: Record, view: Record, power: int, plan: Record) -> None:
-    plan.free_seas = 0
+    begin_duties(tables, view, power, plan.duties)
+    plan.free_seas = plan.duties.spare_seas
     plan.adjusted[0] = plan.adjusted[1] = NOBODY
     for at in range(MAX_LOCATIONS):
         plan.goal[at] = plan.arrival[at] = plan.helped_to[at] = plan.convoyed_to[at] = NOBODY
         plan.near_fight[at] = plan.near_cut[at] = NOBODY
-        plan.free_seas |= tables.sea[at] * ((view.owner[at] == power) & is_fleet(view.piece[at]))
 
 
 @inlined
@@ -143,6 +146,7 @@ def relate(tables: Record, view: Record, plan: Record, order: int, staying: int)
         return 1 << _ITSELF | (plan.adjusted[is_fleet(piece_of(order))] != NOBODY) << _SAME_ADJUSTMENT
     helped, goal = plan.helped_to[actor], plan.goal[actor]
     mask = (plan.near_cut[aim] != NOBODY) << _AFTER_CUT | ((helped == aim) & (plan.supports[actor] > 1)) << _WELL_HELPED
+    mask |= fit(tables, view, plan.duties, order, unit, actor, aim) << TERMS
     if helps(kind):
         other_arrives = (plan.arrival[aim] != NOBODY) & (plan.arrival[aim] != actor)
         is_taken = (actor != aim) & ((plan.goal[aim] == aim) | other_arrives)
@@ -175,6 +179,7 @@ def settle(tables: Record, view: Record, plan: Record, power: int, order: int) -
     if kind == BUILD or kind == DISBAND:
         plan.adjusted[is_fleet(piece_of(order))] = unit
         return
+    take_on(tables, view, plan.duties, order, unit, actor, aim)
     plan.free_seas &= ~tables.sea[unit]
     if helps(kind) or aim != unit:
         _note_fight(tables, view, plan, power, aim)

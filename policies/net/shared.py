@@ -18,10 +18,12 @@ from ...envs.turns import Turns
 from ..base import Lookahead, Outputs
 from ..matmul import full_precision, takes_cpu_path
 from .allies import AllyHeads, read_allies
+from .coherence import PENALTIES
 from .features import MARKS, NODE_FEATURES, PROVINCE_FEATURES
 from .graph import MESSAGES, ORDER_ROWS, ROLES, Boards, read_boards, read_turns
 from .model import BOARDS, USUAL_SIZE, VALUE_SCALE, UsersEncoder, adjacency_of
 from .relations import FIRST_TERMS, TERMS
+from .rivals import RivalHeads, conduct_shares, read_rivals, styles
 from .segment_sum import Segments, segment_sum
 
 _MARK_SCALE = 0.05  # a centre is worth about this much, and the optimiser's steps must not drown that
@@ -84,6 +86,8 @@ class SharedNet(nn.Module):
             nn.init.zeros_(head.bias)
         self.order_head.bias.data = torch.tensor([FIRST_TERMS.get(term, 0.0) for term in range(TERMS)])
         self.ally = AllyHeads(config) if config.sees_ally else None
+        self.rivals = RivalHeads(config) if config.sees_rivals else None
+        self.penalties = PENALTIES if config.coherent else ()
 
     def forward(self, turns: Turns) -> Outputs:
         return self.encode(turns).outputs
@@ -91,13 +95,17 @@ class SharedNet(nn.Module):
     def encode(self, turns: Turns) -> Encoded:
         boards, censuses = read_boards(turns.map.tables, turns.views)
         nodes = read_turns(turns.map.tables, turns.arrays, censuses)
-        encoded, powers = self._encode(turns.map, boards)
+        shares = conduct_shares(turns.views, len(turns.map.powers))
+        encoded, powers = self._encode(turns.map, boards, shares)
         value, unmoved, score_logits = self._values(turns.map, boards, powers)
 
         table = torch.cat([self.read_place(encoded), self.tell_nodes(powers)])
         hidden = segment_sum(table, nodes.inputs) + self.read_node(self._tensor(nodes.features))
         view, power = self._tensor(turns.view_index), self._tensor(turns.power)
         value, unmoved = value[view, power], unmoved[view, power]
+        if self.rivals:
+            threats = read_rivals(turns.map.tables, turns.arrays, censuses, shares, nodes.first, nodes.province)
+            hidden = hidden + self._tensor(threats) @ self.rivals.read_node
         if self.ally:
             ally = allies(turns)
             read = read_allies(turns.map.tables, turns.arrays, censuses, ally, nodes.first, nodes.province)
@@ -116,30 +124,39 @@ class SharedNet(nn.Module):
             terms = self.order_head((orders + of_orders @ self.ally.read_order if self.ally else orders).relu())
             if self.ally:
                 terms = terms + functional.pad(of_orders @ self.ally.order_terms, (0, TERMS - 1))
+            terms = self.with_penalties(terms)
             lookahead = Lookahead(nodes.first, nodes.province, unmoved, _MARK_SCALE * self.mark_head(hidden.float()))
         return Encoded(Outputs(terms, value, score_logits[view], lookahead), encoded, powers, orders)
+
+    def with_penalties(self, terms: Tensor) -> Tensor:
+        """Add the fixed terms by which a coherent net shuns pointless orders."""
+        return torch.cat([terms, terms.new_tensor(self.penalties).expand(len(terms), -1)], dim=1)
 
     def forecast(self, game_map: GameMap, views: Array) -> Tensor:
         """[views, powers] each power's expected final score."""
         boards, _ = read_boards(game_map.tables, views)
-        _, _, score_logits = self._values(game_map, boards, self._encode(game_map, boards)[1])
+        _, powers = self._encode(game_map, boards, conduct_shares(views, len(game_map.powers)))
+        _, _, score_logits = self._values(game_map, boards, powers)
         return score_logits.softmax(dim=1)
 
-    def _encode(self, game_map: GameMap, boards: Boards) -> tuple[Tensor, Tensor]:
+    def _encode(self, game_map: GameMap, boards: Boards, shares: Array) -> tuple[Tensor, Tensor]:
         """[places, width] and [seats, 2 * width]. Neither sees the year, so the policy suits games of any length."""
         summary, provinces = self._tensor(boards.summary)[:, :YEARS_PLAYED], game_map.provinces
         places = self.places[BOARDS.index(game_map.name.split("_")[0]), :provinces]
         x = self.read_board(self._tensor(boards.features)).view(-1, *places.shape) + places
         if self.encoder:
             x = self.encoder(x.transpose(0, 1), adjacency_of(game_map, x.device)).transpose(0, 1)
-        x = x.flatten(0, 1)
+        x, style = x.flatten(0, 1), self._tensor(styles(shares))
+        if self.rivals:
+            x = x + segment_sum(style @ self.rivals.read_province, boards.colours)
         for depth, layer in enumerate(self.board_layers):
             if depth == 1:  # each province hears how the power that controls it is doing as a whole
                 x = x + segment_sum(self.tell_provinces(self._holdings(x, boards, summary)), boards.colours)
             x = layer(x, boards.messages)
         x = functional.layer_norm(x.relu(), x.shape[1:])  # or it would drown what a node knows of its own power
         everywhere = x.view(-1, *places.shape).mean(dim=1).repeat_interleave(len(game_map.powers), dim=0)
-        return x, self.read_power(torch.cat([self._holdings(x, boards, summary), everywhere], dim=1)).relu_()
+        powers = self.read_power(torch.cat([self._holdings(x, boards, summary), everywhere], dim=1))
+        return x, (powers + style @ self.rivals.read_power if self.rivals else powers).relu_()
 
     def _holdings(self, x: Tensor, boards: Boards, summary: Tensor) -> Tensor:
         return torch.cat([segment_sum(x, boards.holdings).view(len(summary), -1) / USUAL_SIZE, summary], dim=1)

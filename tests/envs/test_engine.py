@@ -114,7 +114,7 @@ def play_garbage(name):
         assert (played == cleaned).all()
         for board in played[~played["done"]][::40]:
             rebuilt = state_board(engine.map, board_state(engine.map, board))[0]
-            position = set(BOARD.names) - {"seed", "last_owner", "last_order"}
+            position = set(BOARD.names) - {"seed", "last_owner", "last_order", "conduct"}
             assert all((rebuilt[field] == board[field]).all() for field in position)
         orders = engine.blank_orders(len(positions))
         engine.ask(BOTS["random"], positions, orders)
