@@ -72,7 +72,7 @@ def test_what_cfg_prints_is_a_preset_for_the_same_run(tmp_path):
         ("run.seed=1,2,1", ["1", "2"]),
         ("run.seed=range(1,6,2)", ["1", "3", "5"]),
         ("algo.entropy=range(0,0.3,0.1)", ["0.0", "0.1", "0.2"]),
-        ("algo=glob(*,exclude=s*)", ["grpo", "ppo"]),
+        ("algo=glob(*,exclude=s*)", ["grpo", "imitate", "ppo"]),
         ("league.anchors=[random],[random,greedy]", ["[random]", "[random,greedy]"]),
         ("league.anchors=[random,greedy]", None),
         ("run.notes='a, b'", None),

@@ -38,7 +38,7 @@ def test_a_run_learns_for_its_passes_and_resumes_to_the_same_weights(imitating, 
     rows = RunFolder(tmp_path / "whole").metrics()
     config = small_config(*imitating)
     assert sum(row["turns"] for row in rows) == 4 * len(recorded_turns(config.warm_start, config.env, 0))
-    held_out = [row["held_out_log_likelihood"] for row in rows]
+    held_out = [row["held_out_log_likelihood"] for row in rows if "held_out_log_likelihood" in row]
     assert held_out[0] + 0.5 < held_out[-1] < 0
     for updates in (3, len(rows)):
         small_run(tmp_path / "parts", *imitating, f"run.max_updates={updates}")
