@@ -27,7 +27,7 @@ _FIRST_KINDS = {"policy": "net", "algo": "ppo"}  # these sections have one set o
 INHERITED = (
     *("architecture", "width", "board_layers", "seat_layers", "order_width", "encoder"),
     *("sees_rivals", "talks", "sees_ally"),
-    *("model", "lora_rank", "lora_alpha", "prompt", "system_prompts"),
+    *("model", "lora_rank", "lora_alpha", "lora_layers", "prompt", "system_prompts"),
 )
 # What config.yaml held for the sweeps that have no record of it.
 _FIRST_OPPONENTS = {

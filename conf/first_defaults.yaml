@@ -57,6 +57,7 @@ policy:
     dtype: auto
     lora_rank: 16
     lora_alpha: 32.0
+    lora_layers: null
     temperature: 1.0
     prompt: board
     system_prompts: {}

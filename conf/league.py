@@ -15,7 +15,14 @@ BotName = Literal[
 ]  # fmt: skip
 HELD_OUT_BOT = "backstabber"  # never trained against, so that a gain against it is not learned from it
 RESPONSE = "response"  # the member that stage two of MEP trains
-PRETRAINED_NAMES = ("pretrained", "pretrained_v1", "pretrained_press", "pretrained_lm")
+PRETRAINED_NAMES = (
+    "pretrained",
+    "pretrained_human",
+    "pretrained_v2",
+    "pretrained_v1",
+    "pretrained_press",
+    "pretrained_lm",
+)
 ShortName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]  # so that it is never a member's or a snapshot's
 _DEFAULT_ANCHORS = ("random", "greedy")  # no DumbBot, so that one is a fair test of a default run
 _OWN_KINDS = ("current", "population", "snapshots")

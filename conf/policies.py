@@ -97,7 +97,10 @@ class LmConfig(PolicySection):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     """Precision of the base model. `auto` is bfloat16 on a GPU and float32 on a CPU."""
     lora_rank: int = Field(16, ge=1, le=256)
-    """Rank of the LoRA on every linear layer."""
+    """Rank of the LoRA on each linear layer."""
+    lora_layers: int | None = Field(None, ge=1)
+    """How many of the model's last blocks have a LoRA. The blocks below them take no backward pass, and a process
+    computes them once for sampler, learner, reference and all members. Default: all."""
     lora_alpha: float = Field(32, gt=0)
     """The LoRA's output is scaled by alpha / rank."""
     temperature: float = Field(1.0, ge=0.01, le=2)
@@ -106,11 +109,12 @@ class LmConfig(PolicySection):
     """Without the trie of legal orders, the model writes freely and its `<orders>` are parsed."""
     prompt: str = Field(
         default_factory=lambda fields: "units" if fields.get("constrained") else "board",
-        pattern=r"^(board|own|units|py:[\w.]+:\w+)$",
+        pattern=r"^(board|own|units|local|py:[\w.]+:\w+)$",
     )
-    """`units` states each unit's neighbours and threats where its order is written, and teaches most. `board` lists the
-    whole position, and is the default without the trie. `own` leaves the other powers out of that list.
-    `py:MODULE:NAME` is your own function from a turn to its text."""
+    """`units` states each unit's neighbours and threats where its order is written. `local` shows a unit only those
+    facts and the earlier orders near it, so that a GRPO group computes them once. `board` lists the whole position, and
+    is the default without the trie. `own` leaves the other powers out of that list. `py:MODULE:NAME` is your own
+    function from a turn to its text."""
     system_prompts: dict[str, str] = Field(default_factory=dict)
     """By power, text that follows the instructions in its system prompt."""
     answer_tokens: int = Field(128, ge=1, le=16384)
@@ -152,8 +156,8 @@ class LmConfig(PolicySection):
 
     @model_validator(mode="after")
     def _can_be_written(self) -> Self:
-        if self.prompt == "units" and not self.constrained:
-            raise ValueError("policy.prompt=units puts facts into the answer, so it needs policy.constrained=true")
+        if self.prompt in ("units", "local") and not self.constrained:
+            raise ValueError(f"policy.prompt={self.prompt} puts facts in its answer, and needs policy.constrained=true")
         return self
 
 

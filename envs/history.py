@@ -1,7 +1,7 @@
 """A game's past, for agents that read a `diplomacy.Game`. It is kept only in games where such an agent plays."""
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -74,6 +74,21 @@ def remember(game_map: GameMap, boards: Array, state: Mapping[str, Any], texts: 
         copy_memory(boards, before)
         Engine(game_map.name).step(before, orders[None])
         copy_memory(before, boards)
+
+
+def recall(game_map: GameMap, boards: Array, phases: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> History:
+    """Let an array of one board remember its game's earlier phases, each a state and its orders, and return them."""
+    history, engine = History(), Engine(game_map.name)
+    for state, texts in phases:
+        try:
+            played = state_board(game_map, state)
+        except InputError:  # a position that cannot be has nothing to tell
+            continue
+        copy_memory(boards, played)
+        before, (orders, _) = played.copy(), submit(game_map, played[0], {p: own or () for p, own in texts.items()})
+        history = history.after(before[0], orders, engine.step(played, orders[None])[0])
+        copy_memory(played, boards)
+    return history
 
 
 def positions(game: SavedGame) -> Iterator[tuple[SavedPhase, Array]]:

@@ -15,7 +15,6 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import psutil
-import torch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,6 +26,8 @@ _deadlines: list[float] = []  # of the waits that are under way, in any thread
 
 
 def tune_process(threads: int) -> None:
+    import torch  # here, because the model store imports this module for its heartbeat and must restart quickly
+
     torch.set_num_threads(threads)
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh, and faulting its pages in takes longer than filling them.
@@ -38,6 +39,8 @@ def tune_process(threads: int) -> None:
 @contextmanager
 def using_threads(threads: int) -> Iterator[None]:
     """Tune the process for a block, and then give the caller's program its thread count back."""
+    import torch
+
     before = torch.get_num_threads()
     tune_process(threads)
     try:

@@ -20,7 +20,9 @@ def ship(run: RunFolder, command: str, agent: str = "pretrained") -> None:
         "command": command,
         "seed": manifest["seed"],
         "seconds": checkpoint.state["seconds"],
-        "config": manifest["config"] | {"run": manifest["config"]["run"] | {"dir": None}},
+        "config": manifest["config"]
+        | {"run": manifest["config"]["run"] | {"dir": None}}
+        | {"warm_start": manifest["config"]["warm_start"] | {"games": []}},  # they are this machine's files
     }
     folder = f"{MEMBERS}/{member}/"
     weights = {folder + name: data for name, data in checkpoint.files(folder).items()}

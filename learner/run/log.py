@@ -117,12 +117,12 @@ class RunLog:
         self._config, self._run, self._progress, self._export = config, run, progress, export
 
     def log(self, event: str, **fields: object) -> None:
-        self._log_all(event, [fields])
+        self._log_all(event, [plain(fields)])
 
     def _log_all(self, event: str, entries: Iterable[Mapping[str, object]]) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         common = {"time": now, "event": event, "run": self.run_id, "version": self.version}
-        if lines := "".join(f"{json.dumps(plain({**common, **entry}))}\n" for entry in entries):
+        if lines := "".join(f"{json.dumps({**common, **entry})}\n" for entry in entries):
             self._run.append_log(LOG, lines.encode())
             if self._config.monitor.print_log and event != "game":
                 with self._progress.writing(sys.stderr):

@@ -168,7 +168,7 @@ def _fitting_weights(config: Config, key: str, agent: str, *, of_any_size: bool 
     theirs, ours = policy.model_dump(), config.policy.model_dump()
     keys = ["name", *(one for one in INHERITED if one not in _CHANGEABLE)] if weights else ["name", "model"]
     if needed := [one for one in (["name"] if of_any_size else keys) if theirs.get(one) != ours.get(one)]:
-        settings = " ".join(f"policy.{one}={theirs[one]}" for one in needed)
+        settings = " ".join(f"policy.{one}={'null' if theirs.get(one) is None else theirs[one]}" for one in needed)
         remedy = f"policy={policy.name}" if "name" in needed else settings
         raise InputError(f"{key}={agent} has another architecture. Add {remedy}")
     return weights
