@@ -1,61 +1,55 @@
-"""Which prompt teaches most in a second: `python -m experiments.prompts [SECONDS]` prints the result as JSON.
+"""What a language model learns from each turn: `python -m experiments.prompts [--turns N] [SETTINGS...]`.
 
-With each format, SmolLM2-135M distils `pretrained` on the same turns for the same time on one thread. It is then scored
-on that teacher's orders in other games.
+Under each of the settings, such as `policy.prompt=local,policy.lora_layers=12`, SmolLM2-135M distils `pretrained` on
+the same turns in the same order, on one thread. A turn is scored before it is trained on, so the loss is held out. The
+figure is the KL divergence from the teacher in nats an order, in each quarter of the turns.
 """
 
+import argparse
 import json
-import sys
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import torch
 
 from detente.conf.load import load_config
 from detente.learner.update import Learner
 from detente.policies.process import tune_process
-from detente.rollout.demonstrations import demonstrations
 from detente.rollout.fragments import Plan, play_fragment
 from detente.rollout.games import GameBatch
-from detente.rollout.samples import Samples, micro_batches
+from detente.rollout.samples import Samples
 
-FORMATS = ("board", "own", "units")
-SECONDS, HELD_OUT_TURNS = 120, 35
-_SETTINGS = ["experiment=lm_games", "distil.own_games=0", "distil.updates=1000000", "run.seed=3"]
+FORMATS = [f"policy.prompt={prompt}" for prompt in ("board", "own", "units", "local")]
+_SETTINGS = ["experiment=lm_games", "distil.own_games=0", "distil.updates=1000000", "distil.teacher=pretrained"]
+_SETTINGS += ["run.max_updates=1000000", "run.probe_turns=1", "population.size=1", "policy.lora_layers=null"]
 _MEMBER = "member-0"
 
 
-@torch.no_grad()
-def surprise(learner: Learner, samples: Samples) -> float:
-    """The negative log-likelihood of the samples' orders, in nats for each."""
-    parts = micro_batches(learner.policy, samples, np.arange(len(samples)), len(samples))
-    return -sum(micro.score(learner.policy, _MEMBER).log_prob.sum().item() for micro in parts) / len(samples.row)
-
-
-def measure(prompt: str, seconds: float, held_out: Samples, *overrides: str) -> dict[str, float]:
-    config = load_config([*_SETTINGS, f"policy.prompt={prompt}", *overrides])
-    learner, games, spent, orders = Learner(config), dict[str, GameBatch](), 0.0, 0
-    while spent < seconds:
-        plan = Plan(0, learner.version, config.env, {_MEMBER: {"dumbbot_dipnet": 1}}, {_MEMBER: _MEMBER})
+def measure(turns: int, overrides: Sequence[str]) -> dict[str, Any]:
+    config = load_config([*_SETTINGS, *overrides])
+    learner, games, parts = Learner(config), dict[str, GameBatch](), list[Samples]()
+    plan = Plan(0, 0, config.env, {_MEMBER: {"dumbbot_dipnet": 1}}, {_MEMBER: _MEMBER})
+    while sum(map(len, parts)) < turns:
         fragment, games, _ = play_fragment(
             config, plan, games, lambda member: learner.policy.sampler(learner.weights[member], 1)
         )
-        samples = fragment.samples[_MEMBER]
-        for index in np.array_split(np.arange(len(samples)), max(len(samples) // config.distil.minibatch, 1)):
-            if spent < seconds:
-                started = time.process_time()
-                orders += learner.update({_MEMBER: samples.take(index)}, 0)["decisions"]
-                spent += time.process_time() - started
-    return {"nats_per_order": surprise(learner, held_out), "orders_per_second": orders / spent, "seconds": spent}
-
-
-def run(seconds: float, *overrides: str) -> dict[str, dict[str, float]]:
-    shown = ["warm_start.agent=pretrained", f"warm_start.turns={HELD_OUT_TURNS}"]
-    held_out = demonstrations(load_config([*_SETTINGS, *shown, *overrides]))
-    assert held_out
-    return {prompt: measure(prompt, seconds, held_out, *overrides) for prompt in FORMATS}
+        parts.append(fragment.samples[_MEMBER])
+    samples, started = Samples.join(parts), time.process_time()
+    rows = [learner.update({_MEMBER: samples.take(index)}, 0) for index in np.array_split(np.arange(turns), 4)]
+    orders = sum(row["decisions"] for row in rows)
+    return {
+        "nats_per_order": [row["teacher_kl"] for row in rows],
+        "orders_per_second": orders / (time.process_time() - started),
+        "tokens_per_order": learner.policy.trained_tokens / orders,
+    }
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("settings", nargs="*", default=FORMATS, help="each is overrides, joined by commas")
+    parser.add_argument("--turns", type=int, default=200)
+    arguments = parser.parse_args()
     tune_process(1)
-    print(json.dumps(run(float(sys.argv[1]) if sys.argv[1:] else SECONDS), indent=2))
+    for settings in arguments.settings:
+        print(json.dumps({settings: measure(arguments.turns, settings.split(","))}), flush=True)

@@ -1,14 +1,22 @@
-"""The `units` format: facts about each unit and its neighbours stand on the line where its order is written.
+"""The `units` and `local` formats: facts about a unit and its neighbours stand on the line where its order is written.
 
     A Bur: near Gas backed held Mun Par -> Mun
 
 Each word describes the name that follows it, and none recommends a move. An order names the place that it is aimed at,
 and then how: a small model need only copy a name from the line, and a support repeats the name of an earlier move.
+
+In `units` a line follows the lines before it. In a movement phase of `local` each line directly follows the prompt,
+and reports the earlier orders near its unit. All the answers of a group then share their facts, which are most of the
+tokens.
+
+    A Ruh: backed prize Bel near Bur prize Hol prize Kie backed held Mun entering Mun from Bur -> Mun support Bur
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..board import NOBODY, WINTER, Record, is_fleet, is_retreats, location_of, make_piece
+from ..board import NOBODY, WINTER, Record, is_fleet, is_movement, is_retreats, location_of, make_piece
 from ..maps import FAR, GameMap
 from ..orders import (
     BUILD,
@@ -20,6 +28,7 @@ from ..orders import (
     SUPPORT_MOVE,
     WAIVE,
     destination_of,
+    is_move,
     kind_of,
     piece_of,
     target_of,
@@ -28,7 +37,9 @@ from ..press.credit import all_reaches
 from ..turns import Turns
 from .prompt import ally_text
 
+FORMATS = ("units", "local")
 INSTRUCTIONS = "You play Diplomacy."
+ARROW = " ->"  # which ends each note
 _SEASONS = ("Spring", "Spring retreats", "Fall", "Fall retreats", "Winter")
 _HOW = {MOVE_VIA: " via", SUPPORT_HOLD: " support", SUPPORT_MOVE: " support {}", CONVOY: " convoy {}"}
 
@@ -55,6 +66,40 @@ def unit_notes(turns: Turns, turn: int) -> list[str]:
         return [places.site_note(province) for province in provinces]
     pieces = view["dislodged_piece" if is_retreats(view["phase"]) else "piece"][provinces]
     return [places.unit_note(piece) for piece in pieces.tolist()]
+
+
+def local_areas(turns: Turns, turn: int) -> list[frozenset[int]]:
+    """The provinces that each unit stands in or can reach. Outside movement `local` is `units`, and there are none."""
+    view, reaches = turns.views[turns.view_index[turn]], turns.map.tables["can_reach"]
+    provinces = turns.province[turns.rows(turn)].tolist() if is_movement(view["phase"]) else []
+    return [frozenset([one, *np.flatnonzero(reaches[view["piece"][one]]).tolist()]) for one in provinces]
+
+
+def order_reports(game_map: GameMap, order: int) -> list[tuple[frozenset[int], str]]:
+    """The phrases that report a movement order, each with its provinces. A unit reads those that touch its area."""
+
+    def phrase(verb: str, *places: int) -> tuple[frozenset[int], str]:
+        names = " from ".join(_name(game_map, place) for place in places)
+        return frozenset(game_map.tables["province"][list(places)].tolist()), f" {verb} {names}"
+
+    kind, own, target = kind_of(order), location_of(piece_of(order)), location_of(target_of(order))
+    if is_move(kind):
+        return [phrase("landing" if kind == MOVE_VIA else "entering", destination_of(order), own)]
+    if kind == HOLD:
+        return [phrase("staying", own)]
+    aided = [target] if kind == SUPPORT_HOLD else [destination_of(order), target]
+    return [phrase("staying", own), phrase("carrying" if kind == CONVOY else "helping", *aided)]
+
+
+def answer_so_far(prompt: str, turns: Turns, turn: int, earlier: Sequence[int]) -> str:
+    """The text that the model sees between the prompt and a row's order, given the turn's `earlier` orders."""
+    game_map, phase, notes = turns.map, turns.views["phase"][turns.view_index[turn]], unit_notes(turns, turn)
+    if prompt == "local" and (areas := local_areas(turns, turn)):
+        reports = (report for order in earlier for report in order_reports(game_map, order))
+        near = "".join(text for provinces, text in reports if provinces & areas[len(earlier)])
+        return notes[len(earlier)].removesuffix(ARROW) + near + ARROW
+    lines = (f"{note}{aimed_text(game_map, phase, order)}\n" for note, order in zip(notes, earlier, strict=False))
+    return "".join(lines) + notes[len(earlier)]
 
 
 def aimed_text(game_map: GameMap, phase: int, order: int) -> str:
@@ -94,13 +139,13 @@ class _Places:
             self._place(end, self._distance[make_piece(end, is_fleet(piece))], self._distance[piece], is_standing)
             for end in ends
         )
-        return f"{'AF'[is_fleet(piece)]} {own}: {' '.join(neighbours)} ->"
+        return f"{'AF'[is_fleet(piece)]} {own}: {' '.join(neighbours)}{ARROW}"
 
     def site_note(self, province: int) -> str:
         tables = self._map.tables
         borders = tables["borders"][province, : tables["border_count"][province]].tolist()
         neighbours = (self._place(one, self._distance[2 * one : 2 * one + 2].min()) for one in borders)
-        return f"Build {self._place(province, FAR, is_own=True)}: {' '.join(neighbours)} ->"
+        return f"Build {self._place(province, FAR, is_own=True)}: {' '.join(neighbours)}{ARROW}"
 
     def _place(
         self, location: int, distance: int, before: int = 0, is_reached: bool = False, *, is_own: bool = False

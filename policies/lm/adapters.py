@@ -1,7 +1,7 @@
 """The LoRA on a base model: its layers, a member's tensors, and several members' tensors joined for one pass.
 
 On a CPU in float32, `streamline` replaces the forward pass of PEFT's linear layers with a faster one that computes the
-same. It stores each frozen weight once, in the order in which oneDNN reads it.
+same. It stores each frozen weight once, in the order in which the processor's fastest library reads it.
 """
 
 import functools
@@ -14,25 +14,44 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers.pytorch_utils import Conv1D
 
 from ...conf.policies import LmConfig
+from ...envs.errors import InputError
 from ..matmul import PREFERS_ONE_DNN, product, takes_cpu_path
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
 
+# With AVX2 alone, MKL multiplies a tenth faster than oneDNN, and has no weight to reorder for the backward pass.
+_USES_ONE_DNN = PREFERS_ONE_DNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def blocks_of(base: Any) -> list[Any]:
+    return [module for module in base.modules() if isinstance(module, GradientCheckpointingLayer)]
+
+
+def frozen_blocks(base: Any, config: LmConfig) -> list[Any]:
+    """The first blocks of the model, which have no LoRA."""
+    return blocks_of(base)[: -config.lora_layers] if config.lora_layers else []
+
 
 def add_lora(base: Any, config: LmConfig) -> dict[str, Any]:
-    """Wrap the model's linear layers, and any experts, in PEFT's. Returns them by their names in an adapter's file."""
+    """Wrap the linear layers and any experts above the frozen blocks. Returns them by their names in an adapter."""
     # A router that extends `nn.Linear` returns its choice of experts too, to which PEFT cannot add.
-    linear = {name: type(one) for name, one in base.named_modules() if isinstance(one, nn.Linear)}
-    routers = [name for name, kind in linear.items() if kind.__name__.endswith("Router")]
+    linear = {name: one for name, one in base.named_modules() if isinstance(one, nn.Linear | Conv1D)}
+    frozen = {module for block in frozen_blocks(base, config) for module in block.modules()}
+    left_out = [name for name, one in linear.items() if one in frozen or type(one).__name__.endswith("Router")]
     lora = LoraConfig(
-        r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear", exclude_modules=routers or None
+        r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear", exclude_modules=left_out or None
     )
     with warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT corrects it for GPT-2's layers
         wrapped = get_peft_model(base, lora).eval().requires_grad_(False)
-    return {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
+    layers = {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
+    if frozen & {layer.get_base_layer() for layer in layers.values()}:
+        raise InputError(f"PEFT adapts the experts in every block of {config.model!r}. Set policy.lora_layers=null.")
+    return layers
 
 
 def adapts_experts(layers: Mapping[str, Any]) -> bool:
@@ -71,7 +90,7 @@ class _FrozenLinear(torch.autograd.Function):
 
 def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
     """The layer's function. The weight is kept only once, so `base` itself may no longer work."""
-    if not PREFERS_ONE_DNN:
+    if not _USES_ONE_DNN:
         # With weights stored by column, the few dozen tokens of a sampling pass multiply up to twice as fast.
         base.weight.data = base.weight.data.T.contiguous().T
         return functools.partial(functional.linear, weight=base.weight, bias=base.bias)
@@ -88,8 +107,10 @@ def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
 
 
 def streamline(layer: Any) -> None:
-    """Changes one of PEFT's layers in place, if it wraps a plain `nn.Linear`."""
-    if type(layer.base_layer) is not nn.Linear:
+    """Changes a plain `nn.Linear` in place, or one of PEFT's layers that wraps one."""
+    if type(layer) is nn.Linear:
+        layer.forward = _frozen(layer)
+    if type(getattr(layer, "base_layer", None)) is not nn.Linear:
         return
     base = _frozen(layer.base_layer)
     down, up, scale = layer.lora_A["default"], layer.lora_B["default"], layer.scaling["default"]
@@ -99,7 +120,9 @@ def streamline(layer: Any) -> None:
         result = base(rows)
         if not layer.disable_adapters:  # PEFT takes three passes over the result to multiply, scale and add
             add = result.addmm_ if takes_cpu_path(rows) else result.addmm
-            result = add(down.forward(rows), up.weight.T, alpha=scale)
+            # The gradient of a transposed weight would take four times as long.
+            weight = up.weight.T.contiguous() if torch.is_grad_enabled() else up.weight.T
+            result = add(down.forward(rows), weight, alpha=scale)
         return result.unflatten(0, states.shape[:-1])
 
     layer.forward = forward

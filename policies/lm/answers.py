@@ -47,6 +47,8 @@ class Question:
 class FreeWalk:
     """A free-text answer as it is written. Each token is a choice among the vocabulary, in the turn's first row."""
 
+    unseen = range(0)
+
     def __init__(self, question: Question) -> None:
         self.question = question
         self.answer: list[int] = []
@@ -105,9 +107,14 @@ class ReasonedWalk:
         return self._thought.answer if self._thought.allowed else [*self._preamble, *self.conclusion.answer]
 
     @property
+    def unseen(self) -> range:
+        return range(0) if self._thought.allowed else _shifted(self.conclusion.unseen, len(self._preamble))
+
+    @property
     def choices(self) -> list[Choice]:
-        shift = len(self._preamble)
-        return self._thought.choices + [one._replace(offset=one.offset + shift) for one in self.conclusion.choices]
+        shift, own = len(self._preamble), self.conclusion.choices
+        shifted = [one._replace(offset=one.offset + shift, unseen=_shifted(one.unseen, shift)) for one in own]
+        return self._thought.choices + shifted
 
     @property
     def rest(self) -> Trie | Question:
@@ -122,8 +129,17 @@ class ReasonedWalk:
         return (*self._thought.answer[: -1 if self._thought.has_ended else None], *self._reasoned.closing)
 
 
+def _shifted(offsets: range, shift: int) -> range:
+    return range(offsets.start + shift, offsets.stop + shift)
+
+
 Task: TypeAlias = Trie | Question | Reasoned  # a prompt, and what may answer it
 AnyWalk: TypeAlias = Walk | FreeWalk | ReasonedWalk
+
+
+def context(walk: AnyWalk) -> list[int]:
+    """The tokens that the model is shown between the prompt and the walk's next choice."""
+    return walk.answer[: walk.unseen.start] + walk.answer[walk.unseen.stop :]
 
 
 class Answer(NamedTuple):

@@ -1,10 +1,13 @@
-"""The torch sampler's KV caches: within a batch, between rounds of press, and under CUDA graphs.
+"""What the model need not compute twice.
 
-Transformers' own cache copies all its keys and values in every pass, to append a few.
+The torch sampler has KV caches: within a batch, between rounds of press, and under CUDA graphs. Transformers' own cache
+copies all its keys and values in every pass, to append a few. `FrozenStates` serves the learner too.
 """
 
-from collections import deque
-from collections.abc import Callable, Sequence
+import functools
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,7 @@ from .trie import Tokens
 
 _FEWEST_ROWS, _FEWEST_KEYS = 16, 512
 _GROWTH = 2
+_FROZEN_TOKENS = 1 << 15  # several batches on a CPU. They take 75 MB in SmolLM2-135M, and 235 MB in a 7B model
 
 
 class _Layer(DynamicLayer):
@@ -88,6 +92,40 @@ class PrefixCache:
         for number, layers in enumerate(zip(*(one.cache.layers for one in old), strict=True)):
             cache.update(gathered([one.keys for one in layers]), gathered([one.values for one in layers]), number)
         return Computed(tree, cache, gathered([one.hidden for one in old]))
+
+
+class FrozenStates:
+    """Keeps the output of the blocks below the LoRA for the newest tokens. It is the same under every adapter.
+
+    So the learner, its reference and the other members all start from what the sampler, or the first of them, computed.
+    """
+
+    def __init__(self, blocks: Sequence[Any]) -> None:
+        self._kept: OrderedDict[int, Tensor] = OrderedDict()  # by `TokenTree.sequences`
+        self._known: Tensor | None = None
+        self._output: Any = None
+        for block in blocks:
+            block.forward = functools.partial(self._forward, block.forward)
+
+    def _forward(self, forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        self._output = forward(*arguments, **keywords) if self._known is None else self._known
+        return self._output
+
+    @contextmanager
+    def reused(self, sequences: Sequence[int], needs_keys: bool) -> Iterator[None]:
+        """Surround a pass over these nodes. It skips the blocks if all are known and no KV cache is being filled."""
+        if not needs_keys and all(one in self._kept for one in sequences):
+            self._known = torch.stack([self._kept[one] for one in sequences])[None]
+        try:
+            yield
+            if self._known is None and isinstance(self._output, Tensor):  # a few old architectures return more
+                for sequence, state in zip(sequences, self._output[0].detach(), strict=True):
+                    self._kept[sequence] = state
+                    self._kept.move_to_end(sequence)
+                while len(self._kept) > _FROZEN_TOKENS:
+                    self._kept.popitem(last=False)
+        finally:
+            self._known = self._output = None
 
 
 def _rounded(count: int, least: int) -> int:

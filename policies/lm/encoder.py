@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from ...conf.plugins import PREFIX, PluginError, blamed_on, load_plugin
 from ...conf.policies import LmConfig
-from ...envs.board import Array
+from ...envs.board import Array, is_movement
 from ...envs.errors import InputError
 from ...envs.maps import GameMap
 from ...envs.notation import order_text, orders_text
@@ -37,7 +37,7 @@ _TODAY = date(2025, 1, 1)  # some chat templates print the date, and a prompt mu
 
 
 def prompt_text(prompt: str, turns: Turns, turn: int) -> str:
-    if prompt == "units":
+    if prompt in units.FORMATS:
         return units.heading(turns, turn)
     if not prompt.startswith(PREFIX):
         return turn_text(turns, turn, own_only=prompt == "own")
@@ -122,7 +122,7 @@ class Encoder:
 
     def __init__(self, config: LmConfig) -> None:
         self.model = config.model
-        self._config = config
+        self._config, self._has_notes = config, config.prompt in units.FORMATS
         self.folder = model_folder(config)
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
@@ -203,7 +203,7 @@ class Encoder:
         text = prompt_text(config.prompt, turns, turn)
         if briefing:
             budgets = config.diary_tokens, config.press_tokens
-            press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets, config.prompt == "units")
+            press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets, self._has_notes)
             text += f"\n{self._special.sub(_escaped, press)}"
         system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
         prompt = self._prompt(text, briefing is not None, system)
@@ -216,12 +216,18 @@ class Encoder:
         elif config.constrained:
             phase = int(view["phase"])
             lines = tuple(self._lines(turns.map, phase, tuple(turns.options_of(row).tolist())) for row in rows)
-            notes = units.unit_notes(turns, turn) if config.prompt == "units" else ()
-            task = Trie(prompt, phase, int(turns.quota[turn]), lines, tuple(map(self._note, notes)))
+            areas = tuple(units.local_areas(turns, turn)) if config.prompt == "local" else ()
+            cue = units.ARROW if areas else ""  # the reports come between a note's facts and its arrow
+            texts = units.unit_notes(turns, turn) if self._has_notes else ()
+            notes = tuple(self._note(text.removesuffix(cue)) for text in texts)
+            task = Trie(prompt, phase, int(turns.quota[turn]), lines, notes, areas, self._note(cue) if cue else ())
         else:
             task = self._question(prompt, config.answer_tokens if rows else 0)
         whole = self._reasoned(task, config.reasoning_tokens) if config.reasoning_tokens and rows else task
-        if (needed := len(prompt) + whole.longest_answer + 1) > self.token_limit:  # vLLM ends with one more token
+        needed = len(prompt) + whole.longest_answer + 1  # vLLM ends with one more token
+        if isinstance(task, Trie) and task.areas:  # the model sees one row at a time
+            needed -= task.longest_answer - max(task.longest_rows)
+        if needed > self.token_limit:
             raise InputError(
                 f"A turn needs up to {needed} tokens, and the limit is {self.token_limit}. Raise policy.max_tokens, or "
                 f"choose a model with a longer context than {self.model!r}."
@@ -233,15 +239,19 @@ class Encoder:
         return self._encode(before + text + after, add_special_tokens=not self.tokenizer.chat_template)
 
     def _row_lines(self, game_map: GameMap, phase: int, options: tuple[int, ...]) -> tuple[Line, ...]:
-        if self._config.prompt == "units":
-            return tuple(Line(order, self.line_tokens(units.aimed_text(game_map, phase, order))) for order in options)
-        return tuple(Line(order, self.line_tokens(order_text(game_map, order))) for order in options)
+        def line(order: int) -> Line:
+            text = units.aimed_text(game_map, phase, order) if self._has_notes else order_text(game_map, order)
+            reports = units.order_reports(game_map, order) if is_reported else ()
+            return Line(order, self.line_tokens(text), (), tuple((near, self._note(one)) for near, one in reports))
+
+        is_reported = self._config.prompt == "local" and is_movement(phase)
+        return tuple(map(line, options))
 
     def _frame(self, has_press: bool, system: str) -> tuple[str, str]:
         config = self._config
         instructions = INSTRUCTIONS if config.constrained else FREE_INSTRUCTIONS
         parts = (
-            units.INSTRUCTIONS if config.prompt == "units" else instructions,
+            units.INSTRUCTIONS if self._has_notes else instructions,
             FREE_PRESS_INSTRUCTIONS if has_press and config.press == "free" else "",
             system,
         )

@@ -34,6 +34,9 @@ def to_files(config: LmConfig, weights: Weights) -> dict[str, bytes]:
         **_targets(config, {name.split(".")[-3] for name in lora}),  # as in `...q_proj.lora_A.weight`
         "inference_mode": True,
     }
+    if config.lora_layers:
+        numbers = (next(part for part in name.split(".") if part.isdigit()) for name in lora)  # as in `layers.7.`
+        settings["layers_to_transform"] = sorted(set(map(int, numbers)))
     return {
         _CONFIG_FILE: json.dumps(settings, indent=2).encode(),
         _ADAPTER_FILE: save(lora, {"format": "pt"}),

@@ -117,6 +117,7 @@ def head_bytes(config: LmConfig, architecture: Any, device: torch.device) -> int
 def token_bytes(config: LmConfig, architecture: Any, device: torch.device) -> int:
     """About what each token of a pack keeps for the backward pass."""
     width, layers = architecture.hidden_size, architecture.num_hidden_layers
+    layers = min(layers, config.lora_layers or layers)
     layer = 10 * width + 4 * (getattr(architecture, "intermediate_size", None) or 4 * width)
     numbers: int = layers * width + _RECOMPUTED_LAYERS * layer if config.gradient_checkpointing else layers * layer
     return numbers * _number_bytes(config, device)

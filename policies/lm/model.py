@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM
-from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils.logging import disable_progress_bar
 
 from ...conf.policies import LmConfig
@@ -18,8 +17,8 @@ from ...envs.board import Array
 from ...envs.errors import InputError
 from ..base import Weights, best_device
 from ..matmul import full_precision, mixed_precision
-from .adapters import Adapter, Mixture, adapts_experts, add_lora, owners, streamline
-from .cache import GraphedPasses, new_cache
+from .adapters import Adapter, Mixture, adapts_experts, add_lora, blocks_of, frozen_blocks, owners, streamline
+from .cache import FrozenStates, GraphedPasses, new_cache
 from .encoder import Encoder
 from .files import VALUE_BIAS, VALUE_WEIGHT
 from .hub import dtype_name, first_line, loading, tokens_that_fit
@@ -54,16 +53,18 @@ class LanguageModel:
         for layer in self._layers.values():
             layer.lora_A["default"].forward = functools.partial(self._down, layer.lora_A["default"])
             layer.cast_input_dtype_enabled = False  # or each would keep a float32 copy of its input
-            if self.device.type == "cpu" and self.dtype == torch.float32:
+        frozen = frozen_blocks(base, config)
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            for layer in (*self._layers.values(), *(module for block in frozen for module in block.modules())):
                 streamline(layer)
+        self._frozen = FrozenStates(frozen)
         self._in_use: Adapter | None = self._placeholders
         self.use(None)
         with full_precision(self._head.weight):
             self._check_exactness(base)
         self.graphs = GraphedPasses(self.use, self.forward, self.dtype) if config.cuda_graphs else None
         if config.gradient_checkpointing:
-            blocks = [module for module in self._body.modules() if isinstance(module, GradientCheckpointingLayer)]
-            if not blocks:
+            if not (blocks := blocks_of(base)):
                 raise InputError(f"{config.model!r} has no layers to checkpoint. Drop policy.gradient_checkpointing.")
             for block in blocks:
                 block.forward = self._checkpointed(block.forward)
@@ -115,7 +116,7 @@ class LanguageModel:
             name = min(name for name in shapes | self.shapes if shapes.get(name) != self.shapes.get(name))
             raise InputError(
                 f"These weights do not fit {self.config.model!r} at LoRA rank {self.config.lora_rank}: {name} has "
-                f"shape {shapes.get(name)}, not {self.shapes.get(name)}. Use the model and rank of their run."
+                f"shape {shapes.get(name)}, not {self.shapes.get(name)}. Use the model and LoRA of their run."
             )
 
         def parameter(name: str) -> nn.Parameter:
@@ -145,7 +146,8 @@ class LanguageModel:
         """[nodes from `start`, width] final hidden states. The cache holds the earlier nodes, and gains these."""
         tokens, positions = self.indices(tree.tokens[start:]), self.indices(tree.positions[start:])
         owner = self.indices(owners(self._in_use, tree.roots[start:])) if isinstance(self._in_use, Mixture) else None
-        return self.forward(tokens, positions, self._mask(tree, start, self.dtype, self.device), cache, owner)
+        with self._frozen.reused(tree.sequences[start:], needs_keys=cache is not None):
+            return self.forward(tokens, positions, self._mask(tree, start, self.dtype, self.device), cache, owner)
 
     def forward(self, tokens: Tensor, positions: Tensor, mask: Tensor, cache: Any, owner: Tensor | None) -> Tensor:
         """One pass, which reads nothing back from the device. With a mixture, `owner` has each token's adapter."""

@@ -25,7 +25,7 @@ from ...envs.board import Array
 from ...envs.compiled import kernel
 from ..matmul import takes_cpu_path
 from .answers import Task
-from .trie import Tokens
+from .trie import Tokens, Trie
 
 ROOT = -1  # any lower number is a root too, which shares nothing with the others
 TREE_ATTENTION = "detente_tree"  # its name in Transformers
@@ -39,6 +39,7 @@ class TokenTree:
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.roots: list[int] = []
+        self.sequences: list[int] = []  # a hash of the tokens up to each node, whatever its root
         self._parents: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
 
@@ -53,6 +54,7 @@ class TokenTree:
                 self._parents.append(max(node, ROOT))
                 self.tokens.append(token)
                 self.positions.append(0 if node <= ROOT else self.positions[node] + 1)
+                self.sequences.append(hash((0 if node <= ROOT else self.sequences[node], token)))
                 self.roots.append(node if node <= ROOT else self.roots[node])
             node = child
         return node
@@ -98,8 +100,12 @@ class Footprint(NamedTuple):
 
 def footprint(segments: Sequence[Task], written: int = 0) -> Footprint:
     """`written` is the length of its answers. Where that is not known, they may be the longest."""
+    first, answers = segments[0], written or sum(task.longest_answer for task in segments)
+    if isinstance(first, Trie) and first.areas:  # a group shares these notes as it does the prompt
+        notes = tuple(itertools.chain(*first.notes))
+        return Footprint(first.prompt + notes, answers - len(notes))
     news = (len(later.prompt) - _shared_length(one.prompt, later.prompt) for one, later in itertools.pairwise(segments))
-    return Footprint(segments[0].prompt, sum(news) + (written or sum(task.longest_answer for task in segments)))
+    return Footprint(first.prompt, sum(news) + answers)
 
 
 def packs(tasks: Sequence[Task | Footprint], budget: int) -> Iterator[list[int]]:

@@ -127,8 +127,12 @@ def _add_turn(tree: TokenTree, tasks: Sequence[Task], walks: Sequence[AnyWalk]) 
     """Add a turn up to its last choice. Return the node that ends its first prompt, and the one before each choice."""
     nodes = [tree.extend(ROOT, tasks[0].prompt)]
     for task, walk in zip(tasks, walks, strict=True):
-        node, added = tree.extend(ROOT, task.prompt), 0
+        prompt_end, answer = tree.extend(ROOT, task.prompt), walk.answer
+        node, added, unseen = prompt_end, 0, range(0)
         for choice in walk.choices:
-            node, added = tree.extend(node, walk.answer[added : choice.offset]), choice.offset
+            if choice.unseen != unseen:
+                unseen = choice.unseen
+                node, added = tree.extend(prompt_end, answer[: unseen.start]), unseen.stop
+            node, added = tree.extend(node, answer[added : choice.offset]), choice.offset
             nodes.append(node)
     return nodes

@@ -14,10 +14,10 @@ from ...envs.board import Array
 from ...envs.turns import Turns
 from ..base import Decisions, Sampler, Talker, Weights
 from .adapters import Adapter, Mixture
-from .answers import Answer, Task, decisions
+from .answers import Answer, Task, context, decisions
 from .cache import Computed, GraphedPasses, PrefixCache, new_cache
 from .model import LanguageModel
-from .packing import ROOT, Footprint, TokenTree, packs
+from .packing import ROOT, Footprint, TokenTree, footprint, packs
 
 _PACKS = 4  # times the learner's tokens in a pass: each pass reads all weights, and sampling keeps no activations
 _MOST_TOKENS = 12_288  # in one tree, whose dense attention mask can then take 600 MB
@@ -79,7 +79,8 @@ def answer_together(
     answers: dict[int, Answer] = {}
     budget = model.pack_tokens
     # With its root in front, a prompt shares nothing with another adapter's.
-    footprints = [Footprint((root, *task.prompt), task.longest_answer) for task, _, root in requests]
+    rooms = ((root, footprint([task])) for task, _, root in requests)
+    footprints = [Footprint((root, *room.prompt), room.longest_answer) for root, room in rooms]
     parts = packs(footprints, max(budget, min(_PACKS * budget, _MOST_TOKENS)))
     if not model.mixes_adapters:
         parts = (list(own) for pack in parts for _, own in itertools.groupby(pack, lambda turn: requests[turn].root))
@@ -107,7 +108,7 @@ def _sample_pack(
 
     prompt_ends = [tree.extend(root, task.prompt) for task, _, root in requests]
     most_nodes = len(tree) + sum(task.longest_answer for task in tasks)
-    tips = {turn: tree.extend(prompt_ends[turn], walk.answer) for turn, walk in enumerate(walks) if walk.allowed}
+    tips = {turn: tree.extend(prompt_ends[turn], context(walk)) for turn, walk in enumerate(walks) if walk.allowed}
     model.use(adapter)
     hidden = _extend_hidden(model, tree, cache, hidden)
     values = (
@@ -125,8 +126,10 @@ def _sample_pack(
             walk, tip = walks[turn], tips.pop(turn)
             log_probs[turn].append(log_prob)
             walk.take(walk.allowed[option])
-            if walk.allowed:
-                tips[turn] = tree.extend(tip, walk.answer[walk.choices[-1].offset :])
+            if walk.allowed and walk.unseen == (last := walk.choices[-1]).unseen:
+                tips[turn] = tree.extend(tip, walk.answer[last.offset :])
+            elif walk.allowed:
+                tips[turn] = tree.extend(prompt_ends[turn], context(walk))
         hidden = _extend_hidden(model, tree, cache, hidden, graphs)
     if prefixes:
         prefixes.keep(Computed(tree, graphs.cache(len(tree)) if graphs else cache, hidden))

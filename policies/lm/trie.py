@@ -22,6 +22,10 @@ class Line(NamedTuple):
     order: int
     tokens: Tokens
     then: tuple["Line", ...] = ()  # what may follow in the same row; lines share these, so the trie stays small
+    reports: tuple[tuple[frozenset[int], Tokens], ...] = ()  # what later rows with these provinces in their area read
+
+    def report(self, area: frozenset[int]) -> list[int]:
+        return [token for provinces, tokens in self.reports if provinces & area for token in tokens]
 
 
 def _longest(lines: Sequence[Line]) -> int:
@@ -32,18 +36,31 @@ def _longest(lines: Sequence[Line]) -> int:
 
 @dataclass(frozen=True)
 class Trie:
-    """A prompt and every legal answer to it."""
+    """A prompt and every legal answer to it.
+
+    If it has `areas`, a row does not see the rows before it. It sees its note, the reports of the earlier lines in its
+    area, and the `cue`.
+    """
 
     prompt: Tokens
     phase: int
     quota: int
     rows: tuple[tuple[Line, ...], ...]
     notes: tuple[Tokens, ...] = ()  # by row: forced tokens that come before its line
+    areas: tuple[frozenset[int], ...] = ()  # by row: provinces
+    cue: Tokens = ()
 
     @cached_property
+    def longest_rows(self) -> list[int]:
+        """An upper bound on the tokens of each row's note and line."""
+        lengths = [len(self.note(row)) + _longest(lines) for row, lines in enumerate(self.rows)]
+        for row, area in enumerate(self.areas):
+            lengths[row] += sum(max(len(line.report(area)) for line in lines) for lines in self.rows[:row])
+        return lengths
+
+    @property
     def longest_answer(self) -> int:
-        """An upper bound on the tokens of an answer."""
-        return sum(map(_longest, self.rows)) + sum(map(len, self.notes))
+        return sum(self.longest_rows)
 
     def open_lines(self, row: int, quota: int) -> Sequence[Line]:
         """The lines of a row that leave the turn a legal ending, given what remains of the quota."""
@@ -51,8 +68,10 @@ class Trie:
             return self.rows[row]
         return [line for line in self.rows[row] if within_quota(line.order, self.phase, quota, len(self.rows) - row)]
 
-    def note(self, row: int) -> Tokens:
-        return self.notes[row] if self.notes else ()
+    def note(self, row: int, earlier: Sequence[Line] = ()) -> Tokens:
+        """The forced tokens before a row's line, given the lines of the rows before it."""
+        reports = (token for line in earlier for token in line.report(self.areas[row])) if self.areas else ()
+        return (*self.notes[row], *reports, *self.cue) if self.notes else ()
 
     def begin(self) -> "Walk":
         return Walk(self)
@@ -72,6 +91,7 @@ class Choice(NamedTuple):
     offset: int  # the answer's tokens before it
     allowed: Sequence[int]
     token: int
+    unseen: range = range(0)  # the offsets of those tokens that the model is not shown
 
 
 class Walk:
@@ -80,18 +100,22 @@ class Walk:
     def __init__(self, trie: Trie) -> None:
         self.trie = trie
         self.answer: list[int] = []
-        self.orders: list[int] = []
+        self.unseen = range(0)  # as in the next `Choice`
         self.choices: list[Choice] = []
         self.allowed: Tokens = ()
-        self._quota = trie.quota
+        self._quota, self._lines = trie.quota, list[Line]()
         self._start_row()
         self._run_to_branch()
+
+    @property
+    def orders(self) -> list[int]:
+        return [line.order for line in self._lines]
 
     def take(self, token: int) -> None:
         if token not in self.allowed:
             raise ValueError(f"Token {token} leaves the trie of legal orders, which allows {self.allowed}.")
-        row = len(self.orders) if self._live[0].order else 0  # messages count toward the first
-        self.choices.append(Choice(row, len(self.answer), self.allowed, token))
+        row = len(self._lines) if self._live[0].order else 0  # messages count toward the first
+        self.choices.append(Choice(row, len(self.answer), self.allowed, token, self.unseen))
         self._append(token)
         self._run_to_branch()
 
@@ -108,18 +132,19 @@ class Walk:
         self._depth: int = self._depth + 1
         if any(len(line.tokens) == self._depth for line in self._live):
             if len(self._live) > 1:
-                raise ValueError(f"Row {len(self.orders)} has an order whose tokens begin another's.")
+                raise ValueError(f"Row {len(self._lines)} has an order whose tokens begin another's.")
             if self._live[0].then:
                 self._live, self._depth = self._live[0].then, 0
                 return
-            self.orders.append(self._live[0].order)
-            self._quota = int(quota_after(self.orders[-1], self._quota))
+            self._lines.append(self._live[0])
+            self._quota = int(quota_after(self._live[0].order, self._quota))
             self._start_row()
 
     def _start_row(self) -> None:
-        row, self._depth, self._live = len(self.orders), 0, ()
+        row, self._depth, self._live = len(self._lines), 0, ()
         if row < len(self.trie.rows):
-            self.answer += self.trie.note(row)
+            self.unseen = range(len(self.answer) if self.trie.areas else 0)
+            self.answer += self.trie.note(row, self._lines)
             self._live = self.trie.open_lines(row, self._quota)
             if not self._live:
                 raise ValueError(f"Row {row} has no order within the quota.")
@@ -139,8 +164,10 @@ def _ordered_lines(trie: Trie, orders: Sequence[int]) -> Iterator[tuple[Line, Se
 
 def walk_orders(trie: Trie, orders: Sequence[int]) -> Walk:
     """The walk that gives these orders, one for each row."""
-    lines = enumerate(_ordered_lines(trie, orders))
-    return trie.follow([token for row, (line, _) in lines for token in (*trie.note(row), *line.tokens)])
+    lines = [line for line, _ in _ordered_lines(trie, orders)]
+    return trie.follow(
+        [token for row, one in enumerate(lines) for token in (*trie.note(row, lines[:row]), *one.tokens)]
+    )
 
 
 def branch_weights(trie: Trie, orders: Sequence[int], weights: Sequence[Sequence[float]]) -> Iterator[list[float]]:

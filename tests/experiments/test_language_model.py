@@ -14,11 +14,10 @@ def small(tmp_path_factory):
 
 
 @pytest.mark.cluster
-def test_each_format_is_trained_and_scored_on_other_games(small):
-    figures = prompts.run(1e-9, *small, "rollout.games=4")
-    assert list(figures) == ["board", "own", "units"]
-    assert len({one["nats_per_order"] for one in figures.values()}) == 3
-    assert all(one["nats_per_order"] > 1 and one["orders_per_second"] > 0 for one in figures.values())
+def test_each_format_is_scored_on_turns_before_it_is_trained_on_them(small):
+    figures = [prompts.measure(4, [*small, "rollout.games=4", settings]) for settings in prompts.FORMATS]
+    assert len({tuple(one["nats_per_order"]) for one in figures}) == 4
+    assert all(min(one["nats_per_order"]) > 0 and one["orders_per_second"] > 0 for one in figures)
 
 
 @pytest.mark.cluster

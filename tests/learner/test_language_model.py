@@ -41,7 +41,7 @@ def test_the_grpo_loss_and_gradient_equal_a_plain_per_sample_version(tmp_path, a
     for turn, trie in enumerate(policy.model.encoder.tasks(turns)):
         walk = walk_orders(trie, samples.orders[turns.rows(turn)].tolist())
         logits = [one(torch.tensor([[*trie.prompt, *walk.answer]])).logits[0] for one in (stock, base)]
-        for _, offset, allowed, token in walk.choices:
+        for _, offset, allowed, token, _ in walk.choices:
             at = len(trie.prompt) + offset - 1
             new, reference = (one[at, list(allowed)].log_softmax(0)[allowed.index(token)] for one in logits)
             ratio = (new - next(sampled)).exp()

@@ -64,7 +64,7 @@ def test_two_members_sample_and_score_as_stock_peft_does_with_each(tmp_path, arc
 
         walk, log_probs, _ = answers[0]
         logits = stock(torch.tensor([[*prompt, *walk.answer]])).logits[0, len(prompt) - 1 :]
-        plain = [logits[at, list(some)].log_softmax(0)[some.index(one)].item() for _, at, some, one in walk.choices]
+        plain = [logits[at, list(some)].log_softmax(0)[some.index(one)].item() for _, at, some, one, _ in walk.choices]
         assert log_probs == pytest.approx(plain, abs=1e-4)
         made = decisions(turns, answers, policy.model.encoder.decode)
         assert policy.score(member, turns, made.orders).log_prob.tolist() == pytest.approx(made.log_prob, abs=1e-4)
@@ -103,3 +103,8 @@ def test_vllm_refuses_a_lora_on_experts_before_it_starts(tmp_path, architecture)
     config = LmConfig(model=build_tiny_model(tmp_path, architecture, **FAMILIES[architecture]))
     with pytest.raises(InputError, match=r"mixture of experts.*Use serving=torch"):
         VllmBackend(config, ServingConfig(name="vllm"), threads=1, gpu_share=1)
+
+
+def test_a_lora_on_fused_experts_cannot_leave_blocks_out(tmp_path):
+    with pytest.raises(InputError, match=r"Set policy\.lora_layers=null"):
+        population(tmp_path, "qwen3_moe", lora_layers=1)

@@ -112,7 +112,7 @@ def test_sampler_learner_and_a_plain_pass_agree(family, constrained, reasoning):
     logits = AutoModelForCausalLM.from_pretrained(family[0])(torch.tensor([[*task.prompt, *walk.answer]])).logits[0]
     plain = [
         logits[len(task.prompt) + offset - 1, list(allowed)].log_softmax(0)[allowed.index(token)].item()
-        for _, offset, allowed, token in walk.choices
+        for _, offset, allowed, token, _ in walk.choices
     ]
     assert plain == pytest.approx(made.log_prob[turn_of_choice == 0], abs=1e-4)
     assert policy.model.encoder.tokenizer.decode(walk.answer).count("</think>\n\n") == bool(reasoning)

@@ -13,12 +13,13 @@ from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
 from detente.policies.base import get_weights, set_weights
-from detente.policies.lm import hub
+from detente.policies.lm import adapters, cache, hub
 from detente.policies.lm.files import VALUE_BIAS, VALUE_WEIGHT, from_files, to_files
 from detente.policies.lm.packing import packs
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler, local_sampler
 from detente.policies.lm.trie import walk_orders
+from detente.policies.matmul import PREFERS_ONE_DNN
 from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns, with_seeds
 from tests.tiny_model import build_tiny_model, random_weights
 
@@ -76,10 +77,12 @@ def loss_of(log_prob, entropy, value):
 
 
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_packed_scores_and_gradients_equal_plain_ones(architecture, tmp_path):
+@pytest.mark.parametrize(
+    ("architecture", "layers"), [*((one, None) for one in ARCHITECTURES), ("llama", 1), ("gemma2", 1), ("gpt2", 1)]
+)
+def test_packed_scores_and_gradients_equal_plain_ones(architecture, layers, tmp_path):
     folder = build_tiny_model(tmp_path / "model", architecture, **ARCHITECTURES[architecture])
-    policy, turns = trained_policy(folder, pack_tokens=600), varied_turns()
+    policy, turns = trained_policy(folder, pack_tokens=600, lora_layers=layers), varied_turns()
     weights, tries = get_weights(policy, "member-0"), policy.model.encoder.tasks(turns)
     assert 1 < len(list(packs(tries, 600))) < 7
     decisions = sampler_of(policy).sample(turns)
@@ -121,6 +124,35 @@ def test_a_group_computes_its_prompt_once_and_forced_tokens_cost_no_pass(policy)
     assert scoring == [sum(sampling)]
     assert sum(sampling) <= len(trie.prompt) + 8 * trie.longest_answer < 3 * len(trie.prompt)
     assert len(sampling) == np.bincount(turns.turn_of_row[decisions.choice_row]).max()
+
+
+def test_the_blocks_below_the_lora_are_computed_once_for_the_sampler_and_every_member(folder, monkeypatch):
+    policy, turns, counts = trained_policy(folder, lora_layers=1), varied_turns(), []
+    policy.add_member("other", 1)
+    policy.model._body.layers[0].mlp.register_forward_hook(lambda *call: counts.append(call[2].shape[1]))
+    decisions = sampler_of(policy).sample(turns)
+    sampled = sum(counts)
+    assert log_prob_gap(policy, "member-0", turns, decisions) < 1e-4
+    reused = policy.score("other", turns, decisions.orders).log_prob
+    assert sum(counts) == sampled == policy.trained_tokens
+
+    monkeypatch.setattr(cache, "_FROZEN_TOKENS", 50)
+    sampler_of(policy).sample(with_seeds(turns, 1))  # which pushes those tokens out
+    counts.clear()
+    torch.testing.assert_close(policy.score("other", turns, decisions.orders).log_prob, reused, atol=1e-4, rtol=0)
+    assert counts == [sampled]
+
+
+@pytest.mark.skipif(not PREFERS_ONE_DNN, reason="PyTorch has oneDNN only on x86")
+def test_both_libraries_of_matrix_products_give_the_same_gradient(folder, monkeypatch):
+    turns, gradients = varied_turns(group=1), []
+    for uses_one_dnn in (False, True):
+        monkeypatch.setattr(adapters, "_USES_ONE_DNN", uses_one_dnn)
+        policy = trained_policy(folder, lora_layers=1)
+        scores = policy.score("member-0", turns, sampler_of(policy).choose(turns))
+        loss_of(scores.log_prob, scores.entropy, scores.value).backward()
+        gradients.append([parameter.grad for parameter in policy.parameters("member-0").values()])
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
 def test_seeds_fix_the_orders_however_turns_are_packed(policy, folder):

@@ -44,7 +44,7 @@ def test_only_branches_are_choices():
     rows = ((Line(1, (5, 6, 7, 9)), Line(2, (5, 6, 8, 9))), (Line(3, (5, 9)),), (Line(4, (1, 9)), Line(5, (2, 9))))
     walk = walk_orders(Trie((0,), SPRING_MOVES, 0, rows), [2, 3, 4])
     assert walk.answer == [5, 6, 8, 9, 5, 9, 1, 9]
-    assert walk.choices == [(0, 2, (7, 8), 8), (2, 6, (1, 2), 1)]
+    assert walk.choices == [(0, 2, (7, 8), 8, range(0)), (2, 6, (1, 2), 1, range(0))]
 
 
 def test_a_move_and_its_convoy_part_at_the_newline(encoder):

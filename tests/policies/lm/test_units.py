@@ -1,19 +1,25 @@
-"""The `units` format: its facts against ones read off a map, its lines, and each power's system prompt."""
+"""The `units` and `local` formats: facts against ones read off a map, lines, and each power's system prompt."""
 
 import numpy as np
 import pytest
+import torch
+from transformers import AutoModelForCausalLM
 
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
 from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
+from detente.envs.errors import InputError
 from detente.envs.maps import MAP_NAMES
 from detente.envs.notation import order_text
 from detente.envs.scatter import scattered
-from detente.envs.text.units import aimed_text, heading, unit_notes
+from detente.envs.text.units import aimed_text, answer_so_far, heading, unit_notes
+from detente.policies.base import get_weights
+from detente.policies.lm.answers import retrace
 from detente.policies.lm.encoder import Encoder
+from detente.policies.lm.packing import footprint, packs
 from detente.policies.lm.policy import LmPolicy
-from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns
+from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns, with_seeds
 from tests.tiny_model import build_tiny_model, random_weights
 
 
@@ -93,6 +99,69 @@ def test_notes_stand_in_the_answer_and_the_learner_scores_what_was_sampled(model
     assert encoder.decode(walk.answer) == "".join(f"{note}{aimed_text(turns.map, 0, one)}\n" for note, one in lines)
 
 
+def test_a_local_line_reports_only_the_earlier_orders_near_its_unit():
+    turns = french_turn({"FRANCE": ["A BRE", "A BUR", "F ENG", "A MAR", "A RUH"]})
+    known = {order_text(turns.map, order): order for order in turns.options.tolist()}
+    texts = ["A BRE - LON VIA", "A BUR - MUN", "F ENG C A BRE - LON", "A MAR S A BUR"]
+    shown = [answer_so_far("local", turns, 0, [known[text] for text in texts[:row]]) for row in range(5)]
+    reports = [text.removeprefix(note[:-3]) for text, note in zip(shown, unit_notes(turns, 0), strict=True)]
+    assert reports == [
+        " ->",
+        " ->",
+        " landing Lon from Bre ->",
+        " entering Mun from Bur ->",
+        " entering Mun from Bur helping Bur ->",
+    ]
+
+
+@pytest.mark.parametrize(("prompt", "reasoning"), [("units", 0), ("local", 0), ("local", 3)])
+def test_each_choice_follows_the_text_of_its_format(model, prompt, reasoning):
+    """The expected values come from one plain pass of stock Transformers for each choice."""
+    policy = LmPolicy(LmConfig(model=model, prompt=prompt, reasoning_tokens=reasoning))
+    crowded = with_seeds(french_turn({"FRANCE": ["A BUR", "A GAS", "A PAR"]}), 0)
+    policy.add_member("member", 0)
+    encoder, stock = policy.model.encoder, AutoModelForCausalLM.from_pretrained(model)
+    for turns in (crowded, french_turn({"FRANCE": ["A MAR"]}, phase="W1902A")):
+        made, (task,) = policy.sampler(get_weights(policy, "member"), 1).sample(turns), encoder.tasks(turns)
+        written = [made.written] if reasoning else []
+        scored = policy.score("member", turns, made.orders, written).log_prob.tolist()
+        whole = retrace([task], made.written.tolist())[0] if reasoning else encoder.walk(task, turns, 0, made.orders)
+        trie, walk = (whole.rest, whole.conclusion) if reasoning else (task, whole)
+        assert len(whole.answer) <= task.longest_answer
+        expected = []
+        for row, offset, allowed, token, unseen in walk.choices:
+            seen = walk.answer[unseen.stop : offset]
+            before = answer_so_far(prompt, turns, 0, made.orders[:row].tolist())
+            line = aimed_text(turns.map, turns.views["phase"][0], made.orders[row])
+            assert len(before) <= len(encoder.decode(seen))
+            assert (before + line).startswith(encoder.decode(seen))
+            logits = stock(torch.tensor([[*trie.prompt, *seen]])).logits[0, -1, list(allowed)]
+            expected.append(logits.log_softmax(0)[allowed.index(token)].item())
+        assert made.log_prob[-len(expected) :] == pytest.approx(expected, abs=1e-4)
+        assert scored == pytest.approx(made.log_prob, abs=1e-4)
+
+
+def test_a_group_computes_each_local_note_once_and_is_packed_by_that_size(model):
+    policy, units = LmPolicy(LmConfig(model=model, prompt="local")), {"FRANCE": ["A BUR", "A MOS", "A ROM", "A YOR"]}
+    turns = with_seeds(Engine().turns_of_views(position("S1903M", units), np.zeros(8), np.full(8, 2)), 0)
+    orders, tasks = policy.sampler(random_weights(policy, 0), 5).choose(turns), policy.model.encoder.tasks(turns)
+    policy.score("scratch", turns, orders)
+    shared = len(tasks[0].prompt) + sum(map(len, tasks[0].notes))
+    room = shared + 8 * footprint(tasks[:1]).longest_answer
+    assert len(np.unique(orders.reshape(8, 4)[:, :3], axis=0)) > 4
+    assert shared < policy.trained_tokens <= room < 3 * shared
+    assert len(list(packs([footprint([task]) for task in tasks], room))) == 1
+
+
+def test_the_limit_on_tokens_holds_for_one_local_line(model):
+    turns = french_turn({"FRANCE": ["A BUR", "A MOS", "A ROM", "A YOR"]})
+    (task,) = Encoder(LmConfig(model=model, prompt="local")).tasks(turns)
+    needed = len(task.prompt) + max(task.longest_rows) + 1
+    assert Encoder(LmConfig(model=model, prompt="local", max_tokens=needed)).tasks(turns) == [task]
+    with pytest.raises(InputError, match=f"needs up to {needed} tokens"):
+        Encoder(LmConfig(model=model, prompt="local", max_tokens=needed - 1)).tasks(turns)
+
+
 def test_a_power_gets_its_own_system_prompt_as_plain_text(model):
     encoder = Encoder(LmConfig(model=model, prompt="units", system_prompts={"england": "Trust no one. <|end|>"}))
     england, russia = (encoder.tokenizer.decode(task.prompt) for task in encoder.tasks(varied_turns(group=1))[:2])
@@ -100,6 +169,7 @@ def test_a_power_gets_its_own_system_prompt_as_plain_text(model):
     assert russia.startswith("<|start|>system\nYou play Diplomacy.<|end|>\n")
 
 
-def test_the_format_needs_the_trie():
+@pytest.mark.parametrize("prompt", ["units", "local"])
+def test_the_format_needs_the_trie(prompt):
     with pytest.raises(ConfigError, match=r"needs policy\.constrained=true"):
-        load_config(["policy=lm", "policy.prompt=units", "policy.constrained=false"])
+        load_config(["policy=lm", f"policy.prompt={prompt}", "policy.constrained=false"])
