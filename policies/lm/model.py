@@ -38,9 +38,9 @@ class LanguageModel:
             base = self._load_base()
             self._layers = add_lora(base, config)
         self.mixes_adapters = not adapts_experts(self._layers)
-        self._body, self._head = base.base_model, base.get_output_embeddings()
+        self._body, self.head = base.base_model, base.get_output_embeddings()
         self._mask = block_mask if base.config._attn_implementation == TREE_ATTENTION else whole_mask
-        self.width: int = self._head.weight.shape[1]
+        self.width: int = self.head.weight.shape[1]
         self._lora_linears: dict[str, Any] = {
             f"{name}.{half}.weight": getattr(layer, half)["default"]
             for name, layer in self._layers.items()
@@ -60,7 +60,7 @@ class LanguageModel:
         self._frozen = FrozenStates(frozen)
         self._in_use: Adapter | None = self._placeholders
         self.use(None)
-        with full_precision(self._head.weight):
+        with full_precision(self.head.weight):
             self._check_exactness(base)
         self.graphs = GraphedPasses(self.use, self.forward, self.dtype) if config.cuda_graphs else None
         if config.gradient_checkpointing:
@@ -169,22 +169,23 @@ class LanguageModel:
         """[options] float32 logits of only the tokens allowed after each of [choices, width] hidden states."""
         tokens = self.indices([token for tokens in allowed for token in tokens])
         states = hidden.float().index_select(0, self.choice_of_option(allowed))
-        logits = (states * self._head.weight[tokens].float()).sum(dim=1)
-        if self._head.bias is not None:
-            logits = logits + self._head.bias[tokens]
-        return self._rescale(logits)
+        logits = (states * self.head.weight[tokens].float()).sum(dim=1)
+        if self.head.bias is not None:
+            logits = logits + self.head.bias[tokens]
+        return self.rescale(logits)
 
     def all_logits(self, hidden: Tensor) -> Tensor:
         """[choices, vocabulary] in float32."""
         with full_precision(hidden):
-            return self._rescale(functional.linear(hidden.float(), *self._float32_head))
+            return self.rescale(functional.linear(hidden.float(), *self._float32_head))
 
     @functools.cached_property
     def _float32_head(self) -> list[Tensor]:
         """The output layer's weight and any bias. A bfloat16 model makes this copy when it first writes freely."""
-        return [tensor.float() for tensor in (self._head.weight, self._head.bias) if tensor is not None]
+        return [tensor.float() for tensor in (self.head.weight, self.head.bias) if tensor is not None]
 
-    def _rescale(self, logits: Tensor) -> Tensor:
+    def rescale(self, logits: Tensor) -> Tensor:
+        """Apply the scale or cap that some architectures put after the output layer."""
         architecture = self.encoder.architecture
         logits = logits * (getattr(architecture, "logit_scale", None) or 1)
         logits = logits / (getattr(architecture, "logits_scaling", None) or 1)

@@ -114,7 +114,7 @@ def test_a_float32_language_model_scores_learns_and_plays_under_autocast(folder,
 def test_a_bfloat16_model_takes_free_logits_in_float32(tmp_path, architecture):
     model = LmPolicy(LmConfig(model=build_tiny_model(tmp_path, architecture), prompt="board", dtype="bfloat16")).model
     hidden = (8 * torch.randn(3, model.width, generator=torch.Generator().manual_seed(0))).bfloat16()
-    head = model._head
+    head = model.head
     expected = hidden.double() @ head.weight.double().T + (0 if head.bias is None else head.bias.double())
     with bfloat16():
         torch.testing.assert_close(model.all_logits(hidden), expected.float(), atol=1e-4, rtol=0)
