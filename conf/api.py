@@ -3,17 +3,21 @@
 Names are logged and stored, so one that could hold a key is refused, and no error repeats a value.
 """
 
+import json
 import re
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, Json, ValidationError, ValidationInfo, field_validator
 
 from .base import Section
 from .errors import ConfigError
 
 MUTED = "muted:"  # before any agent's name
 _PROVIDERS = ("openai:", "anthropic:")
+_SECRET_FIELD = re.compile(r'"[\w-]*(?:api[_-]?key|authorization|secret|password)[\w-]*":', re.IGNORECASE)
+_OWN_FIELDS = {"model", "messages", "system", "stream", "max_tokens", "max_completion_tokens", "temperature"}
 
 
 class ApiModel(Section):
@@ -39,6 +43,18 @@ class ApiModel(Section):
     """Tokens, in and out, that one process may spend. It then stops with an error."""
     temperature: float | None = Field(None, ge=0, le=2)
     """Default: the provider's."""
+    system: str | None = None
+    """Text that is added to the system prompt."""
+    prompt: str | None = Field(None, pattern="^py:")
+    """`py:MODULE:NAME`, a function from `(turns, turn)` to the turn's text or to a whole `Chat`."""
+    history: int = Field(0, ge=0, le=100)
+    """How many of the last phases the prompt shows, with their orders and results."""
+    reasoning_effort: str | None = Field(None, pattern="^[a-z]+$")
+    """A level that the model knows, such as `low` or `high`."""
+    thinking_budget: int | None = Field(None, ge=1)
+    """The most tokens of reasoning in a reply."""
+    extra: Json[dict[str, Any]] | None = None
+    """Any other fields of each request, as a JSON object."""
 
     @field_validator("url")
     @classmethod
@@ -47,6 +63,49 @@ class ApiModel(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in url or parts.query or parts.fragment:
             raise ValueError("give http(s)://HOST/PATH, with no password and no query")
         return url
+
+    @field_validator("extra")
+    @classmethod
+    def _adds_only_new_fields(cls, extra: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if _SECRET_FIELD.search(json.dumps(extra)):
+            raise ValueError("it is stored with the results, so it may hold no key. Keys come from the environment")
+        if taken := sorted(extra.keys() & {*_OWN_FIELDS, *_reasoning_fields(info.data)}):
+            raise ValueError(f"Détente sets the field {taken[0]} itself")
+        return extra
+
+    @property
+    def request_fields(self) -> dict[str, Any]:
+        """What each request holds besides the model, the messages, the limit and the temperature."""
+        return _reasoning_fields(dict(self)) | (self.extra or {})
+
+
+def _reasoning_fields(settings: dict[str, Any]) -> dict[str, Any]:
+    """`reasoning_effort` and `thinking_budget` under each API's own names. `thinking_token_budget` is vLLM's."""
+    effort, budget = settings.get("reasoning_effort"), settings.get("thinking_budget")
+    fields = {"reasoning_effort": effort, "thinking_token_budget": budget}
+    if settings.get("provider") == "anthropic":
+        thinking = {"type": "enabled", "budget_tokens": budget}
+        fields = {"output_config": effort and {"effort": effort}, "thinking": budget and thinking}
+    return {name: value for name, value in fields.items() if value}
+
+
+class Price(Section):
+    """What a million tokens cost."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    """Reasoning included."""
+    cached: float | None = Field(None, ge=0)
+    """Input that is read from the provider's cache. Default: `input`."""
+    cache_write: float | None = Field(None, ge=0)
+    """Input that the provider reports as written to its cache. Default: a quarter more than `input`."""
+
+    def of(self, tokens: Mapping[str, float]) -> float:
+        read, written = tokens.get("cached_tokens", 0), tokens.get("cache_write_tokens", 0)
+        cost = max(tokens.get("input_tokens", 0) - read - written, 0) * self.input
+        cost += read * (self.input if self.cached is None else self.cached)
+        cost += written * (1.25 * self.input if self.cache_write is None else self.cache_write)
+        return (cost + tokens.get("output_tokens", 0) * self.output) / 1e6
 
 
 def is_api_model(name: str) -> bool:
@@ -74,13 +133,18 @@ def unmuted(name: str) -> str:
     return re.sub(f"^(?:{MUTED})+", "", name)
 
 
-def without_limits(name: str) -> str:
-    """Return an agent's name without the settings that cannot change its play, such as an API model's budget."""
+def without_limits(name: str, *others: str) -> str:
+    """Return an agent's name without the settings that cannot change its play, such as an API model's budget.
+
+    `others` are more settings to leave out.
+    """
     if not is_api_model(bare := unmuted(name)):
         return name
     model = parse_api_model(bare)
-    limits = {"key_env", "timeout", "retries", "rpm", "concurrency", "budget"}
+    limits = {"key_env", "timeout", "retries", "rpm", "concurrency", "budget", *others}
     limits |= {"max_tokens"} if model.on_cut_off == "stop" else set()
+    # Kept replies are found by this text, so a setting that is new to Détente joins it only where it is given.
+    limits |= ApiModel.model_fields.keys() - model.model_fields_set - {"url", "max_tokens", "on_cut_off", "temperature"}
     return name.removesuffix(bare) + model.model_dump_json(exclude=limits)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..conf.api import unmuted, without_limits
 from ..conf.evaluation import DEFAULT_GAMES, DEFAULT_MAX_YEAR
-from ..envs.board import FIRST_YEAR, LAST_YEAR
+from ..envs.board import FIRST_YEAR, LAST_YEAR, Array
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
@@ -17,6 +17,7 @@ from ..envs.scores import sum_of_squares
 from ..envs.teams import STANDARD_TEAMS
 from ..envs.turns import Player
 from ..policies.agents import DEFAULT_TEMPERATURE, load_player
+from ..policies.api.client import share_limits
 from ..policies.api.player import ApiPlayer, clients_of, keeping_replies, take_usage
 from ..policies.api.store import digest
 from ..policies.seats import with_seats
@@ -34,6 +35,7 @@ class Lineup:
         self._names, self._temperature = list(names), DEFAULT_TEMPERATURE if temperature is None else temperature
         self.players = {name: load_player(name, self._temperature) for name in dict.fromkeys(self._names)}
         self.clients = clients_of(self.players.values())
+        share_limits(self.clients)
 
     def command(self, *settings: object) -> str:
         """A hash of the agents and these settings, without an API model's budget and rate, which may be raised."""
@@ -211,13 +213,13 @@ def play_mixed(engine: Engine, players: Mapping[str, Player], games: int, seed: 
     tables, seeds = mixed_tables(len(names), len(engine.map.powers), games, seed)
     centres, winner, _ = play_tables(engine, list(field.values()), tables, seeds)
     scores = sum_of_squares(centres, winner)
-    ratings, results = _best_first(fit_mixed(names, tables, scores, anchor)), {}
-    for name in ratings:
-        own = tables == names.index(name)
-        results[name] = {
-            "games": int(own.any(axis=1).sum()),
-            "seats": int(own.sum()),
-            "mean_centers": float(centres[own].mean()),
-            "sum_of_squares": float(scores[own].mean()),
-        }
+    ratings = _best_first(fit_mixed(names, tables, scores, anchor))
+    results = {name: seat_figures(tables == names.index(name), centres, scores) for name in ratings}
     return Tournament(anchor, ratings, len(seeds), results)
+
+
+def seat_figures(own: Array, centres: Array, scores: Array) -> dict[str, Any]:
+    """One player's figures at mixed tables. Each array is [games, powers], and `own` marks its seats."""
+    means = {"mean_centers": centres[own], "sum_of_squares": scores[own]}
+    figures = {name: float(values.mean()) if len(values) else None for name, values in means.items()}
+    return {"games": int(own.any(axis=1).sum()), "seats": int(own.sum()), **figures}

@@ -1,5 +1,6 @@
 """Playing games to their end: one seat against a table of an opponent, or tables that seat many players together."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from ..envs.board import PHASES_PER_YEAR, Array, count_by_power
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
-from ..envs.press.phase import Phase, new_parleys
+from ..envs.press.phase import Phase, Seating, new_parleys
 from ..envs.rng import Games, game_seeds
 from ..envs.saved.recorder import Recorder
 from ..envs.teams import member_at, members
 from ..envs.turns import Player
+from ..policies.api.overlap import overlap
+from ..policies.api.player import clients_of
 from ..policies.seats import against_rivals
 from .results import MatchResult
 
@@ -30,6 +33,14 @@ def evaluation_seeds(games: int, seed: int) -> Array:
     return game_seeds(games, Games.EVALUATION, seed)
 
 
+def _play_overlapping(phase: Phase, seating: Seating) -> Array:
+    """Do as `Phase.play` does, but let no API model wait for another's reply within a round."""
+    for round_number in range(phase.rounds):
+        overlap([functools.partial(phase.talk, [seats], round_number) for seats in seating])
+    overlap([functools.partial(phase.ask, [seats]) for seats in seating])
+    return phase.adjudicate()
+
+
 def _play_out(engine: Engine, players: Sequence[Player], tables: Array, boards: Array, save: Save | None) -> Array:
     """Play `boards` to their end in place, and return [games, powers] the number of messages that were refused."""
     recorders = []
@@ -42,7 +53,8 @@ def _play_out(engine: Engine, players: Sequence[Player], tables: Array, boards: 
         moment = np.where(boards["done"], np.inf, boards["year"] * PHASES_PER_YEAR + boards["phase"])
         due = np.flatnonzero(moment == moment.min())
         phase = Phase(engine, boards.take(due), all_parleys[due])
-        results = phase.play([(player, tables[due] == number) for number, player in enumerate(players)])
+        seated = [(player, tables[due] == number) for number, player in enumerate(players)]
+        results = _play_overlapping(phase, seated) if len(clients_of(players)) > 1 else phase.play(seated)
         for slot, game in enumerate(due if save else ()):
             recorders[game].add(phase.orders[slot], results[slot], phase.boards[slot], phase.messages(slot))
         for slot, minutes in phase.minutes.items():

@@ -125,8 +125,13 @@ def _on_scale(share: Mean, at: Callable[[float], float], least: float, most: flo
     return Rating(middle, low, high, "lower" if high == LIMIT else "upper")
 
 
-def fit_mixed(names: Sequence[str], tables: Array, scores: Array, anchor: str) -> dict[str, Rating]:
-    """Everyone's rating, from [games, powers] each seat's index into `names` and its score. `anchor` is a bot."""
+def fit_mixed(
+    names: Sequence[str], tables: Array, scores: Array, anchor: str, anchor_elo: float | None = None
+) -> dict[str, Rating]:
+    """Everyone's rating, from [games, powers] each seat's index into `names` and its score.
+
+    `anchor` keeps the rating `anchor_elo`, which a bot need not be given.
+    """
     games, powers = tables.shape
     is_free = np.array([name != anchor for name in names])
     seated = tables[..., None] == np.flatnonzero(is_free)  # [games, powers, free]
@@ -145,7 +150,7 @@ def fit_mixed(names: Sequence[str], tables: Array, scores: Array, anchor: str) -
     # Every player has each power equally often, so what a power is worth adds no error.
     surprise = scores - expected
     influence = np.einsum("gp,gpf->gf", surprise - surprise.mean(axis=0), seated) @ covariance
-    origin, played = float(ANCHORS[anchor]), seated.any(axis=1).sum(axis=0)
+    origin, played = float(ANCHORS[anchor] if anchor_elo is None else anchor_elo), seated.any(axis=1).sum(axis=0)
 
     def at(share: float) -> float:
         return float(np.clip(origin + _ELO * logit(share), -LIMIT, LIMIT))

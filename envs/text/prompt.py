@@ -11,8 +11,11 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ..board import FIRST_YEAR, NOBODY, WINTER, Array, Record, is_retreats
+from ..history import PlayedPhase
 from ..maps import GameMap
-from ..notation import piece_text
+from ..notation import RESULT_FLAGS, orders_text, piece_text
+from ..orders import IN_DOUBT
+from ..positions import order_givers
 from ..press.messages import GLOBAL, Message
 from ..press.parley import Briefing, Memory
 from ..teams import allies
@@ -47,11 +50,25 @@ def turn_text(turns: Turns, turn: int, *, own_only: bool = False) -> str:
     return f"{_board_text(turns.map, view, powers)}\n{_seat_text(turns, turn, view)}"
 
 
+def history_text(game_map: GameMap, phase: PlayedPhase) -> str:
+    """Return an earlier phase's orders by power, each with the reason why it failed, if it did."""
+    board, by_power = phase.board[0], dict[int, list[str]]()
+    for giver, order, result in zip(order_givers(board).tolist(), phase.orders, phase.results.tolist(), strict=False):
+        words = ", ".join(word for word, flag in RESULT_FLAGS.items() if result & flag & ~IN_DOUBT)
+        for text in orders_text(game_map, board["phase"], [order]):
+            by_power.setdefault(giver, []).append(f"{text} ({words})" if words else text)
+    lines = [f"{game_map.powers[power].title()}: {'; '.join(by_power[power])}" for power in sorted(by_power)]
+    return "\n".join([f"Orders given in {_phase_text(game_map, board)}:", *(lines or ["None"])])
+
+
+def _phase_text(game_map: GameMap, view: Record) -> str:
+    year = int(view["year"]) - FIRST_YEAR + game_map.first_year
+    return "The game is over" if view["done"] else str(_PHASES[view["phase"]].format(year))
+
+
 def _board_text(game_map: GameMap, view: Record, powers: Iterable[int]) -> str:
     seen = view["hidden"] == 0
-    year = int(view["year"]) - FIRST_YEAR + game_map.first_year
-    phase = "The game is over" if view["done"] else _PHASES[view["phase"]].format(year)
-    lines = [f"Map: {game_map.name}. {phase}."]
+    lines = [f"Map: {game_map.name}. {_phase_text(game_map, view)}."]
     is_centre = game_map.tables["is_centre"] != 0
     for heading, centres in (("Unowned", seen & (view["centre"] == NOBODY)), ("In fog", ~seen)):
         if names := _places(game_map, np.flatnonzero(is_centre & centres)):

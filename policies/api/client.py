@@ -3,35 +3,87 @@
 Every question gets a whole reply from the model, or else InputError names the cause. Nothing answers in its place.
 """
 
+import copy
 import functools
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
 
-from ...conf.api import ApiModel
+from ...conf.api import ApiModel, Price
 from ...envs.errors import InputError
-from ...envs.text.chat import rough_tokens
 from ...envs.text.reasoning import Reply
 from ..process import expected_wait
-from .service import Options, RequestError, Service
+from .overlap import overlap, waiting
+from .service import Options, RequestError, Response, Service
+from .service import Question as Question
 from .store import Answer, ReplyStore
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 60.0
-_GRACE_S = 2.0  # after Ctrl-C, for the replies that are under way
 # Limits on a reply's tokens, where the user sets none. Reasoning counts against them.
 _LEAST_LIMIT, _FIRST_LIMIT, _HIGHEST_LIMIT = 1024, 16_384, 65_536
 _MOST_CUTS = 3  # replies to one question that reach the limit
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+_BYTES_PER_TOKEN = 2  # as in lists of orders, which are the densest part of a prompt
+_IN_TOKENS = Price(input=1e6, output=1e6, cache_write=1e6)  # for a budget that is counted in tokens
 
 logger = logging.getLogger(__name__)
 
 
-class Question(NamedTuple):
-    text: str
-    seed: int = 0  # tells apart the games that have the same text, as all have in their first spring
+class MaxCostError(InputError):
+    """What is left of a budget of money will not pay for another reply."""
+
+
+class Budget:
+    """Tokens or money that one or more models may spend. Any thread may call it.
+
+    A request counts as the most that it can cost until its response says otherwise. `record` is told of each change
+    before the request is sent, so that the request still counts if the process is killed.
+    """
+
+    def __init__(self, total: float, spent: float = 0, record: Callable[[float], None] = lambda _: None) -> None:
+        self.total, self.spent, self._record = total, spent, record
+        self._changed, self._reserved = threading.Condition(), list[float]()
+
+    def reserve(self, price: Price, prompt: int, limit: int, least: int) -> tuple[int, float] | None:
+        """Return a reply's limit and the most that it can cost, or None if not even `least` tokens can be paid for."""
+        fixed = max(price.of({kind: prompt}) for kind in ("input_tokens", "cache_write_tokens"))
+        each = price.of({"output_tokens": 1})
+        with self._changed:
+            while self._reserved and self.spent + sum(self._reserved) + fixed + each * limit > self.total:
+                self._changed.wait()
+            left = max(self.total - self.spent, 0)
+            if fixed + each * min(limit, least) > left:
+                return None
+            limit = int((left - fixed) / each) if fixed + each * limit > left else limit
+            self._record(most := fixed + each * limit)
+            self._reserved.append(most)
+        return limit, most
+
+    def settle(self, most: float, cost: float) -> None:
+        with self._changed:
+            self._reserved.remove(most)
+            self.spent += cost
+            self._changed.notify_all()
+        self._record(cost - most)
+
+
+class Gate:
+    """Holds the requests to one server to a rate, and to a number at once. Any thread may call it."""
+
+    def __init__(self, rpm: float, concurrency: int) -> None:
+        self.concurrency, self.slots = concurrency, threading.Semaphore(concurrency)
+        self._gap, self._next_request, self._lock = 60 / rpm, 0.0, threading.Lock()
+
+    def wait_for_turn(self, stop: threading.Event) -> None:
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._next_request)
+            self._next_request = start + self._gap
+        _pause(start - now, stop)
 
 
 class ApiClient:
@@ -39,15 +91,27 @@ class ApiClient:
 
     def __init__(self, settings: ApiModel) -> None:
         self.settings, self.name = settings, f"{settings.provider}:{settings.model}"
-        self.store: ReplyStore | None = None
-        self._service = Service(settings)
-        self.identity = (self.name, self._service.url, settings.temperature)  # all that its replies depend on
-        self._usage, self._temperatures = Counter[str](), set[float | None]()
-        self._lock, self._next_request = threading.Condition(), 0.0
-        self._spent = self._reserved = 0  # tokens
+        thinking = settings.thinking_budget or 0
         # Other companies' servers are more likely to know the older name.
         field = _LIMIT_FIELDS[settings.provider == "openai" and not settings.url]
-        self._options = Options(field, settings.max_tokens or _FIRST_LIMIT, settings.temperature)
+        options = Options(field, settings.max_tokens or thinking + _FIRST_LIMIT, settings.temperature)
+        self._service, self._least_limit = Service(settings, options), thinking + _LEAST_LIMIT
+        self.account = (self._service.url, settings.key_env)  # whose limits its requests count against
+        # All that its replies depend on, besides the prompts.
+        self.identity: tuple[object, ...] = (self.name, self._service.url, settings.temperature)
+        self.identity += tuple(settings.request_fields.items())
+        self.gate = Gate(settings.rpm, settings.concurrency)
+        self.budget, self.price = Budget(settings.budget), _IN_TOKENS
+        self.store: ReplyStore | None = None
+        self.kept: list[str] = []  # the store's keys for the replies that it has used
+        self._labels: dict[str, object] = {}
+        self._usage, self._temperatures, self._lock = Counter[str](), set[float | None](), threading.Lock()
+
+    def labelled(self, **labels: object) -> Self:
+        """Return a client with the same limits and counts of its own, whose replies are kept under these labels."""
+        client = copy.copy(self)
+        client._labels, client.identity, client._usage, client.kept = labels, (labels,), Counter(), []
+        return client
 
     @property
     def temperature(self) -> float | None:
@@ -65,33 +129,33 @@ class ApiClient:
 
     def ask(self, instructions: str, questions: Sequence[Question]) -> list[Reply]:
         """Return a reply to each question, from the store if it has one. Each new one is stored as it arrives."""
-        store, stop, answers = self.store, threading.Event(), dict[int, Answer]()
-        keys = [store.next_key(self.identity, instructions, one) if store else "" for one in questions]
+        store, answers = self.store, dict[int, Answer]()
+        keys = [store.next_key(self.identity, instructions, one[:2]) if store else "" for one in questions]
+        self.kept += filter(None, keys)
 
         def answer(number: int) -> None:
             if not (found := store.get(keys[number]) if store else None):
-                found = self._answer(instructions, questions[number].text, stop)
-                if store:
-                    store.put(keys[number], found)
+                with waiting() as stop:
+                    found = self._answer(instructions, questions[number], keys[number], stop)
             answers[number] = found
             self._temperatures.add(found.temperature)
-            self.count(**found.usage)
+            self.count(replies=1, **found.usage)
 
-        _overlap([functools.partial(answer, number) for number in range(len(keys))], self.settings.concurrency, stop)
+        overlap([functools.partial(answer, number) for number in range(len(keys))], self.settings.concurrency)
         return [answers[number].reply for number in range(len(keys))]
 
-    def _answer(self, instructions: str, text: str, stop: threading.Event) -> Answer:
-        settings, options, usage, wait = self.settings, self._options, Counter[str](), 0.0
+    def _answer(self, instructions: str, question: Question, key: str, stop: threading.Event) -> Answer:
+        settings, options, usage = self.settings, self._service.options, Counter[str]()
         tried = {options.limit_field}
         while True:
             try:
-                reply = self._request(instructions, text, options, usage, wait, stop)
+                response, limit = self._request(instructions, question, options, usage, stop)
             except RequestError as failure:
                 if other := self._without_refused(options, failure, tried):
-                    options, wait = other, 0
+                    options = other
                     tried.add(options.limit_field)
                 elif failure.can_pass and usage["retries"] < settings.retries:
-                    wait = min(max(failure.wait, _FIRST_WAIT_S * 2 ** usage["retries"]), _LONGEST_WAIT_S)
+                    _pause(min(max(failure.wait, _FIRST_WAIT_S * 2 ** usage["retries"]), _LONGEST_WAIT_S), stop)
                     usage["retries"] += 1
                 else:
                     self.count(failed=1)
@@ -99,16 +163,25 @@ class ApiClient:
                     raise InputError(f"The server of {self.name} {failure.cause}.{tries}") from None
                 continue
             self._remember(options)
-            usage["cut_off"] += reply.is_cut
-            if not reply.is_cut or settings.on_cut_off == "play":
-                return Answer(reply, options.temperature, usage)
+            is_cut = response.reply.is_cut
+            usage["cut_off"] += is_cut
+            is_starved = is_cut and limit < options.limit  # by the budget, which must not change a result
+            is_discarded = is_starved or (is_cut and settings.on_cut_off == "stop")
+            answer = Answer(response.reply, options.temperature, usage)
+            if self.store:
+                details = {"system": instructions, "prompt": question.text, "reasoning": response.reasoning}
+                self.store.put(key, answer, is_discarded, **self._labels, **question.about, **details)
+            if not is_discarded:
+                return answer
+            if is_starved:
+                raise self._over_budget()
             if usage["cut_off"] == _MOST_CUTS:
-                limit = f"{options.limit:,} tokens" if options.limit_field else "its server's own limit on tokens"
+                where = f"{options.limit:,} tokens" if options.limit_field else "its server's own limit on tokens"
                 raise InputError(
-                    f"{self.name} was cut off {_MOST_CUTS} times in one turn, at {limit}. Raise its max_tokens or the "
+                    f"{self.name} was cut off {_MOST_CUTS} times in one turn, at {where}. Raise its max_tokens or the "
                     "server's limit. If it rambles without end, add on_cut_off=play to score what it wrote."
                 )
-            options, wait = options._replace(limit=settings.max_tokens or _HIGHEST_LIMIT), 0
+            options = options._replace(limit=settings.max_tokens or max(options.limit, _HIGHEST_LIMIT))
 
     def _without_refused(self, options: Options, failure: RequestError, tried: set[str | None]) -> Options | None:
         """The options to try next, if the server's complaint is about one of them. A user's limit is never dropped."""
@@ -118,7 +191,7 @@ class ApiClient:
                 for field in (*_LIMIT_FIELDS, None) if is_ours else _LIMIT_FIELDS:
                     if field not in tried:
                         return options._replace(limit_field=field)
-            elif is_ours and options.limit > _LEAST_LIMIT:
+            elif is_ours and options.limit // 2 >= self._least_limit:
                 return options._replace(limit=options.limit // 2)
         if options.temperature is not None and failure.refuses_temperature:
             return options._replace(temperature=None)
@@ -127,95 +200,63 @@ class ApiClient:
     def _remember(self, options: Options) -> None:
         """Later requests start from options that the server has accepted."""
         with self._lock:
-            if options.temperature is None and self._options.temperature is not None:
+            if options.temperature is None and self._service.options.temperature is not None:
                 logger.warning("%s refuses the temperature that it was given, and plays at its own.", self.name)
-            self._options = options
+            self._service.options = options
 
     def _request(
-        self, instructions: str, text: str, options: Options, usage: Counter[str], wait: float, stop: threading.Event
-    ) -> Reply:
-        """Make one attempt, once the budget has room for the most that it can cost."""
-        prompt, spent = rough_tokens(instructions + text), 0
-        limit = self._reserve(prompt, options.limit)
-        try:
-            self._wait_for_turn(wait, stop)
+        self, instructions: str, question: Question, options: Options, usage: Counter[str], stop: threading.Event
+    ) -> tuple[Response, int]:
+        """Make one attempt. Return its response, and the limit that the budget left for it."""
+        prompt = len(f"{instructions}{question.text}".encode(errors="replace")) // _BYTES_PER_TOKEN
+        with self.gate.slots, self._paying(prompt, options.limit, usage) as (limit, tokens):
+            self.gate.wait_for_turn(stop)
             usage["requests"] += 1
-            with expected_wait(self.settings.timeout):
-                reply, spent = self._service.request(instructions, text, options._replace(limit=limit))
-        except RequestError as failure:
-            spent = prompt + limit if failure.is_billed else 0
-            raise
-        finally:
-            usage["tokens"] += spent
-            with self._lock:
-                self._spent, self._reserved = self._spent + spent, self._reserved - prompt - limit
-                self._lock.notify_all()
-        if reply.is_cut and limit < options.limit:
-            raise self._over_budget()
-        return reply
+            started = time.monotonic()
+            try:
+                with expected_wait(self.settings.timeout):
+                    response = self._service.request(instructions, question, options._replace(limit=limit))
+            except RequestError as failure:
+                tokens.update({"input_tokens": prompt, "output_tokens": limit} if failure.is_billed else {})
+                raise
+            finally:
+                usage["milliseconds"] += round(1000 * (time.monotonic() - started))
+            tokens.update(response.tokens)
+        return response, limit
 
-    def _reserve(self, prompt: int, limit: int) -> int:
-        """Return the reply's limit, which is lower than asked if the budget has no more left."""
-        budget = self.settings.budget
-        with self._lock:
-            self._lock.wait_for(lambda: not self._reserved or self._spent + self._reserved + prompt + limit <= budget)
-            left = budget - self._spent - prompt
-            if left < min(limit, _LEAST_LIMIT):
-                raise self._over_budget()
-            self._reserved += prompt + min(limit, left)
-        return min(limit, left)
+    @contextmanager
+    def _paying(self, prompt: int, limit: int, usage: Counter[str]) -> Iterator[tuple[int, Counter[str]]]:
+        """Wait until the budget has room for a request. Yield the reply's limit, and a counter for its tokens."""
+        if not (reserved := self.budget.reserve(self.price, prompt, limit, self._least_limit)):
+            raise self._over_budget()
+        tokens = Counter[str]()
+        try:
+            yield reserved[0], tokens
+        finally:
+            usage.update(tokens, tokens=tokens["input_tokens"] + tokens["output_tokens"])
+            self.budget.settle(reserved[1], self.price.of(tokens))
 
     def _over_budget(self) -> InputError:
         self.count(over_budget=1)
+        if self.price is not _IN_TOKENS:
+            return MaxCostError(f"What is left of {self.budget.total:g} will not pay for another reply of {self.name}.")
         return InputError(
-            f"{self.name} has spent {self._spent:,} of its budget of {self.settings.budget:,} tokens, counting "
-            "requests that timed out, and the rest will not pay for another reply. To allow more, add a setting such "
-            f"as budget={10 * self.settings.budget} to the model's name, after ? or &."
+            f"{self.name} has spent {self.budget.spent:,.0f} of its budget of {self.settings.budget:,} tokens, "
+            "counting requests that timed out, and the rest will not pay for another reply. To allow more, add a "
+            f"setting such as budget={10 * self.settings.budget} to the model's name, after ? or &."
         )
 
-    def _wait_for_turn(self, wait: float, stop: threading.Event) -> None:
-        _pause(wait, stop)
-        with self._lock:
-            now = time.monotonic()
-            start = max(now, self._next_request)
-            self._next_request = start + 60 / self.settings.rpm
-        _pause(start - now, stop)
+
+def share_limits(clients: Sequence[ApiClient]) -> None:
+    """Hold the models that have the same server and key, together, to the lowest `rpm` and `concurrency` of any."""
+    for account in {client.account for client in clients}:
+        own = [client for client in clients if client.account == account]
+        gate = Gate(min(one.settings.rpm for one in own), min(one.settings.concurrency for one in own))
+        for client in own:
+            client.gate = gate
 
 
 def _pause(seconds: float, stop: threading.Event) -> None:
     with expected_wait(seconds):
         if stop.wait(seconds):
             raise InterruptedError
-
-
-def _overlap(jobs: Sequence[Callable[[], None]], at_once: int, stop: threading.Event) -> None:
-    """Run the jobs, and raise the first error once those under way have ended, since they are paid for.
-
-    Python waits at exit for an executor's threads, so with a hung server Ctrl-C would take minutes. These are daemons.
-    """
-    waiting, errors = iter(jobs), list[Exception]()
-
-    def work(done: threading.Event) -> None:
-        try:
-            while not stop.is_set() and (job := next(waiting, None)):
-                job()
-        except Exception as error:
-            errors.append(error)
-            stop.set()
-        finally:
-            done.set()
-
-    workers = [threading.Event() for _ in jobs[:at_once]]
-    try:
-        for done in workers:
-            threading.Thread(target=work, args=(done,), daemon=True).start()
-        for done in workers:
-            done.wait()
-    except BaseException:
-        stop.set()
-        deadline = time.monotonic() + _GRACE_S
-        for done in workers:
-            done.wait(deadline - time.monotonic())
-        raise
-    if errors:
-        raise errors[0]

@@ -1,35 +1,43 @@
-"""An API model as a player. It talks and orders in free text, and is asked again when a reply cannot be read."""
+"""An API model as a player. It talks and orders in free text, and is told why when a reply is of no use."""
 
 import functools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from typing import TypeVar
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 
 from ...conf.api import ApiModel
+from ...conf.plugins import PluginError, blamed_on, load_plugin
 from ...envs.board import Array
+from ...envs.grammar import MAX_ORDER_LENGTH
+from ...envs.order_errors import check_orders
+from ...envs.positions import phase_name
 from ...envs.press.messages import Speech
 from ...envs.press.phase import Muted
 from ...envs.submission import read_turn
 from ...envs.text import chat
+from ...envs.text.chat import Chat
+from ...envs.text.prompt import quoted
 from ...envs.text.reasoning import Reply
 from ...envs.text.replies import orders_in
 from ...envs.text.speech import speech_in
 from ...envs.turns import Player, Turns
 from .client import ApiClient, Question
+from .overlap import overlap
 from .store import ReplyStore, default_path, digest
 
-T = TypeVar("T")
 USAGE = (
     *("requests", "tokens", "retries", "failed", "over_budget"),
     *("asked_again", "unusable", "invalid_orders", "cut_off"),
 )
-_TRIES = 3  # replies that cannot be read, after which the model holds or is silent
+TRIES = 3  # replies of no use, after which the model holds or is silent
+_MOST_PROBLEMS = 5  # illegal orders that are explained to the model
 _ORDERS_REMINDER = "Your last reply could not be read. Give your orders one per line, between <orders> and </orders>."
 _SPEECH_REMINDER = "Your last reply could not be read. Put only your messages between <messages> and </messages>."
+_CUT_REMINDER = " It was cut off at the limit on tokens, so be brief."
 
 logger = logging.getLogger(__name__)
 
@@ -37,30 +45,91 @@ logger = logging.getLogger(__name__)
 class ApiPlayer:
     """Plays an API model. Its methods raise InputError if the service fails or the budget is spent."""
 
-    def __init__(self, settings: ApiModel) -> None:
-        self.client = ApiClient(settings)
+    def __init__(self, settings: ApiModel, client: ApiClient | None = None) -> None:
+        self.settings, self.client = settings, client or ApiClient(settings)
+        self.needs_history = bool(settings.history)
+        self._prompt = load_plugin(settings.prompt) if settings.prompt else None
 
     def choose(self, turns: Turns) -> Array:
-        orders = np.zeros(len(turns.province), np.int32)
-        for turn, texts in enumerate(self._ask(turns, functools.partial(orders_in, turns.map), _ORDERS_REMINDER)):
-            orders[turns.rows(turn)], invalid = read_turn(turns, turn, texts or ())
-            self.client.count(unusable=int(texts is None or invalid.all()), invalid_orders=int(invalid.sum()))
+        orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
+
+        def read(turn: int, asked: Chat, reply: Reply) -> str | None:
+            texts, rows = self._orders_in(turns, asked, reply), turns.rows(turn)
+            orders[rows], invalid[rows] = read_turn(turns, turn, texts or ())
+            if texts is None:
+                return "Your last reply could not be read." if asked.read else _ORDERS_REMINDER
+            return _why_illegal(turns, turn, texts) if invalid[rows].all() else None
+
+        self._ask(turns, read)
+        self.client.count(orders=len(orders), invalid_orders=int(invalid.sum()))
         return orders
 
     def speak(self, turns: Turns) -> list[Speech]:
-        said = self._ask(turns, speech_in, _SPEECH_REMINDER)
-        self.client.count(unusable=said.count(None))
-        return [speech or Speech() for speech in said]
+        said = [Speech()] * len(turns)
 
-    def _ask(self, turns: Turns, read: Callable[[Reply], T | None], reminder: str) -> list[T | None]:
-        found: list[T | None] = [None] * len(turns)
-        for attempt in range(_TRIES):
-            unread, ending = [turn for turn, one in enumerate(found) if one is None], f"\n{reminder}" if attempt else ""
-            questions = [Question(chat.prompt(turns, turn) + ending, int(turns.seed[turn])) for turn in unread]
-            for turn, reply in zip(unread, self.client.ask(chat.instructions(turns), questions), strict=True):
-                found[turn] = read(chat.answer_of(reply))
-            self.client.count(asked_again=len(unread) if attempt else 0)
-        return found
+        def read(turn: int, _: Chat, reply: Reply) -> str | None:
+            said[turn] = (speech := speech_in(reply)) or Speech()
+            return None if speech else _SPEECH_REMINDER
+
+        self._ask(turns, read)
+        return said
+
+    def _ask(self, turns: Turns, read: Callable[[int, Chat, Reply], str | None]) -> None:
+        """Ask about each turn until `read` has no complaint, which is otherwise added to the end of the prompt."""
+
+        def ask(turn: int) -> None:
+            asked, prefix = self._chat(turns, turn)
+            about, ending = _about(turns, turn), ""
+            for attempt in range(TRIES):
+                question = Question(asked.user + ending, int(turns.seed[turn]), prefix, about | {"attempt": attempt})
+                (reply,) = self.client.ask(asked.system, [question])
+                self.client.count(asked_again=int(attempt > 0))
+                if not (complaint := read(turn, asked, chat.answer_of(reply))):
+                    return
+                ending = f"\n{complaint}{_CUT_REMINDER if reply.is_cut else ''}"
+            self.client.count(unusable=1)
+
+        overlap([functools.partial(ask, turn) for turn in range(len(turns))], self.settings.concurrency)
+
+    def _chat(self, turns: Turns, turn: int) -> tuple[Chat, int]:
+        """Return the turn's chat, and the length of its text's start if the phase's other rounds share that."""
+        name = self.settings.prompt
+        with blamed_on(name) if name else nullcontext():
+            asked, prefix = (self._prompt or chat.position)(turns, turn), 0
+        if isinstance(asked, str):
+            start = chat.history(turns, turn, self.settings.history) + asked
+            asked = Chat(chat.instructions(turns), start + chat.press(turns, turn))
+            prefix = len(start) if turns.briefings and turns.briefings[turn].rounds else 0
+        elif not (isinstance(asked, Chat) and isinstance(asked.system, str) and isinstance(asked.user, str)):
+            raise PluginError(f"{name} must return text or a Chat of two texts, not {asked!r:.80}.")
+        return asked._replace(system="\n\n".join(filter(None, (asked.system, self.settings.system)))), prefix
+
+    def _orders_in(self, turns: Turns, asked: Chat, reply: Reply) -> list[str] | None:
+        if not asked.read:
+            return orders_in(turns.map, reply)
+        with blamed_on(str(self.settings.prompt), "failed to read a reply"):
+            texts = asked.read(reply.text)
+            if not (texts is None or (isinstance(texts, list) and all(isinstance(text, str) for text in texts))):
+                raise TypeError(f"`read` must return a list of orders as text, or None, not {texts!r:.80}")
+        return texts
+
+
+def _about(turns: Turns, turn: int) -> dict[str, object]:
+    """Where a question belongs. `round` is that of the press, from 0, and None for orders."""
+    is_talking = turns.briefings and turns.briefings[turn].is_talking
+    return {
+        "phase": phase_name(turns.map, turns.views[turns.view_index[turn]]),
+        "power": turns.map.powers[turns.power[turn]],
+        "round": turns.briefings[turn].round if is_talking else None,
+    }
+
+
+def _why_illegal(turns: Turns, turn: int, texts: list[str]) -> str:
+    alone = turns.take(np.array([turn]))
+    alone = replace(alone, views=alone.views[alone.view_index], view_index=np.zeros_like(alone.view_index))
+    checked = [one for text in texts[:_MOST_PROBLEMS] for one in check_orders(alone, [text[:MAX_ORDER_LENGTH]])]
+    problems = [f"{quoted(one.text)}: {one.problem}" for one in checked if one.problem]
+    return "\n".join(["Your last reply had no legal order.", *problems[:_MOST_PROBLEMS], "Give legal orders."])
 
 
 def clients_of(players: Iterable[Player]) -> list[ApiClient]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ...envs.text.reasoning import Reply
 
 _NO_KEY = "none"  # the clients insist on one
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_SHORTEST_KEY = 12  # characters. A shorter one is a placeholder, such as "EMPTY", that any text may hold
 _CONNECT_S = 10.0
 _BAD_GATEWAY = 502  # stands for a failure that has no status of its own
 _CAUSES = {
@@ -36,6 +38,19 @@ class Options(NamedTuple):
     temperature: float | None
 
 
+class Question(NamedTuple):
+    text: str
+    seed: int = 0  # tells apart the games that have the same text, as all have in their first spring
+    prefix: int = 0  # how many of its first characters other questions share, and so are worth caching
+    about: Mapping[str, object] = {}  # kept with the reply, to say where in a game it belongs
+
+
+class Response(NamedTuple):
+    reply: Reply
+    reasoning: str  # from the API's own fields, and never read as orders or press
+    tokens: Mapping[str, int]  # input_tokens and output_tokens; of the input, cached_tokens and cache_write_tokens
+
+
 @dataclass
 class RequestError(Exception):
     """A request brought no reply."""
@@ -55,13 +70,16 @@ class RequestError(Exception):
 class Service:
     """The official client of one provider, which holds the key. Any thread may call it."""
 
-    def __init__(self, settings: ApiModel) -> None:
+    def __init__(self, settings: ApiModel, options: Options) -> None:
         self._settings, prefix = settings, settings.provider.upper()
+        self.options = options  # the last that the server accepted
         variable = settings.key_env or (None if settings.url else f"{prefix}_API_KEY")
         self._key = os.environ.get(variable, "").strip() if variable else _NO_KEY
         if not self._key or not self._key.isascii() or not self._key.isprintable():
             remedy = f"the variable {variable}" if not settings.key_env else "the variable that key_env names"
             raise InputError(f"{settings.provider}:{settings.model} needs a key in {remedy}.")
+        if self._masked(shown := settings.model_dump_json()) != shown:
+            raise InputError("A model's settings hold its key, and they are stored with the results. Take it out.")
         self.url = settings.url or os.environ.get(f"{prefix}_BASE_URL") or _HOMES[settings.provider]
         library: Any = __import__(settings.provider)
         self._library, http = library, None
@@ -83,35 +101,44 @@ class Service:
         else:
             request.headers.update({"X-Api-Key": self._key, "Anthropic-Version": version})
 
-    def request(self, instructions: str, text: str, options: Options) -> tuple[Reply, int]:
-        """Return the reply and the tokens that it cost, or raise RequestError."""
-        response = self._send(instructions, text, options)
+    def request(self, instructions: str, question: Question, options: Options) -> Response:
+        """Return the model's response, or raise RequestError."""
+        response = self._send(instructions, question, options)
         try:
             body = json.loads(response)
             if error := body.get("error") or (body.get("choices") or [{}])[0].get("error"):
                 code = str(error.get("code") if isinstance(error, dict) else "")
                 raise self._failure(int(code) if re.fullmatch(r"[45]\d\d", code) else _BAD_GATEWAY, error)
-            parts, ending, tokens = (_from_openai if self._settings.provider == "openai" else _from_anthropic)(body)
+            parts, ending, counts = (_from_openai if self._settings.provider == "openai" else _from_anthropic)(body)
             # Every kind of part but text is taken for reasoning, and never read.
-            texts = [one["text"] for one in parts if one["type"] in ("text", "output_text") and not one.get("thought")]
-            reply = Reply("".join(texts), bool(_CUT_ENDING.search(ending)), is_past_reasoning=len(texts) < len(parts))
+            said = [one for one in parts if one["type"] in ("text", "output_text") and not one.get("thought")]
+            text = self._masked("".join(one["text"] for one in said))
+            thoughts = (one.get("thinking") or one.get("text") for one in parts if one not in said)
+            reasoning = self._masked("\n".join(map(str, filter(None, thoughts))))
+            reply = Reply(text, bool(_CUT_ENDING.search(ending)), is_past_reasoning=len(said) < len(parts))
         except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
             raise RequestError("sent a reply that is not in the API's format", is_billed=True) from None
         if failed := _FAILED_ENDING.search(ending):
             raise RequestError(f"broke off its reply, for the reason {failed[0]!r}", is_billed=True)
         if not ending and not reply.text:
             raise RequestError("sent an empty reply that never finished")
-        is_counted = type(tokens) is int and tokens > 0
-        return reply, tokens if is_counted else rough_tokens(instructions + text + response)
+        guessed = {"input_tokens": instructions + question.text, "output_tokens": text + reasoning}
+        tokens = {name: count for name, count in counts.items() if count}
+        return Response(reply, reasoning, tokens or {name: rough_tokens(one) for name, one in guessed.items()})
 
-    def _send(self, instructions: str, text: str, options: Options) -> str:
+    def _send(self, instructions: str, question: Question, options: Options) -> str:
         """Return the response's body. The clients' own parsing would take an error inside a 200 for a reply."""
-        turn = {"role": "user", "content": text}
-        body: dict[str, Any] = {"model": self._settings.model}
-        if self._settings.provider == "anthropic":
-            path, body = "/v1/messages", body | {"system": instructions, "messages": [turn]}
-        else:
-            path, body = "/chat/completions", body | {"messages": [{"role": "system", "content": instructions}, turn]}
+        settings, text, cut = self._settings, question.text, question.prefix
+        turn: dict[str, Any] = {"role": "user", "content": text}
+        body: dict[str, Any] = {"model": settings.model, "messages": [turn], **settings.request_fields}
+        path = "/v1/messages" if settings.provider == "anthropic" else "/chat/completions"
+        if settings.provider == "anthropic":
+            body |= {"system": instructions} if instructions else {}
+            if cut and text[cut:].strip() and not settings.url:  # Anthropic caches a prefix only where it is marked
+                marked = {"type": "text", "text": text[:cut], "cache_control": {"type": "ephemeral"}}
+                turn["content"] = [marked, {"type": "text", "text": text[cut:]}]
+        elif instructions:
+            body["messages"].insert(0, {"role": "system", "content": instructions})
         if options.limit_field:
             body[options.limit_field] = options.limit
         if options.temperature is not None:
@@ -150,18 +177,32 @@ class Service:
         words = text[:4000].split()
         return " ".join("[key]" if any(piece in word for piece in pieces) else word for word in words)
 
+    def _masked(self, text: str) -> str:
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_KEY else text
 
-def _from_openai(body: Any) -> tuple[Any, str, Any]:
-    """Return a response's parts, the reason why it ended, and its count of tokens."""
-    choice = body["choices"][0]
+
+def _from_openai(body: Any) -> tuple[Any, str, dict[str, int]]:
+    """Return a response's parts, the reason why it ended, and its counts of tokens."""
+    choice, usage = body["choices"][0], body.get("usage") or {}
     content = choice["message"].get("content") or ""
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if reasoning := choice["message"].get("reasoning_content") or choice["message"].get("reasoning"):
-        parts = [{"type": "thinking"}, *(parts if content != reasoning else ())]
-    return parts, choice.get("finish_reason") or "", (body.get("usage") or {}).get("total_tokens")
+        parts = [{"type": "thinking", "thinking": reasoning}, *(parts if content != reasoning else ())]
+    prompt, details = _count(usage, "prompt_tokens"), usage.get("prompt_tokens_details") or {}
+    counts = {name: _count(details, name) for name in ("cached_tokens", "cache_write_tokens")}
+    # Some servers count reasoning only in the total.
+    output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - prompt)
+    return parts, choice.get("finish_reason") or "", {"input_tokens": prompt, "output_tokens": output, **counts}
 
 
-def _from_anthropic(body: Any) -> tuple[Any, str, Any]:
-    """Return a response's parts, the reason why it ended, and its count of tokens."""
-    tokens = sum(count or 0 for name, count in (body.get("usage") or {}).items() if name.endswith("put_tokens"))
-    return body["content"], body.get("stop_reason") or "", tokens
+def _from_anthropic(body: Any) -> tuple[Any, str, dict[str, int]]:
+    """Return a response's parts, the reason why it ended, and its counts of tokens."""
+    usage = body.get("usage") or {}
+    read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+    counts = {"input_tokens": _count(usage, "input_tokens") + read + written}
+    counts |= {"output_tokens": _count(usage, "output_tokens"), "cached_tokens": read, "cache_write_tokens": written}
+    return body["content"], body.get("stop_reason") or "", counts
+
+
+def _count(usage: Any, name: str) -> int:
+    return max(count, 0) if type(count := usage.get(name)) is int else 0

@@ -9,9 +9,9 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...envs.text.reasoning import Reply
 from ...store.errors import StoreError
@@ -34,18 +34,39 @@ def default_path(name: str) -> Path:
     return home / "detente" / "replies" / f"{name}.jsonl"
 
 
+def read_rows(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield a store's rows, if it exists. Each is a reply, or else a `charge` against a cap on spending."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n"):  # a process that is killed may leave half a line
+                return
+            try:
+                row = json.loads(line)
+                if row["format"] != FORMAT_VERSION:
+                    raise StoreError(f"{path} has format {row['format']}, which needs another version of Détente.")
+                if not ("charge" in row or row.keys() >= {"request", "temperature", "usage", *Reply._fields}):
+                    raise ValueError
+            except (ValueError, LookupError, TypeError):
+                raise StoreError(f"Line {number} of {path} is damaged. Delete that line to go on.") from None
+            yield row
+
+
 class ReplyStore:
-    """A file with one reply on each line, which one process has open at a time. Any thread may call it."""
+    """A file with one row on each line, which one process has open at a time. Any thread may call it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.Lock()
+        self.charged = 0.0  # by the earlier processes
         self._answers: dict[str, Answer] = {}
         self._asked = Counter[str]()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("a+b")
         except OSError as error:
-            raise StoreError(f"Cannot keep replies in {path}: {error.strerror}. Set XDG_STATE_HOME.") from error
+            remedy = " Set XDG_STATE_HOME." if path.parent == default_path("").parent else ""
+            raise StoreError(f"Cannot keep replies in {path}: {error.strerror}.{remedy}") from error
         try:
             self._load()
         except BaseException:
@@ -57,18 +78,14 @@ class ReplyStore:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StoreError(f"The same command is running already, and keeps its replies in {self.path}.") from None
-        self._file.seek(0)
-        *lines, torn = self._file.read().split(b"\n")  # a process that is killed may leave half a line
-        for number, line in enumerate(lines, 1):
-            try:
-                row = json.loads(line)
-                if row["format"] != FORMAT_VERSION:
-                    raise StoreError(f"{self.path} has format {row['format']}, which needs another version of Détente.")
+        for row in read_rows(self.path):
+            if "charge" in row:
+                self.charged += row["charge"]
+            elif not row.get("is_discarded"):
                 reply = Reply(row["text"], row["is_cut"], row["is_past_reasoning"])
                 self._answers[row["request"]] = Answer(reply, row["temperature"], row["usage"])
-            except (ValueError, LookupError, TypeError):
-                raise StoreError(f"Line {number} of {self.path} is damaged. Delete that line to go on.") from None
-        self._file.truncate(self._file.tell() - len(torn))
+        self._file.seek(0)
+        self._file.truncate(sum(len(line) for line in self._file if line.endswith(b"\n")))
 
     @property
     def count(self) -> int:
@@ -84,16 +101,25 @@ class ReplyStore:
     def get(self, key: str) -> Answer | None:
         return self._answers.get(key)
 
-    def put(self, key: str, answer: Answer) -> None:
-        row = {"format": FORMAT_VERSION, "request": key, **answer.reply._asdict()}
-        line = json.dumps(row | {"temperature": answer.temperature, "usage": answer.usage})
+    def put(self, key: str, answer: Answer, is_discarded: bool = False, **details: object) -> None:
+        """Keep an answer, with `details` for people to read. One that was discarded is never given back."""
+        row = {"request": key, **details, **answer.reply._asdict(), "is_discarded": is_discarded}
+        self._append(row | {"temperature": answer.temperature, "usage": answer.usage})
+        if not is_discarded:
+            self._answers[key] = answer
+
+    def charge(self, amount: float) -> None:
+        if amount:
+            self._append({"charge": amount})
+
+    def _append(self, row: Mapping[str, object]) -> None:
+        line = json.dumps({"format": FORMAT_VERSION, **row})
         with self._lock:
             try:
                 self._file.write(f"{line}\n".encode())
                 self._file.flush()
             except OSError as error:
                 raise StoreError(f"Cannot keep a reply in {self.path}: {error.strerror}.") from error
-            self._answers[key] = answer
 
     def close(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,9 +13,15 @@ from typer.testing import CliRunner
 
 import detente
 from detente.cli.main import app
+from detente.conf.api import Price, without_limits
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
+from detente.envs.bots import BOTS
+from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
+from detente.envs.text.chat import Chat
+from detente.envs.text.prompt import FREE_INSTRUCTIONS
+from detente.league.matches import play_tables
 from detente.learner.update import Learner
 from detente.policies.agents import Agent, load_player
 from detente.policies.api import client
@@ -114,7 +121,7 @@ def test_a_failure_of_the_service_is_never_played(provider, step, requests, caus
     [
         (["I resign.", GOOD], MOVES, {"requests": 2, "asked_again": 1}),
         (["I resign.", ""], HOLDS, {"requests": 3, "asked_again": 2, "unusable": 1, "invalid_orders": 3}),
-        (["<orders>A PAR - MOS</orders>"], HOLDS, {"requests": 1, "unusable": 1, "invalid_orders": 3}),
+        (["<orders>A PAR - MOS; A MAR H</orders>"], HOLDS, {"requests": 1, "invalid_orders": 2}),
     ],
 )
 def test_a_reply_without_orders_is_asked_for_again_and_then_means_holds(script, orders, usage):
@@ -124,6 +131,18 @@ def test_a_reply_without_orders_is_asked_for_again_and_then_means_holds(script, 
     assert counts(player) == usage | {"tokens": 100 * usage["requests"]}
     first, *later = (request.body["messages"][-1]["content"] for request in server.requests)
     assert all(prompt.startswith(first) and "<orders>" in prompt.removeprefix(first) for prompt in later)
+
+
+def test_a_reply_without_a_legal_order_is_asked_for_again_with_the_reason():
+    with api_server("<orders>A PAR - MOS\nA MUN H</orders>", GOOD) as server:
+        player = load_player(server.name("openai"))
+        assert french(player) == MOVES
+    first, second = (request.body["messages"][-1]["content"] for request in server.requests)
+    assert second.removeprefix(first).splitlines()[2:4] == [
+        '"A PAR - MOS": Paris is not adjacent to Moscow.',
+        '"A MUN H": The unit in Munich is Germany\'s, not yours.',
+    ]
+    assert counts(player) == {"requests": 2, "asked_again": 1, "tokens": 200}
 
 
 @pytest.mark.parametrize(("last", "sent", "unusable"), [("To Italy: Hello", ["Hello"], 0), ("Hm.", [], 1)])
@@ -231,7 +250,7 @@ def test_a_missing_key_is_named(monkeypatch):
 def talker(prompt):
     if "Write your messages" in prompt:
         return "To All: Hello <truth_status>TRUTH</truth_status>\nTo Atlantis: Psst"
-    return "<orders>A PAR - BUR</orders>"
+    return "<orders>A PAR - BUR; F BRE H</orders>"
 
 
 def test_an_api_model_plays_one_power_in_training():
@@ -278,3 +297,96 @@ def test_eval_seats_an_api_model_and_reports_its_use():
         report = json.loads(CliRunner().invoke(app, ["eval", "greedy", "--vs=random", *options]).stdout)
     assert report["results"]["random"]["api"][name]["api_requests"] == len(server.requests) == 2 * 2 * 3
     assert report["rating"] is None
+
+
+@pytest.mark.parametrize(
+    ("provider", "fields"),
+    [
+        ("openai", {"reasoning_effort": "low", "thinking_token_budget": 20_000}),
+        ("anthropic", {"output_config": {"effort": "low"}, "thinking": {"type": "enabled", "budget_tokens": 20_000}}),
+    ],
+)
+def test_reasoning_a_system_prompt_and_other_fields_are_sent(provider, fields):
+    settings = 'reasoning_effort=low&thinking_budget=20000&system=Trust%20nobody.&extra={"stop": ["END"]}'
+    with api_server(GOOD) as server:
+        assert french(load_player(server.name(provider, settings))) == MOVES
+    body = server.requests[0].body
+    assert body.items() >= {**fields, "stop": ["END"], "max_tokens": 20_000 + 16_384}.items()
+    assert (body.get("system") or body["messages"][0]["content"]) == f"{FREE_INSTRUCTIONS}\n\nTrust nobody."
+
+
+@pytest.mark.parametrize(
+    "extra", ["[1]", "{", '{"stream": true}', '{"reasoning_effort": "high"}', f'{{"auth": {{"API-Key": "{KEY}"}}}}']
+)
+def test_other_fields_may_not_replace_ours_or_hold_a_key(extra):
+    with pytest.raises(ConfigError, match="bad extra") as error:
+        load_player(f"openai:model?reasoning_effort=low&extra={extra}")
+    assert KEY not in str(error.value)
+
+
+def whole_chat(turns, turn):
+    return Chat("", "Where does Paris go?", lambda text: [f"A PAR - {text}"])
+
+
+def nothing(turns, turn):
+    return None
+
+
+def test_a_users_function_gives_the_turns_text_or_the_whole_chat_and_its_reader():
+    with api_server(GOOD, "PIC") as server:
+        assert french(load_player(server.name("openai", "prompt=py:examples.plugins.prompt:terse"))) == MOVES
+        assert french(load_player(server.name("openai", f"prompt=py:{__name__}:whole_chat")))[-1] == "A PAR - PIC"
+        with pytest.raises(ConfigError, match="nothing must return text"):
+            french(load_player(server.name("openai", f"prompt=py:{__name__}:nothing")))
+    terse, whole = ([one["content"] for one in request.body["messages"]] for request in server.requests)
+    assert terse == [FREE_INSTRUCTIONS, "S1901M. You are FRANCE, with F BRE, A MAR, A PAR."]
+    assert whole == ["Where does Paris go?"]
+
+
+@pytest.mark.parametrize("fog", [False, True])
+def test_the_history_shows_the_last_phases_orders_and_results(fog):
+    orders = {"France": "A PAR - BUR; F BRE H", "Germany": "A MUN - BUR; F KIE H"}
+
+    with api_server(lambda text: f"<orders>{orders[re.search('You are (.*?)[.]', text)[1]]}</orders>") as server:
+        model = load_player(server.name("openai", "history=1"))
+        tables = np.array([[1, 1, 0, 0, 1, 1, 1]])
+        play_tables(Engine(max_year=1902, fog=fog), [model, BOTS["first"]], tables, np.ones(1, np.uint64))
+    french = [text for one in server.requests if "You are France" in (text := one.body["messages"][-1]["content"])]
+    assert french[0].startswith("Map:")
+    assert french[1].startswith("Orders given in Spring 1901 moves:\n")
+    assert "France: F BRE H; A MAR H; A PAR - BUR (bounce)\n" in french[1]
+    assert ("A MUN - BUR (bounce)" in french[1]) != fog
+    assert french[-1].count("Orders given in") == 1
+
+
+def test_a_phases_prompts_share_a_prefix_which_is_marked_for_anthropics_cache(monkeypatch):
+    game = Game()
+    with api_server("To All: Hello") as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url("anthropic"))
+        seats = [(load_player("anthropic:stand-in"), (np.arange(7) == game.index("FRANCE"))[None])]
+        game.phase.talk(seats, 0)
+        game.phase.talk(seats, 1)
+    (start, end), (same_start, later_end) = (request.body["messages"][0]["content"] for request in server.requests)
+    assert start == same_start
+    assert start["cache_control"] == {"type": "ephemeral"}
+    assert ("Your legal orders" in start["text"], "Hello" in end["text"], "Hello" in later_end["text"]) == (1, 0, 1)
+
+
+def test_cached_tokens_are_counted_as_each_api_reports_them():
+    openai = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 130}
+    anthropic = {"input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30}
+    for provider, usage, cost in (
+        ("openai", openai | {"prompt_tokens_details": {"cached_tokens": 60}}, 40 * 2 + 60 * 0.5 + 30 * 10),
+        ("anthropic", anthropic | {"output_tokens": 30}, 10 * 2 + 60 * 0.5 + 30 * 2.5 + 30 * 10),
+    ):
+        with api_server((200, ending(GOOD, "stop", "end_turn")[1] | {"usage": usage})) as server:
+            french(player := load_player(server.name(provider)))
+        tokens = player.client.take_usage()
+        assert (tokens["tokens"], Price(input=2, output=10, cached=0.5).of(tokens)) == (130, cost / 1e6)
+
+
+def test_the_names_of_replies_that_earlier_versions_kept_are_unchanged():
+    name = "openai:m?url=http://127.0.0.1:1&rpm=5"
+    old = '{"provider":"openai","model":"m","url":"http://127.0.0.1:1","on_cut_off":"stop","temperature":null}'
+    assert without_limits(name) == old != without_limits(f"{name}&history=2")
+    assert load_player(name).client.identity == ("openai:m", "http://127.0.0.1:1", None)
