@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import logging
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from ray.serve.handle import DeploymentHandle
 
 from ..conf.cluster import ClusterConfig
 from ..conf.policies import LmConfig, ServingConfig
+from ..conf.schema import Config
 from ..envs.errors import InputError
 from ..envs.turns import Turns
 from ..policies.process import CpuMeter
@@ -43,6 +45,11 @@ def require_backend(serving: ServingConfig) -> None:
         )
 
 
+def most_turns_at_once(config: Config) -> int:
+    """About the most turns that a run's rollout actors ask for together, with one seat in each fork of each game."""
+    return config.rollout.actors * config.rollout.games * int(getattr(config.algo, "group_size", 1))
+
+
 def start_replicas(
     policy: LmConfig,
     serving: ServingConfig,
@@ -51,10 +58,11 @@ def start_replicas(
     threads: int,
     options: Mapping[str, Any] | None = None,
     stall_seconds: float = _STALL_SECONDS,
+    turns_at_once: int = 0,
 ) -> DeploymentHandle:
     """Returns once one can answer; the others join as they find nodes. `options` are Ray's, for each.
 
-    They end with `stop_replicas`, or when the store does.
+    `turns_at_once` is the most that the run asks for at one time. They end with `stop_replicas`, or with the store.
     """
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     logs = {"log_level": "WARNING", "enable_access_log": False}
@@ -74,7 +82,8 @@ def start_replicas(
         logging_config=logs,
     )
     try:
-        application = deployment.bind(policy, serving, store, threads, options["num_gpus"], stall_seconds)
+        turns = math.ceil(turns_at_once / serving.replicas)
+        application = deployment.bind(policy, serving, store, threads, options["num_gpus"], stall_seconds, turns)
         (handle,) = serve.run_many([serve.RunTarget(application, name, None)], wait_for_applications_running=False)
         _wait_for_one(handle, name)
     except BaseException:
@@ -123,6 +132,7 @@ class Replica:
         threads: int,
         gpu_share: float,
         stall_seconds: float,
+        turns_at_once: int,
     ) -> None:
         from .backend import AdapterCache
         from .torch_backend import TorchBackend
@@ -135,7 +145,7 @@ class Replica:
         try:
             require_backend(serving)
             self._backend: Any = (
-                VllmBackend(policy, serving, threads, gpu_share)
+                VllmBackend(policy, serving, threads, gpu_share, turns_at_once)
                 if serving.name == "vllm"
                 else TorchBackend(policy, serving, threads)
             )

@@ -1,38 +1,40 @@
-"""The vLLM back end. Its engine batches all callers' turns, whatever their adapters, and shares their prefixes."""
+"""The vLLM back end. Its engine batches all callers' turns, whatever their adapters, and shares their prefixes.
+
+vLLM would spend a decoding step on each token that a grammar forces. So each choice in the trie is a request for one
+token, whose prompt is all the text before it. The prefix cache holds most of that, and the rest takes one step.
+"""
 
 import asyncio
-import functools
 import itertools
 import math
 import os
 import shutil
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..conf.policies import LmConfig, ServingConfig
 from ..envs.errors import InputError
-from ..envs.turns import quota_after
 from ..policies.base import Weights, best_device
 from ..policies.lm.adapters import adapts_experts, add_lora
-from ..policies.lm.answers import Answer, Reasoned, Task
+from ..policies.lm.answers import Answer, Question, Reasoned, Task, context
 from ..policies.lm.encoder import Encoder
 from ..policies.lm.files import to_files
 from ..policies.lm.hub import dtype_name, empty_model, weight_bytes
-from ..policies.lm.trie import Line, Tokens, Trie
 from .backend import Backend
 from .gpu import cache_bytes, check_driver, driver_version
 
-_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256)  # those that vLLM makes room for
+_LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _ADAPTERS_IN_MEMORY = 64  # beyond these, vLLM reads an adapter's folder again when it needs it
 _WHOLE_GPU = 0.9
-_SECOND_SEED = 1 << 40  # or an answer would repeat the draws of its reasoning
-_STEP_TOKENS = 2048  # vLLM's default on a CPU
+_FEWEST_TURNS, _MOST_ON_SHARED_GPU, _MOST_ON_WHOLE_GPU = 64, 256, 1024  # in one step; each takes a row of logits
+_NEW_TOKENS = 32  # about what a request brings that is not in the prefix cache
+_CPU_BLOCK = 32  # the least that a CPU allows; the prefix cache keeps only whole blocks
 _COLDEST, _HOTTEST = 0.01, 2  # vLLM's temperatures; only an evaluation can ask for others
 
 # The engine gets a folder and has no peers, so it needs nothing beyond this machine.
@@ -52,10 +54,12 @@ _CPU_DEFAULTS = {
 class VllmBackend(Backend[Any]):
     """An adapter is a `LoRARequest`. vLLM keys its prefix cache by the name, which is the weights' id."""
 
-    def __init__(self, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> None:
+    def __init__(
+        self, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float, turns_at_once: int = 0
+    ) -> None:
         self._policy = policy
         self.encoder = Encoder(policy)
-        self._engine = _start_engine(self.encoder, policy, serving, threads, gpu_share)
+        self._engine = _start_engine(self.encoder, policy, serving, threads, gpu_share, turns_at_once)
         self._folder = Path(tempfile.mkdtemp(prefix="detente-adapters-"))
         self._adapter_numbers = itertools.count(1)
         self._request_numbers = itertools.count()
@@ -78,12 +82,10 @@ class VllmBackend(Backend[Any]):
     ) -> tuple[str, list[Answer]]:
         if temperature > _HOTTEST:
             raise InputError(f"vLLM samples at temperatures up to {_HOTTEST}, not {temperature}. Use serving=torch.")
-        distinct = {id(task): task.task if isinstance(task, Reasoned) else task for task in tasks}  # a group shares one
-        grammars = {key: lark_grammar(task) for key, task in distinct.items() if isinstance(task, Trie) and task.rows}
         # If one turn fails, the group cancels the rest, so none is still running when the adapter is released.
         async with asyncio.TaskGroup() as group:
             requests = [
-                group.create_task(self._answer(adapter, task, grammars.get(id(task)), seed, temperature))
+                group.create_task(self._answer(adapter, task, seed, temperature))
                 for task, seed in zip(tasks, seeds, strict=True)
             ]
         results = [request.result() for request in requests]
@@ -102,48 +104,34 @@ class VllmBackend(Backend[Any]):
         for name, content in to_files(self._policy, weights).items():
             (folder / name).write_bytes(content)
 
-    async def _answer(
-        self, adapter: Any, task: Task, grammar: str | None, seed: int, temperature: float
-    ) -> tuple[str, Answer]:
-        from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+    async def _answer(self, adapter: Any, task: Task, seed: int, temperature: float) -> tuple[str, Answer]:
+        """Make one request for each choice in a trie, and one for each stretch of free text."""
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-        if isinstance(task, Reasoned):
-            return await self._answer_after_reasoning(adapter, task, grammar, seed, temperature)
-        if not (walk := task.begin()).allowed:
-            return adapter.lora_name, Answer(walk, [], math.nan)
-        ending: dict[str, Any]
-        if isinstance(task, Trie):
-            ending = {"structured_outputs": StructuredOutputsParams(grammar=grammar)}
-        else:  # a model's own settings may list end tokens that the learner does not know
-            ending = {"ignore_eos": True, "stop_token_ids": list(task.ends)}
-        settings = SamplingParams(
-            temperature=max(temperature, _COLDEST),
-            seed=seed >> 1,  # vLLM's seeds are signed
-            max_tokens=task.longest_answer,
-            logprobs=0,
-            detokenize=False,
-            output_kind=RequestOutputKind.FINAL_ONLY,
-            **ending,
-        )
-        prompt, request = {"prompt_token_ids": list(task.prompt)}, str(next(self._request_numbers))
-        (result,) = [result async for result in self._engine.generate(prompt, settings, request, lora_request=adapter)]
-        output = result.outputs[0]
-        walk = task.follow(output.token_ids)
-        log_probs = [output.logprobs[choice.offset][choice.token].logprob for choice in walk.choices]
-        return result.lora_request.lora_name, Answer(walk, log_probs, math.nan)
-
-    async def _answer_after_reasoning(
-        self, adapter: Any, task: Reasoned, grammar: str | None, seed: int, temperature: float
-    ) -> tuple[str, Answer]:
-        """Two requests, of which the second finds the first in the prefix cache."""
-        _, thought = await self._answer(adapter, task.question, None, seed, temperature)
-        walk = task.begin()
-        for token in thought.walk.answer:
-            walk.take(token)
-        used, rest = await self._answer(adapter, walk.rest, grammar, seed ^ _SECOND_SEED, temperature)
-        for choice in rest.walk.choices:
-            walk.take(choice.token)
-        return used, Answer(walk, [*thought.log_probs, *rest.log_probs], math.nan)
+        walk, log_probs, used, random = task.begin(), list[float](), adapter.lora_name, np.random.default_rng(seed)
+        while allowed := walk.allowed:
+            part = (task.task if log_probs else task.question) if isinstance(task, Reasoned) else task
+            limits: dict[str, Any]
+            if isinstance(part, Question):  # a model's own settings may list end tokens that the learner does not know
+                limits = {"max_tokens": part.longest_answer, "stop_token_ids": list(part.ends)}
+            else:
+                limits = {"max_tokens": 1, "allowed_token_ids": list(allowed)}
+            settings = SamplingParams(
+                temperature=max(temperature, _COLDEST),
+                seed=int(random.integers(1 << 63)),
+                ignore_eos=True,
+                logprobs=0,
+                detokenize=False,
+                output_kind=RequestOutputKind.FINAL_ONLY,
+                **limits,
+            )
+            prompt, request = {"prompt_token_ids": [*task.prompt, *context(walk)]}, str(next(self._request_numbers))
+            (result,) = [one async for one in self._engine.generate(prompt, settings, request, lora_request=adapter)]
+            for token, scores in zip(result.outputs[0].token_ids, result.outputs[0].logprobs, strict=True):
+                walk.take(token)
+                log_probs.append(scores[token].logprob)
+            used = result.lora_request.lora_name
+        return used, Answer(walk, log_probs, math.nan)
 
 
 def _check_model(policy: LmConfig, folder: Path, device: torch.device) -> None:
@@ -162,7 +150,25 @@ def _check_model(policy: LmConfig, folder: Path, device: torch.device) -> None:
             )
 
 
-def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float) -> Any:
+def lora_room(rank: int) -> int:
+    """The least `max_lora_rank` that vLLM accepts and that holds a LoRA of this rank."""
+    return min((room for room in _LORA_RANKS if room >= rank), default=rank)
+
+
+def step_limits(turns_at_once: int, token_limit: int, device: torch.device, gpu_share: float) -> dict[str, Any]:
+    """Settings with which one step takes a request from every turn that waits, as far as memory allows."""
+    turns = min(max(turns_at_once, _FEWEST_TURNS), _MOST_ON_WHOLE_GPU if gpu_share == 1 else _MOST_ON_SHARED_GPU)
+    limits = {"max_num_seqs": turns, "max_num_batched_tokens": turns * _NEW_TOKENS}
+    if device.type != "cpu":
+        return limits
+    # On a CPU the engine dies if it splits the prompt of a seeded request between two steps.
+    tokens = max(turns * _NEW_TOKENS, token_limit)
+    return limits | {"max_num_batched_tokens": tokens, "enable_chunked_prefill": False, "block_size": _CPU_BLOCK}
+
+
+def _start_engine(
+    encoder: Encoder, policy: LmConfig, serving: ServingConfig, threads: int, gpu_share: float, turns_at_once: int
+) -> Any:
     device, cache = best_device(), None
     _check_model(policy, encoder.folder, device)
     if device.type == "cuda":
@@ -182,19 +188,16 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
     if current_platform.device_type != device.type:
         check_driver(driver_version(), uses_vllm=True)  # under an old one PyTorch sees no GPU
         raise InputError(f"This build of vLLM cannot run on the replica's device ({device.type}). Use serving=torch.")
-    # On a CPU the engine dies if it splits the prompt of a seeded request between two steps.
-    whole_prompts = {"enable_chunked_prefill": False, "max_num_batched_tokens": max(encoder.token_limit, _STEP_TOKENS)}
     arguments = AsyncEngineArgs(
         model=str(encoder.folder),
         dtype=dtype_name(policy, device),
         hf_overrides={"head_dtype": "float32"},  # as the learner's is
         max_model_len=encoder.token_limit,
         generation_config="vllm",  # a model's own top-p or repetition penalty would change the probabilities
-        logprobs_mode="processed_logprobs",  # after the grammar's mask and the temperature, as the learner scores
-        structured_outputs_config={"backend": "guidance"},
+        logprobs_mode="processed_logprobs",  # after the trie's mask and the temperature, as the learner scores
         enable_prefix_caching=True,
         enable_lora=True,
-        max_lora_rank=min(rank for rank in _LORA_RANKS if rank >= policy.lora_rank),
+        max_lora_rank=lora_room(policy.lora_rank),
         max_loras=serving.max_adapters,
         max_cpu_loras=_ADAPTERS_IN_MEMORY,
         gpu_memory_utilization=_WHOLE_GPU if gpu_share == 1 else serving.gpu_memory,
@@ -202,58 +205,6 @@ def _start_engine(encoder: Encoder, policy: LmConfig, serving: ServingConfig, th
         enforce_eager=device.type == "cpu",
         disable_log_stats=True,
         use_tqdm_on_load=False,
-        **(whole_prompts if device.type == "cpu" else {}),
+        **step_limits(turns_at_once, encoder.token_limit, device, gpu_share),
     )
     return AsyncLLM.from_engine_args(arguments)
-
-
-def lark_grammar(trie: Trie) -> str:
-    """The trie, which must have a row, as a grammar that holds vLLM to the tokens that the learner allows.
-
-    It is over token ids, because a grammar over text would let one order come out under many tokenisations. It has a
-    rule for each row and what remains of the quota there, and one for each ending that lines share.
-    """
-    rules, quotas = [f"start: {_rule(0, trie.quota)}"], {trie.quota}
-    rests: dict[int, str] = {}
-
-    def any_of(lines: Sequence[Line]) -> str:
-        by_rest: dict[str, list[Tokens]] = defaultdict(list)
-        for line in lines:
-            if line.then and id(line.then) not in rests:
-                rests[id(line.then)] = name = f"rest{len(rests)}"
-                rules.append(f"{name}: {any_of(line.then)}")
-            by_rest[f" {rests[id(line.then)]}" if line.then else ""].append(line.tokens)
-        ways = [_any_of(tuple(tokens)) + rest for rest, tokens in by_rest.items()]
-        return ways[0] if len(ways) == 1 else f"({' | '.join(ways)})"
-
-    for row in range(len(trie.rows)):
-        reached: set[int] = set()
-        for quota in sorted(quotas):
-            leaving: dict[int, list[Line]] = defaultdict(list)
-            for line in trie.open_lines(row, quota):
-                leaving[int(quota_after(line.order, quota))].append(line)
-            is_last = row + 1 == len(trie.rows)
-            ways = [any_of(lines) + ("" if is_last else f" {_rule(row + 1, left)}") for left, lines in leaving.items()]
-            note, any_way = "".join(f"<[{token}]> " for token in trie.note(row)), " | ".join(ways)
-            rules.append(f"{_rule(row, quota)}: {f'{note}({any_way})' if note else any_way}")
-            reached.update(leaving)
-        quotas = reached
-    return "\n".join(rules)
-
-
-def _rule(row: int, quota: int) -> str:
-    return f"row{row}_{'owes' if quota < 0 else 'has'}{abs(quota)}"
-
-
-@functools.lru_cache(maxsize=1 << 12)
-def _any_of(lines: tuple[Tokens, ...]) -> str:
-    return _factored(lines)
-
-
-def _factored(lines: Iterable[Tokens]) -> str:
-    """Shared prefixes are written once: a convoying fleet has hundreds of orders, and the parser limits its items."""
-    rests: dict[int, list[Tokens]] = defaultdict(list)
-    for tokens in lines:
-        rests[tokens[0]].append(tokens[1:])
-    ways = [f"<[{token}]>" if rest == [()] else f"<[{token}]> {_factored(rest)}" for token, rest in rests.items()]
-    return ways[0] if len(ways) == 1 else f"({' | '.join(ways)})"

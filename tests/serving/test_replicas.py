@@ -1,4 +1,4 @@
-"""Both back ends on real Ray Serve: torch with a tiny model, and vLLM with SmolLM2."""
+"""Both back ends on real Ray Serve, with a tiny model."""
 
 import ipaddress
 import time
@@ -65,8 +65,9 @@ def have_ended(processes):
 )
 def served(request, ray_cluster, tmp_path_factory):
     backend = request.param
-    model = {"model": build_tiny_model(tmp_path_factory.mktemp("model"))} if backend == "torch" else {}
-    config = LmConfig(**model, prompt="board", dtype="float32", temperature=0.8, lora_rank=4, lora_alpha=6)
+    sizes = {"hidden_size": 128} if backend == "vllm" else {}  # its attention takes no head narrower than 32
+    model = build_tiny_model(tmp_path_factory.mktemp("model"), **sizes)
+    config = LmConfig(model=model, prompt="board", dtype="float32", temperature=0.8, lora_rank=4, lora_alpha=6)
     store, name = new_store(), f"test-{backend}"
     handle = start_replicas(config, ServingConfig(name=backend), store, name, threads=1)
     policy = LmPolicy(config)
@@ -156,7 +157,7 @@ def test_a_batch_may_hold_more_prompt_tokens_than_one_step(served):
 
 def test_fifty_concurrent_games_with_the_model_in_every_seat(served):
     if served.name == "test-vllm":
-        pytest.skip("SmolLM2 on a CPU would take an hour")
+        pytest.skip("vLLM on a CPU would take minutes")
     sampler, engine = served.publish("member-0.v7.ee", seed=7), Engine(max_year=1902)
 
     def play(seed):
