@@ -1,5 +1,6 @@
 """A run's folder, on a disk or on S3. Anyone may read it at any time; the one writer holds it through `open`."""
 
+import io
 import json
 import logging
 import re
@@ -99,19 +100,19 @@ class RunFolder:
         self._folder.append(f"{LOGS}/{name}", data)
 
     def metrics(self) -> list[Document]:
-        """Every whole row. A last line that a crash cut short is left out."""
-        lines = (self._folder.read(METRICS) or b"").split(b"\n")
-        rows = []
-        for number, line in enumerate(lines, 1):
+        return list(self.metric_rows())
+
+    def metric_rows(self) -> Iterator[Document]:
+        """Every whole row, parsed one at a time. A last line that a crash cut short is left out."""
+        for number, line in enumerate(io.BytesIO(self._folder.read(METRICS) or b""), 1):
             try:
                 row = json.loads(line)
             except (ValueError, RecursionError):
                 row = None
             if isinstance(row, dict):
-                rows.append(row)
-            elif line.strip() and number < len(lines):
+                yield row
+            elif line.strip() and line.endswith(b"\n"):
                 raise DamageError(f"Line {number} of {self.path / METRICS} is damaged. Mend or delete that line.")
-        return rows
 
     def rewind(self, update: int) -> None:
         """Move the metrics and games of later updates to `rewound/`, because a resume may not repeat them exactly."""
