@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -116,7 +117,7 @@ def replay(
     from ..envs.saved.games import read_games
     from ..reports.pages.replay import replay_page
 
-    name = file.name.removesuffix(".gz").removesuffix(".json").removesuffix(".jsonl")
+    name = re.sub(r"(?i)(?<=.)(\.[a-z]+)?(\.gz)?$", "", file.name)  # a number, as in game.12, is no suffix
     if output:
         _check_page(output)
         if output.exists() and file.exists() and output.samefile(file):

@@ -189,7 +189,7 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
     def check_texts(seat: Seated, request: Evaluation) -> moves.Reading:
         """How orders and messages would be read, and what is wrong with each order. It hands nothing in."""
         moves.check_turn(seat.game, seat.power, request.phase)
-        return moves.reading(seat.game, seat.power, request)
+        return moves.reading(seat.game, seat.power, request, roster)
 
     @app.get("/api/games/{game_id}/conversation")
     def read_conversation(seat: Seated) -> list[Frame]:

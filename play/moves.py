@@ -22,7 +22,7 @@ from ..envs.saved.games import SavedPhase, read_state
 from ..envs.submission import submit
 from .game import Game, checked_orders
 from .requests import HUMAN, Evaluation, Letter, NewGame, Orders, Position, RefusalError, Round
-from .roster import Roster
+from .roster import Roster, answering
 
 MAX_PRESS_CHARACTERS = 200_000  # that one seat may send in a game
 _PER_MESSAGE = 20  # characters that each counts besides its text
@@ -46,6 +46,8 @@ class Reading(BaseModel, use_attribute_docstrings=True):
     """For each message, the structured sentences that it amounts to."""
     unconfirmed: list[list[str]]
     """For each message, those of them that were read from its English, and will not count until they are confirmed."""
+    by_model: list[bool]
+    """For each message, whether the recipient's reader read it."""
 
 
 class LetterReading(NamedTuple):
@@ -54,9 +56,10 @@ class LetterReading(NamedTuple):
     draft: Draft  # it confirms only sentences that are among `sentences`
     sentences: list[str]
     unconfirmed: list[str]
+    by_model: bool
 
 
-def read_letters(game: Game, power: str, letters: Sequence[Letter]) -> Iterator[LetterReading]:
+def read_letters(game: Game, power: str, letters: Sequence[Letter], roster: Roster) -> Iterator[LetterReading]:
     """Read a seat's messages for this round. Raises InputError for a recipient that is no other living power."""
     turn, said = game.turn(power), list(seen_by(game.parley.messages, power))
     others = [other for other in game.living if other != power]
@@ -69,20 +72,27 @@ def read_letters(game: Game, power: str, letters: Sequence[Letter]) -> Iterator[
         if (name := letter.recipient.upper()) not in (*others, *PUBLIC_NAMES):
             raise unknown("recipient", name, [*others, GLOBAL])
         draft = Draft(name if name in others else GLOBAL, letter.text, letter.truth)
-        sentences = meaning(draft)
+        read = []
+        if letter.use_reader and (reader := roster.reader(game.seats.get(name))):
+            # What the writer has confirmed is not read again, since a model may answer otherwise the next time.
+            heard = [*said, draft.sent(power, game.round)]
+            with answering(game.seats[name]):
+                read = letter.confirmed or reader.sentences(turn.map, turn.views[0], heard, game.parley.alliances)
+        sentences = meaning(replace(draft, confirmed=tuple(read) or None))
         draft = replace(draft, confirmed=tuple(one for one in sentences if one in letter.confirmed))
         binding = meaning(draft)
-        yield LetterReading(draft, sentences, [one for one in sentences if one not in binding])
+        yield LetterReading(draft, sentences, [one for one in sentences if one not in binding], bool(read))
         said.append(draft.sent(power, game.round))
 
 
-def reading(game: Game, power: str, request: Evaluation) -> Reading:
+def reading(game: Game, power: str, request: Evaluation, roster: Roster) -> Reading:
     """How the game would read these orders and messages. It depends only on what the seat can see."""
-    turn, letters = game.turn(power), list(read_letters(game, power, request.messages))
+    turn, letters = game.turn(power), list(read_letters(game, power, request.messages, roster))
     return Reading(
         orders=[OrderReading(**one._asdict()) for one in check_orders(turn, request.orders)],
         messages=[one.sentences for one in letters],
         unconfirmed=[one.unconfirmed for one in letters],
+        by_model=[one.by_model for one in letters],
     )
 
 
@@ -111,13 +121,14 @@ def start(request: NewGame, game_id: str, seed: int, roster: Roster) -> Game:
         raise InputError(f"{creator} is your seat, so `seats` cannot give it to an agent.")
     for name in {request.opponent, *chosen.values()} - {HUMAN}:
         roster.checked(name)
+    default = next(one.name for one in roster.agents if one.talks or not request.press_rounds)
     return Game(
         id=game_id,
         **request.model_dump(include={"map", "fog", "press_rounds", "max_year"}),
         seed=seed if request.seed is None else request.seed,
         seeded=request.seed is not None,
         creator=creator,
-        seats={power: chosen.get(power) or request.opponent or roster.checked(None) for power in powers},
+        seats={power: chosen.get(power) or request.opponent or default for power in powers},
         tokens={},
         position=board_state(engine.map, engine.reset([0])[0]),
     )
@@ -139,7 +150,8 @@ def speak(game: Game, power: str, request: Round, roster: Roster) -> Game:
     texts = [one.text for one in earlier if one.sender == power] + [letter.text for letter in request.messages]
     if request.messages and sum(len(text) + _PER_MESSAGE for text in texts) > MAX_PRESS_CHARACTERS:
         raise InputError(f"A seat may send {MAX_PRESS_CHARACTERS:,} characters of press in a game.")
-    drafts = tuple(one.draft for one in read_letters(game, power, request.messages))
+    letters = [one if one.confirmed else one.model_copy(update={"use_reader": False}) for one in request.messages]
+    drafts = tuple(one.draft for one in read_letters(game, power, letters, roster))
     for number, (letter, draft) in enumerate(zip(request.messages, drafts, strict=True)):
         if not set(letter.confirmed) <= set(draft.confirmed or ()):
             raise InputError(f"messages.{number}.confirmed: it may hold only sentences that `check` reads in the text.")

@@ -29,7 +29,8 @@ class NewGame(Request):
     power: Name
     map: MapName = "standard"
     opponent: Name | None = None
-    """Who plays seats that `seats` leaves out: one of the server's agents, or `human`. Default: its first agent."""
+    """Who plays seats that `seats` leaves out: one of the server's agents, or `human`. Default: its first agent, or
+    with press its first that talks."""
     seats: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_POWERS)
     """By power: one of the server's agents, or `human` for a seat that someone may join."""
     fog: bool = False
@@ -68,6 +69,8 @@ class Letter(Request, str_strip_whitespace=True):
     confirmed: list[str] = Field(default_factory=list)
     """The sentences that you mean by it, out of those that `check` read in it. Without them, only the structured
     sentences in the text bind anyone."""
+    use_reader: bool = False
+    """If the recipient's agent has a reader, that language model reads the text. The rules read what it cannot."""
 
 
 class Round(Request):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -93,15 +94,12 @@ class Roster:
             message = f"This game's agent {name!r} is no longer on the server. Start the server with it again."
             raise RefusalError(HTTPStatus.CONFLICT, message)
         player = self._players[name]
-        if not clients_of([player]):
-            with self._locks[name]:
-                yield player
-            return
-        try:
+        with answering(name) if clients_of([player]) else self._locks[name]:
             yield player
-        except InputError as error:
-            message = f"The agent {name!r} cannot answer. {error} The game is as it was, so you can try again later."
-            raise RefusalError(HTTPStatus.BAD_GATEWAY, message) from error
+
+    def reader(self, name: str | None) -> Any:
+        """The language model that reads English for this agent, or None."""
+        return getattr(self._players.get(name or ""), "reader", None)
 
     def candidates(self, name: str, turn: Turns) -> Candidates:
         with self.borrowed(name) as player:
@@ -126,6 +124,16 @@ class Roster:
             known = {} if chances is None else {text: float(f"{chances[row]:.4g}") for text, row in rows.items()}
             found.append(Advice(agent=name, orders=list(rows), probabilities=known))
         return found
+
+
+@contextmanager
+def answering(name: str) -> Iterator[None]:
+    """Report the failure of an agent's model service as that, and not as the client's mistake."""
+    try:
+        yield
+    except InputError as error:
+        message = f"The agent {name!r} cannot answer. {error} The game is as it was, so you can try again later."
+        raise RefusalError(HTTPStatus.BAD_GATEWAY, message) from error
 
 
 def newest_champion() -> Path | None:

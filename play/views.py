@@ -49,6 +49,8 @@ class View(Summary):
     previous: list[Frame]
     """The phases from the last movement on. Under fog they have only your own orders."""
     living: list[str]
+    eliminated: dict[str, str]
+    """By power: the phase in which it lost the last of its units and centres."""
     round: int | None
     """The round of press under way, from 0, or null when it is time to order."""
     waiting_for: list[str]
@@ -84,6 +86,12 @@ def view(game: Game, power: str) -> View:
         position=position,
         previous=previous,
         living=game.living,
+        eliminated={
+            other: phase.name
+            for phase in game.history
+            for other in game.seats
+            if other not in game.living and (phase.state["units"][other] or phase.state["centers"][other])
+        },
         round=game.round if game.is_talking else None,
         waiting_for=[other for other in game.waiting_for if is_public or other == power],
         legal_orders={} if game.is_over else legal_orders(turn),

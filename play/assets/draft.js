@@ -1,4 +1,5 @@
 // The orders being put together. Clicks and keys only ever narrow down the legal ones.
+// Orders that differ from the submitted ones are kept in the browser's storage, which every tab shares.
 
 const MODES = { hold: "Hold", move: "Move", support: "Support", convoy: "Convoy", retreat: "Retreat", disband: "Disband" };
 const unitOfOrder = (text) => provinceOf(readOrder(text).place);
@@ -10,15 +11,22 @@ class Draft {
     this.names = names;
     this.key = `draft:${view.id}:${view.power}`;
     this.phase = view.phase;
-    const kept = remembered(this.key);
-    this.orders = {};
-    for (const text of kept?.phase === view.phase ? kept.orders : view.orders ?? []) this.orders[unitOfOrder(text)] = text;
     this.waived = 0;
     this.earlier = []; // the orders before each change
     this.cancel();
   }
 
+  // Takes up what was submitted, or changed in another tab.
+  load(submitted = this.submitted) {
+    const kept = remembered(this.key);
+    this.submitted = submitted?.toSorted();
+    this.orders = Object.fromEntries((kept?.phase === this.phase ? kept.orders : submitted ?? []).map((text) => [unitOfOrder(text), text]));
+    if (kept?.phase === this.phase && submitted && !this.isChanged) remember(this.key, null);
+  }
+
   get texts() { return Object.values(this.orders).sort(); }
+  get isChanged() { return !!this.submitted && `${this.submitted}` !== `${this.texts}`; }
+  get isHelping() { return this.mode === "support" || this.mode === "convoy"; }
   get isWinter() { return this.phase.endsWith("A"); }
   get options() { return (this.legal[this.unit] ?? []).map(readOrder); }
   get modes() { return this.isWinter ? [] : Object.keys(MODES).filter((kind) => this.options.some((one) => one.kind === kind)); }
@@ -41,7 +49,7 @@ class Draft {
   get prompt() {
     const [unit, other, count] = [this.names[this.unit], this.names[this.other], Math.abs(this.quota)];
     if (this.choices.length) return `${unit}: which one?`;
-    if (this.other) return this.mode === "convoy" ? `Convoy ${other} to where?` : `Support ${other} to where? Click it again to support its hold.`;
+    if (this.other) return this.mode === "convoy" ? `Convoy ${other} to where?` : `Support ${other} to where?${this.open.some((one) => !one.end) ? " Click it again to support its hold." : ""}`;
     if (this.unit) return { support: `${unit}: click the unit to support.`, convoy: `${unit}: click the army to convoy.` }[this.mode] ?? `${unit}: click where it goes.`;
     if (this.quota > 0) return `You may build ${count}. Click an empty home centre.`;
     if (this.quota < 0) return `You must disband ${count}. Click a unit.`;
@@ -52,13 +60,21 @@ class Draft {
     Object.assign(this, { unit: null, mode: null, other: null, choices: [] });
   }
 
+  // A support or a convoy always takes two clicks, and neither may start an order for the unit that was clicked.
   click(province) {
     const fitting = this.choices.length ? [] : this.open.filter((order) => this.next(order) === province);
-    if (fitting.length > 1 && fitting[0].other && !this.other) this.other = province;
+    if (this.isHelping && !fitting.length && this.names[province]) throw new Error(this.refusal(province));
+    if (fitting.length && this.isHelping && !this.other) this.other = province;
     else if (fitting.length) this.offer(fitting);
     else if (province === this.unit && this.modes.includes("hold")) this.choose("hold");
     else if (this.isWinter && this.orders[province]) this.remove(province);
     else this.select(province);
+  }
+
+  refusal(province) {
+    const [unit, other, place] = [this.unit, this.other, province].map((one) => this.names[one]);
+    const what = !other ? `a unit in ${place}` : province === this.other ? `${other} in place` : `${other} to ${place}`;
+    return this.choices.length ? "Choose one of the orders under the map, or Cancel." : `${unit} cannot ${this.mode} ${what}. Click a highlighted province, or Cancel.`;
   }
 
   select(province) {
@@ -107,7 +123,8 @@ class Draft {
   change(work) {
     const [before, steps] = [{ ...this.orders }, this.earlier.length];
     work(this);
-    if (this.earlier.length === steps && JSON.stringify(before) !== JSON.stringify(this.orders)) this.earlier.push(before);
+    if (JSON.stringify(before) === JSON.stringify(this.orders)) return;
+    if (this.earlier.length === steps) this.earlier.push(before);
     remember(this.key, { phase: this.phase, orders: this.texts });
   }
 
@@ -124,6 +141,13 @@ class Draft {
     const [name, goal] = [this.names[provinceOf(other)], helped.kind === "move" ? provinceOf(helped.end) : undefined];
     if (!end) return goal ? `${name} is ordered to move, so it cannot be supported in place.` : null;
     return goal === provinceOf(end) ? null : `${name} is not ordered to ${this.names[provinceOf(end)]}, so this ${kind} does nothing.`;
+  }
+
+  // A warning, if the phase was played while changes to its orders were not submitted.
+  lapse({ previous, power }) {
+    const played = previous.find((frame) => frame.name === this.phase)?.orders.filter((one) => one.power === power && !one.is_default);
+    const isLost = this.isChanged && `${played?.map((one) => one.text).sort()}` !== `${this.texts}`;
+    return isLost && `${phaseTitle(this.phase)} were played with the orders that you had submitted, and without your later changes.`;
   }
 
   // What the player may have overlooked.

@@ -7,6 +7,7 @@ const MAP_TITLES = {
 let table = null;
 let maps = null;
 let agents = null;
+let hasChosenOpponent = false;
 
 function sit(ticket) {
   remember("seats", { ...remembered("seats", {}), [ticket.id]: ticket });
@@ -31,15 +32,20 @@ async function showMap() {
   put($("power"), maps[name].map((power) => option(power, titled(power))));
   if (maps[name].includes("FRANCE")) $("power").value = "FRANCE";
   showSeats();
+  const last = Object.assign($("max-year"), { disabled: true });
   const drawing = await ask(`maps/${name}`);
-  if (name === $("map").value && !$("lobby").hidden) new Board($("preview"), drawing).draw(drawing.opening);
+  if (name !== $("map").value || $("lobby").hidden) return;
+  const shift = yearOf(drawing.opening.name) - last.min; // the game keeps its length in this map's calendar
+  Object.assign(last, { disabled: false, min: +last.min + shift, max: +last.max + shift, value: last.value && +last.value + shift });
+  new Board($("preview"), drawing).draw(drawing.opening);
 }
 
 function showTalkers() {
   const [rounds, talkers] = [Number($("press-rounds").value), agents.filter((one) => one.talks).map((one) => one.name)];
+  if (!hasChosenOpponent) $("opponent").value = rounds > 0 ? talkers[0] : agents[0].name;
   const warning = [
     rounds > 0 && !talkers.includes($("opponent").value) && `${$("opponent").value} never answers press.`,
-    rounds === 1 && "With one round, no offer can be answered. Choose 2 or more.",
+    rounds === 1 && "With one round, no offer can be answered. Choose 3, so that you can read the answers too.",
   ].filter(Boolean);
   put($("talkers"), warning.join(" "), ` Agents that talk, in a game with press: ${talkers.join(", ")}.`).className = warning.length ? "note" : "soft";
 }
@@ -65,13 +71,14 @@ async function showMyGames() {
 
 function showScreen(name) {
   for (const screen of ["lobby", "invitation", "table"]) $(screen).hidden = screen !== name;
-  $("download").hidden = $("replay").hidden = name !== "table";
+  $("download").hidden = $("replay").hidden = true; // a game shows them when it can give its record
 }
 
 async function route() {
   const id = encodeURIComponent(location.hash.slice(1));
   const ticket = remembered("seats", {})[id];
   table?.close();
+  complain("");
   put($("title"), "Play");
   try {
     if (ticket?.token) {
@@ -100,7 +107,7 @@ $("new-game").onsubmit = action(async () => {
   const seats = [...$("seats").querySelectorAll("select")].filter((seat) => seat.value).map((seat) => [seat.name, seat.value]);
   const body = {
     map: $("map").value, power: $("power").value, opponent: $("opponent").value, seats: Object.fromEntries(seats),
-    fog: $("fog").checked, press_rounds: Number($("press-rounds").value), max_year: Number($("max-year").value),
+    fog: $("fog").checked, press_rounds: Number($("press-rounds").value), max_year: $("max-year").value - $("max-year").min + FIRST_YEAR,
   };
   sit(await ask("games", { body }));
 });
@@ -109,7 +116,11 @@ $("new-game").onsubmit = action(async () => {
 put($("map"), Object.keys(maps).map((name) => option(name, MAP_TITLES[name])));
 for (const id of ["opponent", "adviser"]) put($(id), agents.map(({ name }) => option(name)));
 $("adviser").value = "search:pretrained";
-$("opponent").onchange = $("press-rounds").oninput = showTalkers;
+$("press-rounds").oninput = showTalkers;
+$("opponent").onchange = () => {
+  hasChosenOpponent = true;
+  showTalkers();
+};
 showTalkers();
 window.onhashchange = route;
 await route();

@@ -25,20 +25,22 @@ class Phrases {
     this.outbox.write(`${others}\n${this.written}`.trim());
   }
 
+  reset() {
+    this.written = $("phrase").value = "";
+  }
+
   // Once its sentence is added or edited, the composer starts again.
   follow() {
-    if ($("text").value.includes(this.written)) return;
-    this.written = $("phrase").value = "";
+    if (!$("text").value.includes(this.written)) this.reset();
     this.show();
   }
 
   async load() {
     this.sentences = await this.table.ask("sentences");
-    this.show();
   }
 
   matching(name) {
-    const found = (this.sentences[$("recipient").value] ?? []).map((sentence) => PHRASES[name]?.exec(sentence)).filter(Boolean);
+    const found = (this.sentences[this.outbox.recipient] ?? []).map((sentence) => PHRASES[name]?.exec(sentence)).filter(Boolean);
     return found.map((match) => ({ sentence: match.input, subject: match[2] ?? match[1], detail: match[2] && match[1] }));
   }
 
@@ -55,8 +57,11 @@ class Phrases {
 }
 
 // Fills a list, and keeps its choice or else takes a preferred one. An empty list is hidden.
+// A list that is already right is left alone, since the player may have it open.
 function offer(select, values, label, preferred = []) {
-  const choice = [select.value, ...preferred].find((value) => values.includes(value));
-  put(select, [...new Set(values)].map((value) => option(value, label(value)))).hidden = !values.length;
+  const [choice, distinct] = [[select.value, ...preferred].find((value) => values.includes(value)), [...new Set(values)]];
+  select.hidden = !values.length;
+  if (`${distinct}` === `${[...select.options].map((one) => one.value)}` && select.length) return;
+  put(select, distinct.map((value) => option(value, label(value))));
   if (choice) select.value = choice;
 }

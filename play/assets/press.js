@@ -1,119 +1,176 @@
-// The press tab: the whole conversation by power, the deals, and the form for this round's messages.
+// The press tab: a conversation with each power and with everyone, and an overview of what is offered and agreed.
 
 class Press {
   constructor(table) {
-    Object.assign(this, { table, thread: "", earlier: [] });
+    Object.assign(this, { table, earlier: [], read: new Map() });
     this.outbox = new Outbox(table, () => keepingFocus(() => this.show()));
     this.phrases = new Phrases(table, this.outbox);
-    $("recipient").onchange = () => this.open(this.thread && $("recipient").value);
-    $("send").onclick = action(() => this.outbox.send());
+    $("send").onclick = action(() => this.send());
     $("to-orders").onclick = () => table.open("orders");
   }
 
-  // For a new view of the game.
+  // The power whose conversation is open, or GLOBAL. It is empty in the overview.
+  get thread() { return this.outbox.recipient; }
+
+  // Every phase with press, up to the current one.
+  get frames() {
+    const { phase, position } = this.table.view;
+    return [...this.earlier.filter((frame) => frame.name !== phase), position];
+  }
+
+  // What the others have said in this phase.
+  get heard() {
+    const { position, power } = this.table.view;
+    return position.messages.filter((one) => one.sender !== power);
+  }
+
+  // For a new view of the game. A new phase opens on the overview, which has the last turn's results.
   async update(isNewPhase) {
     const { view, maySpeak } = this.table;
     if (!view.press_rounds) return;
-    const others = view.living.filter((power) => power !== view.power);
-    const nearest = view.position.messages.map((one) => one.sender).concat(this.table.neighbours);
-    offer($("recipient"), [...others, "GLOBAL"], (name) => `To ${addressee(name)}`, nearest);
-    if (maySpeak) await Promise.all([this.phrases.load(), this.outbox.understand()]);
+    if (isNewPhase) {
+      this.read.clear();
+      this.open("");
+    }
+    if (maySpeak) await this.phrases.load();
+    this.outbox.change();
     if (isNewPhase) this.earlier = await this.table.ask("conversation");
     keepingFocus(() => this.show());
   }
 
-  // A message that is being written keeps its recipient.
   open(thread) {
-    this.thread = thread;
-    if (!this.outbox.typed.length && [...$("recipient").options].some((one) => one.value === thread)) $("recipient").value = thread;
-    this.phrases.write();
+    this.phrases.reset();
+    this.outbox.address(thread);
+  }
+
+  // Text in another conversation's box may be unfinished, so the player sees it before it goes out.
+  async send() {
+    const unseen = this.outbox.boxes.filter((one) => one.recipient !== this.thread);
+    const reasons = unseen.map(({ recipient, text }) => `You were still writing to ${addressee(recipient)}: “${text}”`);
+    if (!unseen.length || (await confirmed(reasons, "Send it all"))) await this.outbox.send();
   }
 
   show() {
     const { view, maySpeak, closing } = this.table;
     if (closing.signal.aborted) return;
-    const offers = view.position.deals.filter((deal) => deal.state === "open" && deal.recipient === view.power).length;
-    put($("press-tab"), `Press (${view.position.messages.length})`, maySpeak && offers > 0 && html("span", { class: "tag open" }, counted(offers, "offer")));
-    $("press-tab").hidden = !view.press_rounds;
-    $("compose").hidden = !maySpeak;
-    $("talked").hidden = maySpeak || view.finished;
-    $("to-orders").hidden = !this.table.mayOrder;
-    put($("silence"), view.round != null ? "You have spoken in this round." : view.phase.endsWith("M") ? "The talks are over for this turn." : "Talks are held before moves.");
+    const offers = view.position.deals.filter((deal) => this.awaitsAnswer(deal)).length;
+    put($("press-tab"), "Press", offers > 0 && html("span", { class: "tag open" }, counted(offers, "offer"))).hidden = !view.press_rounds;
+    if (!view.press_rounds) return;
+    $("overview").hidden = !!this.thread;
+    $("conversation").hidden = !this.thread;
     this.showThreads();
-    this.showMessages();
-    if (maySpeak) this.showForm();
+    if (this.thread) this.showConversation();
+    else this.showOverview();
+    $("compose").hidden = !maySpeak || !this.outbox.reaches(this.thread);
+    if (!$("compose").hidden) this.showForm();
+    this.showRound();
   }
 
-  // Each counts what it brought in the last round.
+  awaitsAnswer({ state, sender, recipient, answers }) {
+    const { view, maySpeak } = this.table;
+    return maySpeak && state === "open" && recipient === view.power && !answers.some((text) => this.outbox.has(sender, text));
+  }
+
+  // The most pressing thing about a conversation, in a word or two.
+  stateOf(thread) {
+    const { view } = this.table;
+    const deals = view.position.deals.filter(concerns(thread));
+    const agreed = deals.filter((deal) => deal.state === "agreed");
+    const count = (items, word) => items.length > 0 && `${items.length} ${word}`;
+    if (thread in view.eliminated) return "eliminated";
+    return count(deals.filter((deal) => this.awaitsAnswer(deal)), "to answer")
+      || count(this.outbox.all.filter(concerns(thread)), "unsent")
+      || (agreed.some((deal) => deal.is_standing) ? "allied" : count(agreed, "agreed"));
+  }
+
   showThreads() {
     const { view, board } = this.table;
-    const news = view.position.messages.filter((one) => one.sender !== view.power && one.round === (view.round ?? view.press_rounds) - 1);
-    const chip = (thread, name) => {
-      const count = thread ? news.filter(inThread(thread)).length : 0;
-      const attributes = { class: "small row", value: thread, "aria-pressed": String(thread === this.thread), "data-key": `thread ${thread}` };
-      return html("button", { ...attributes, style: coloured(board, thread), onclick: () => this.open(thread) },
-        board.drawing.colours[thread] && html("span", { class: "dot" }), name, count > 0 && html("b", {}, count));
+    const count = (thread) => this.heard.filter(concerns(thread)).length;
+    if (!$("press").hidden) this.read.set(this.thread, count(this.thread));
+    const button = (thread, name) => {
+      const unread = count(thread) - (this.read.get(thread) ?? 0);
+      const attributes = { value: thread, "aria-current": String(thread === this.thread), "data-key": `thread ${thread}` };
+      return html("button", { ...attributes, style: board.drawing.colours[thread] && coloured(board, thread), onclick: () => this.open(thread) },
+        html("span", {}, name), unread > 0 && html("b", { title: "New messages" }, unread), html("small", {}, thread && this.stateOf(thread)));
     };
-    put($("threads"), chip("", "All"), Object.keys(view.seats).filter((power) => power !== view.power).map((power) => chip(power, titled(power))), chip("GLOBAL", "Public"));
+    const others = Object.keys(view.seats).filter((power) => power !== view.power);
+    put($("threads"), button("", "Overview"), others.map((power) => button(power, titled(power))), button("GLOBAL", "Public"));
   }
 
-  showMessages() {
+  showOverview() {
     const { view, board } = this.table;
-    const phases = [...this.earlier.filter((frame) => frame.name !== view.phase), view.position].map((frame) => {
-      const [messages, deals] = [frame.messages, frame.deals].map((all) => all.filter(inThread(this.thread)));
-      const isTalking = frame === view.position && view.round != null;
-      return (messages.length + deals.length > 0 || isTalking) && [
-        html("h3", {}, phaseTitle(frame.name)),
-        isTalking && !messages.length && aside("Nothing has been said yet. Everyone writes at once, and reads in the next round."),
-        messages.map((one) => messageCard(board, one, one.sender === view.power)),
-        deals.toSorted((one, other) => (one.state === "open") - (other.state === "open")).map((deal) => dealCard(board, deal, this.answers(deal))),
-      ];
-    });
-    const unsent = this.outbox.messages.map((message) => this.unsent(message));
-    put($("messages"), phases, unsent.length > 0 && [html("h3", {}, "Not sent yet"), unsent]);
-    const contents = [this.thread, view.phase, view.round, this.earlier.length, $("press").hidden].join();
-    if (contents !== this.contents || unsent.length > this.unsentCount) $("messages").scrollTop = $("messages").scrollHeight;
-    Object.assign(this, { contents, unsentCount: unsent.length });
+    const deals = (...states) => view.position.deals.filter((deal) => states.includes(deal.state)).map((deal) => this.card(deal));
+    put($("deals"),
+      headed("Offered", deals("open")),
+      headed("Agreed", deals("agreed")) || (view.round != null && [html("h3", {}, "Agreed"), aside("Nothing yet. Choose a power to talk to.")]),
+      headed("Refused or ended", deals("refused", "ended")),
+      this.unsent(() => true),
+      headed("Said in the latest round", this.heard.filter((one) => one.round === (view.round ?? view.press_rounds) - 1).map((one) => messageCard(board, one))));
   }
 
-  answers({ state, sender, recipient, answers }) {
+  // In the current phase, open offers come last, next to the box in which they are answered.
+  showConversation() {
+    const [{ view, board }, { thread }] = [this.table, this];
+    const phases = this.frames.map((frame) => headed(phaseTitle(frame.name), [
+      ...frame.messages.filter(concerns(thread)).map((one) => messageCard(board, one, one.sender === view.power)),
+      ...frame.deals.filter(concerns(thread)).sort((one, other) => (one.state === "open") - (other.state === "open")).map((deal) => this.card(deal)),
+    ]));
+    const broken = this.frames.flatMap((frame) => frame.deals).filter((deal) => deal.state === "broken" && deal.by.includes(thread)).length;
+    put($("partner"), html("b", {}, thread === "GLOBAL" ? "Everyone" : titled(thread)), html("span", { class: "soft grow" }, view.seats[thread]),
+      broken > 0 && html("span", { class: "tag bad" }, `broke ${counted(broken, "deal")}`));
+    put($("messages"), phases.some(Boolean) ? phases : aside("Nothing has been said yet."), this.unsent(concerns(thread)));
+    const contents = [thread, $("messages").children.length, $("press").hidden].join();
+    if (contents !== this.contents) $("messages").scrollTop = $("messages").scrollHeight;
+    this.contents = contents;
+  }
+
+  card(deal) {
+    const { view, board, maySpeak } = this.table;
+    const { state, sender, recipient, answers } = deal;
     const button = (text, number) => html("button", {
       class: "small", "aria-pressed": String(this.outbox.has(sender, text)), "data-key": `${sender} ${text}`, onclick: () => this.outbox.answer(sender, text, answers),
     }, ["Accept", "Refuse"][number]);
-    if (state !== "open" || !this.table.maySpeak) return null;
-    return recipient === this.table.view.power ? answers.map(button) : aside("Pass or send to hear back.");
+    return dealCard(board, deal, state === "open" && maySpeak && recipient === view.power && answers.map(button));
   }
 
-  unsent(message) {
-    const { sentences: understood, isGuess } = this.outbox.meaningOf(message) ?? {};
-    const card = messageCard(this.table.board, { ...message, understood, sender: this.table.view.power }, !!understood);
-    const remove = () => this.outbox.change(this.outbox.messages.filter((other) => other !== message));
-    card.classList.add("own", "unsent");
-    card.firstChild.append(html("button", { class: "small", onclick: remove }, "Remove"));
-    const isConfirmed = message.confirmed?.length > 0;
-    if (isGuess || isConfirmed) card.append(confirmation(isConfirmed, () => this.outbox.confirm(message, isConfirmed ? [] : understood)));
-    return card;
+  unsent(isShown) {
+    const { outbox, table } = this;
+    return headed("Not sent yet", outbox.messages.map((message, number) => {
+      if (!isShown(message)) return null;
+      const { sentences: understood, isGuess, isByModel } = outbox.meaningOf(message) ?? {};
+      const card = messageCard(table.board, { ...message, understood, sender: table.view.power }, !!understood);
+      const isConfirmed = message.confirmed?.length > 0;
+      card.classList.add("own", "unsent");
+      card.firstChild.append(html("button", { class: "small", onclick: () => outbox.change(outbox.messages.toSpliced(number, 1)) }, "Remove"));
+      if (isGuess || isConfirmed) card.append(confirmation(isConfirmed, () => outbox.confirm(message, isConfirmed ? [] : understood), isByModel));
+      return card;
+    }).filter(Boolean));
   }
 
   showForm() {
-    const { round, press_rounds, seats } = this.table.view;
-    const [{ length }, [typed], recipient] = [this.outbox.all, this.outbox.typed, $("recipient").value];
+    const [{ thread }, { typed, problem }, agent] = [this, this.outbox, this.table.view.seats[this.thread]];
     const { sentences: understood, isGuess } = (typed && this.outbox.meaningOf(typed)) ?? {};
-    const { problem } = this.outbox;
-    const isSilent = agents.some(({ name, talks }) => name === seats[recipient] && !talks);
     this.phrases.follow();
+    $("text").placeholder = $("text").ariaLabel = `Write to ${addressee(thread)}`;
     if (!typed || understood || problem) put($("reading"), problem || (understood && meaning(understood)));
     put($("confirming"), isGuess && confirmation(false, () => this.outbox.addOrComplain(understood)));
-    put($("no-answer"), isSilent ? `${titled(recipient)} is played by ${seats[recipient]}, which never answers.`
-      : round === press_rounds - 1 && "Last round: your answers count, but no reply can come before orders.");
-    put($("round"), `Round ${round + 1} of ${press_rounds}`);
-    put($("send"), length ? `Send ${counted(length, "message")}` : "Pass");
+    put($("no-answer"), agents.some(({ name, talks }) => name === agent && !talks) && `${titled(thread)} is played by ${agent}, which never answers.`);
+  }
+
+  showRound() {
+    const { view: { round, press_rounds, phase, finished }, maySpeak, mayOrder } = this.table;
+    const { length } = this.outbox.all;
+    const prospect = ["Your answers count, but no reply can come.", "Replies come after the last round.", "Everyone writes at once, so a reply takes two rounds."];
+    const silence = round != null ? "You have spoken in this round." : phase.endsWith("M") ? "The talks are over for this turn." : "Talks are held before moves.";
+    put($("round"), maySpeak ? [html("b", {}, `Round ${round + 1} of ${press_rounds}. `), prospect[Math.min(2, press_rounds - 1 - round)]] : !finished && mayOrder && silence);
+    put($("send"), length ? `Send ${counted(length, "message")}` : "Pass").hidden = !maySpeak;
+    $("to-orders").hidden = maySpeak || !mayOrder;
   }
 }
 
-// What the server reads in a player's own words binds nobody until the player agrees with it.
-const confirmation = (isConfirmed, onclick) => html("div", { class: "row" },
-  html("span", { class: "cause grow" }, isConfirmed ? "You stand by this reading." : "Your own words are only talk unless you confirm this reading."),
-  html("button", { type: "button", class: "small", onclick }, isConfirmed ? "Make it talk" : "Confirm"));
+const headed = (title, cards) => cards.length > 0 && [html("h3", {}, title), cards];
 
-const inThread = (thread) => (thread ? concerns(thread) : () => true);
+// What the server reads in a player's own words binds nobody until the player agrees with it.
+const confirmation = (isConfirmed, onclick, isByModel) => html("div", { class: "row" },
+  html("span", { class: "cause grow" }, isConfirmed ? "You stand by this reading." : `Your own words are only talk unless you confirm this reading${isByModel ? ", which a model made" : ""}.`),
+  html("button", { type: "button", class: "small", onclick }, isConfirmed ? "Make it talk" : "Confirm"));

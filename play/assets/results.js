@@ -4,7 +4,9 @@
 function showSummary({ view, board }) {
   const isOwn = (order) => order.power === view.power;
   const frames = view.previous.slice(Math.max(0, view.previous.findLastIndex((frame) => frame.orders.some(isOwn))));
-  $("summary").hidden = !frames.length || !$("previous").hidden;
+  const pane = $($("press").hidden ? "sheet" : "overview");
+  if ($("summary").parentNode !== pane) pane.prepend($("summary"));
+  $("summary").hidden = !frames.length;
   if (!frames.length) return;
   const orders = frames[0].orders.filter(isOwn);
   const isNotable = (order) => order.cause || order.results.length > 0;

@@ -1,8 +1,8 @@
 // The game API, and what the browser remembers.
 
-const remembered = (key, fallback) => JSON.parse(localStorage.getItem(`detente:${key}`)) ?? fallback;
-const remember = (key, value) =>
-  value == null ? localStorage.removeItem(`detente:${key}`) : localStorage.setItem(`detente:${key}`, JSON.stringify(value));
+const stored = (key) => `detente:${key}`;
+const remembered = (key, fallback) => JSON.parse(localStorage.getItem(stored(key))) ?? fallback;
+const remember = (key, value) => (value == null ? localStorage.removeItem(stored(key)) : localStorage.setItem(stored(key), JSON.stringify(value)));
 
 async function request(path, { token, body, method, signal } = {}) {
   const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
@@ -57,13 +57,15 @@ const action = (work) => async (event) => {
   }
 };
 
-// Resolves to whether the player goes on in spite of the reasons.
-function confirmed(reasons, verb) {
+// Resolves to the verb with which the player goes on in spite of the reasons, or to nothing.
+function confirmed(reasons, verb, otherVerb) {
   put($("reasons"), reasons.map((reason) => html("li", {}, reason)));
-  put($("go-on"), verb).onclick = (event) => event.detail < 2;
+  for (const [id, value] of [["go-on", verb], ["go-otherwise", otherVerb]]) {
+    fill($(id), { value, onclick: (event) => event.detail < 2 }, [value]).hidden = !value;
+  }
   $("question").returnValue = "";
   $("question").showModal();
-  return new Promise((resolve) => ($("question").onclose = () => resolve($("question").returnValue === "yes")));
+  return new Promise((resolve) => ($("question").onclose = () => resolve($("question").returnValue)));
 }
 
 $("error").onclick = () => complain("");

@@ -1,9 +1,12 @@
 // A game from one seat: the map, the tabs beside it, and what is sent to the server.
 
+const FIRST_YEAR = 1901; // the API counts `max_year` as though every map began then
+
 class Table {
   constructor(ticket, view, drawing) {
     this.ticket = ticket;
     this.closing = new AbortController();
+    $("table").classList.toggle("with-press", view.press_rounds > 0);
     this.board = new Board($("board"), drawing);
     this.typing = new Typing(this);
     this.hints = new Hints(this);
@@ -15,13 +18,6 @@ class Table {
 
   get mayOrder() { return Object.keys(this.view.legal_orders).length > 0; }
   get maySpeak() { return this.view.round != null && this.view.waiting_for.includes(this.view.power); }
-
-  // The other powers, by how near their units are to the player's.
-  get neighbours() {
-    const { home, drawing: { places } } = this.board;
-    const gap = ({ place }) => Math.min(...home.map((own) => distance(places[own], places[place])));
-    return unitsOf(this.view.position).sort((one, other) => gap(one) - gap(other)).map((unit) => unit.power);
-  }
 
   close() {
     this.closing.abort();
@@ -36,7 +32,7 @@ class Table {
   // The stream may have brought something newer while the answer was on its way.
   async send(path, body) {
     const before = this.view;
-    put($("status"), "Thinking…");
+    put($("status"), "Thinking…").className = "tag";
     try {
       const view = await this.ask(path, body);
       this.update(this.view === before ? view : await this.ask("view"));
@@ -50,6 +46,7 @@ class Table {
     if (JSON.stringify(view) === JSON.stringify(before) || this.closing.signal.aborted) return;
     const isNewPhase = view.phase !== before?.phase;
     this.view = view;
+    if (isNewPhase) this.lapsed = this.draft?.lapse(view);
     this.board.home = unitsOf(view.position).filter((unit) => unit.power === view.power).map((unit) => unit.place);
     if (isNewPhase) {
       this.draft = new Draft(view, this.board.drawing.names);
@@ -58,6 +55,7 @@ class Table {
       if (innerWidth < 700) this.showHome(!before);
       showTab(view.round != null ? "press" : view.finished ? "previous" : "orders");
     }
+    this.draft.load(view.orders);
     if (isNewPhase || view.round !== before.round) $("summary").open = isNewPhase;
     this.press.update(isNewPhase).catch((error) => complain(error.message));
     this.show();
@@ -72,6 +70,14 @@ class Table {
 
   open(tab) {
     showTab(tab);
+    this.show();
+  }
+
+  // Another tab has changed what the browser remembers of this seat.
+  reload({ key }) {
+    if (key === stored(this.draft.key)) this.draft.load();
+    if (key === stored(this.typing.key)) this.typing.load();
+    this.press.outbox.address();
     this.show();
   }
 
@@ -101,13 +107,15 @@ class Table {
     const doubts = [...draft.doubts, ...unkeptPromises(this)];
     if (unsent) doubts.push(`${counted(unsent, "unsent message")} will go out first, and you will read no reply before your orders count.`);
     if (doubts.length && !(await confirmed(doubts, unsent ? "Send and submit" : "Submit anyway"))) return;
-    if (unsent) await this.press.outbox.send();
+    if (unsent && !(await this.press.outbox.send())) return;
     await this.send("orders", { phase: draft.phase, orders: draft.texts });
   }
 
   listen() {
     this.board.onPick = (province) => !this.view.finished && $("previous").hidden && this.edit((draft) => draft.click(province));
     for (const tab of document.querySelectorAll("[role=tab]")) tab.onclick = () => this.open(tab.dataset.pane);
+    for (const id of ["press-tab", "threads"]) $(id).addEventListener("click", () => $("tabs").scrollIntoView(), this.closing); // on a phone
+    addEventListener("storage", (event) => this.reload(event), this.closing);
     $("submit").onclick = action(() => this.submit());
     $("undo").onclick = () => this.edit((draft) => draft.undo());
     $("download").onclick = action(() => this.download("saved", "json"));
@@ -162,21 +170,32 @@ class Table {
     const planned = [...draft.texts.map((text) => ({ text })), ...hinted].map((order) => ({ ...order, power: view.power }));
     if (past) board.draw(past);
     else board.draw(view.position, planned, draft.marked);
-    const outcome = view.phase === "COMPLETED" ? ending(board, view.position) : "No human is left in the game.";
-    const prompt = past ? `This was ${phaseTitle(past.name)}.` : this.mayOrder ? draft.prompt : "You have nothing to order in this phase.";
+    const outcome = view.phase === "COMPLETED" ? ending(board, view.position) : "The game stops here, since no human is left in it.";
+    const idle = view.power in view.eliminated ? "You can watch the rest of the game." : "You have nothing to order in this phase.";
+    const prompt = past ? `This was ${phaseTitle(past.name)}.` : this.mayOrder ? draft.prompt : idle;
     put($("prompt"), view.finished ? html("b", {}, outcome) : prompt);
     put($("actions"), past ? this.button(`Back to ${phaseTitle(view.phase)}`, () => {}) : draftButtons(this));
   }
 
   showStatus() {
-    const { view, board } = this;
+    const { view, board, draft } = this;
     const others = view.waiting_for.filter((power) => power !== view.power).map(titled).join(", ");
-    const invitation = view.open_seats.length > 0 && `Open seats: ${view.open_seats.map(titled).join(", ")}. To invite someone, send this page's address.`;
-    put($("title"), `You play ${titled(view.power)}${view.fog ? ", under fog" : ""}`);
-    put($("phase"), phaseTitle(view.phase));
-    put($("status"), view.waiting_for.includes(view.power) ? "Your turn" : `Waiting for ${others || "others"}`).hidden = view.finished;
+    const isChanged = !!view.orders && (draft.isChanged || !!$("typed").value.trim());
+    const waiting = `${view.orders ? "Submitted. " : ""}Waiting for ${others || "others"}`;
+    const [status, tone] = isChanged ? ["Changes not submitted", "bad"] : view.waiting_for.includes(view.power) ? ["Your turn", "open"] : [waiting, ""];
+    const isNews = ([power, phase]) => power === view.power || view.previous.some((frame) => frame.name === phase);
+    const fallen = Object.entries(view.eliminated).filter(isNews)
+      .map(([power, phase]) => `${power === view.power ? "You were" : `${titled(power)} was`} eliminated in ${yearOf(phase)}.`);
+    const invitation = view.open_seats.length > 0 && !view.finished && `Open seats: ${view.open_seats.map(titled).join(", ")}. To invite someone, send this page's address.`;
+    const note = [...fallen, this.lapsed, invitation].filter(Boolean).join(" ");
+    put($("title"), `You play ${titled(view.power)} to ${yearOf(board.drawing.opening.name) + view.max_year - FIRST_YEAR}${view.fog ? ", under fog" : ""}`);
+    put($("phase"), view.finished ? "Game over" : phaseTitle(view.phase));
+    fill($("status"), { class: `tag ${tone}` }, [status]).hidden = view.finished;
     put($("standings"), standings(board, view.position, view.position.hidden.length ? view.living.filter((power) => power !== view.power) : []));
-    put($("note"), invitation).hidden = !invitation || view.finished;
+    put($("note"), note).hidden = !note;
+    $("download").hidden = $("replay").hidden = view.fog && !view.finished;
+    put($("submit"), view.orders ? (isChanged ? "Submit changes" : "Submitted") : view.round != null ? "End talks, submit" : "Submit orders");
+    $("submit").ariaDisabled = !!view.orders && !isChanged;
   }
 
   showOrders() {
@@ -187,6 +206,5 @@ class Table {
     $("typing").hidden = $("sending").hidden = !this.mayOrder;
     $("typed").placeholder = `Or type: ${Object.values(view.legal_orders)[0]?.find((order) => !order.endsWith("VIA"))}`;
     $("undo").ariaDisabled = !draft.earlier.length;
-    put($("submit"), view.orders ? "Replace orders" : view.round != null ? "End talks, submit" : "Submit orders");
   }
 }

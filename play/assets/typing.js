@@ -5,17 +5,22 @@ class Typing {
     this.table = table;
     this.key = `typed:${table.ticket.id}:${table.ticket.power}`;
     this.reading = Promise.resolve();
-    $("typed").value = remembered(this.key, "");
-    put($("problems"));
+    this.load();
     $("typed").oninput = () => {
       remember(this.key, $("typed").value);
       if (!$("typed").value) put($("problems"));
+      table.showStatus();
     };
     $("typed").onkeydown = submitsOnEnter;
     $("typing").onsubmit = (event) => {
       event.preventDefault();
       this.take().catch((error) => complain(error.message));
     };
+  }
+
+  load() {
+    $("typed").value = remembered(this.key, "");
+    put($("problems"));
   }
 
   // Resolves to whether all of the text became orders. One reading waits for the last, so that none is taken twice.
@@ -46,6 +51,7 @@ class Typing {
     $("typed").value = [...refused.map((one) => one.text), since].filter(Boolean).join("\n");
     remember(this.key, $("typed").value);
     put($("problems"), refused.map(({ text, problem }) => html("p", {}, html("b", {}, text), `: ${problem}`)));
+    this.table.showStatus();
     return !$("typed").value.trim();
   }
 }

@@ -1,6 +1,6 @@
 """A game's phases as a page shows them: the position, the press, and what became of each order and each deal."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,19 +33,25 @@ from .causes import causes
 from .records import Deal, Frame, Order, Press, Promise
 
 _LONGEST_SHOWN = 80  # characters of an illegal order
+Proposers = Mapping[Agreement, str]  # the power that proposed each
 
 
 def frames(game: SavedGame, seen: Callable[[SavedPhase], Record] | None = None, first: int = 0) -> Iterator[Frame]:
     """The game's phases from number `first` on. Under fog, `seen` gives the board as the viewer saw it."""
-    alliances: tuple[Agreement, ...] = ()
+    alliances: Proposers = {}
     for number, (phase, review) in enumerate(reviews(game, fog=game.fog)):
         if number >= first:
             yield _full_frame(game.map, phase, review, alliances, seen(phase) if seen else None)
-        alliances = review.alliances if review else alliances
+        if review and review.alliances:
+            said = read_commitments(game.map, review.deeds.board, phase.messages, alliances)
+            proposers, _ = _parties(phase.messages, said, alliances)
+            alliances = {one: proposers[one] for one in review.alliances}
+        elif review:
+            alliances = {}
 
 
 def _full_frame(
-    game_map: GameMap, phase: SavedPhase, review: Review | None, alliances: tuple[Agreement, ...], view: Record | None
+    game_map: GameMap, phase: SavedPhase, review: Review | None, alliances: Proposers, view: Record | None
 ) -> Frame:
     is_fogged = view is not None
     unseen = [] if view is None else np.flatnonzero(view["hidden"]).tolist()
@@ -61,7 +67,7 @@ def _full_frame(
     said = read_commitments(game_map, board, phase.messages, alliances)
     for message, sentences in zip(found.messages, said.understood, strict=True):
         message.understood = list(map(str, sentences))
-    standing = alliances if is_movement(board["phase"]) and not board["done"] else ()
+    standing = alliances if is_movement(board["phase"]) and not board["done"] else {}
     found.deals = deals(game_map, phase.messages, said, standing, review, unseen)
     for deal in found.deals if is_fogged else ():
         deal.breaches = []
@@ -123,7 +129,7 @@ def deals(
     game_map: GameMap,
     messages: Sequence[Message],
     said: Commitments,
-    alliances: Sequence[Agreement],
+    alliances: Proposers,
     review: Review | None,
     unseen: Collection[int] = (),
 ) -> list[Deal]:
@@ -138,23 +144,23 @@ def deals(
     return found
 
 
-def _proposals(
-    messages: Sequence[Message],
-    said: Commitments,
-    alliances: Sequence[Agreement],
-    review: Review | None,
-    unseen: Collection[int],
-) -> Iterator[Deal]:
-    proposers, refusers = {one: one.one for one in alliances}, dict[Agreement, str]()
+def _parties(messages: Sequence[Message], said: Commitments, alliances: Proposers) -> tuple[Proposers, Proposers]:
+    """Who proposed each agreement, and who refused it. After a refusal, the next proposal starts it afresh."""
+    proposers, refusers = dict(alliances), dict[Agreement, str]()
     for message, sentences in zip(messages, said.understood, strict=True):
         for sentence in (one for one in sentences if one.kind not in ORDER_KINDS):
             agreement = Agreement.between(message.sender, message.recipient, sentence.about)
             if sentence.kind == "refuse":
-                refusers[agreement] = message.sender
-            elif (message.sender, message.recipient, sentence.about) in said.offers:
+                refusers.setdefault(agreement, message.sender)
+            elif sentence.kind == "propose" and (refusers.pop(agreement, None) or agreement not in proposers):
                 proposers[agreement] = message.sender
-            elif sentence.kind == "propose":
-                proposers.setdefault(agreement, message.sender)
+    return proposers, refusers
+
+
+def _proposals(
+    messages: Sequence[Message], said: Commitments, alliances: Proposers, review: Review | None, unseen: Collection[int]
+) -> Iterator[Deal]:
+    proposers, refusers = _parties(messages, said, alliances)
     for agreement, sender in proposers.items():
         recipient, terms = agreement.partner(sender), agreement.terms
         deal = Deal(
@@ -177,8 +183,10 @@ def _proposals(
 
 
 def _about_orders(game_map: GameMap, said: Commitments, review: Review | None, unseen: Collection[int]) -> list[Deal]:
-    """A promise or a denial answers the request for the same order. Any other promise is a deal of its own."""
-    found: dict[tuple[str, str, frozenset[int]], Deal] = {}  # by who is to order, for whom, and what it may be
+    """A promise or a denial answers the request for the same order. Any other is a deal of its own."""
+    found: dict[
+        tuple[str, str, frozenset[int], str], Deal
+    ] = {}  # by who is to order, for whom, the orders and the kind
     for statement in sorted(said.statements, key=lambda one: one.kind != "request"):
         message, kind, orders = statement.message, statement.kind, said.orders_of(statement)
         terms = " or ".join(order_text(game_map, order) for order in orders)
@@ -187,15 +195,17 @@ def _about_orders(game_map: GameMap, said: Commitments, review: Review | None, u
             first = order_text(game_map, orders[0])
             answers = [str(Sentence("promise", first)), str(Sentence("denial", first))]
             request = Deal(kind="request", state="open", answers=answers, **parties)
-            found[message.recipient, message.sender, frozenset(orders)] = request
+            found[message.recipient, message.sender, frozenset(orders), kind] = request
             continue
         pair = message.sender, message.recipient
-        deal = next((one for key, one in found.items() if key[:2] == pair and key[2] & set(orders)), None)
-        if kind == "denial":
-            if deal and deal.state == "open":
-                deal.state, deal.by, deal.answers = "refused", [message.sender], []
+        same = [one for key, one in found.items() if key[:2] == pair and key[2] & set(orders)]
+        deal = next((one for one in same if one.kind in ("request", kind)), None)
+        if kind == "denial" and deal and deal.state in ("open", "refused"):
+            deal.state, deal.by, deal.answers = "refused", [message.sender], []
             continue
-        deal = deal or found.setdefault((*pair, frozenset(orders)), Deal(kind="promise", state="agreed", **parties))
+        if not deal or (kind == "denial" and deal.kind == "request"):
+            own = Deal(kind="denial" if kind == "denial" else "promise", state="agreed", **parties)
+            deal = found.setdefault((*pair, frozenset(orders), kind), own)
         deal.state, deal.by, deal.answers = "agreed", [], []
         if review:
             _judge(deal, statement, orders, review, unseen)

@@ -12,7 +12,8 @@ State = Literal["open", "unanswered", "refused", "agreed", "ended", "kept", "bro
 class Deal(BaseModel, use_attribute_docstrings=True):
     """Something that one power put to another."""
 
-    kind: Literal["proposal", "request", "promise"]
+    kind: Literal["proposal", "request", "promise", "denial"]
+    """A denial is a promise not to give an order."""
     sender: str
     recipient: str
     terms: str

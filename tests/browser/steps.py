@@ -9,18 +9,32 @@ from detente.reports.pages.drawing import drawing
 from tests.play_server import Seat
 
 
-def start(page, url, friends=(), fog=False, rounds=0, seats=None, **choices):
+def start(page, url, friends=(), fog=False, rounds=0, seats=None, last_year=None, **choices):
     page.goto(url)
     expect(page.locator("#preview .map")).to_be_visible()
     for field, value in choices.items():
         page.select_option(f"#{field}", value)
+    if last_year:
+        page.fill("#max-year", str(last_year))
     page.set_checked("#fog", fog)
     page.fill("#press-rounds", str(rounds))
     page.click("#new-game summary")
     for power, player in (dict.fromkeys(friends, "human") | (seats or {})).items():
         page.select_option(f"[name={power}]", player)
+    assert overflow(page) == []
     page.click("#start")
     expect(page.locator("#board .map")).to_be_visible()
+
+
+def overflow(page):
+    """The elements that stick out of the window, or that hide part of what they hold at the side."""
+    return page.evaluate(
+        """(width) => [...document.querySelectorAll("body *:not(svg, svg *, select, option, h1)")]
+            .filter((one) => one.getBoundingClientRect().right > width + 1
+                || (one.scrollWidth > one.clientWidth + 1 && getComputedStyle(one).overflowX !== "visible"))
+            .map((one) => one.outerHTML.slice(0, 80))""",
+        page.viewport_size["width"],
+    )
 
 
 @contextmanager
@@ -61,6 +75,10 @@ def view_box(page):
 
 def drafted(page):
     return page.locator("#draft .order:not(.unset) .pick code")
+
+
+def talk_to(page, power):
+    page.click(f'#threads [value="{power}"]')
 
 
 def type_orders(page, text, key="Enter"):

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from detente.envs.maps import MAP_NAMES, load_map
 from detente.envs.saved.games import read_games
-from tests.browser.steps import at, click, drafted, friend, idle, start, submit, type_orders
+from tests.browser.steps import at, click, drafted, friend, idle, overflow, start, submit, type_orders
 from tests.play_server import play_server
 
 pytestmark = pytest.mark.browser
@@ -46,6 +46,49 @@ def test_a_movement_a_retreat_and_a_build_by_clicking(page, url):
     expect(page.locator("#previous .power h3").first).to_have_text("FRANCE")
     page.get_by_role("button", name="On the map").nth(1).click()
     expect(page.locator('#board [data-unit="*A BUR"]')).to_be_visible()
+
+
+def test_the_draft_is_never_changed_unasked_or_taken_for_submitted(page, url):
+    start(page, url, ["ITALY"], opponent="first")
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator("#draft .order")).to_have_count(3)
+    click(page, "PAR", "BUR", "MAR", "PIE", "BRE", "Support", "PAR", "PAR", "PAR")
+    expect(page.locator("#error")).to_contain_text("Brest cannot support Paris in place")
+    click(page, "Cancel", "BRE", "Support", "MAR", "MAR", "GAS")  # the only move of Marseilles that Brest can support
+    expect(drafted(page)).to_have_text(["F BRE S A MAR - GAS", "A MAR - PIE", "A PAR - BUR"])
+
+    expect(drafted(other)).to_have_count(3)
+    click(other, "MAR", "GAS")
+    expect(drafted(page)).to_have_text(["F BRE S A MAR - GAS", "A MAR - GAS", "A PAR - BUR"])
+    page.click("#submit")
+    expect(other.locator("#status")).to_have_text("Submitted. Waiting for Italy")
+    other.fill("#typed", "par - gas")
+    expect(page.locator("#status")).to_have_text("Changes not submitted")
+    other.close()
+    page.press("#typed", "Enter")
+    expect(page.locator("#draft .warning")).to_have_text("Not submitted. The game has A PAR - BUR.")
+    expect(page.locator("#submit")).to_have_text("Submit changes")
+    with friend(page, url, "ITALY") as italy:
+        italy.order()
+    expect(page.locator("#note")).to_contain_text("without your later changes")
+    expect(page.locator('#board [data-unit="A BUR"]')).to_be_visible()
+
+
+def test_an_elimination_is_announced_to_its_victim_and_to_the_others(phone, url):
+    start(phone, url, ["FRANCE", "ENGLAND"], map="pure", power="GERMANY", opponent="first")
+    phone.fill("#typed", "ber h")
+    phone.tap("#submit")
+    expect(phone.locator("#status")).to_contain_text("Submitted")
+    with friend(phone, url, "FRANCE") as france, friend(phone, url, "ENGLAND") as england:
+        for french, english in (("A PAR - BER", "A LON S A PAR - BER"), ("A BER H", "A LON S A BER")):
+            france.order(french)
+            england.order(english)
+    expect(phone.locator("#note")).to_have_text("You were eliminated in 1901.")
+    ticket = {"id": france.id, "power": "FRANCE", "token": france.token}
+    phone.evaluate("(seats) => (localStorage['detente:seats'] = seats)", json.dumps({france.id: ticket}))
+    phone.reload()
+    expect(phone.locator("#note")).to_have_text("Germany was eliminated in 1901.")
 
 
 def test_a_convoy_by_keys_and_the_downloads(page, url):
@@ -163,7 +206,9 @@ def test_a_friend_joins_by_the_address(page, url):
 
 @pytest.mark.parametrize("name", MAP_NAMES)
 def test_every_province_of_every_map_can_be_clicked(page, url, name):
-    start(page, url, map=name)
+    start(page, url, map=name, last_year=(last := load_map(name).first_year + 4))
+    expect(page.locator("#title")).to_contain_text(f" to {last}")
+    assert page.request.get(f"{url}/api/games/{page.url.partition('#')[2]}").json()["max_year"] == 1905
     expect(page.locator("#board [data-label]").nth(int(0.8 * load_map(name).provinces))).to_be_attached()
     page.set_viewport_size({"width": 390, "height": 800})
     shapes = page.locator("#board .map > g:first-child [data-province]")
@@ -171,13 +216,15 @@ def test_every_province_of_every_map_can_be_clicked(page, url, name):
     assert set(shapes.evaluate_all("all => all.map((one) => one.dataset.province)")) >= set(
         game_map.locations[: game_map.provinces]
     )
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert overflow(page) == []
 
 
 def test_the_api_docs_list_every_route(page, url):
     page.goto(f"{url}/docs")
     for path in page.request.get(f"{url}/openapi.json").json()["paths"]:
         expect(page.get_by_text(path, exact=True).first).to_be_visible()
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert overflow(page) == []
 
 
 def test_a_click_on_a_unit_counts_though_the_map_is_redrawn_under_it(page, url):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from detente.cli.main import app
 from detente.envs.saved.games import read_games
-from tests.browser.steps import at, pinch, view_box
+from tests.browser.steps import at, overflow, pinch, view_box
 from tests.reported_runs import MARKUP, make_run
 
 pytestmark = pytest.mark.browser
@@ -38,6 +38,7 @@ def test_stepping_through_a_replay(page, tmp_path):
         phase("S1901R", {"FRANCE": ["*A BUR"], "GERMANY": ["A BUR", "A MUN"]}, {"FRANCE": ["A BUR R PAR"]}),
         phase("F1901M", {"FRANCE": ["A PAR"], "GERMANY": ["A BUR", "A MUN"]}, {}),
     ]
+    phases[-1]["state"]["centers"]["GERMANY"] += ["BEL", "HOL"]  # which change hands only after the retreats
     (file := tmp_path / "<i>game.json").write_text(json.dumps({"phases": phases}))
     open_page(page, tmp_path, "replay", file)
     expect(page.locator("#title")).to_have_text("<i>game")
@@ -58,6 +59,9 @@ def test_stepping_through_a_replay(page, tmp_path):
     expect(page.locator("#count")).to_have_text("1 / 3")
     page.click("#play")
     expect(page.locator("#count")).to_have_text("3 / 3")
+    page.get_by_role("tab", name="Moments").click()
+    page.locator(".moment", has_text="Germany took the lead").click()
+    expect(page.locator("#phase")).to_have_text("Spring 1901 moves")
 
 
 def broken_peace(tmp_path):
@@ -152,16 +156,24 @@ def test_the_map_is_zoomed_and_panned_by_wheel_drag_and_keys(page, tmp_path):
 def test_the_map_is_pinched_and_tapped_on_a_phone(phone, tmp_path):
     open_page(phone, tmp_path, "replay", broken_peace(tmp_path))
     whole = view_box(phone)
+    assert whole == pytest.approx([0, 0, 1835, 1360], abs=12)
+    phone.evaluate("document.getElementById('forward').click()")
+    phone.tap("#press-tab")
+    assert phone.locator("#press").evaluate("(pane) => pane.scrollHeight === pane.clientHeight")
+    assert overflow(phone) == []
+    phone.evaluate("document.getElementById('back').click(), scrollTo(0, 0)")
     phone.evaluate("addEventListener('touchmove', (event) => (window.canFling = !event.defaultPrevented))")
-    pinch(phone, at(phone, "MUN"), 20, 60)
+    pinch(phone, at(phone, "MUN"), 20, 100)
     expect(phone.locator('[data-label="MUN"]')).to_contain_text("Munich")
-    assert view_box(phone)[2] == pytest.approx(whole[2] / 3, rel=0.05)
+    assert view_box(phone)[2] == pytest.approx(whole[2] / 5, rel=0.05)
     assert phone.evaluate("window.canFling") is False  # or Chromium might swallow the tap on a button
-    phone.touchscreen.tap(*at(phone, "BUR"))
-    expect(phone.locator(".details p")).to_have_text(["Burgundy (BUR)", "France's army", "A BUR H"])
+    phone.touchscreen.tap(*at(phone, "MUN"))
+    expect(phone.locator(".details p")).to_have_text(
+        ["Munich (MUN), Germany's supply centre", "Germany's army", "A MUN H"]
+    )
     phone.get_by_role("button", name="Key").tap()
     expect(phone.locator(".key")).to_contain_text("Dislodged")
-    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    assert overflow(phone) == []
 
 
 # It counts each way in which a map can mislead.

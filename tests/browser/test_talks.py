@@ -1,9 +1,12 @@
 """Negotiating on the play page."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import at, drafted, friend, idle, start, submit
+from detente.reports.pages.drawing import drawing
+from tests.browser.steps import at, drafted, friend, idle, overflow, start, submit, talk_to, type_orders
 
 pytestmark = pytest.mark.browser
 MARKUP = '<img src=x onerror="alert(1)"></script><b>bold</b>'
@@ -16,18 +19,23 @@ def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phon
     for place in ("PAR", "PIC", "MAR", "SPA", "BRE", "GAS"):
         phone.touchscreen.tap(*at(phone, place))
     phone.tap("#send")
+    expect(phone.locator("#threads [value=GERMANY]")).to_have_text("Germany11 to answer")
+    talk_to(phone, "GERMANY")
+    assert phone.locator("#messages").bounding_box()["height"] > 400
+    expect(phone.locator("#send")).to_be_in_viewport(ratio=1)
+    assert overflow(phone) == []
     offer = phone.locator("#messages .deal").first
     expect(offer).to_contain_text("Germany offered France peaceopenFor one turn.")
     offer.get_by_role("button", name="Refuse").tap()
     offer.get_by_role("button", name="Accept").tap()
-    expect(phone.locator(".unsent p")).to_have_text(["I accept peace."])
+    expect(phone.locator("#messages .unsent p")).to_have_text(["I accept peace."])
     phone.tap("#send")
     expect(offer.locator(".tag")).to_have_text("agreed")
     phone.tap("#to-orders")
     expect(drafted(phone)).to_have_text(["F BRE - GAS", "A MAR - SPA", "A PAR - PIC"])
     submit(phone, "Fall 1901 moves")
+    talk_to(phone, "GERMANY")
     expect(offer.locator(".tag")).to_have_text("kept")
-    assert phone.evaluate("document.documentElement.scrollWidth") == 390
 
     phone.tap("#send")
     phone.get_by_role("button", name="Accept").tap()
@@ -43,26 +51,34 @@ def test_a_deal_with_an_api_model_is_offered_accepted_and_broken_on_a_phone(phon
 def test_plain_words_are_understood_and_the_conversation_is_kept_by_power(page, url):
     start(page, url, ["ITALY"], rounds=2, opponent="first")
     with friend(page, url, "ITALY") as italy:
-        page.select_option("#recipient", "TURKEY")
+        talk_to(page, "TURKEY")
         expect(page.locator("#no-answer")).to_have_text("Turkey is played by first, which never answers.")
         page.fill("#text", "Nice weather.")
         expect(page.locator("#reading")).to_contain_text("no offer, answer or promise")
-        page.press("#text", "Enter")
-        page.select_option("#recipient", "ITALY")
+        talk_to(page, "ITALY")
+        expect(page.locator("#text")).to_have_value("")
         page.fill("#text", "Could you support Marseilles to Piedmont?")
         page.reload()
+        talk_to(page, "ITALY")
         expect(page.locator("#reading")).to_have_text("Understood as: Could you order A VEN S A MAR - PIE?")
         page.locator("#confirming").get_by_role("button", name="Confirm").click()
-        expect(page.locator(".unsent").last).to_contain_text("You stand by this reading.")
+        expect(page.locator("#messages .unsent")).to_contain_text("You stand by this reading.")
         page.fill("#text", "I'm taking Spain.")
         expect(page.locator("#confirming")).to_contain_text("only talk unless you confirm")
+        page.press("#text", "Enter")
         page.press("#text", "Control+Enter")
+        expect(page.locator("#reasons")).to_have_text("You were still writing to Turkey: “Nice weather.”")
+        page.click("#go-on")
+        expect(page.locator("#reasons")).to_contain_text("to Italy, as: I will order A MAR - SPA.")
+        page.get_by_role("button", name="Send as talk").click()
         expect(page.locator("#status")).to_have_text("Waiting for Italy")
         italy.say(("FRANCE", "I propose an alliance."))
-        expect(page.locator("#no-answer")).to_contain_text("Last round")
+        expect(page.locator("#round")).to_contain_text("no reply can come")
         page.select_option("#phrase", "Promise an order")
         page.select_option("#subject", "A MAR")
         page.select_option("#detail", "A MAR - PIE")
+        page.click("#add")
+        page.fill("#text", "I will not order A PAR - BUR.")
         page.click("#add")
         page.focus("#text")
         page.keyboard.insert_text("x" * 1001)
@@ -70,43 +86,56 @@ def test_plain_words_are_understood_and_the_conversation_is_kept_by_power(page, 
         expect(page.locator("#error")).to_contain_text("1001 characters, and the limit is 1000")
         expect(page.locator("#text")).to_have_value("x" * 1001)
         page.fill("#text", "I accept.")
-        page.press("#text", "Enter")
-        page.locator(".unsent").get_by_role("button", name="Confirm").click()
         idle(page)
         page.dblclick("#send")
+        page.get_by_role("button", name="Confirm and send").click()
         italy.say(("FRANCE", "Yes.", None, ["I will order A VEN S A MAR - PIE."]))
         page.click("#to-orders")
+        type_orders(page, "par - bur")
         expect(page.locator("#pledges .warning")).to_have_text(
-            "You promised Italy A MAR - PIE, and have not ordered it."
+            [
+                "You promised Italy A MAR - PIE, and have not ordered it.",
+                "You promised Italy not to order A PAR - BUR, and have ordered it.",
+            ]
         )
         italy.order()
         page.fill("#typed", "mar - pie, par h, bre h")
         submit(page, "Fall 1901 moves")
         italy.order()
         page.get_by_role("tab", name="Your orders").click()
+        type_orders(page, "pie - ven")
+        expect(page.locator("#pledges .warning")).to_contain_text("an alliance with Italy, and A PIE - VEN may break")
         page.fill("#typed", "pie h, par h, bre h")
         submit(page, "Spring 1902 moves")
     page.reload()
-    page.click("#threads [value=TURKEY]")
+    expect(page.locator("#deals .deal")).to_have_text(["Italy offered France an allianceagreedUntil broken or ended."])
+    talk_to(page, "TURKEY")
     expect(page.locator("#messages .message p")).to_have_text(["Nice weather."])
-    page.click("#threads [value=ITALY]")
-    expect(page.locator("#messages .deal .tag")).to_have_text(["kept", "broken by Italy", "kept", "kept", "agreed"])
-    expect(page.locator("#messages .deal").last).to_contain_text("Until broken or ended.")
-    expect(page.locator("#recipient")).to_have_value("ITALY")
+    talk_to(page, "ITALY")
+    expect(page.locator("#messages .deal .tag")).to_have_text(
+        ["kept", "broken by Italy", "kept", "kept", "kept", "agreed"]
+    )
+    expect(page.locator("#messages .deal").nth(3)).to_contain_text("France promised Italy not to order A PAR - BUR")
+    expect(page.locator("#partner")).to_contain_text("broke 1 deal")
 
 
 def test_press_under_fog_stays_text(page, url):
     start(page, url, ["ITALY"], fog=True, rounds=2, opponent="negotiator")
     expect(page.locator('#board [data-unit="A CON"]')).to_have_count(0)
-    expect(page.locator('#board .fogged[data-province="SMY"]')).not_to_have_count(0)
+    expect(page.locator('#board .nopower[data-province="SMY"]')).to_have_css("fill", re.compile("#fog-land"))
+    expect(page.locator('#board .water[data-province="BLA"]')).to_have_css("fill", re.compile("#fog-sea"))
+    red, green, blue = bytes.fromhex(drawing("standard").colours["GERMANY"][1:])
+    assert max(red, green, blue) - min(red, green, blue) > 60  # it is no grey
     with friend(page, url, "ITALY") as italy:
-        page.select_option("#recipient", "TURKEY")
+        talk_to(page, "TURKEY")
         page.select_option("#phrase", "Propose peace")
         page.click("#send")
         expect(page.locator("#status")).to_have_text("Waiting for Italy")
         italy.say(("FRANCE", MARKUP))
+        talk_to(page, "ITALY")
         expect(page.locator("#messages .message", has_text="Italy").locator("p")).to_have_text(MARKUP)
         idle(page)
         page.get_by_role("button", name="Pass").click()
         italy.say()
+        talk_to(page, "TURKEY")
         expect(page.locator("#messages")).to_contain_text("I accept peace.")

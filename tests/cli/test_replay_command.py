@@ -38,3 +38,10 @@ def test_a_default_name_never_replaces_the_page_of_another_game(tmp_path, monkey
     pages = {"games.html": "S1901M", "games-game-2.html": "F1907M", "games-2.html": "F1909M"}
     assert {page.name for page in tmp_path.glob("*.html")} == set(pages)
     assert all(f'"name":"{phase}"' in (tmp_path / page).read_text() for page, phase in pages.items())
+
+
+@pytest.mark.parametrize(("file", "page"), [("game_1.txt", "game_1"), ("a.b.JSON", "a.b"), ("game.12", "game.12")])
+def test_the_default_name_drops_the_suffix_of_any_format(tmp_path, monkeypatch, file, page):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / file).write_text(json.dumps({"phases": [{"name": "S1901M", "state": {"units": {}, "centers": {}}}]}))
+    assert f"Wrote {page}.html:" in replay(file)

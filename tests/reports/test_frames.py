@@ -108,6 +108,7 @@ def test_an_illegal_order_and_a_failed_retreat_have_causes():
 
 OFFER = ("GERMANY", "FRANCE", "I propose peace.")
 REQUEST = ("GERMANY", "FRANCE", "Could you support Munich to Ruhr?")
+DENIAL = ("FRANCE", "GERMANY", "I will not order A BUR - MUN.")
 
 
 @pytest.mark.parametrize(
@@ -127,12 +128,27 @@ REQUEST = ("GERMANY", "FRANCE", "Could you support Munich to Ruhr?")
             ("A BUR S A MUN - RUH", "broken", ["FRANCE"], ["A BUR H"]),
         ),
         ([("FRANCE", "GERMANY", "I will order A BUR H.")], "A BUR H", ("A BUR H", "kept", [], [])),
+        ([DENIAL], None, ("A BUR - MUN", "agreed", [], [])),
+        ([DENIAL, DENIAL], "A BUR H", ("A BUR - MUN", "kept", [], [])),
+        ([DENIAL], "A BUR - MUN", ("A BUR - MUN", "broken", ["FRANCE"], ["A BUR - MUN"])),
     ],
 )
 def test_a_deal_has_a_state_and_names_who_refused_or_broke_it(said, order, deal):
     orders = {"FRANCE": [order], "GERMANY": ["A MUN H"]} if order else {}
     (frame,) = shown(phase("S1901M", orders, said, {"GERMANY": ["MUN"]}, {"FRANCE": ["A BUR"], "GERMANY": ["A MUN"]}))
     assert [(one.terms, one.state, one.by, one.breaches) for one in frame.deals] == [deal]
+
+
+@pytest.mark.parametrize("refused_first", [False, True])
+@pytest.mark.parametrize(("one", "other"), [("FRANCE", "GERMANY"), ("GERMANY", "FRANCE")])
+def test_an_alliance_names_its_proposer_for_as_long_as_it_stands(one, other, refused_first):
+    said = [(other, one, "I propose an alliance."), (one, other, "I refuse an alliance.")] * refused_first
+    said += [(one, other, "I propose an alliance."), (other, one, "I accept an alliance.")]
+    holds = {"FRANCE": ["A BUR H"], "GERMANY": ["A MUN H"]}
+    phases = phase("S1901M", holds, said), phase("F1901M", holds, [(other, one, "I propose an alliance.")])
+    game = read_game({"phases": [*phases, phase("S1902M", holds)]}, "The game")
+    for frame in (*frames(game), *frames(game, first=2)):
+        assert [(deal.sender, deal.recipient) for deal in frame.deals] == [(one, other)]
 
 
 def test_webdiplomacy_line_breaks_are_line_breaks():

@@ -10,6 +10,7 @@ class Board {
     this.map = container.firstChild;
     for (const text of this.map.querySelectorAll("text")) text.remove();
     const { width, height } = this.map.viewBox.baseVal;
+    container.style.setProperty("--aspect", width / height);
     const surround = svg("path", { class: "surround", d: `M-9999 -9999H9999V9999H-9999ZM0 0V${height}H${width}V0Z` });
     this.shapes = [...this.map.querySelectorAll("[data-province]")];
     this.labels = new Labels(this.map, drawing);

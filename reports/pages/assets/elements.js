@@ -34,6 +34,8 @@ function keepingFocus(draw) {
   if (key) document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
+const yearOf = (phase) => Number(/\d+/.exec(phase)?.[0] ?? Infinity);
+
 function phaseTitle(name) {
   const match = /^([SFW])\D*(\d+) ?([MRA])/.exec(name);
   if (!match) return "Game over";

@@ -66,13 +66,14 @@ function dealCard(board, { kind, sender, recipient, terms, state, by = [], breac
     proposal: place ? `${one} proposed to ${other} that ${place} stay empty` : `${one} offered ${other} ${terms}`,
     request: `${one} asked ${other} for ${terms}`,
     promise: `${one} promised ${other} ${terms}`,
+    denial: `${one} promised ${other} not to order ${terms}`,
   };
   const tone = { open: "open", agreed: "good", kept: "good", broken: "bad" }[state] ?? "";
   const term = is_standing ? "Until broken or ended." : "For one turn.";
   return html("div", { class: `deal ${state}` },
     html("p", {}, words[kind]),
     html("div", { class: "row wrap" },
-      html("span", { class: `tag ${tone}` }, state, by.length > 0 && ` by ${listed(by.map(titled))}`),
+      html("span", { class: `tag ${tone}` }, state === "agreed" && ["promise", "denial"].includes(kind) ? "promised" : state, by.length > 0 && ` by ${listed(by.map(titled))}`),
       html("span", { class: "cause grow" }, breaches.length > 0 && `With ${listed(breaches)}. `, term), buttons));
 }
 

@@ -83,7 +83,7 @@ class Pen {
 }
 
 function mapKey() {
-  const [pen, blue, at, path] = [new Pen(8), "#2b7bc4", [22, 13], [[3, 13], [40, 13]]];
+  const [pen, blue, at, path] = [new Pen(8), "#2a62d6", [22, 13], [[3, 13], [40, 13]]];
   const unit = (letter = "A") => pen.token(at, blue, letter);
   const samples = {
     Army: unit(),
@@ -101,6 +101,6 @@ function mapKey() {
   };
   return html("div", { class: "key card", hidden: true },
     Object.entries(samples).map(([name, sample]) => html("div", { class: "row" }, svg("svg", { class: "marks", width: 44, height: 26 }, sample), name)),
-    html("p", { class: "soft" }, "A centre has its owner's colour. nc, sc and ec are coasts. Tap a province for its details. ",
+    html("p", { class: "soft" }, "A centre has its owner's colour, and fog is hatched. nc, sc and ec are coasts. Tap a province for its details. ",
       "Drag or Shift+arrows pan. Pinch, the wheel, + and − zoom."));
 }

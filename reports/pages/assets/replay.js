@@ -2,7 +2,7 @@ const { drawing, frames, notes, moments, values } = JSON.parse($("game").textCon
 const board = new Board($("board"), drawing);
 const powers = Object.keys(drawing.colours);
 const last = frames.length - 1;
-const years = frames.map((frame) => Number(/\d+/.exec(frame.name)?.[0] ?? Infinity));
+const years = frames.map((frame) => yearOf(frame.name));
 const chart = new Chart($("chart"), drawing.colours, years, (phase) => go({ phase }));
 const PANES = ["orders", "press", "moments"];
 const state = { phase: 0, power: "", tab: "orders", chart: "centres" }; // all of it is in the address
@@ -143,4 +143,3 @@ for (const name of PANES) {
 put($("whose"), option("", "All powers"), powers.map((power) => option(power, titled(power))));
 window.onhashchange = followAddress;
 followAddress();
-if (innerWidth < 700) board.viewport.frame(drawing.centres.map((place) => drawing.places[place]), 0); // a phone leaves out the margins
