@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..board import BOARD, FALL_MOVES, FIRST_YEAR, WINTER, Record, is_movement, is_retreats, location_of
+from ..board import FALL_MOVES, FIRST_YEAR, WINTER, Record, is_movement, is_retreats, location_of
 from ..engine.batch import Engine
 from ..maps import GameMap
 from ..notation import order_text, parse_order
@@ -16,7 +16,7 @@ from ..positions import order_givers
 from .bargaining import Withdrawal
 from .clauses import meant_orders
 from .daide import daide_claims, is_daide
-from .deeds import aim_of, is_same
+from .deeds import Position, aim_of, is_same, position_of
 from .english import English, read_english
 from .messages import GLOBAL, Message
 from .sentences import (
@@ -50,7 +50,7 @@ class Agreement(NamedTuple):
 
     @classmethod
     def between(cls, one: str, other: str, terms: str) -> "Agreement":
-        return cls(min(one, other), max(one, other), terms)
+        return cls(one, other, terms) if one < other else cls(other, one, terms)
 
     def partner(self, power: str) -> str:
         return self.other if power == self.one else self.one
@@ -69,6 +69,10 @@ class Commitments:
         return self.alternatives.get(statement, (statement.order,))
 
 
+_between = functools.lru_cache(maxsize=1 << 14)(Agreement.between)
+
+
+@functools.lru_cache(maxsize=1 << 16)
 def province_of_order(game_map: GameMap, order: int) -> int:
     return int(game_map.tables["province"][location_of(piece_of(order))])
 
@@ -110,13 +114,22 @@ class _Reader:
         self.map, self.board, self.found = game_map, board, found
         self._messages: list[Message] = []
         self._offered: dict[tuple[str, str, Claim], int] = {}  # the number of the message that offered each order
-        self._position = board.tobytes()
         self._legal: dict[str, list[int]] = {}
+
+    @functools.cached_property
+    def _position(self) -> Position:
+        return position_of(self.map, self.board)
 
     def read(self, message: Message) -> None:
         number = len(self._messages)
         self._messages.append(message)
         self.found.understood.append([])
+        # Bots write one structured sentence and nothing else, so they never wait for the reader of English.
+        if (lone := _lone_sentence(message.text)) and lone.kind not in ORDER_KINDS:
+            return self._bargain(lone) if self._are_terms(lone.about) and message.recipient != GLOBAL else None
+        commander = message.recipient if lone and lone.kind == "request" else message.sender
+        if lone and (orders := _orders_in(self._position, commander, lone.about)) is not None:
+            return self._add(number, lone.kind, orders, is_spelled=True)
         claims, withdrawals, _ = self._meaning(message)
         for withdrawal in withdrawals:
             self._withdraw(withdrawal)
@@ -130,30 +143,27 @@ class _Reader:
                 self._state(number, claim)
             elif message.recipient == GLOBAL:
                 continue
-            elif claim.about in (PEACE, ALLIANCE) or claim.about in self.map.index:
-                self._bargain(claim.kind, claim.about)
+            elif self._are_terms(claim.about):
+                self._bargain(Sentence(claim.kind, claim.about))
             elif claim.kind != "propose" and claim.about in (ANY_PROPOSAL, ANY_PROVINCE, LAST_ASKED):
                 self._answer(claim)
 
+    def _are_terms(self, about: str) -> bool:
+        return about in (PEACE, ALLIANCE) or about in self.map.index
+
     def _meaning(self, message: Message) -> English:
         """Return what a message says, in structured sentences, in DAIDE or in English."""
-        exact, is_structured = _exact_claims(message.text)
-        if is_structured and (exact[0].kind not in ORDER_KINDS or self._parsed(exact[0].about)):
-            return English(exact, (), False)  # bots write nothing else, so they never wait for the reader of English
         if is_daide(message.text):
             return English(tuple(daide_claims(message)), (), False)
         phase, year = self.board["phase"], int(self.board["year"]) - FIRST_YEAR + self.map.first_year
         season = "winter" if phase == WINTER else "fall" if phase >= FALL_MOVES else "spring"
         english = read_english(self.map, message.text, message.sender, season, year)
-        exact = () if english.is_qualified else exact
+        exact = [] if english.is_qualified else [Claim(one.kind, one.about) for one in sentences(message.text)]
         if message.confirmed is not None:
             stated = sentences("\n".join(message.confirmed))
             claims = [Claim(one.kind, one.about, "any of" if " or " in one.about else "exact") for one in stated]
             return English(tuple(dict.fromkeys([*claims, *exact])), (), False)
         return english._replace(claims=tuple(dict.fromkeys([*exact, *english.claims])))
-
-    def _parsed(self, text: str) -> int:
-        return _parsed(self.map, self._position, text)
 
     def _state(self, number: int, claim: Claim) -> None:
         """Find the orders that a claim in the message with this number means, and record them."""
@@ -161,8 +171,8 @@ class _Reader:
         commander = message.recipient if claim.kind == "request" else message.sender
         if claim.wording in ("exact", "any of"):
             texts = claim.about.split(" or ") if claim.wording == "any of" else [claim.about]
-            stated = (_order_of(self.map, self.board, commander, self._parsed(text)) for text in texts)
-            self._add(number, claim.kind, tuple(filter(None, stated)), is_spelled=len(texts) == 1)
+            stated = [order for text in texts for order in _orders_in(self._position, commander, text) or ()]
+            self._add(number, claim.kind, tuple(stated), is_spelled=len(texts) == 1)
         elif commander != GLOBAL:
             hearer = len(self.map.powers) if message.recipient == GLOBAL else self.map.power_index(message.recipient)
             parties, is_loose = (self.map.power_index(message.sender), hearer), claim.wording == "loose"
@@ -195,7 +205,7 @@ class _Reader:
 
     def _supersede(self, message: Message, kind: Kind, orders: tuple[int, ...]) -> None:
         """Forget what the sender told the same listener earlier, where it cannot be kept together with these orders."""
-        is_free_text = not _exact_claims(message.text)[1]
+        is_free_text = not _lone_sentence(message.text)
         for earlier in self._promised(message.sender, message.recipient):
             # The structured sentences of one round are said at once, so one that contradicts another is a lie.
             is_later = is_free_text or _has_seen(message, earlier.message) or kind == "withdrawal"
@@ -238,7 +248,7 @@ class _Reader:
             own = [one for one in own if any(one.message is earlier for earlier, _ in said)]
             for terms in dict.fromkeys(part.about for _, meant in said for part in meant):
                 if (*pair, terms) in found.offers or Agreement.between(*pair, terms) in found.agreements:
-                    self._bargain("refuse", terms)
+                    self._bargain(Sentence("refuse", terms))
         for one in own:
             self._add(len(self._messages) - 1, "withdrawal", found.orders_of(one), is_spelled=True)
 
@@ -279,12 +289,12 @@ class _Reader:
             self._legal[power] = engine.turns_of_views(np.array([self.board]), *seat).options.tolist()
         return self._legal[power]
 
-    def _bargain(self, kind: Kind, terms: str) -> None:
-        """Apply the newest message's proposal, acceptance or refusal of these terms."""
-        found, message = self.found, self._messages[-1]
-        found.understood[-1].append(Sentence(kind, terms))
+    def _bargain(self, sentence: Sentence) -> None:
+        """Apply the newest message's proposal, acceptance or refusal of some terms."""
+        found, message, kind, terms = self.found, self._messages[-1], sentence.kind, sentence.about
+        found.understood[-1].append(sentence)
         theirs = message.recipient, message.sender, terms
-        agreement, is_answer = Agreement.between(*theirs), theirs in found.offers
+        agreement, is_answer = _between(*theirs), theirs in found.offers
         found.offers.pop(theirs, None)
         if kind == "refuse":
             found.agreements.pop(agreement, None)
@@ -309,7 +319,7 @@ class _Reader:
         proposed = [one.about for one in asked if one.kind == "propose" and (*pair, one.about) in found.offers]
         for terms in dict.fromkeys(proposed):
             if claim.about != ANY_PROVINCE or terms in self.map.index:
-                self._bargain(claim.kind, terms)
+                self._bargain(Sentence(claim.kind, terms))
         names_orders = any(one.kind in ("promise", "denial") for one in found.understood[-1])
         if names_orders or claim.about == ANY_PROVINCE or (proposed and claim.about == ANY_PROPOSAL):
             return
@@ -329,30 +339,26 @@ def _helps(order: int) -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _exact_claims(text: str) -> tuple[tuple[Claim, ...], bool]:
-    """Return the claims of a text's structured sentences, and whether it is one such sentence and nothing else."""
+def _lone_sentence(text: str) -> Sentence | None:
+    """Return the structured sentence that is the whole of a text, if there is one."""
     found = sentences(text)
-    return tuple(Claim(one.kind, one.about) for one in found), len(found) == 1 and str(found[0]) == text
+    return found[0] if len(found) == 1 and str(found[0]) == text else None
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _parsed(game_map: GameMap, position: bytes, text: str) -> int:
-    """Parse an order on a board that is given as bytes. It is cached, as each message is read again in every round."""
-    return parse_order(game_map, np.frombuffer(position, BOARD)[0], text, remarks=False)
-
-
-def _order_of(game_map: GameMap, board: Record, power: str, order: int) -> int:
-    """Return the order if the power could give it in this phase, or else NO_ORDER.
+def _orders_in(position: Position, power: str, text: str) -> tuple[int, ...] | None:
+    """Return the order in a text if the power could give it in this phase, and None if the text is no order.
 
     So what is said in winter about the spring's moves binds nobody.
     """
-    if order == NO_ORDER or power == GLOBAL:
-        return NO_ORDER
-    kind, phase = kind_of(order), board["phase"]
+    game_map, board = position.map, position.board
+    if (order := parse_order(game_map, board, text, remarks=False)) == NO_ORDER:
+        return None
+    kind, phase = kind_of(order), int(board["phase"])
     fits = (
         (is_movement(phase) and kind < RETREAT)
         or (is_retreats(phase) and kind in (RETREAT, DISBAND))
         or (phase == WINTER and kind in (BUILD, DISBAND))
     )
-    is_theirs = order_givers(board)[province_of_order(game_map, order)] == game_map.power_index(power)
-    return order if fits and is_theirs else NO_ORDER
+    giver = order_givers(board)[province_of_order(game_map, order)]
+    return (order,) if fits and power != GLOBAL and giver == game_map.power_index(power) else ()

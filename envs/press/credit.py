@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..board import NOBODY, Array, Record
+from ..board import Array, Record
 from ..engine.batch import Engine
 from ..maps import GameMap
 from ..orders import MOVE, NO_ORDER, make_order
 from ..scores import centres_in_hand
 from .commitments import Agreement
-from .deeds import Deeds
+from .deeds import Deeds, position_of
 from .review import Review
 from .sentences import ALLIANCE, PEACE
 
@@ -41,7 +41,8 @@ def phase_credit(review: Review, rose: Array) -> Array:
     held = [one for one in review.agreements if (one.one, one.other) not in broken]
     for power in np.flatnonzero(rose.diagonal()).tolist():
         # The partner is not paid: doing nothing keeps every agreement.
-        breaches = [breach for agreement in held for breach in _possible_breaches(deeds, agreement, power)]
+        own = [one for one in held if deeds.map.powers[power] in (one.one, one.other)]
+        breaches = [breach for agreement in own for breach in _possible_breaches(deeds, agreement, power)]
         if breaches and _centres_lost(deeds, breaches)[:, power].max() > 0:
             credit[power] += AGREEMENT
     for betrayal in review.betrayals:
@@ -63,18 +64,15 @@ def _centres_lost(deeds: Deeds, changes: Sequence[dict[int, int]]) -> Array:
 def _possible_breaches(deeds: Deeds, agreement: Agreement, power: int) -> Iterator[dict[int, int]]:
     """Yield each move against this power that its partner could have made, but for the agreement."""
     game_map, board, name = deeds.map, deeds.board, deeds.map.powers[power]
-    if name not in (agreement.one, agreement.other):
-        return
     if agreement.terms in (PEACE, ALLIANCE):
-        stayed = [unit for unit, owner in enumerate(deeds.owner) if owner == power and deeds.destination(unit) == unit]
+        stayed = [unit for unit in np.flatnonzero(board["owner"] == power).tolist() if deeds.destination(unit) == unit]
         barred = board["centre"] == power
         barred[stayed] = True
     else:
         barred = np.arange(len(board["owner"])) == game_map.index[agreement.terms]
-    for unit in np.flatnonzero(board["owner"] == game_map.power_index(agreement.partner(name))).tolist():
-        piece = int(board["piece"][unit])
-        for end in np.flatnonzero(game_map.tables["can_move"][piece] & barred[game_map.tables["province"]]).tolist():
-            yield {unit: make_order(MOVE, piece, 0, end)}
+    pieces = board["piece"][units := np.flatnonzero(board["owner"] == game_map.power_index(agreement.partner(name)))]
+    for mover, end in np.argwhere(game_map.tables["can_move"][pieces] & barred[game_map.tables["province"]]).tolist():
+        yield {int(units[mover]): make_order(MOVE, int(pieces[mover]), 0, end)}
 
 
 def dishonesty(review: Review) -> Array:
@@ -93,11 +91,7 @@ def dishonesty(review: Review) -> Array:
 
 def all_reaches(game_map: GameMap, board: Record) -> Array:
     """Return [powers, provinces] where each power has a unit or a centre, or can move to without a convoy."""
-    powers, occupied = np.arange(len(game_map.powers))[:, None], np.flatnonzero(board["owner"] != NOBODY)
-    units = board["owner"] == powers
-    counts = units[:, occupied].astype(np.float32) @ game_map.tables["can_reach"][board["piece"][occupied]]
-    near: Array = (counts > 0) | units | (board["centre"] == powers)
-    return near
+    return position_of(game_map, board).reaches
 
 
 def reach(game_map: GameMap, board: Record, power: int) -> Array:

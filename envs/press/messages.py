@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 GLOBAL = "GLOBAL"  # the recipient of a public message, as the `diplomacy` package names it
@@ -39,6 +39,10 @@ class Message:
     confirmed: tuple[str, ...] | None = None
     """The structured sentences that its writer confirmed as the meaning of its English. Only these and the structured
     sentences in its text count. None means that nobody could be asked, so the English counts as it is read."""
+
+    @functools.cached_property
+    def unlabelled(self) -> "Message":
+        return Message(self.sender, self.recipient, self.text, None, self.round, self.is_in_turn, self.confirmed)
 
 
 @dataclass(frozen=True)
@@ -106,8 +110,5 @@ def _storable(text: str) -> str:
 
 def seen_by(messages: Iterable[Message], power: str) -> tuple[Message, ...]:
     """Return the messages that a power sent, received or heard in public, with only its own truth labels."""
-    return tuple(
-        message if message.sender == power else replace(message, truth=None)
-        for message in messages
-        if message.sender == power or message.recipient in (power, GLOBAL)
-    )
+    heard = (one for one in messages if one.sender == power or one.recipient == power or one.recipient == GLOBAL)
+    return tuple([one if one.sender == power else one.unlabelled for one in heard])

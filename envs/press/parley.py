@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
-from ..board import Array
 from ..maps import GameMap
 from .commitments import Agreement, units_named
 from .messages import GLOBAL, Message, Speech, seen_by
@@ -51,8 +51,6 @@ class Memory:
 
     def told(self, game_map: GameMap, phase: str, speech: Speech) -> "Memory":
         """Return this memory with the goals, relationships and note from the power's own speech."""
-        if not (speech.goals or speech.note or speech.relationships):
-            return self
         stated = {name.upper(): word.lower() for name, word in speech.relationships if word.lower() in RELATIONSHIPS}
         trust = tuple(
             float(RELATIONSHIPS.index(stated[name]) - _MOST_TRUST) if name in stated else before
@@ -61,17 +59,16 @@ class Memory:
         told = replace(self, goals=_short(speech.goals) if speech.goals else self.goals, trust=trust)
         return told._with_entries(phase, [f"You noted: {_short(speech.note)}"] if speech.note else [])
 
-    def after(self, review: Review, power: str, phase: str, hidden: Array) -> "Memory":
-        """Return this memory with what the power saw others do, outside the [provinces] `hidden` from it."""
-        events, powers = list(dict.fromkeys(_events(review, power, hidden))), review.deeds.map.powers
+    def after(self, review: Review, power: str, phase: str) -> "Memory":
+        """Return this memory with what the power saw others do."""
+        events, powers = list(dict.fromkeys(_events(review, power))), review.deeds.map.powers
         events = [one for one in events if one[1] != "attacked you" or (one[0], "betrayed you") not in events]
         trust = [_FADING * before for before in self.trust]
         for other, event in events:
             trust[powers.index(other)] += _TRUST_AFTER[event]
         bounded = tuple(round(min(max(one, -_MOST_TRUST), _MOST_TRUST), 3) for one in trust)
-        return replace(self, trust=bounded)._with_entries(
-            phase, [f"{other.title()} {event}" for other, event in events]
-        )
+        entries = [f"{other.title()} {event}" for other, event in events]
+        return Memory(self.goals, bounded, self.diary, self.earlier)._with_entries(phase, entries)
 
     def condensed(self, budget: int, count_tokens: Callable[[str], int]) -> str:
         """Return the diary in `budget` tokens. The oldest entries become counts, and then the rarest counts go."""
@@ -82,7 +79,7 @@ class Memory:
         return text
 
     def _with_entries(self, phase: str, entries: Sequence[str]) -> "Memory":
-        memory = replace(self, diary=(*self.diary, *((phase, entry) for entry in entries)))
+        memory = Memory(self.goals, self.trust, (*self.diary, *[(phase, entry) for entry in entries]), self.earlier)
         while len(memory.diary) > _MAX_ENTRIES:
             memory = memory._folded()
         return memory
@@ -108,17 +105,19 @@ def _short(text: str) -> str:
     return line if len(line) <= MAX_NOTE_CHARACTERS else line[: MAX_NOTE_CHARACTERS - len(_CUT)] + _CUT
 
 
-def _events(review: Review, power: str, hidden: Array) -> Iterator[tuple[str, str]]:
+def _events(review: Review, power: str) -> Iterator[tuple[str, str]]:
     """Yield each other power with what this power saw it do, as a key of `_TRUST_AFTER`."""
+    game_map = review.deeds.map
+    hidden = set() if review.hidden is None else set(np.flatnonzero(review.hidden[game_map.power_index(power)]))
     seen = ("betrayed you", review.betrayals), ("attacked you", review.attacks), ("helped you", review.helps)
     for event, deeds in seen:
-        yield from ((deed.power, event) for deed in deeds if deed.other == power and not hidden[deed.province])
+        yield from [(deed.power, event) for deed in deeds if deed.other == power and deed.province not in hidden]
     for (message, _, order), kept in review.promises:
         is_heard = message.sender != power and message.recipient in (power, GLOBAL)
-        if is_heard and not hidden[units_named(review.deeds.map, order)].any():
+        if is_heard and (not hidden or hidden.isdisjoint(units_named(game_map, order))):
             yield message.sender, "kept a promise" if kept else "broke a promise"
     for agreement, breaches in review.agreements.items():
-        if power in (agreement.one, agreement.other) and all(hidden[deed.province] for deed in breaches):
+        if power in (agreement.one, agreement.other) and all(deed.province in hidden for deed in breaches):
             yield agreement.partner(power), "kept an agreement"
 
 
@@ -154,6 +153,9 @@ class Parley:
     false_labels: tuple[int, ...] = ()  # and those in which it gave a promise a false label
     history: Annotated[Any, Field(exclude=True)] = None  # a `History`, where an agent needs one; it is never stored
 
+    def __deepcopy__(self, _: object) -> "Parley":
+        return self
+
     def all_memories(self, game_map: GameMap) -> tuple[Memory, ...]:
         return self.memories or (Memory.first(game_map),) * len(game_map.powers)
 
@@ -165,7 +167,7 @@ class Parley:
         self, game_map: GameMap, power: int, living: list[str], round_number: int, rounds: int, seed: int = 0
     ) -> Briefing:
         name = game_map.powers[power]
-        others = tuple(other for other in living if other != name)
+        others = tuple([other for other in living if other != name])
         allies = tuple(one.partner(name) for one in self.alliances if name in (one.one, one.other))
-        heard = seen_by((message for message in self.messages if message.round < round_number), name)
+        heard = seen_by([message for message in self.messages if message.round < round_number], name)
         return Briefing(self.all_memories(game_map)[power], allies, others, heard, round_number, rounds, seed)

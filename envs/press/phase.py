@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -21,7 +22,6 @@ from .parley import Parley
 from .review import Review, hidden_from_each, review
 
 Seating: TypeAlias = Sequence[tuple[Player, Array]]  # each player, and its [games, powers] seats
-_SILENCE = Speech()
 
 
 @runtime_checkable
@@ -71,44 +71,44 @@ class Phase:
     def talk(self, seating: Seating, round_number: int) -> None:
         """Play one round of press. Messages arrive in the next round, so the players' order changes nothing."""
         for player, seats in seating:
-            if isinstance(player, Speaker):
-                game, turns = self.turns(seats & self.has_press[:, None], round_number)
-                for one, power, speech in zip(
-                    game, turns.power, player.speak(turns) if len(turns) else (), strict=True
-                ):
+            if isinstance(player, Speaker) and (talking := seats & self.has_press[:, None]).any():
+                game, turns = self._turns_of(player, talking, round_number)
+                said = player.speak(turns) if len(turns) else ()
+                for one, power, speech in zip(game.tolist(), turns.power.tolist(), said, strict=True):
                     self.post(one, power, speech, round_number)
 
     def post(self, game: int, power: int, speech: Speech, round_number: int) -> None:
         """Send a power's messages, and write its private notes in its memory."""
-        if speech == _SILENCE:
-            return
         game_map, parley = self.engine.map, self.parleys[game]
-        sender = game_map.powers[power]
-        sent = deliver(speech.drafts, sender, self._living(game), round_number)
-        memory = parley.all_memories(game_map)[power].told(game_map, phase_name(game_map, self.boards[game]), speech)
-        self.parleys[game] = replace(
-            parley.with_memory(game_map, power, memory),
-            messages=tuple(sorted([*parley.messages, *sent], key=lambda one: (one.round, one.sender))),
-            dropped=parley.dropped + (sender,) * (len(speech.drafts) - len(sent)),
-        )
+        if speech.goals or speech.note or speech.relationships:
+            memory = parley.all_memories(game_map)[power]
+            told = memory.told(game_map, phase_name(game_map, self.boards[game]), speech)
+            parley = parley.with_memory(game_map, power, told)
+        if speech.drafts:
+            sender = game_map.powers[power]
+            sent = deliver(speech.drafts, sender, self._living(game), round_number)
+            messages = tuple(sorted([*parley.messages, *sent], key=attrgetter("round", "sender")))
+            dropped = parley.dropped + (sender,) * (len(speech.drafts) - len(sent))
+            parley = replace(parley, messages=messages, dropped=dropped)
+        self.parleys[game] = parley
 
     def ask(self, seating: Seating) -> None:
         """Ask each player for its seats' orders, and put them in `orders`."""
         for player, seats in seating:
-            game, turns = self.turns(seats, self.rounds)
-            if getattr(player, "needs_history", False):
-                turns = self._with_histories(seats, game, turns)
-            self.engine.place(player, game, turns, self.orders)
+            self.engine.place(player, *self._turns_of(player, seats, self.rounds), self.orders)
 
-    def _with_histories(self, seats: Array, game: Array, turns: Turns) -> Turns:
-        """Give each turn its game's history, and start to keep one for any of these games that has none."""
+    def _turns_of(self, player: Player, seats: Array, round_number: int) -> tuple[Array, Turns]:
+        """Return `turns`. A player that needs them gets its games' histories, which are kept from then on."""
+        game, turns = self.turns(seats, round_number)
+        if not getattr(player, "needs_history", False):
+            return game, turns
         for one in np.flatnonzero(seats.any(axis=1)):
             self.parleys[one] = replace(self.parleys[one], history=self.parleys[one].history or History())
         self.keeps_history |= seats.any(axis=1)
         seen = (
             self.parleys[one].history.seen_by(self.engine, power) for one, power in zip(game, turns.power, strict=True)
         )
-        return replace(turns, histories=tuple(seen))
+        return game, replace(turns, histories=tuple(seen))
 
     def turns(self, seats: Array, round_number: int) -> tuple[Array, Turns]:
         """Return what `Engine.turns` does, with the press that each power knows at the start of a round."""
@@ -118,11 +118,11 @@ class Phase:
     def brief(self, game: Array, turns: Turns, round_number: int) -> Turns:
         if not self.rounds:
             return turns
-        rounds = self.has_press * self.rounds
+        rounds = (self.has_press[game] * self.rounds).tolist()
         seeds = one_way(self.boards["seed"][game], turns.power).tolist()  # turns draw from higher counters
         briefings = (
             self.parleys[one].briefing(turns.map, power, self._living(one), min(round_number, last), last, seed)
-            for one, power, last, seed in zip(game, turns.power, rounds[game].tolist(), seeds, strict=True)
+            for one, power, last, seed in zip(game.tolist(), turns.power.tolist(), rounds, seeds, strict=True)
         )
         return replace(turns, briefings=tuple(briefings))
 
@@ -160,14 +160,12 @@ class Phase:
     def _settle(self, parley: Parley, verdicts: Review, after: Record) -> Parley:
         """Return the parley for the next phase, with the memories, alliances and rewards that this one led to."""
         game_map, before = self.engine.map, verdicts.deeds.board
-        name, nothing = phase_name(game_map, before), np.zeros((len(game_map.powers), game_map.provinces), bool)
-        hidden = nothing if verdicts.hidden is None else verdicts.hidden
-        memories = zip(parley.all_memories(game_map), game_map.powers, hidden, strict=True)
+        name, memories = phase_name(game_map, before), zip(parley.all_memories(game_map), game_map.powers, strict=True)
         peaks = np.maximum(np.array(parley.peaks or 0), in_hand(game_map, before))
         now = in_hand(game_map, after)
         lies, false_labels = dishonesty(verdicts)
         return Parley(
-            memories=tuple(memory.after(verdicts, power, name, unseen) for memory, power, unseen in memories),
+            memories=tuple(memory.after(verdicts, power, name) for memory, power in memories),
             alliances=verdicts.alliances,
             credit=tuple((np.array(parley.credit or 0) + phase_credit(verdicts, now > peaks)).tolist()),
             peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),

@@ -12,8 +12,7 @@ from ...envs.maps import GameMap
 from ...envs.notation import order_text
 from ...envs.orders import HOLD, MOVE, SUPPORT_MOVE, destination_of, is_move, is_support, kind_of, make_order, piece_of
 from ...envs.press.commitments import Agreement, read_commitments
-from ...envs.press.credit import all_reaches
-from ...envs.press.deeds import Aim, aim_of
+from ...envs.press.deeds import Aim, Position, aim_of, aims_of, position_of
 from ...envs.press.messages import Draft, Truth
 from ...envs.press.parley import Briefing, Memory
 from ...envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
@@ -53,37 +52,29 @@ class Standing:
         alliances = [Agreement.between(name, ally, ALLIANCE) for ally in briefing.allies]
         self.said = read_commitments(game_map, view, briefing.messages, alliances)
         self.agreed = {(one.partner(name), one.terms) for one in self.said.agreements if name in (one.one, one.other)}
-        self.is_partner = np.array([bool({(one, PEACE), (one, ALLIANCE)} & self.agreed) for one in game_map.powers])
-        occupied = np.flatnonzero(view["owner"] != NOBODY)
-        is_own = view["owner"][occupied] == np.arange(len(game_map.powers))[:, None]
-        self.reach = is_own.astype(np.float32) @ game_map.tables["can_reach"][view["piece"][occupied]]
-        self.records = records(game_map, briefing)
+        partners = {other for other, terms in self.agreed if terms in (PEACE, ALLIANCE)}
+        self.is_partner = np.array([one in partners for one in game_map.powers])
+        self.position, self.records = position_of(game_map, view), records(game_map, briefing)
 
     def pair_features(self) -> Array:
         """[powers, PAIR_FEATURES] for each power: its record, this phase's offers and deals, and mutual threats."""
-        view, briefing, index = self.view, self.briefing, self.map.powers.index
-        features = np.zeros((len(self.reach), PAIR_FEATURES), np.float32)
+        briefing, index = self.briefing, self.map.powers.index
+        features = np.zeros((len(self.records), PAIR_FEATURES), np.float32)
         features[:, :RECORD_FEATURES], now = self.records, features[:, RECORD_FEATURES:]
         for sender, recipient, terms in self.said.offers:
             is_mine = sender == self.name
             now[index(recipient if is_mine else sender), 2 * is_mine + (terms == ALLIANCE)] = 1
         for message, meant in zip(briefing.messages, self.said.understood, strict=True):
-            for kind in (one.kind for one in meant if message.sender != self.name):
-                now[index(message.sender), 4 + (kind == "request") + 2 * (kind in ("refuse", "denial"))] = 1
-        holdings = view["centre"] == np.arange(len(self.reach))[:, None]
-        now[:, 7] = self.is_partner
-        now[:, 8] = np.minimum(self.reach @ holdings[self.power] / _OFTEN, 2)  # their threat to the power's centres
-        now[:, 9] = np.minimum(holdings @ self.reach[self.power] / _OFTEN, 2)  # and its threat to theirs
-        now[:, 10] = np.minimum((holdings & (view["owner"] == NOBODY)) @ self.reach[self.power], 1)
-        now[:, 11:] = briefing.round == 0, briefing.round == briefing.rounds - 1, view["phase"] > 0
+            for one in meant if message.sender != self.name else ():
+                now[index(message.sender), 4 + (one.kind == "request") + 2 * (one.kind in ("refuse", "denial"))] = 1
+        now[:, 7], now[:, 8:11] = self.is_partner, _threats(self.position)[self.power]
+        now[:, 11:] = briefing.round == 0, briefing.round == briefing.rounds - 1, int(self.view["phase"]) > 0
         return features
 
     def order_features(self, options: Array) -> Array:
         """[options, ORDER_FEATURES] for its legal orders: the unit's place, the aim, and what was said of the order."""
         province, kind = self.map.tables["province"], kind_of(options)
-        aims = [aim_of(self.map, order) for order in options.tolist()]
-        unit = province[location_of(piece_of(options))]
-        aim = np.array([own if one is None else one.place for own, one in zip(unit, aims, strict=True)], int)
+        unit, aim = province[location_of(piece_of(options))], aims_of(self.map, options)[1]
         places, features = self._place_features(), np.zeros((len(options), ORDER_FEATURES), np.float32)
         features[:, :PLACE_FEATURES], features[:, PLACE_FEATURES : 2 * PLACE_FEATURES] = places[unit], places[aim]
         for said in self.said.statements:
@@ -102,20 +93,29 @@ class Standing:
 
     def _place_features(self) -> Array:
         """[places, PLACE_FEATURES] for each province: how its holder stands, who can reach it and what was agreed."""
-        view, others = self.view, np.arange(len(self.reach)) != self.power
+        view, reach, others = self.view, self.position.units_near, np.arange(len(self.records)) != self.power
         holder = np.where(view["owner"] == NOBODY, view["centre"], view["owner"])
         is_theirs = (holder != NOBODY) & (holder != self.power)
         features = np.zeros((len(holder), PLACE_FEATURES), np.float32)
         features[:, 0] = is_theirs & self.is_partner[holder]
         features[:, 1:3] = is_theirs[:, None] * self.records[holder, :2]
         features[:, 3] = features[:, 0] * (view["owner"] == NOBODY)
-        features[:, 4] = self.reach[others & self.is_partner].max(axis=0, initial=0) / 2
-        features[:, 5] = self.reach[others & ~self.is_partner].max(axis=0, initial=0) / 2
+        features[:, 4] = reach[others & self.is_partner].max(axis=0, initial=0) / 2
+        features[:, 5] = reach[others & ~self.is_partner].max(axis=0, initial=0) / 2
         features[[self.map.index[terms] for _, terms in self.agreed if terms in self.map.index], 6] = 1
         for said in self.said.statements:
             if said.kind == "promise" and said.message.sender != self.name and is_move(kind_of(said.order)):
                 features[self.map.tables["province"][destination_of(said.order)], 7] = 1
         return features
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _threats(position: Position) -> Array:
+    """[powers, others, 3] the other's threat to the power's centres, the reverse, and an empty centre in reach."""
+    board, reach = position.board, position.units_near
+    holdings = board["centre"] == np.arange(len(reach))[:, None]
+    threats = np.minimum(reach @ holdings.T / _OFTEN, 2)
+    return np.stack([threats.T, threats, np.minimum(reach @ (holdings & (board["owner"] == NOBODY)).T, 1)], axis=2)
 
 
 def _fulfils(helped: Aim, kind: Array, unit: Array, aim: Array) -> Array:
@@ -145,6 +145,8 @@ FORMS = (
     Form("denial", "as asked"),
 )
 _NUMBER = {form: number for number, form in enumerate(FORMS)}
+_SILENT_ON_TERMS, _SILENT_ON_ORDERS, _REQUEST = 0, 1, _NUMBER[Form("request", "support")]
+_OF_MOVES, _AS_ASKED = ([_NUMBER[form] for form in FORMS if form.about == about] for about in ("move", "as asked"))
 
 
 class Option(NamedTuple):
@@ -165,56 +167,54 @@ class Option(NamedTuple):
 
 def menus(standing: Standing, options: Array) -> list[list[Option]]:
     """The options of each choice in a round, silence first. `options` are the turn's legal orders."""
-    game_map, briefing = standing.map, standing.briefing
-    writers, reaches = {message.sender for message in briefing.messages}, all_reaches(game_map, standing.view)
-    contact = (reaches & reaches[standing.power]).any(axis=1)
-    others = [game_map.powers.index(name) for name in briefing.living]
+    powers, briefing = standing.map.powers, standing.briefing
+    writers = {message.sender for message in briefing.messages}
+    is_near, legal = standing.position.are_neighbours[standing.power], options.tolist()
     found = [
         list(listed)
-        for other in others
-        if contact[other] or game_map.powers[other] in writers
-        for listed in (_terms(standing, other), _orders(standing, other, options))
+        for other in map(powers.index, briefing.living)
+        if is_near[other] or powers[other] in writers
+        for listed in (_terms(standing, other), _orders(standing, other, legal))
     ]
     return [menu for menu in found if len(menu) > 1]
 
 
+@functools.cache
+def _bargain(game_map: GameMap, other: int, kind: Kind, terms: str) -> Option:
+    place = game_map.index.get(terms, NOBODY)
+    return Option(_NUMBER[Form(kind, terms if place == NOBODY else EMPTY)], other, place)
+
+
 def _terms(standing: Standing, other: int) -> Iterator[Option]:
     game_map, name, offers = standing.map, standing.map.powers[other], standing.said.offers
-
-    def option(kind: Kind, terms: str) -> Option:
-        place = game_map.index.get(terms, NOBODY)
-        return Option(_NUMBER[Form(kind, terms if place == NOBODY else EMPTY)], other, place)
-
-    yield Option(_NUMBER[Form(None, "terms")], other)
-    offered = [terms for *pair, terms in offers if pair == [name, standing.name]]
-    yield from (option(kind, terms) for terms in offered for kind in _ANSWERS)
+    yield Option(_SILENT_ON_TERMS, other)
+    offered = [terms for sender, recipient, terms in offers if sender == name and recipient == standing.name]
+    yield from [_bargain(game_map, other, kind, terms) for terms in offered for kind in _ANSWERS]
     if (name, ALLIANCE) in standing.agreed:
-        yield option("refuse", ALLIANCE)
+        yield _bargain(game_map, other, "refuse", ALLIANCE)
     elif standing.briefing.round + 1 < standing.briefing.rounds or not standing.briefing.round:
-        between = np.flatnonzero(standing.reach[standing.power] * standing.reach[other] * (standing.view["owner"] < 0))
-        for terms in (PEACE, ALLIANCE, *(game_map.locations[place] for place in between)):
-            if terms not in offered and (name, terms) not in standing.agreed:
-                yield from [] if (standing.name, name, terms) in offers else [option("propose", terms)]
+        for terms in (PEACE, ALLIANCE, *standing.position.empty_between(standing.power, other)):
+            if not (terms in offered or (name, terms) in standing.agreed or (standing.name, name, terms) in offers):
+                yield _bargain(game_map, other, "propose", terms)
 
 
-def _orders(standing: Standing, other: int, options: Array) -> Iterator[Option]:
+def _orders(standing: Standing, other: int, legal: list[int]) -> Iterator[Option]:
     """It may answer the last round's requests, and ask support for, or promise, a move that the other could support."""
-    game_map, view, briefing = standing.map, standing.view, standing.briefing
-    yield Option(_NUMBER[Form(None, "orders")], other)
-    for said in standing.said.statements:
-        is_new = said.message.sender == game_map.powers[other] and said.message.round == briefing.round - 1
-        for own in np.flatnonzero(options == said.order).tolist() if is_new and said.kind == "request" else ():
-            place = aim.place if (aim := aim_of(game_map, said.order)) else NOBODY
-            for form in (one for one in FORMS if one.about == "as asked"):
-                yield Option(_NUMBER[form], other, place, own, said.order)
-    if not standing.is_partner[other] or briefing.round + 1 == briefing.rounds:
+    game_map, position, briefing = standing.map, standing.position, standing.briefing
+    yield Option(_SILENT_ON_ORDERS, other)
+    for message, kind, order in standing.said.statements:
+        is_new = message.sender == game_map.powers[other] and message.round == briefing.round - 1
+        if is_new and kind == "request" and order in legal:
+            place = aim.place if (aim := aim_of(game_map, order)) else NOBODY
+            yield from (Option(form, other, place, legal.index(order), order) for form in _AS_ASKED)
+    if briefing.round + 1 == briefing.rounds or not standing.is_partner[other]:
         return
-    province, theirs = game_map.tables["province"], view["piece"][view["owner"] == other].tolist()
-    ends = province[destination_of(options)]
-    is_open = (kind_of(options) == MOVE) & (standing.reach[other, ends] > 0)
-    for own in np.flatnonzero(is_open & (view["owner"][ends] != other) & (view["centre"][ends] != other)).tolist():
-        move, place = int(options[own]), int(ends[own])
-        for piece in (one for one in theirs if game_map.tables["can_reach"][one, place]):
-            support = int(make_order(SUPPORT_MOVE, piece, piece_of(move), place))
-            yield Option(_NUMBER[Form("request", "support")], other, place, own, support)
-        yield from (Option(_NUMBER[form], other, place, own, move) for form in FORMS if form.about == "move")
+    theirs = [piece for piece, owner in zip(position.piece, position.owner, strict=True) if owner == other]
+    can_reach, near = game_map.tables["can_reach"], position.units_near[other].tolist()
+    for own, move in enumerate(legal):
+        if kind_of(move) != MOVE or not (aim := aim_of(game_map, move)) or not near[place := aim.place]:
+            continue
+        if other not in (position.owner[place], position.centre[place]):
+            supports = [make_order(SUPPORT_MOVE, one, piece_of(move), place) for one in theirs if can_reach[one, place]]
+            yield from (Option(_REQUEST, other, place, own, support) for support in supports)
+            yield from (Option(form, other, place, own, move) for form in _OF_MOVES)

@@ -4,7 +4,9 @@ The board is encoded once for a turn, whatever its number of rounds. Press enter
 start near zero, so that a net that trained without press can go on with it.
 """
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from torch import Tensor, nn
 
 from ...conf.policies import NetConfig
 from ...envs.board import NOBODY, Array
+from ...envs.press.deeds import Position, position_of
 from ...envs.press.messages import Draft, Speech
 from ...envs.press.parley import Briefing
 from ...envs.rng import uniform
@@ -56,7 +59,7 @@ def _first_logit(form: Form) -> float:
 class Choices(NamedTuple):
     """The choices of some rounds of press, turn after turn."""
 
-    menus: list[list[Option]]
+    options: Array  # [options, 5] the fields of each `Option`
     turn: Array  # [choices]
     option_choice: Array  # [options]
     first_option: Array  # [choices]
@@ -87,6 +90,17 @@ class TalkingNet(SharedNet):
     def __init__(self, config: NetConfig) -> None:
         super().__init__(config)
         self.press = PressHeads(config)
+        self._last: tuple[object, Encoded] | None = None
+
+    def encode(self, turns: Turns) -> Encoded:
+        """Without gradients, a phase's rounds and its orders share one pass over their boards."""
+        if torch.is_grad_enabled() or not turns.briefings or self.places.is_cuda:
+            return super().encode(turns)
+        arrays = [turns.views, turns.view_index, turns.power, turns.options]
+        key = turns.map, [one.tobytes() for one in [*arrays, *(one.detach().numpy() for one in self.parameters())]]
+        if (last := self._last) is None or last[0] != key:
+            last = self._last = key, super().encode(turns)
+        return last[1]
 
     def forward(self, turns: Turns) -> Outputs:
         return self.informed(turns, self.encode(turns))
@@ -101,8 +115,7 @@ class TalkingNet(SharedNet):
         features = np.zeros((len(turns.options), ORDER_FEATURES), np.float32)
         for turn, briefing in enumerate(turns.briefings):
             if briefing.rounds and not briefing.is_talking and turns.rows(turn):
-                own = _options(turns, turn)
-                features[own] = _standing(turns, turn, briefing).order_features(turns.options[own])
+                features[_options(turns, turn)] = _order_features(*_seat(turns, turn), replace(briefing, earlier=()))
         told, heads = self._tensor(features), self.press
         record = self._tensor(np.array([records(turns.map, one).sum(axis=0) for one in turns.briefings]))
         with full_precision(told):
@@ -113,21 +126,18 @@ class TalkingNet(SharedNet):
 
     def choices(self, turns: Turns, encoded: Encoded, rounds: Sequence[Sequence[Briefing]]) -> Choices:
         """`rounds` holds each turn's briefing in each round that it speaks in."""
-        listed, turn_of_choice, pairs = list[list[Option]](), [], []
-        for turn, briefings in enumerate(rounds):
-            for standing in (_standing(turns, turn, briefing) for briefing in briefings):
-                own, features = menus(standing, turns.options[_options(turns, turn)]), standing.pair_features()
-                listed += own
-                turn_of_choice += [turn] * len(own)
-                pairs += [features[menu[0].other] for menu in own]
-        sizes, turn_of = np.array([len(menu) for menu in listed], int), np.array(turn_of_choice, int)
+        seats = [_seat(turns, turn) for turn in range(len(turns))]
+        listed = [_menus(*seat, briefing) for seat, own in zip(seats, rounds, strict=True) for briefing in own]
+        nothing = np.zeros((0, len(Option._fields)), int), np.zeros(0, int), np.zeros((0, PAIR_FEATURES), np.float32)
+        options, sizes, pairs = map(np.concatenate, zip(nothing, *listed, strict=True))
+        turn_of = np.arange(len(turns)).repeat([len(own) for own in rounds]).repeat([len(one[1]) for one in listed])
         option_choice, first = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
-        form, other, place, own_order, _ = np.array([one for menu in listed for one in menu], int).reshape(-1, 5).T
+        form, other, place, own_order, _ = options.T
         view, heads = turns.view_index[turn_of], self.press
 
-        seats = view[:, None] * len(turns.map.powers) + np.stack([turns.power[turn_of], other[first]], axis=1)
-        pair = self._tensor(np.array(pairs, np.float32).reshape(-1, PAIR_FEATURES))
-        between = heads.read_pair(torch.cat([encoded.powers[self._tensor(seats)].flatten(1).detach(), pair], dim=1))
+        both = view[:, None] * len(turns.map.powers) + np.stack([turns.power[turn_of], other[first]], axis=1)
+        pair = self._tensor(pairs)
+        between = heads.read_pair(torch.cat([encoded.powers[self._tensor(both)].flatten(1).detach(), pair], dim=1))
         where = encoded.places[self._tensor(view[option_choice] * turns.map.provinces + place.clip(0))].detach()
         hidden = between[self._tensor(option_choice)] + heads.forms[self._tensor(form)]
         hidden = (hidden + heads.read_place(where) * self._tensor(place != NOBODY)[:, None]).relu()
@@ -137,11 +147,28 @@ class TalkingNet(SharedNet):
         inputs = torch.cat([hidden / _WIDTH**0.5, liking, torch.ones_like(liking)], dim=1)
         with full_precision(inputs):
             logits = _GAIN * torch.linalg.vecdot(inputs, heads.form_heads[self._tensor(form)])
-        return Choices(listed, turn_of, option_choice, first, logits)
+        return Choices(options, turn_of, option_choice, first, logits)
 
 
-def _standing(turns: Turns, turn: int, briefing: Briefing) -> Standing:
-    return Standing(turns.map, turns.views[turns.view_index[turn]], int(turns.power[turn]), briefing)
+def _seat(turns: Turns, turn: int) -> tuple[Position, int, bytes]:
+    """A turn's position, power and legal orders, as a cache's key. The learner needs again what the sampler found."""
+    position = position_of(turns.map, turns.views[turns.view_index[turn]])
+    return position, int(turns.power[turn]), turns.options[_options(turns, turn)].tobytes()
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _menus(position: Position, power: int, legal: bytes, briefing: Briefing) -> tuple[Array, Array, Array]:
+    """A round's options as in `Choices`, the size of each menu, and the features of the power that each is for."""
+    standing = Standing(position.map, position.board, power, briefing)
+    listed = menus(standing, np.frombuffer(legal, np.int32))
+    options = np.fromiter(itertools.chain.from_iterable(itertools.chain(*listed)), int).reshape(-1, len(Option._fields))
+    sizes = np.array([len(menu) for menu in listed], int)
+    return options, sizes, standing.pair_features()[[menu[0].other for menu in listed]]
+
+
+@functools.lru_cache(maxsize=1 << 11)
+def _order_features(position: Position, power: int, legal: bytes, briefing: Briefing) -> Array:
+    return Standing(position.map, position.board, power, briefing).order_features(np.frombuffer(legal, np.int32))
 
 
 def _options(turns: Turns, turn: int) -> slice:
@@ -169,11 +196,11 @@ def say(choices: Choices, turns: Turns, value: Array, temperature: float) -> Dec
     turn = choices.turn[choices.option_choice]
     chance = uniform(turns.seed[turn], np.arange(len(turn)) - np.searchsorted(turn, turn))
     noisy = choices.logits.cpu().numpy() - temperature * np.log(-np.log(chance.clip(1e-12, 1 - 1e-12)))
-    spans = zip(choices.first_option, choices.menus, strict=True)
-    picks = np.array([noisy[first : first + len(menu)].argmax() for first, menu in spans], np.int64)
+    # Sorted by choice and then by falling logit, each choice's best option comes first.
+    picks = np.lexsort((-noisy, choices.option_choice))[choices.first_option] - choices.first_option
     drafts: list[list[Draft]] = [[] for _ in range(len(turns))]
-    for own, menu, pick in zip(choices.turn, choices.menus, picks, strict=True):
-        drafts[own] += filter(None, [menu[pick].draft(turns.map)])
+    for own, option in zip(choices.turn.tolist(), choices.options[choices.first_option + picks].tolist(), strict=True):
+        drafts[own] += filter(None, [Option(*option).draft(turns.map)])
     scores, orders = speech_scores(choices, turns, picks, temperature), np.zeros(len(turns.province), np.int32)
     said, tokens = tuple(Speech(tuple(own)) for own in drafts), np.zeros(len(turns), np.int64)
     return Decisions(
@@ -181,10 +208,22 @@ def say(choices: Choices, turns: Turns, value: Array, temperature: float) -> Dec
     )
 
 
+def _as_taught(turns: Turns, turn: int) -> Iterator[int]:
+    """For each menu, the first option that another player really sent in that round, or else silence."""
+    last, name = turns.briefings[turn], turns.map.powers[turns.power[turn]]
+    for briefing in last.earlier:
+        own = [one for one in last.messages if (one.sender, one.round) == (name, briefing.round)]
+        sent = {Draft(one.recipient, one.text, one.truth or "TRUTH") for one in own}
+        options, sizes, _ = _menus(*_seat(turns, turn), briefing)
+        for menu in np.split(options, sizes.cumsum())[:-1]:
+            yield next((at for at, one in enumerate(menu.tolist()) if Option(*one).draft(turns.map) in sent), 0)
+
+
 def with_speech(
     ordered: Scores, choices: Choices, turns: Turns, written: Sequence[Array], temperature: float
 ) -> Scores:
-    """Put each turn's sentences, which are the first of what it has `written`, before its orders."""
+    """Put each turn's sentences before its orders. They are the first of what it has `written`, or a teacher's."""
+    written = written or [np.fromiter(_as_taught(turns, turn), int) for turn in range(len(turns))]
     counts = np.bincount(choices.turn, minlength=len(turns))
     picks = np.concatenate([own[:count] for own, count in zip(written, counts, strict=True)]).astype(np.int64)
     spoken = speech_scores(choices, turns, picks, temperature)
