@@ -64,24 +64,26 @@ def check(
 
 def analyze(
     file: matches.SavedGames,
-    judge: Annotated[str | None, typer.Option(help="An API model that reads free text, such as openai:MODEL.")] = None,
+    judge: Annotated[
+        str | None,
+        typer.Option("--reader", "--judge", help="A model that reads free text: openai:MODEL or hf:MODEL, say."),
+    ] = None,
     as_json: matches.AsJson = False,
 ) -> None:
     """Compare a game's press with its orders, and find who helped and who betrayed whom."""
-    from ..conf.api import is_api_model, parse_api_model, without_limits
+    from ..conf.api import without_limits
     from ..envs.saved.games import read_games
-    from ..policies.api.client import ApiClient
     from ..policies.api.player import keeping_replies
+    from ..policies.reader import Reader
     from ..reports.analysis import analyse
     from ..reports.judge import judge_game
 
-    if judge and not is_api_model(judge):
-        raise InputError("--judge takes an API model: openai:MODEL or anthropic:MODEL.")
-    client = ApiClient(parse_api_model(judge)) if judge else None
+    reader = Reader(judge) if judge else None
+    clients = [reader.client] if reader and reader.client else []
     report: dict[str, Any] = {}
-    with keeping_replies([client] if client else [], f"analyze {file.resolve()} {without_limits(judge or '')}"):
+    with keeping_replies(clients, f"analyze {file.resolve()} {without_limits(judge or '')}"):
         for number, game in enumerate(read_games(file), 1):
-            found = analyse(game) | ({"model_labelled": judge_game(game, client)} if client else {})
+            found = analyse(game) | ({"model_labelled": judge_game(game, reader)} if reader else {})
             _add(report, {"games": 1, **found}, number)
             if not as_json:
                 print("\n".join([f"Game {number}", *_lines(found)]))

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from pydantic import TypeAdapter
 
 from ..conf.api import MUTED, is_api_model, parse_api_model, unmuted
+from ..conf.diplomat import DIPLOMAT, parse_diplomat
 from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
 from ..conf.policies import LmConfig
@@ -20,7 +22,8 @@ from ..envs.errors import InputError, unknown
 from ..envs.history import remember
 from ..envs.notation import orders_text
 from ..envs.positions import state_board
-from ..envs.press.phase import Muted
+from ..envs.press.messages import Speech, deliver
+from ..envs.press.phase import Muted, Speaker
 from ..envs.turns import Player, Turns
 from ..store.checkpoint import INDEX, Checkpoint
 from ..store.folder import S3Path
@@ -28,14 +31,18 @@ from ..store.locations import folder_at
 from ..store.run import MANIFEST, RunFolder
 from .api.player import ApiPlayer
 from .base import Weights
+from .conversation import Conversation, package_message
+from .diplomat.player import Diplomat
 from .kinds import PolicyConfig, board_net, from_files, make_sampler
-from .plugins import GamePlugin, plugin_player
+from .net.shared import SharedNet
+from .plugins import GamePlugin, TalkingPlugin, plugin_player
 from .search.advice import Advice, advise
 from .search.one_turn import SearchPlayer
 
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"
 MEMBERS = "members"  # the folder in a checkpoint that holds each member's weights
+_MOST_CONVERSATIONS = 8192  # of one agent; the one that has waited longest loses its rounds and private notes
 
 
 def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
@@ -46,8 +53,8 @@ def load_weights(name: str) -> tuple[PolicyConfig, Weights | None]:
         return LmConfig(model=name.removeprefix("hf:"), prompt="board", reasoning_tokens=0), None
     if name.startswith(PREFIX):
         raise InputError(f"{name} is your own code, which has no weights of ours.")
-    if name.startswith(SEARCH):
-        raise InputError(f"{name} has no weights of its own. Name the net that it searches with.")
+    if name.startswith((SEARCH, DIPLOMAT)):
+        raise InputError(f"{name.partition('?')[0]} has no weights of its own. Name the net that it searches with.")
     if name.startswith(MUTED):
         raise InputError(f"{name.partition('?')[0]} has no weights of its own. Leave out {MUTED} here.")
     checkpoint, member = find_checkpoint(name)
@@ -63,7 +70,7 @@ def find_checkpoint(name: str) -> tuple[Checkpoint, str | None]:
         error = unknown("agent", name, [*BOTS, *PRETRAINED_NAMES])
         raise InputError(
             f"{error} Or give a run folder, a checkpoint folder, hf:MODEL, openai:MODEL, anthropic:MODEL, "
-            "search:AGENT, muted:AGENT or py:MODULE:NAME."
+            "search:AGENT, diplomat:AGENT, muted:AGENT or py:MODULE:NAME."
         )
     folder = folder_at(name if name.startswith("s3:/") else local.resolve())
     path, names = folder.path, folder.names()
@@ -93,6 +100,8 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
         return plugin_player(name)
     if name.startswith(SEARCH):
         return _searcher(name)
+    if name.startswith(DIPLOMAT):
+        return _diplomat(name)
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
 
 
@@ -103,11 +112,18 @@ def _searcher(name: str) -> SearchPlayer:
     return SearchPlayer(net, settings)
 
 
+def _diplomat(name: str) -> Diplomat:
+    agent, settings = parse_diplomat(name)
+    if agent in BOTS or not isinstance(net := board_net(*load_weights(agent)), SharedNet):
+        raise InputError(f"A diplomat needs the lookahead of a net with policy.architecture=shared. {agent} has none.")
+    return Diplomat(net, settings)
+
+
 def net_inside(name: str) -> str | None:
     """The board net that an agent is, or searches with."""
     check_agent(name := unmuted(name))
-    if name.startswith(SEARCH):
-        return parse_search(name)[0]
+    if name.startswith((SEARCH, DIPLOMAT)):
+        return name.partition(":")[2].partition("?")[0]
     return name if _is_stored(name) and board_net(*load_weights(name)) else None
 
 
@@ -122,7 +138,7 @@ def check_agent(name: str) -> None:
 
 def _is_stored(name: str) -> bool:
     """Whether the name can only be that of a checkpoint or a Hugging Face model."""
-    return not (name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH)))
+    return not (name in BOTS or is_api_model(name) or name.startswith((PREFIX, SEARCH, DIPLOMAT)))
 
 
 shared_player = functools.cache(load_player)  # loads each agent once in a process
@@ -132,26 +148,53 @@ class Agent:
     """Plays in the `diplomacy` package's games, and in batches of our own."""
 
     def __init__(self, player: Player, seed: int) -> None:
-        player = player.player if isinstance(player, Muted) else player  # these games have no press
+        self._is_muted = isinstance(player, Muted)
+        player = player.player if isinstance(player, Muted) else player
         self._player, self.choose = player, player.choose
-        self._rng = np.random.default_rng(seed)
+        self._rng, self._lasting_seed = np.random.default_rng(seed), int(np.random.default_rng(seed).integers(2**63))
+        self._conversations = LRUCache[tuple[str, str, str], Conversation](_MOST_CONVERSATIONS)
 
     def orders(self, game: Any, power: str) -> list[str]:
-        """The power's orders for the game's current phase. The game is left as it is."""
+        """The power's orders for the game's current phase, in the light of its press. The game is left as it is."""
         if isinstance(self._player, GamePlugin):
             return self._player.orders(game, power.upper(), game.game_id)
         turns = self._turn(game, power)
         return orders_text(turns.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
 
+    def speak(self, game: Any, power: str = "", rounds: int = 3) -> list[Any]:
+        """The power's next messages, each a `diplomacy.Message` to send or to give to `game.add_message`.
+
+        Each call in a movement phase is a round of press, and `rounds` says how many to expect. Calls beyond that only
+        answer. The game is left as it is. An agent that does not talk returns none.
+        """
+        speaker = self._player if isinstance(self._player, Speaker) and not self._is_muted else None
+        if isinstance(game, Turns):  # it is seated as a player of batches
+            return list(speaker.speak(game)) if speaker else [Speech()] * len(game)
+        if rounds < 1:
+            raise InputError(f"rounds must be 1 or more, not {rounds}.")
+        if not (speaker and game.current_short_phase.endswith("M") and len(turns := self._turn(game, power, rounds))):
+            return []
+        power = power.upper()
+        speech = speaker.speech(game, power) if isinstance(speaker, TalkingPlugin) else speaker.speak(turns)[0]
+        self._conversation(game, power).note(game, speech)
+        sent = deliver(speech.drafts, power, turns.briefings[0].living, 0)
+        return [package_message(message, game.current_short_phase) for message in sent]
+
     def advise(self, game: Any, power: str) -> Advice:
         """The power's candidate turns with their probabilities and values, and each power's expected final score."""
         return advise(self._player, self._turn(game, power))
 
-    def _turn(self, game: Any, power: str) -> Turns:
+    def _turn(self, game: Any, power: str, rounds: int = 0) -> Turns:
         turns = turn_in(Engine(game.map_name), game.get_state(), power, int(self._rng.integers(2**63)))
         for phase in [phase for phase in game.state_history if str(phase).endswith("M")][-1:]:
             remember(turns.map, turns.views, game.state_history[phase], game.order_history.get(phase, {}))
-        return turns
+        has_press = rounds or game.messages or any(game.message_history.values())
+        is_briefed = has_press and len(turns) and isinstance(self._player, Speaker)
+        return self._conversation(game, power.upper()).brief(game, turns, rounds) if is_briefed else turns
+
+    def _conversation(self, game: Any, power: str) -> Conversation:
+        key = game.game_id, game.map_name, power
+        return self._conversations.setdefault(key, Conversation(game.map_name, power, self._lasting_seed))
 
 
 def turn_in(engine: Engine, state: Mapping[str, Any], power: str, seed: int) -> Turns:

@@ -1,8 +1,9 @@
 """Users' agents, as players of batches of turns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import diplomacy
 import numpy as np
 from cachetools import LRUCache
 
@@ -10,9 +11,10 @@ from ..conf.plugins import PluginError, blamed_on, load_plugin
 from ..envs.board import Array
 from ..envs.history import History, package_game
 from ..envs.notation import order_text
-from ..envs.press.messages import Speech
+from ..envs.press.messages import Draft, Speech
 from ..envs.submission import read_turn, submit
 from ..envs.turns import Player, Turns, quota_after, within_quota
+from .conversation import package_message
 
 _MOST_INSTANCES = 8192  # seats in play at once; the one that has waited longest is forgotten
 
@@ -25,7 +27,7 @@ def plugin_player(name: str) -> Player:
     if hasattr(instance, "choose"):
         return BatchPlugin(name, instance)
     if hasattr(instance, "orders"):
-        return GamePlugin(name, factory)
+        return (TalkingPlugin if hasattr(instance, "speak") else GamePlugin)(name, factory)
     raise PluginError(f"{name} is no agent: its instances have neither orders(game, power) nor choose(turns).")
 
 
@@ -40,23 +42,55 @@ class GamePlugin:
 
     def choose(self, turns: Turns) -> Array:
         orders = np.zeros(len(turns.province), np.int32)
-        for turn, history in enumerate(turns.histories or [History() for _ in range(len(turns))]):
-            power, view = turns.map.powers[turns.power[turn]], turns.views[turns.view_index[turn]]
-            game = package_game(turns.map, view, history)
-            phase, texts = game.get_current_phase(), self.orders(game, power, history.game)
+        for turn, (game, power) in enumerate(_games(turns)):
+            view = turns.views[turns.view_index[turn]]
+            phase, texts = game.get_current_phase(), self.orders(game, power, game.game_id)
             if illegal := submit(turns.map, view, {power: texts})[1].get(power):
                 raise PluginError(f"{self._name} gave illegal orders as {power} in {phase}: {illegal!r:.200}.")
             orders[turns.rows(turn)] = read_turn(turns, turn, texts)[0]
         return orders
 
     def orders(self, game: Any, power: str, game_id: str) -> list[str]:
-        with blamed_on(self._name, f"failed as {power} in {game.get_current_phase()}"):
-            if (game_id, power) not in self._instances:
-                self._instances[game_id, power] = self._factory()
-            texts = self._instances[game_id, power].orders(game, power)
+        texts = self._call("orders", game, power, game_id)
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
             raise PluginError(f"{self._name} must return a list of orders as text, not {texts!r:.80}.")
         return list(texts)
+
+    def _call(self, method: str, game: Any, power: str, game_id: str) -> Any:
+        with blamed_on(self._name, f"failed as {power} in {game.get_current_phase()}"):
+            if (game_id, power) not in self._instances:
+                self._instances[game_id, power] = self._factory()
+            return getattr(self._instances[game_id, power], method)(game, power)
+
+
+class TalkingPlugin(GamePlugin):
+    """Its instances also have `speak(game, power)`, which is called once in each round of press."""
+
+    def speak(self, turns: Turns) -> list[Speech]:
+        return [self.speech(game, power) for game, power in _games(turns)]
+
+    def speech(self, game: Any, power: str) -> Speech:
+        said, drafts = self._call("speak", game, power, game.game_id), []
+        for one in said if isinstance(said, list | tuple) else [said]:
+            match one:
+                case diplomacy.Message(recipient=str(recipient), message=str(text)) | [str(recipient), str(text)]:
+                    drafts.append(Draft(recipient, text))
+                case _:
+                    raise PluginError(
+                        f"{self._name} must speak in a list of Message or (recipient, text), not {said!r:.80}."
+                    )
+        return Speech(tuple(drafts))
+
+
+def _games(turns: Turns) -> Iterator[tuple[Any, str]]:
+    """Each turn's power, and its game with the messages that it has sent and heard in this phase."""
+    for turn, history in enumerate(turns.histories or [History() for _ in range(len(turns))]):
+        game = package_game(turns.map, turns.views[turns.view_index[turn]], history)
+        if turns.briefings:
+            game.remove_rule("NO_PRESS")
+            for number, message in enumerate(turns.briefings[turn].messages, 1):
+                game.add_message(package_message(message, game.current_short_phase, number))
+        yield game, turns.map.powers[turns.power[turn]]
 
 
 class BatchPlugin:

@@ -38,16 +38,21 @@ def analyse(game: SavedGame) -> dict[str, Any]:
         "promises": [promise for name, review in played for promise in _promises(name, review)],
         "labels": len(labels),
         "honest_labels": sum(labels),
-        "agreements": [
-            {"phase": name, "powers": [one, other], "terms": terms, "held": not breaches}
-            for name, review in moves
-            for (one, other, terms), breaches in review.agreements.items()
-        ],
+        "agreements": agreements(moves),
         "betrayals": sorted(betrayals, key=lambda one: names.index(one["phase"])),
         "coordinated_attacks": [attack for name, review in moves for attack in _coordinated_attacks(name, review)],
         "alliances": alliances,
         "turning_points": list(_turning_points(game.phases)),
     }
+
+
+def agreements(played: Sequence[tuple[str, Review]]) -> list[Finding]:
+    return [
+        {"phase": name, "powers": [one, other], "terms": terms, "held": not breaches}
+        for name, review in played
+        for (one, other, terms), breaches in review.agreements.items()
+        if review.deeds.position.is_movement
+    ]
 
 
 def _promises(phase: str, review: Review) -> Iterator[Finding]:

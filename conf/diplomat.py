@@ -1,0 +1,41 @@
+"""A diplomat's name, with its settings: `diplomat:AGENT?KEY=VALUE&KEY=VALUE`."""
+
+import math
+import re
+
+from pydantic import Field, ValidationError
+
+from .base import Section
+from .errors import ConfigError
+
+DIPLOMAT = "diplomat:"
+
+
+class DiplomatSettings(Section):
+    honesty: float = Field(math.inf, ge=0, allow_inf_nan=True)
+    """The gain, in centres, above which it breaks its word. With 0 it does so whenever that gains."""
+    goodwill: float = Field(0.6, ge=0, le=1)
+    """The share of a partner's gain or loss from a deal that it counts as its own, if that partner keeps its word."""
+    loyalty: float = Field(0.4, ge=0, le=18)
+    """The centres that it would give up to stay at peace with a power that it fully trusts."""
+    forgets: bool = False
+    """Whether it holds nothing against anybody."""
+    candidates: int = Field(48, ge=1, le=1024)
+    """Turns that it tries for its orders, beyond the net's likely ones. For a deal it tries a sixth as many."""
+    samples: int = Field(24, ge=2, le=256)
+    """Draws of the other powers' turns that each is played against. For a deal it takes half as many."""
+    reader: str | None = Field(None, min_length=1)
+    """A language model that reads people's English on the page. It takes the rest of the name, so give it last."""
+
+
+def parse_diplomat(name: str) -> tuple[str, DiplomatSettings]:
+    """The agent that is wrapped, and the settings. No error repeats a value, since a reader's may hold a key."""
+    agent, _, query = name.removeprefix(DIPLOMAT).partition("?")
+    settings = {key: value for key, _, value in (one.partition("=") for one in re.findall("reader=.*|[^&]+", query))}
+    if settings.keys() - DiplomatSettings.model_fields:
+        raise ConfigError(f"diplomat takes only the settings {', '.join(DiplomatSettings.model_fields)}.")
+    try:
+        return agent, DiplomatSettings.model_validate(settings)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        raise ConfigError(f"diplomat has a bad {problem['loc'][0]}. {problem['msg']}.") from None

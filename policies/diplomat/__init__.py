@@ -1,0 +1,1 @@
+"""`diplomat:AGENT`: a board net that negotiates by search."""
