@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..conf.search import SEARCH, parse_search
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError, unknown
-from ..envs.history import remember
+from ..envs.history import History, recall
 from ..envs.notation import orders_text
 from ..envs.positions import state_board
 from ..envs.press.messages import Speech, deliver
@@ -186,8 +187,13 @@ class Agent:
 
     def _turn(self, game: Any, power: str, rounds: int = 0) -> Turns:
         turns = turn_in(Engine(game.map_name), game.get_state(), power, int(self._rng.integers(2**63)))
-        for phase in [phase for phase in game.state_history if str(phase).endswith("M")][-1:]:
-            remember(turns.map, turns.views, game.state_history[phase], game.order_history.get(phase, {}))
+        past = ((state, game.order_history.get(phase, {})) for phase, state in game.state_history.items())
+        history = recall(turns.map, turns.views, past) if len(turns) else History()
+        turns = (
+            replace(turns, histories=(history,) * len(turns))
+            if getattr(self._player, "needs_history", False)
+            else turns
+        )
         has_press = rounds or game.messages or any(game.message_history.values())
         is_briefed = has_press and len(turns) and isinstance(self._player, Speaker)
         return self._conversation(game, power.upper()).brief(game, turns, rounds) if is_briefed else turns

@@ -121,6 +121,7 @@ class TalkingNet(SharedNet):
         with full_precision(told):
             terms = self.order_head((encoded.orders + _GAIN * heads.read_order(told)).relu())
             terms = torch.cat([terms[:, :1] + told @ heads.order_terms[:, None], terms[:, 1:]], dim=1)
+            terms = self.with_penalties(terms)
             value = encoded.outputs.value + _VALUE_SCALE * heads.read_record(record)[:, 0]
         return encoded.outputs._replace(terms=terms, value=value)
 
