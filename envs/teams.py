@@ -11,6 +11,7 @@ from .board import NOBODY, Array, is_movement
 from .errors import InputError
 from .maps import GameMap
 from .orders import CONVOY, HOLD, MOVE, MOVE_VIA, SUPPORT_MOVE, destination_of, kind_of, make_order, piece_of
+from .scores import sum_of_squares
 from .turns import Turns
 
 STANDARD_TEAMS = (("ENGLAND", "FRANCE"), ("AUSTRIA", "ITALY"))
@@ -54,6 +55,18 @@ def shared(values: Array, boards: Array) -> Array:
         return values
     team = members(boards, values.shape[1]).reshape(*values.shape[:2], *[1] * (values.ndim - 2))
     return np.where(team, (values * team).sum(axis=1, keepdims=True) / 2, values)
+
+
+def team_scores(centres: Array, winner: Array, team: Array) -> Array:
+    """[games] the sum-of-squares score of a [games, powers] `team`, as if each ally had their geometric mean.
+
+    The plain sum of their two scores grows when one ally eats the other, and this falls. For the same reason an ally's
+    solo counts only by its centres. A rival's solo leaves the team nothing.
+    """
+    evened = np.where(team, np.sqrt(centres.prod(axis=1, where=team, keepdims=True)), centres)
+    rival = np.where(team[np.arange(len(team)), winner], NOBODY, winner)
+    scores: Array = sum_of_squares(evened, rival).sum(axis=1, where=team)
+    return scores
 
 
 def loyal(choose: Callable[[Bot, Turns], Array]) -> Callable[[Bot, Turns], Array]:

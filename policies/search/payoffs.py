@@ -55,7 +55,8 @@ def _deviate(
 
 
 @inlined
-def _weigh(lookahead: LookaheadArrays, turn: int, board: Record, power: int) -> float:
+def weigh(lookahead: LookaheadArrays, turn: int, board: Record, power: int) -> float:
+    """The sum of the turn's weights for what stands on a board."""
     total = np.float32(0)
     for node in range(np.uint32(lookahead.first_node[turn]), np.uint32(lookahead.first_node[turn + 1])):
         marks = np.int64(mark(board, lookahead.province[node], power))
@@ -80,9 +81,9 @@ def lookahead_payoffs(
             boards[candidate] = turns.views[turns.view_index[turn]]
             _deviate(turns, candidates, turn, candidate, picked, orders[candidate])
         play_phase(tables, boards[:count], orders, LAST_YEAR, results)
-        level = lookahead.unmoved[turn] - _weigh(lookahead, turn, turns.views[turns.view_index[turn]], power)
+        level = lookahead.unmoved[turn] - weigh(lookahead, turn, turns.views[turns.view_index[turn]], power)
         for candidate in range(count):
-            payoffs[turn, candidate] = level + _weigh(lookahead, turn, boards[candidate], power)
+            payoffs[turn, candidate] = level + weigh(lookahead, turn, boards[candidate], power)
     return payoffs
 
 

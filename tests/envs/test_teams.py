@@ -19,7 +19,7 @@ from detente.envs.notation import order_text
 from detente.envs.press.deeds import Deeds
 from detente.envs.reference import make_engine
 from detente.envs.rewards import potential
-from detente.envs.teams import STANDARD_TEAMS, allies
+from detente.envs.teams import STANDARD_TEAMS, allies, team_scores
 from detente.league.evaluator import cross_play
 from detente.league.results import MatchResult
 from detente.learner.update import Learner
@@ -126,6 +126,12 @@ def test_a_teams_figures_add_up_its_two_powers():
     assert result.own_centres.tolist() == [3, 18, 4, 0]
     assert result.scores == pytest.approx([9 / 50, 1, 8 / 44, 0])
     assert result.outcomes.tolist() == [2, 0, 2, 3]
+
+
+def test_a_team_scores_less_the_more_that_one_ally_eats_of_the_other():
+    centres = np.array([[10, 10, 14], [16, 4, 14], [18, 2, 14], [20, 0, 14], [8, 8, 18]])
+    scores = team_scores(centres, np.array([NOBODY, NOBODY, 0, 0, 2]), np.tile([True, True, False], (5, 1)))
+    assert scores == pytest.approx([200 / 396, 128 / 324, 72 / 268, 0, 0])
 
 
 def test_eval_measures_an_agent_with_an_ally():

@@ -31,7 +31,7 @@ from detente.policies.search.candidates import mix_gradient
 from detente.policies.search.one_turn import OneTurnGame, solve
 from detente.policies.search.payoffs import looked_ahead, marks_of
 
-QUICK = "search:pretrained?candidates=4&iterations=2&draws=1"
+QUICK = "search:pretrained?candidates=4&iterations=2&draws=1&samples=4"
 
 
 def solved(matrix, prior, iterations, anchor):
@@ -131,9 +131,9 @@ def test_search_gives_legal_orders_on_every_map(map_name, agent):
 
 
 def test_search_depends_only_on_its_own_seed_and_not_on_its_batch():
-    engine, player = Engine(), load_player("search:pretrained?candidates=8&iterations=4&temperature=9&draws=0")
-    _, turns = engine.turns(engine.reset(range(6)), np.tile(np.arange(7) == 5, (6, 1)))
-    orders = player.choose(turns).reshape(6, 4)
+    engine, player = Engine(), load_player("search:pretrained_v2?samples=2&own_anchor=1e-9&temperature=9&draws=0")
+    _, turns = engine.turns(engine.reset(range(6)), np.tile(np.arange(7) == 0, (6, 1)))
+    orders = player.choose(turns).reshape(6, 3)
     assert player.choose(turns.take(np.array([4]))).tolist() == orders[4].tolist()
     assert player.choose(replace(turns, seed=turns.seed[::-1].copy())).tolist() == orders[::-1].ravel().tolist()
     assert len({tuple(one) for one in orders.tolist()}) > 1
@@ -189,7 +189,7 @@ def test_advice_lists_legal_turns_by_probability_with_values_that_add_up(tmp_pat
 def test_advice_values_the_positions_that_the_diplomacy_package_adjudicates():
     """Rivals at so low a temperature play their likeliest turn, so each candidate leads to one known position."""
     coldest = detente.load_agent("pretrained", temperature=0)
-    searcher = detente.load_agent("search:pretrained?candidates=4&temperature=9&rival_temperature=0.0001&draws=0")
+    searcher = detente.load_agent(f"{QUICK}&temperature=9&own_anchor=0.1&rival_temperature=0.0001&rivals=")
     advice = searcher.advise(diplomacy.Game(), "RUSSIA")
     expected = []
     for candidate in advice.candidates:
