@@ -18,7 +18,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
 
-from .api import unmuted
+from .api import is_api_model, parse_api_model, unmuted
 from .errors import ConfigError
 
 PREFIX, ALLOW = "py:", "DETENTE_ALLOW_CODE"
@@ -71,6 +71,8 @@ def plugins_in(settings: BaseModel | Any) -> list[str]:
     """Every import path in a config, or in a section of one. Nothing is imported."""
     if isinstance(settings, str):
         name = unmuted(settings)
+        if is_api_model(name):
+            return plugins_in(parse_api_model(name).prompt)
         return [name] if name.startswith(PREFIX) else []
     if isinstance(settings, BaseModel):
         settings = [value for key, value in settings if key not in _NO_CODE]
