@@ -70,6 +70,10 @@ class NetConfig(PolicySection):
         return self.architecture == "shared"
 
     @property
+    def messages_shown(self) -> int:
+        return 24 * self.talks  # all that a round allows
+
+    @property
     def learns_press(self) -> bool:
         return self.talks
 

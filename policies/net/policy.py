@@ -91,7 +91,7 @@ class NetPolicy(Policy):
 
     def score(self, member: str, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         net, temperature = self._nets[member], self.config.temperature
-        if not (isinstance(net, TalkingNet) and written):
+        if not (isinstance(net, TalkingNet) and any(briefing.earlier for briefing in turns.briefings)):
             return decide_from(self.outputs(member, turns), turns, orders.copy(), temperature)
         with mixed_precision(self.device, self._is_mixed):
             encoded = net.encode(turns)
