@@ -22,6 +22,7 @@ nav:
   - Measure and play:
       - guides/evaluation.md
       - guides/search.md
+      - guides/grading.md
       - guides/reports.md
       - guides/replays.md
       - guides/play.md
