@@ -204,14 +204,14 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
     @app.get("/api/games/{game_id}/hint")
     def read_hint(seat: Seated, agent: str | None = None) -> Advice:
         """What an agent would order in your seat, knowing only what you know."""
-        name, turn = roster.checked(agent), seat.game.turn(seat.power, seat.game.press_rounds)
+        name, turn = roster.checked(agent), seat.game.agents_turns([seat.power])
         found = [] if seat.game.is_over else roster.advise(name, turn)
         return found[0] if found else Advice(agent=name, orders=[], probabilities={})
 
     @app.get("/api/games/{game_id}/advice")
     def read_advice(seat: Seated, agent: str | None = None) -> Candidates:
         """The turns that an agent would consider in your seat, with their probabilities and values."""
-        name, turn = roster.checked(agent), seat.game.turn(seat.power, seat.game.press_rounds)
+        name, turn = roster.checked(agent), seat.game.agents_turns([seat.power])
         if seat.game.is_over:
             return Candidates(agent=name, candidates=[], values=None)
         return roster.candidates(name, turn)

@@ -1,6 +1,7 @@
 """A hosted game as plain data. It is never changed in place, so a request that fails leaves it as it was."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..conf.game import Year
 from ..envs.board import WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
-from ..envs.history import remember
+from ..envs.history import History, recall
 from ..envs.notation import orders_text
 from ..envs.order_errors import check_orders
 from ..envs.positions import COMPLETED, state_board
@@ -64,20 +65,27 @@ class Game(BaseModel, frozen=True):
             raise ValueError("Its orders or its press are not of its map's powers.")
 
     def changed(self, **changes: Any) -> "Game":
-        """A copy with these changes. Unlike `model_copy`, it leaves the cached properties behind."""
-        return Game.model_construct(**{name: getattr(self, name) for name in Game.model_fields} | changes)
+        """A copy with these changes. Unlike `model_copy`, it keeps no cached property that they outdate."""
+        game = Game.model_construct(**{name: getattr(self, name) for name in Game.model_fields} | changes)
+        if changes.keys() <= {"parley", "round", "drafts", "orders"}:  # recalling a long game takes a while
+            vars(game)["recalled"] = self.recalled
+        return game
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.map, fog=self.fog, max_year=self.max_year, press_rounds=self.press_rounds)
 
     @cached_property
-    def boards(self) -> Array:
+    def recalled(self) -> tuple[Array, History]:
+        """An array of the one board, which remembers the earlier phases, and those phases."""
         boards = state_board(self.engine.map, self.position)
         boards["seed"] = self.seed
-        for moves in [phase for phase in self.history if phase.name.endswith("M")][-1:]:
-            remember(self.engine.map, boards, moves.state, moves.orders)
-        return boards
+        past = recall(self.engine.map, boards, ((phase.state, phase.orders) for phase in self.history))
+        return boards, replace(past, game=self.id)
+
+    @property
+    def boards(self) -> Array:
+        return self.recalled[0]
 
     @property
     def phase(self) -> str:
@@ -117,12 +125,17 @@ class Game(BaseModel, frozen=True):
     def open_phase(self) -> Phase:
         """The current phase, on a copy of the board, so that playing it leaves this game as it is."""
         parleys = new_parleys(1)
-        parleys[0] = self.parley
+        parleys[0] = replace(self.parley, history=self.recalled[1])
         return Phase(self.engine, self.boards.copy(), parleys)
 
-    def turn(self, power: str, round_number: int | None = None) -> Turns:
+    def turn(self, power: str) -> Turns:
         """The power's turn as a batch, which is empty if it has nothing to order."""
-        return self.open_phase().turns(self.mask([power]), self.round if round_number is None else round_number)[1]
+        return self.open_phase().turns(self.mask([power]), self.round)[1]
+
+    def agents_turns(self, powers: list[str]) -> Turns:
+        """The turns on which an agent orders for these powers, once the talks are over, with what each has seen."""
+        _, turns = self.open_phase().turns(self.mask(powers), self.press_rounds)
+        return replace(turns, histories=tuple(self.recalled[1].seen_by(self.engine, power) for power in turns.power))
 
 
 def legal_orders(turn: Turns) -> dict[str, list[str]]:

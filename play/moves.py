@@ -195,7 +195,7 @@ def _hold_round(game: Game, roster: Roster) -> Game:
 def _adjudicate(game: Game, roster: Roster) -> Game:
     game_map, phase, orders, probabilities = game.engine.map, game.open_phase(), dict(game.orders), {}
     for name, powers in _agents(game).items():
-        _, turns = phase.turns(game.mask(powers), game.press_rounds)
+        turns = game.agents_turns(powers)
         for power, advice in zip(turns.power, roster.advise(name, turns), strict=True):
             orders[game_map.powers[power]], probabilities[game_map.powers[power]] = advice.orders, advice.probabilities
     phase.orders[0], _ = submit(game_map, phase.boards[0], orders)

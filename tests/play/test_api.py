@@ -452,3 +452,14 @@ def test_the_roster_shows_names_and_never_places(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     assert Roster([], 0.5).checked(None) == "pretrained"
+
+
+def test_an_agent_is_given_the_past_as_its_seat_saw_it(client, monkeypatch):
+    seat, asked = Seat.create(client, opponent="first", fog=True, seed=0), []
+    for _ in range(2):
+        seat.order()
+    monkeypatch.setattr(Roster, "advise", lambda _, name, turns: asked.extend(turns.histories) or [])
+    seat.get("hint")
+    (history,) = asked
+    assert history.game == seat.id
+    assert [int((one.board["owner"] >= 0).sum()) < 22 for one in history.phases[:2]] == [True, True]
