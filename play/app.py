@@ -125,7 +125,7 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
 
     @app.get("/api/agents")
     async def list_agents() -> list[AgentInfo]:
-        """The agents that a client may choose. The first is the default."""
+        """The agents that a client may choose. The first is the default, or with press the first that talks."""
         return roster.agents
 
     @app.get("/api/maps")

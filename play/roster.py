@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from ..conf.api import is_api_model
+from ..conf.diplomat import DIPLOMAT
 from ..conf.search import SEARCH
 from ..envs.bots import BOTS
 from ..envs.errors import InputError, unknown
@@ -20,13 +20,14 @@ from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player
 from ..policies.api.player import clients_of
+from ..policies.reader import Reader
 from ..policies.search import advice
 from ..store.errors import StoreError
 from ..store.finding import default_folders, find_runs
 from ..store.run import CHAMPION
 from .requests import HUMAN, RefusalError
 
-_BUILT_IN = ("pretrained", "search:pretrained", "pretrained_press", *BOTS)
+_BUILT_IN = ("pretrained", "search:pretrained", "diplomat:pretrained", "pretrained_press", *BOTS)
 _CANDIDATES = 5  # in a hint
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,10 @@ class Candidates(BaseModel, use_attribute_docstrings=True):
 
 
 class Roster:
-    """The given agents, or else the newest champion, and then the built-in ones. The first is the default."""
+    """The given agents, or else the newest champion, and then the built-in ones. The first is the default.
+
+    With press the default is the first that talks.
+    """
 
     def __init__(self, agents: Sequence[str], temperature: float) -> None:
         self._players: dict[str, Player] = {}
@@ -97,7 +101,7 @@ class Roster:
         with answering(name) if clients_of([player]) else self._locks[name]:
             yield player
 
-    def reader(self, name: str | None) -> Any:
+    def reader(self, name: str | None) -> Reader | None:
         """The language model that reads English for this agent, or None."""
         return getattr(self._players.get(name or ""), "reader", None)
 
@@ -147,8 +151,9 @@ def _named(text: str) -> tuple[str, str]:
     name, equals, agent = text.partition("=")
     if equals and name.replace("-", "_").isidentifier() and not Path(text).exists():
         return name, agent
-    if text.startswith(SEARCH):
-        return SEARCH + _named(text.removeprefix(SEARCH).partition("?")[0])[0], text
+    for prefix in (SEARCH, DIPLOMAT):
+        if text.startswith(prefix):
+            return prefix + _named(text.removeprefix(prefix).partition("?")[0])[0], text
     if is_api_model(text) or "://" in text:
         return text.partition("?")[0].rstrip("/").rpartition("/")[2], text
     return Path(text).resolve().name, text

@@ -12,6 +12,7 @@ from tests.play_server import play_server
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE = 60_000  # milliseconds, for a loaded machine
 MODEL_REPLY = "To France: Bonjour! Shall we have peace?\n<orders>\nMunich to Burgundy\nBurgundy to Paris\n</orders>"
+READER_REPLY = "<orders>\nI propose peace.\n</orders>"
 expect.set_options(timeout=PATIENCE)
 
 
@@ -51,9 +52,10 @@ def phone(browser):
 
 @pytest.fixture(scope="session")
 def url(tmp_path_factory):
-    """A game server whose agent `model` is an API model on loopback."""
-    with pytest.MonkeyPatch.context() as patch, api_server(MODEL_REPLY) as api:
+    """A game server whose agent `model`, and whose diplomat's reader, are API models on loopback."""
+    with pytest.MonkeyPatch.context() as patch, api_server(MODEL_REPLY) as api, api_server(READER_REPLY) as reader:
         patch.setenv("TEST_KEY", "sk-test")
-        agents = "--agent=pretrained", f"--agent=model={api.name('openai', 'key_env=TEST_KEY')}"
-        with play_server(tmp_path_factory.mktemp("games"), *agents) as (url, _):
+        model, reading = (one.name("openai", "key_env=TEST_KEY") for one in (api, reader))
+        agents = "pretrained", f"diplomat:pretrained?reader={reading}", f"model={model}"
+        with play_server(tmp_path_factory.mktemp("games"), *(f"--agent={one}" for one in agents)) as (url, _):
             yield url

@@ -139,3 +139,14 @@ def test_press_under_fog_stays_text(page, url):
         italy.say()
         talk_to(page, "TURKEY")
         expect(page.locator("#messages")).to_contain_text("I accept peace.")
+
+
+def test_the_diplomat_is_the_default_and_its_reader_binds_nobody_unasked(page, url):
+    start(page, url, rounds=2, map="standard_france_austria")
+    talk_to(page, "AUSTRIA")
+    expect(page.locator("#partner")).to_contain_text("diplomat:pretrained")
+    page.fill("#text", "Faisons la paix.")
+    page.click("#send")
+    expect(page.locator("#reasons")).to_have_text("A model reads “Faisons la paix.”, to Austria, as: I propose peace.")
+    page.click("#go-on")
+    expect(page.locator("#messages .own:not(.unsent) .cause")).to_have_text("Understood as: I propose peace.")

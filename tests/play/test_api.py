@@ -147,7 +147,9 @@ def test_the_number_of_games_is_limited_until_one_is_deleted(client):
 
 
 def test_press_is_simultaneous_private_and_checked(client):
-    france = Seat.create(client, press_rounds=2, max_year=1901, seats={"ITALY": "human", "TURKEY": "human"})
+    france = Seat.create(
+        client, opponent="dumbbot", press_rounds=2, max_year=1901, seats={"ITALY": "human", "TURKEY": "human"}
+    )
     italy, turkey = france.invite("ITALY"), france.invite("TURKEY")
     assert "I will order A MAR H." in france.get("sentences")["ITALY"]
     france.say(("italy", "I will order A MAR H.", "LIE"), ("ALL", "Good luck"))
@@ -164,6 +166,28 @@ def test_press_is_simultaneous_private_and_checked(client):
     assert "Good luck" in replay
     assert "I will order A MAR" not in replay + json.dumps([turkey.get(), turkey.get("saved")])
     assert ["LIE" in json.dumps(seat.get("saved")) for seat in (france, italy)] == [True, False]
+
+
+def test_the_default_opponent_talks_in_a_game_with_press(client):
+    seats = [Seat.create(client, press_rounds=rounds).get()["seats"]["ITALY"] for rounds in (0, 2)]
+    assert seats == ["dumbbot", "diplomat:pretrained"]
+
+
+def test_a_reader_is_asked_only_on_request_and_its_failure_stops_no_message(tmp_path):
+    with api_server("<orders>\nI propose peace.\n</orders>", 401) as api, open_lobby(str(tmp_path), 3) as lobby:
+        roster = Roster([f"diplomat:pretrained?reader={api.name('openai')}"], 0.5)
+        client = TestClient(make_app(lobby, roster, None))
+        assert "127.0.0.1" not in client.get("/api/agents").text
+        seat = Seat.create(client, opponent="first", seats={"ITALY": "diplomat:pretrained"}, press_rounds=2)
+        plain = {"recipient": "ITALY", "text": "Facciamo la pace."}
+        letter, other = plain | {"use_reader": True}, plain | {"text": "Ciao.", "use_reader": True}
+        found = seat.post("check", phase="S1901M", messages=[letter, plain, letter | {"recipient": "TURKEY"}]).json()
+        assert (found["unconfirmed"], found["by_model"]) == ([["I propose peace."], [], []], [True, False, False])
+        assert seat.post("check", phase="S1901M", messages=[other]).status_code == 502
+        assert seat.post("press", **PRESS | {"messages": [letter | {"confirmed": ["Si."]}]}).status_code == 422
+        view = seat.post("press", **PRESS | {"messages": [other, letter | {"confirmed": ["I propose peace."]}]}).json()
+        said = [one["understood"] for one in view["position"]["messages"] if one["sender"] == "FRANCE"]
+        assert (said, len(api.requests)) == ([[], ["I propose peace."]], 2)
 
 
 def test_the_negotiator_answers_a_human(client):
