@@ -5,7 +5,7 @@ or either of those after private reasoning (`Reasoned`). A *walk* is one answer 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -115,11 +115,6 @@ class ReasonedWalk:
         shift, own = len(self._preamble), self.conclusion.choices
         shifted = [one._replace(offset=one.offset + shift, unseen=_shifted(one.unseen, shift)) for one in own]
         return self._thought.choices + shifted
-
-    @property
-    def rest(self) -> Trie | Question:
-        """Once the reasoning is over, the task with that reasoning in its prompt."""
-        return replace(self._reasoned.task, prompt=self._reasoned.prompt + self._preamble)
 
     def take(self, token: int) -> None:
         (self._thought if self._thought.allowed else self.conclusion).take(token)

@@ -47,12 +47,7 @@ class LmPolicy(Policy):
     def score(self, member: str, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> Scores:
         model, adapter = self.model, self._members[member]
         segments = model.encoder.segments(turns)
-        walks = [
-            retrace(tasks, written[turn].tolist())
-            if written
-            else model.encoder.shown(tasks, turns, turn, orders[turns.rows(turn)])
-            for turn, tasks in enumerate(segments)
-        ]
+        walks = self._walks(segments, turns, orders, written)
         choices, rows = [choice for own in walks for walk in own for choice in walk.choices], choice_rows(turns, walks)
         model.use(adapter)
         after_prompt, before_choice = self._hidden(segments, walks)
@@ -76,6 +71,13 @@ class LmPolicy(Policy):
         options = torch.cat([scores.option_log_prob, rest.option_log_prob])
         return Scores(rows, log_prob[place], entropy[place], value, options)
 
+    def texts(self, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> list[list[tuple[str, str]]]:
+        segments, decode = self.model.encoder.segments(turns), self.model.encoder.decode
+        return [
+            [(decode(task.prompt), decode(walk.answer)) for task, walk in zip(tasks, walks, strict=True)]
+            for tasks, walks in zip(segments, self._walks(segments, turns, orders, written), strict=True)
+        ]
+
     def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
         branches: list[list[float]] = []
         for turn, trie in enumerate(self.model.encoder.tasks(turns)):
@@ -88,6 +90,17 @@ class LmPolicy(Policy):
 
     def sampler(self, weights: Weights, temperature: float) -> Sampler:
         return LocalSampler(self.model, self.model.adapter(weights), temperature)
+
+    def _walks(
+        self, segments: Sequence[Sequence[Task]], turns: Turns, orders: Array, written: Sequence[Array]
+    ) -> list[list[AnyWalk]]:
+        """The answers to each turn's tasks, from its tokens if those were kept, and otherwise from its orders."""
+        return [
+            retrace(tasks, written[turn].tolist())
+            if written
+            else self.model.encoder.shown(tasks, turns, turn, orders[turns.rows(turn)])
+            for turn, tasks in enumerate(segments)
+        ]
 
     def _free_scores(self, hidden: Tensor, chosen: Tensor, rows: Array, value: Tensor) -> Scores:
         """The backward pass computes the logits again, a few rows at a time, so that they are never all kept."""

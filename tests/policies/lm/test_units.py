@@ -126,7 +126,8 @@ def test_each_choice_follows_the_text_of_its_format(model, prompt, reasoning):
         written = [made.written] if reasoning else []
         scored = policy.score("member", turns, made.orders, written).log_prob.tolist()
         whole = retrace([task], made.written.tolist())[0] if reasoning else encoder.walk(task, turns, 0, made.orders)
-        trie, walk = (whole.rest, whole.conclusion) if reasoning else (task, whole)
+        walk = whole.conclusion if reasoning else whole
+        thought = whole.answer[: len(whole.answer) - len(walk.answer)]
         assert len(whole.answer) <= task.longest_answer
         expected = []
         for row, offset, allowed, token, unseen in walk.choices:
@@ -135,7 +136,7 @@ def test_each_choice_follows_the_text_of_its_format(model, prompt, reasoning):
             line = aimed_text(turns.map, turns.views["phase"][0], made.orders[row])
             assert len(before) <= len(encoder.decode(seen))
             assert (before + line).startswith(encoder.decode(seen))
-            logits = stock(torch.tensor([[*trie.prompt, *seen]])).logits[0, -1, list(allowed)]
+            logits = stock(torch.tensor([[*task.prompt, *thought, *seen]])).logits[0, -1, list(allowed)]
             expected.append(logits.log_softmax(0)[allowed.index(token)].item())
         assert made.log_prob[-len(expected) :] == pytest.approx(expected, abs=1e-4)
         assert scored == pytest.approx(made.log_prob, abs=1e-4)
