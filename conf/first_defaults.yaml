@@ -131,27 +131,6 @@ algo:
     loss: null
     teacher: null
     temperature: 0.5
-  search:
-    optimiser: adam
-    learning_rate: 0.003
-    final_learning_rate: 1.0
-    clip: 0.2
-    entropy: 0.015
-    final_entropy: 1.0
-    max_grad_norm: 1.0
-    epochs: 1
-    minibatch: 256
-    micro_batch: 144
-    advantages: null
-    loss: null
-    candidates: 16
-    iterations: 4
-    anchor: 0.02
-    gamma: 0.97
-    td_lambda: 0.5
-    endless: true
-    value_weight: 100.0
-    forecast_weight: 0.3
 serving:
   name: torch
   replicas: 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from .api import AgentName
 from .base import Section
@@ -108,41 +108,6 @@ class PpoConfig(PolicyGradientConfig):
             yield _NEEDS_TD_ERRORS
 
 
-class SearchConfig(AlgoConfig):
-    name: Literal["search"] = "search"
-    candidates: int = Field(16, ge=2, le=256)
-    """Turns drawn from the policy for each power."""
-    iterations: int = Field(4, ge=1, le=1024)
-    """Draws of the other powers' turns that each candidate is adjudicated against."""
-    anchor: float = Field(0.02, gt=0)
-    """piKL's lambda: a candidate whose return is higher by this much is played e times as often as the policy would."""
-    gamma: float = Field(0.97, gt=0, le=1)
-    """Discount per turn."""
-    td_lambda: float = Field(0.5, ge=0, le=1)
-    """At 0 the value's target is the search's value alone. Higher values correct it by what the game went on to do."""
-    endless: bool = True
-    """Treat `env.max_year` as a cut and not an end: values are bootstrapped there, and only a solo has an outcome."""
-    value_weight: float = Field(100, ge=0)
-    """Weight of the losses of the value and of the lookahead."""
-    forecast_weight: float = Field(0.3, ge=0)
-    """Weight of the loss of the final score's forecast."""
-
-    @property
-    def play(self) -> str:
-        return "search"
-
-    def conflicts(self, config: "Config") -> Iterator[str]:
-        if not config.policy.has_lookahead:
-            yield "algo=search needs the net's lookahead, so policy=net and policy.architecture=shared"
-        if config.env.press_rounds and config.policy.learns_press:
-            yield "algo=search has no search over messages, so use algo=ppo with policy.talks"
-        if config.env.fog or any(step.fog for step in config.env.curriculum):
-            yield "algo=search adjudicates the whole board, which env.fog hides, so use algo=ppo"
-        if self.loss or self.advantages:
-            yield "algo.loss and algo.advantages replace those of algo=ppo or algo=grpo, and algo=search has its own"
-        yield from super().conflicts(config)
-
-
 class GrpoConfig(PolicyGradientConfig):
     name: Literal["grpo"] = "grpo"
     groups: Literal["forks", "games"] = "forks"
@@ -173,7 +138,7 @@ class GrpoConfig(PolicyGradientConfig):
 
     def conflicts(self, config: "Config") -> Iterator[str]:
         if config.rollout.erratic:
-            yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
+            yield "rollout.erratic needs policy=net and algo=ppo"
         if self.credit == "order" and config.policy.writes_freely:
             yield "algo.credit=order needs to know each order's tokens, so policy.constrained=true and no reasoning"
         if self.credit == "order" and config.env.press_rounds:
@@ -220,7 +185,7 @@ class ImitationConfig(AlgoConfig):
             yield from super().conflicts(config)
 
 
-Algo = PpoConfig | GrpoConfig | ImitationConfig | SearchConfig
+Algo = PpoConfig | GrpoConfig | ImitationConfig
 
 
 class DistilConfig(Section):
@@ -373,10 +338,8 @@ class Config(Section):
     def _conflicts(self) -> Iterator[str]:
         for algo in (self.algo, *(stage.algo for stage in self.stages)):
             yield from algo.conflicts(self)
-        if self.league.mixed and (self.env.teams or self.algo.play == "forks"):
-            yield "league.mixed takes no env.teams, and no algo.groups=forks"
         if self.rollout.erratic and self.policy.is_served:
-            yield "rollout.erratic needs policy=net, and algo=ppo or algo=search"
+            yield "rollout.erratic needs policy=net and algo=ppo"
         if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):
             yield "rollout.gpu needs policy=net, and no cluster.groups, whose rollout nodes have no GPU"
         if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):
@@ -387,6 +350,13 @@ class Config(Section):
             yield "env.teams has no match against the champion, so set league.gate_games=0 and no exploiters"
         if (switch := self.population.response_after) and not 0 < 2 * self.league.eval_every <= switch:
             yield "population.response_after needs snapshots: set league.eval_every to at most half of it"
+
+    @field_validator("algo", mode="before")
+    @classmethod
+    def _can_be_trained(cls, algo: object) -> object:
+        if isinstance(algo, dict) and algo.get("name") == "search":
+            raise ValueError("a run of algo=search plays, but cannot go on. Start a new run with run.init_from=RUN")
+        return algo
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

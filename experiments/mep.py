@@ -1,85 +1,114 @@
-"""The paper's MEP beside self-play on a two-player map: `python -m experiments.mep FOLDER` prints JSON.
+"""MEP among strangers: `python -m experiments.mep FOLDER STRANGER [rivals|allies]` prints JSON.
 
-For each seed it trains a population with the bonus and then its best response, a population without the bonus, and
-one self-play agent with the compute of both MEP stages. Finished runs in FOLDER are not trained again.
+Each seed trains three ways from `pretrained_human`, with equal updates: self-play, a population with no bonus, and MEP.
+One of a population's members starts from the imitator and the others from their own seeds. They share tables, and then
+a best response meets their snapshots. Each agent plays strangers as `rivals`, or beside them as `allies`. STRANGER is a
+net that imitates other games than `pretrained_human` does. Nothing that FOLDER holds is done again.
 """
 
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from detente.cluster.local import connect
-from detente.envs.engine.batch import Engine
+import detente
+from detente.conf.load import load_config
+from detente.envs.board import Array
+from detente.league.evaluator import evaluation_engine, openings
 from detente.league.matches import play_match
-from detente.policies.agents import load_player
+from detente.league.results import CONFIDENCE
+from detente.policies.agents import MEMBERS, load_player
+from detente.policies.process import using_threads
 from detente.store.run import RunFolder
 
-from . import SEAT_NET_PPO
-from .allies import last_weights, mean_and_interval, trained
-
-MAP, MAX_YEAR, SEEDS, GAMES = "standard_france_austria", 1905, (0, 1, 2), 100
-SIZE, ALPHA, STAGE_ONE, STAGE_TWO = 4, 0.03, 40, 100
-SETTINGS = [
-    *["experiment=mep", *SEAT_NET_PPO, f"env.map={MAP}", f"env.max_year={MAX_YEAR}"],
-    *["policy.width=16", "policy.order_width=16", "policy.seat_layers=1", "algo.learning_rate=0.006"],
-    *["rollout.games=24", "league.anchors=[greedy]", "league.eval_games=30", "league.gate_games=2"],
-    *["league.min_games=2", "algo.minibatch=128", "population.warm_response=false"],
-    *["run.final_games=0", "run.max_staleness=0"],
-]
-ONE_STAGE = ["population.response_after=null", "population.held_out=0", "league.eval_every=0", "population.alpha=0"]
-PASSES = 4  # that a turn costs, in forward passes: one to play it and about three to train on it
-
-
-def _score(agent: str, opponents: list[str], seed: int) -> float:
-    engine, player = Engine(MAP, max_year=MAX_YEAR), load_player(agent)
-    return float(np.mean([play_match(engine, player, load_player(one), GAMES, seed).scores for one in opponents]))
-
-
-def _one_seed(folder: Path, seed: int) -> dict[str, float]:
-    def train(name: str, updates: int, *overrides: str) -> RunFolder:
-        return trained(folder / f"{name}-{seed}", *SETTINGS, *overrides, f"run.max_updates={updates}")
-
-    stages = [f"population.response_after={STAGE_ONE}", f"league.eval_every={STAGE_ONE // 4}"]
-    mep = train("mep", STAGE_ONE + STAGE_TWO, *stages, f"population.alpha={ALPHA}", f"run.seed={seed}")
-    # Other seeds, so that these opponents share no first weights or games with the agents that they judge.
-    plain = train("no-bonus", STAGE_ONE, *ONE_STAGE, f"run.seed={seed + 100}")
-    with_bonus, without = mep.metrics(), plain.metrics()
-
-    # Stage one also scores each turn under the other members, and stage two also plays the opponent's turn.
-    population_turns = sum(row["turns"] for row in with_bonus[:STAGE_ONE])
-    passes = population_turns * (PASSES + SIZE - 1) + sum(row["turns"] for row in with_bonus[STAGE_ONE:]) * (PASSES + 1)
-    updates = round(passes / (PASSES * population_turns / (SIZE * STAGE_ONE)))
-    alone = train("self-play", updates, *ONE_STAGE, "population.size=1", f"run.seed={seed}")
-
-    figures = {"self_play_compute_ratio": PASSES * sum(row["turns"] for row in alone.metrics()) / passes}
-    for name, rows in (("alpha", with_bonus), ("no_alpha", without)):
-        for measure in ("population_entropy", "population_diversity", "entropy"):
-            figures[f"{name}/{measure}"] = float(np.mean([row[measure] for row in rows[STAGE_ONE - 10 : STAGE_ONE]]))
-    held_out = {
-        "held_out_member": [last_weights(mep, f"member-{SIZE - 1}")],
-        "other_population": [last_weights(plain, f"member-{number}") for number in range(SIZE)],
-        "dumbbot_plus": ["dumbbot_plus"],
-    }
-    for name, agent in (("response", last_weights(mep, "response")), ("self_play", last_weights(alone, "member-0"))):
-        figures |= {f"{name}/{kind}": _score(agent, opponents, seed) for kind, opponents in held_out.items()}
-    return figures
+SEEDS, STRANGERS = range(5), ("dumbbot", "pretrained_v1")
+COMMON = (
+    *("experiment=mep", "cluster=none", "run.threads=1", "run.final_games=0", "rollout.games=14", "env.max_year=1908"),
+    *("population.size=3", "population.fresh=2", "population.held_out=0", "population.response_after=24"),
+    *("run.max_updates=96", "league.eval_every=8", "league.eval_games=7", "league.anchors=[greedy]"),
+    *("league.gate_games=0", "run.init_from=pretrained_human", "algo.learning_rate=4e-3", "algo.entropy=0.02"),
+)
+GAMES = {
+    "rivals": (),
+    "allies": (
+        *("env.teams=[[ENGLAND,FRANCE],[AUSTRIA,ITALY]]", "policy.sees_ally=true", "league.rivals=greedy"),
+        *("league.mixed=0", "rollout.scatter=0"),
+    ),
+}
+METHODS = {
+    "self_play": ("population.size=1", "population.fresh=0", "population.response_after=null", "population.alpha=0"),
+    "population": ("population.alpha=0",),
+    "mep": (),
+}
 
 
-def run(folder: Path) -> dict[str, Any]:
-    """Each figure's values by seed, and their mean followed by the ends of its 95% interval."""
-    with connect():
-        by_seed = [_one_seed(folder, seed) for seed in SEEDS]
-    columns = {name: [figures[name] for figures in by_seed] for name in by_seed[0]}
-    return {name: {"seeds": values, "mean": mean_and_interval(values)} for name, values in columns.items()}
+class Experiment:
+    def __init__(self, folder: Path, game: str, overrides: Sequence[str] = (), games: int = 140) -> None:
+        self.folder, self.settings, self.games = folder / game, [*COMMON, *GAMES[game], *overrides], games
+        self.config = load_config(self.settings)
+        self.engine = evaluation_engine(self.config)
+
+    def run(self, method: str, seed: int) -> RunFolder:
+        """A lone agent gets an update for each that any member of a population gets."""
+        population, updates = self.config.population, self.config.run.max_updates or 0
+        updates += (population.size - 1) * (population.response_after or 0) * (method == "self_play")
+        run = RunFolder(self.folder / f"{method}-{seed}")
+        if updates not in run.checkpoint_updates():
+            own = f"run.seed={seed}", f"run.max_updates={updates}", f"run.dir={run.path}"
+            detente.train(*self.settings, *METHODS[method], *own)
+        return run
+
+    def agents(self, method: str, seed: int) -> list[str]:
+        """The last weights of each member. The method's own agent is the last of them."""
+        run, members = self.run(method, seed), load_config([*self.settings, *METHODS[method]]).members
+        return [str(run.checkpoint_path(max(run.checkpoint_updates())) / MEMBERS / member) for member in members]
+
+    def score(self, method: str, seed: int, stranger: str) -> float:
+        """Every method plays the same games."""
+        run, agent, other = self.run(method, seed), load_player(self.agents(method, seed)[-1]), load_player(stranger)
+        if stranger not in (known := run.read_json("evals/strangers.json") or {}):
+            rivals = load_player(self.config.league.rivals) if self.engine.teams else other
+            known[stranger] = float(play_match(self.engine, agent, rivals, self.games, seed, ally=other).scores.mean())
+            run.write_json("evals/strangers.json", known)
+        return float(known[stranger])
+
+    def favourite_openings(self, method: str, seed: int) -> float:
+        """How many different ones the members have, in the mean over the powers."""
+        books = [openings(self.engine, load_player(one), 30) for one in self.agents(method, seed)[:-1]]
+        return float(np.mean([len({tuple(book[power][0]["orders"]) for book in books}) for power in books[0]]))
+
+    def figures(self, strangers: Sequence[str]) -> dict[str, Any]:
+        """Each figure is a mean over the seeds, and then the ends of its interval."""
+        scores = np.array([[[self.score(way, seed, one) for one in strangers] for way in METHODS] for seed in SEEDS])
+        means, result = dict(zip(METHODS, scores.mean(axis=2).T, strict=True)), dict[str, Any]()
+        for number, method in enumerate(METHODS):
+            result[method] = {
+                "by_stranger": dict(zip(strangers, map(mean_and_interval, scores[:, number].T), strict=True)),
+                "score": mean_and_interval(means[method]),
+                "seconds": mean_and_interval([self.run(method, seed).metrics()[-1]["seconds"] for seed in SEEDS]),
+            }
+            if method != "mep":
+                result[method]["lead_of_mep"] = mean_and_interval(means["mep"] - means[method])
+            if method != "self_play":
+                result[method]["openings"] = mean_and_interval([self.favourite_openings(method, one) for one in SEEDS])
+        return result
+
+
+def mean_and_interval(values: Sequence[float] | Array) -> list[float]:
+    """The mean over the seeds, and then the ends of Student's interval for it."""
+    mean, reach = np.mean(values), stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values)
+    return [float(mean), float(mean - reach), float(mean + reach)]
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 3 or set(sys.argv[3:]) - GAMES.keys():
         sys.exit(__doc__)
-    with redirect_stdout(sys.stderr):
-        result = run(Path(sys.argv[1]).resolve())
-    print(json.dumps(result, indent=2))
+    with redirect_stdout(sys.stderr), using_threads(1):
+        experiments = {game: Experiment(Path(sys.argv[1]).resolve(), game) for game in sys.argv[3:] or GAMES}
+        found = {game: one.figures([sys.argv[2], *STRANGERS]) for game, one in experiments.items()}
+    print(json.dumps(found, indent=2))

@@ -36,7 +36,7 @@ from ..rollout.samples import (
     press_metrics,
     shuffle_by_view,
 )
-from . import grpo, imitation, ppo, search
+from . import grpo, imitation, ppo
 from .data_parallel import ALONE, DataParallel
 from .losses import Targets, reference_of
 from .mep import Gradient, bonus_for, disagreement_gradients, measure_population
@@ -47,7 +47,7 @@ from .optimiser import make_optimiser
 # - `loss(algo, policy, member, micro, minibatch)` returns one micro-batch's part of the minibatch's loss and metrics.
 # Its settings, an `AlgoConfig`, say how its games are played and whether it needs a critic or a reference policy.
 # `algo.clip`, `algo.entropy` and `algo.loss` take effect only through `losses.policy_loss`.
-ALGORITHMS: dict[str, ModuleType] = {"ppo": ppo, "grpo": grpo, "search": search, "imitate": imitation}
+ALGORITHMS: dict[str, ModuleType] = {"ppo": ppo, "grpo": grpo, "imitate": imitation}
 
 
 class LearnerState(NamedTuple):

@@ -24,14 +24,12 @@ from .forks import play_forks
 from .games import SELF, GameBatch, GameResult, Played, Results, Rollout, engine_for
 from .recorded import play_recorded
 from .samples import Samples, micro_batch_of
-from .search import play_with_search
 from .trajectories import play_trajectories, play_whole_returns
 
 WAYS_OF_PLAY: dict[str, Callable[[Rollout, Any], Played]] = {
     "trajectories": play_trajectories,
     "games": play_whole_returns,
     "forks": play_forks,
-    "search": play_with_search,
     "lessons": play_lessons,
     "recorded": play_recorded,
 }

@@ -188,8 +188,8 @@ class Rollout:
     def start_games(self) -> None:
         self.games.auto_reset(self.engine, self.opponent_probs, self.config.run.save_games, self.config.rollout.scatter)
 
-    def finish_games(self) -> list[GameResult]:
-        return self.games.finish(self.engine, self.config.reward, self.config.league.mixed)
+    def finish_games(self, mixed: float = 0) -> list[GameResult]:
+        return self.games.finish(self.engine, self.config.reward, mixed)
 
     def opponents(self, slots: Array, seats: Array) -> Seating:
         """Seat each game's opponent in the powers that the [slots, powers] mask `seats` marks."""

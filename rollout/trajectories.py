@@ -6,7 +6,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,13 +21,6 @@ from ..policies.base import Decisions, Sampler, Talker
 from ..policies.search.payoffs import marks_of
 from .games import GameResult, Played, Rollout
 from .samples import PRESS_COUNTS, Samples
-
-
-@runtime_checkable
-class Observer(Protocol):
-    """A sampler that adds to its samples once their phase is adjudicated."""
-
-    def observe(self, samples: Samples) -> None: ...
 
 
 class Trainee:
@@ -86,8 +78,6 @@ class Trainee:
         samples.turn["levels"][:, VALIDITY] = validity(self._phase.engine, turns, samples.row["invalid"])
         if self._has_lookahead:
             samples.turn["marks"] = marks_of(self._phase.boards.take(self.game), turns.power)
-        if isinstance(self._sampler, Observer):
-            self._sampler.observe(samples)
         for turn in np.flatnonzero(np.isin(self.game, list(minutes))) if minutes else ():
             samples.turn["press"][turn] = _press_counts(minutes[self.game[turn]], turns.map.powers[turns.power[turn]])
         return samples
@@ -166,7 +156,7 @@ def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
             if len(game := trainee.game):
                 parts.append(trainee.samples(trajectory(due[game], trainee.turns.power), rollout.version))
                 parts[-1].turn["levels"] += before[game, trainee.turns.power]
-        results += rollout.finish_games()
+        results += rollout.finish_games(config.league.mixed)
         potentials = rollout.potential(boards, batch.parleys)
         going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
         ended = np.nonzero(seats & ~going_on)

@@ -1,5 +1,5 @@
 # @package _global_
-# Pick it for both stages of MEP: four members with the bonus, and then a best response to their snapshots.
+# Pick it for both stages of MEP: four members that start apart and share tables, and then a best response to them.
 run:
   max_updates: 600
 population:
@@ -8,7 +8,8 @@ population:
   held_out: 1
   response_after: 200
 league:
-  opponents: { current: 1, random: 0 }
+  opponents: { current: 1, population: 1, random: 0 }
+  mixed: 1
   eval_every: 25
 rollout:
   games: 28

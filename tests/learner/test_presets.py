@@ -17,7 +17,7 @@ from detente.rollout.fragments import Plan, play_fragment
 from tests.small_runs import SMALL_NET, samples_of, small_config
 from tests.tiny_model import build_tiny_model
 
-CHOICES = [[], ["algo=grpo"], ["algo=search"], ["policy=lm"], ["policy=lm", "algo=grpo"]]
+CHOICES = [[], ["algo=grpo"], ["algo=imitate", "algo.teacher=pretrained"], ["policy=lm"], ["policy=lm", "algo=grpo"]]
 CHOICES += [[f"experiment={name}"] for name in options("experiment")]
 
 

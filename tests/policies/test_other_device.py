@@ -27,7 +27,7 @@ class Fetches(TorchFunctionMode):
         return result
 
 
-@pytest.mark.parametrize("settings", [[], [SHARED, "algo=search"], [SHARED, "policy.talks=true", "env.press_rounds=1"]])
+@pytest.mark.parametrize("settings", [[], [SHARED], [SHARED, "policy.talks=true", "env.press_rounds=1"]])
 def test_a_sampler_fetches_whatever_it_reads(settings):
     learner = Learner(small_config(*settings, "rollout.games=1", "rollout.years=1"))
     with Fetches() as fetches:

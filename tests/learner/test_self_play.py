@@ -1,20 +1,21 @@
-"""`algo=search`, the forecast's targets, the replay buffer and the exploiters' reset."""
+"""A net's self-play: the forecast's targets, erratic powers, the replay buffer and the exploiters' reset."""
 
 from dataclasses import replace
 
+import diplomacy
 import numpy as np
 import pytest
 
 import detente
 from detente.conf.errors import ConfigError
 from detente.learner.ppo import forecast_targets
-from detente.learner.search import returns
 from detente.learner.update import Learner, backward
 from detente.policies.agents import load_weights
+from detente.reports.runs.page import write_report
 from detente.rollout.replay import TrajectoryBuffer
 from tests.small_runs import play, samples_of, small_config, small_run, targets_of
 
-SEARCH = ["algo=search", "policy.architecture=shared", "algo.candidates=6", "algo.iterations=2"]
+SHARED = ["policy.architecture=shared"]
 
 
 def two_trajectories(config):
@@ -24,21 +25,6 @@ def two_trajectories(config):
     return samples
 
 
-@pytest.mark.parametrize(
-    ("endless", "value", "followed"),
-    [
-        (False, [1.375, 2.5, 4, 2.5, 3], [1.75, 3, 0, 2.5, 4]),
-        (True, [1.375, 2.5, 4, 2.125, 1.5], [1.75, 3, 0, 1.75, 1]),
-    ],
-)
-def test_the_targets_of_the_value_and_the_lookahead_are_as_worked_by_hand(endless, value, followed):
-    config = small_config(*SEARCH, "algo.gamma=0.5", "algo.td_lambda=0.5", f"algo.endless={endless}")
-    samples = two_trajectories(config)
-    samples.turn["value"], samples.turn["score"] = [9, 9, 4, 9, 9], [0, 0, 0, 0, 0.3]
-    samples.turn["search_value"], samples.turn["lookahead"] = [1, 2, 0, 2, 1.5], [1, 2, 0, 1.5, 1]
-    assert np.array(returns(samples, np.array([0.5, 1, 0, 1, 4]), config.algo)).tolist() == [value, followed]
-
-
 def test_the_forecasts_target_leans_on_the_final_score_and_on_later_forecasts():
     samples = two_trajectories(small_config())
     samples.turn["forecast"], samples.turn["score"] = [0.9, 0.2, 0.4, 0.9, 0.5], [0, 0, 0, 0, 1]
@@ -46,14 +32,13 @@ def test_the_forecasts_target_leans_on_the_final_score_and_on_later_forecasts():
 
 
 def test_a_games_last_turns_carry_final_scores_that_add_up_to_one():
-    samples = samples_of(Learner(small_config(*SEARCH, "env.max_year=1902")), "self")
+    samples = samples_of(Learner(small_config(*SHARED, "env.max_year=1902")), "self")
     assert samples.turn["score"].sum() == pytest.approx(7)
     assert (samples.turn["score"] > 0).tolist() == np.roll(samples.starts, -1).tolist()
-    assert samples.turn["mix"].sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
 def test_micro_batches_do_not_change_the_gradient():
-    learner, gradients = Learner(small_config(*SEARCH)), []
+    learner, gradients = Learner(small_config(*SHARED)), []
     targets, _ = targets_of(learner, samples_of(learner, "self"))
     for size in (1000, 17):
         backward(learner.config.algo.model_copy(update={"micro_batch": size}), learner.policy, "member-0", targets)
@@ -65,13 +50,11 @@ def test_micro_batches_do_not_change_the_gradient():
 
 
 @pytest.mark.cluster  # for its length
-@pytest.mark.parametrize("algo", ["ppo", "search"])
-def test_self_play_alone_learns_to_take_centres_and_chooses_a_champion(tmp_path, algo):
+def test_self_play_alone_learns_to_take_centres_and_chooses_a_champion(tmp_path):
     small = ["policy.width=16", "policy.order_width=8", "rollout.games=7", "env.max_year=1902", "algo.minibatch=64"]
     league = ["league.eval_every=15", "league.eval_games=14", "league.gate_games=50", "run.final_games=0"]
     settings = [
         "experiment=selfplay",
-        f"algo={algo}",
         "cluster=none",
         *small,
         *league,
@@ -89,8 +72,8 @@ def test_self_play_alone_learns_to_take_centres_and_chooses_a_champion(tmp_path,
 
 
 @pytest.mark.cluster
-def test_a_search_run_resumes_to_the_same_weights_and_an_heir_takes_its_architecture(tmp_path):
-    settings = [*SEARCH, "rollout.stagger=true", "rollout.scatter=0.5", "algo.optimiser=muon", "env.max_year=1904"]
+def test_a_run_resumes_to_the_same_weights_and_an_heir_takes_its_architecture(tmp_path):
+    settings = [*SHARED, "rollout.stagger=true", "rollout.scatter=0.5", "algo.optimiser=muon", "env.max_year=1904"]
     settings += ["rollout.erratic=0.5", "league.opponents.current=3"]
     whole = small_run(tmp_path / "whole", *settings, "run.max_updates=3")
     small_run(tmp_path / "parts", *settings, "run.max_updates=1")
@@ -101,12 +84,17 @@ def test_a_search_run_resumes_to_the_same_weights_and_an_heir_takes_its_architec
     assert load_weights(str(heir))[0] == load_weights(str(whole))[0]
 
 
-@pytest.mark.parametrize(
-    ("setting", "complaint"), [("policy.architecture=seat", "architecture=shared"), ("env.fog=true", "env.fog hides")]
-)
-def test_search_is_refused_where_it_cannot_train(setting, complaint):
-    with pytest.raises(ConfigError, match=complaint):
-        small_config(*SEARCH, setting)
+def test_a_stored_run_of_search_opens_and_plays_and_says_how_to_go_on(tmp_path):
+    run = small_run(tmp_path / "run", *SHARED, "run.max_updates=1")
+    manifest = run.manifest()
+    manifest["config"]["algo"] = {"name": "search", "candidates": 16, "iterations": 4, "anchor": 0.02, "endless": True}
+    run.write_json("manifest.json", manifest)
+    write_report(run)
+    assert "search" in (run.path / "report.html").read_text()
+    assert len(detente.load_agent(run).orders(diplomacy.Game(), "FRANCE")) == 3
+    with pytest.raises(ConfigError, match=r"run\.init_from=RUN"):
+        detente.train(f"run.dir={run.path}", "run.max_updates=2")
+    assert small_run(tmp_path / "heir", *SHARED, f"run.init_from={run.path}", "run.max_updates=1").metrics()
 
 
 def test_erratic_powers_play_at_their_own_temperature_and_give_no_samples():

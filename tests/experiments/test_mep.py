@@ -1,19 +1,19 @@
-"""The experiment on allies, at a size that shows only its bookkeeping."""
+"""The experiment on MEP, at a size that shows only its bookkeeping."""
 
 import pytest
 
 from detente.benchmarks.measuring import in_turn, ratio
-from experiments.allies import Experiment, mean_and_interval
+from experiments.mep import Experiment, mean_and_interval
 
 
 @pytest.mark.cluster
 def test_a_lone_agent_gets_as_many_updates_as_all_members_together(tmp_path):
-    small = ["population.size=2", "population.response_after=2", "run.max_updates=3", "league.eval_every=1"]
-    experiment = Experiment(tmp_path, [*small, "rollout.games=4", "env.max_year=1901"], games=4, start_updates=1)
+    small = ("population.response_after=2", "run.max_updates=3", "league.eval_every=1", "rollout.games=2")
+    experiment = Experiment(tmp_path, "allies", (*small, "env.max_year=1901", "league.eval_games=2"), games=4)
     for method in ("self_play", "mep"):
-        assert sum(len(row["member_rewards"]) for row in experiment.run(method, 0).metrics()) == 5
-    assert experiment.agent("mep", 0).endswith("response")
-    assert 0 < experiment.scores("mep", 0, {"other": experiment.agent("self_play", 0)})["other"] < 1
+        assert sum(len(row["member_rewards"]) for row in experiment.run(method, 0).metrics()) == 7
+    assert experiment.agents("mep", 0)[-1].endswith("response")
+    assert 0 < experiment.score("mep", 0, "greedy") < 1
 
 
 def test_intervals_are_students():
