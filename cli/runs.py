@@ -112,11 +112,21 @@ def replay(
     agent: Annotated[
         str | None, typer.Option(help="A board net, such as pretrained, whose values of each position are charted.")
     ] = None,
+    review: Annotated[
+        str | None,
+        typer.Option(
+            help="Grade every turn with this board net, such as pretrained, and show better orders for the costliest.",
+            metavar="AGENT",
+        ),
+    ] = None,
 ) -> None:
     """Turn a saved game into a page with the map, the orders, the centres and the press."""
     from ..envs.saved.games import read_games
-    from ..reports.pages.replay import replay_page
+    from ..league.grading import review_game
+    from ..reports.pages.replay import game_values, mistake_text, mistakes, replay_page
 
+    if agent and review:
+        raise InputError("--review charts its own agent's values. Leave --agent out.")
     name = re.sub(r"(?i)(?<=.)(\.[a-z]+)?(\.gz)?$", "", file.name)  # a number, as in game.12, is no suffix
     if output:
         _check_page(output)
@@ -127,18 +137,22 @@ def replay(
         count, chosen = count + 1, found
     if chosen is None or count < game:
         raise InputError(f"{file} has no game {game}: it holds {count}.")
-    values = None
+    values, grades = None, None
+    if review:
+        graded = review_game(chosen, review)
+        values, grades = graded.values, graded.turns
     if agent:
         from ..policies.agents import load_player
-        from ..reports.pages.replay import game_values
 
         if (values := game_values(load_player(agent), chosen)) is None:
             raise InputError(f"{agent} forecasts no final scores. Give a board net that does, such as pretrained.")
-    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values)
+    page = replay_page(chosen, name if game == 1 else f"{name}, game {game}", values, grades)
     signed = b"" if output else _signature(page)
     output = output or _default_page(name if game == 1 else f"{name}-game-{game}", signed)
     _write_file(output, page + signed)
     print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
+    for grade in mistakes(grades or ())[:3]:
+        print(f"In {grade.phase}, {mistake_text(grade)}: {', '.join(grade.better) or 'none'}.")
     try:
         if next(games, None):
             print(f"The file holds more games. For the next, add --game {game + 1}.")

@@ -25,6 +25,7 @@ from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.maps import load_map
 from ..envs.saved.games import read_game
+from ..league.grading import review_game
 from ..policies.agents import turn_in
 from ..reports.pages.drawing import Drawing, drawing
 from ..reports.pages.records import Frame
@@ -222,12 +223,18 @@ def make_app(lobby: Lobby, roster: Roster, hosts: Collection[str] | None) -> Fas
         return JSONResponse(views.saved_game(*seat))
 
     @app.get("/api/games/{game_id}/replay", response_class=HTMLResponse)
-    def read_replay(seat: Seated) -> HTMLResponse:
-        """The same as one self-contained page. On the standard map it has the values of `pretrained`."""
-        game = read_game(views.saved_game(*seat), "The game")
+    def read_replay(seat: Seated, review: bool = False) -> HTMLResponse:
+        """The same as one self-contained page. On the standard map it has the values of `pretrained`, which with
+        `review` also grades every turn."""
+        game, title = read_game(views.saved_game(*seat), "The game"), f"Your game as {seat.power.title()}"
+        if review:
+            if game.map.name != "standard":
+                raise InputError("Only a game on the standard map can be reviewed, since `pretrained` knows no other.")
+            graded = review_game(game, "pretrained")
+            return HTMLResponse(replay_page(game, title, graded.values, graded.turns))
         with roster.borrowed("pretrained") as player:
             values = game_values(player, game) if game.map.name == "standard" else None
-        return HTMLResponse(replay_page(game, f"Your game as {seat.power.title()}", values))
+        return HTMLResponse(replay_page(game, title, values))
 
     @app.post("/api/orders")
     def ask_agent(request: Position) -> Advice:

@@ -2,7 +2,6 @@
 // Orders that differ from the submitted ones are kept in the browser's storage, which every tab shares.
 
 const MODES = { hold: "Hold", move: "Move", support: "Support", convoy: "Convoy", retreat: "Retreat", disband: "Disband" };
-const unitOfOrder = (text) => provinceOf(readOrder(text).place);
 
 class Draft {
   constructor(view, names) {

@@ -34,8 +34,8 @@ class Outbox {
     this.change();
   }
 
-  change(messages = this.messages) {
-    remember(this.key, messages);
+  change(messages) {
+    if (messages) remember(this.key, messages);
     clearTimeout(this.asking);
     this.asking = setTimeout(() => this.understand().catch(() => {}), 250); // sending reports a failure
     this.onChange();

@@ -75,9 +75,10 @@ class Table {
 
   // Another tab has changed what the browser remembers of this seat.
   reload({ key }) {
+    const { outbox } = this.press;
     if (key === stored(this.draft.key)) this.draft.load();
     if (key === stored(this.typing.key)) this.typing.load();
-    this.press.outbox.address();
+    if ([outbox.key, outbox.boxesKey].map(stored).includes(key)) outbox.address();
     this.show();
   }
 
@@ -145,9 +146,33 @@ class Table {
     return true;
   }
 
-  async download(path, suffix) {
+  async fetchFile(path) {
     const reply = await request(`games/${this.ticket.id}/${path}`, { token: this.ticket.token });
-    const href = URL.createObjectURL(await reply.blob());
+    return URL.createObjectURL(await reply.blob());
+  }
+
+  // The review opens from a link, because a browser blocks a window that opens long after the click.
+  reviewOffer() {
+    if (this.view.map !== "standard") return null;
+    if (this.review) {
+      return [
+        html("a", { href: `${this.review}#&power=${this.view.power}`, target: "_blank" }, html("b", {}, "Open the review")),
+        html("a", { href: this.review, download: `detente-${this.ticket.id.slice(0, 8)}-review.html` }, "Download it"),
+      ];
+    }
+    const onclick = action(async () => {
+      put($("actions"), "Grading every turn…");
+      try {
+        this.review = await this.fetchFile("replay?review=true");
+      } finally {
+        if (!this.closing.signal.aborted) this.show();
+      }
+    });
+    return html("button", { class: "main", onclick }, "Review this game");
+  }
+
+  async download(path, suffix) {
+    const href = await this.fetchFile(path);
     html("a", { href, download: `detente-${this.ticket.id.slice(0, 8)}.${suffix}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
@@ -174,7 +199,7 @@ class Table {
     const idle = view.power in view.eliminated ? "You can watch the rest of the game." : "You have nothing to order in this phase.";
     const prompt = past ? `This was ${phaseTitle(past.name)}.` : this.mayOrder ? draft.prompt : idle;
     put($("prompt"), view.finished ? html("b", {}, outcome) : prompt);
-    put($("actions"), past ? this.button(`Back to ${phaseTitle(view.phase)}`, () => {}) : draftButtons(this));
+    put($("actions"), view.finished ? this.reviewOffer() : past ? this.button(`Back to ${phaseTitle(view.phase)}`, () => {}) : draftButtons(this));
   }
 
   showStatus() {

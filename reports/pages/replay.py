@@ -1,7 +1,8 @@
 """A saved game as one HTML file, whose chart marks turning points, betrayals and each power's costliest turns."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...envs.positions import COMPLETED, state_board
 from ...envs.saved.games import SavedGame, SavedPhase
 from ...envs.saved.replay import mismatches
 from ...envs.turns import Player
+from ...league.grading import Grade
 from ...league.recorded import positions
 from ...policies.search.advice import position_values
 from ..analysis import analyse
@@ -23,8 +25,13 @@ _LEAST_COST = 0.01  # of value, below which a fall is not worth a mark
 Values = list[dict[str, float]]  # by phase, then by power
 
 
-def replay_page(game: SavedGame, title: str, values: Values | None = None) -> bytes:
-    """Results come from our own adjudication, so the page says where the record disagrees with it."""
+def replay_page(
+    game: SavedGame, title: str, values: Values | None = None, grades: Sequence[Grade] | None = None
+) -> bytes:
+    """Results come from our own adjudication, so the page says where the record disagrees with it.
+
+    With a review's `grades`, the costliest turns are those with the most regret, and the page shows better orders.
+    """
     shown, differences = list(frames(game)), {mismatch.phase: mismatch.what for mismatch in mismatches(game)}
     data = {
         "drawing": drawing(game.map.name).model_dump(),
@@ -33,7 +40,8 @@ def replay_page(game: SavedGame, title: str, values: Values | None = None) -> by
             " ".join(_notes(phase, frame, differences.get(phase.name)))
             for phase, frame in zip(game.phases, shown, strict=True)
         ],
-        "moments": [moment._asdict() for moment in moments(game, values)],
+        "moments": [moment._asdict() for moment in moments(game, values, grades)],
+        "mistakes": None if grades is None else [asdict(grade) for grade in mistakes(grades)],
         "values": values,
     }
     return render("detente.reports.pages", "replay.html", title=title, data=data)
@@ -65,7 +73,7 @@ class Moment(NamedTuple):
     text: str
 
 
-def moments(game: SavedGame, values: Values | None) -> list[Moment]:
+def moments(game: SavedGame, values: Values | None, grades: Sequence[Grade] | None = None) -> list[Moment]:
     """The turning points, betrayals and costliest turns, in the order of the game."""
     found, numbers = analyse(game), {phase.name: number for number, phase in enumerate(game.phases)}
     turning = [
@@ -81,7 +89,23 @@ def moments(game: SavedGame, values: Values | None) -> list[Moment]:
         )
         for one in found["betrayals"]
     ]
-    return sorted([*turning, *betrayals, *(_costliest(game, values) if values else ())], key=lambda one: one.phase)
+    costly = [Moment(numbers[one.phase], "costly", [one.power], mistake_text(one)) for one in mistakes(grades or ())]
+    if values and grades is None:
+        costly = list(_costliest(game, values))
+    return sorted([*turning, *betrayals, *costly], key=lambda one: one.phase)
+
+
+def mistakes(grades: Sequence[Grade]) -> list[Grade]:
+    """Each power's costliest turns, out of a review's grades, which have the largest regret first."""
+    found: list[Grade] = []
+    for grade in grades:
+        if grade.regret >= _LEAST_COST and sum(one.power == grade.power for one in found) < _COSTLIEST:
+            found.append(grade)
+    return found
+
+
+def mistake_text(grade: Grade) -> str:
+    return f"{grade.power.title()} expected {grade.value:.1%}, and {grade.value + grade.regret:.1%} with better orders"
 
 
 def _costliest(game: SavedGame, values: Values) -> Iterator[Moment]:

@@ -141,8 +141,8 @@ def test_a_mistake_keeps_the_other_orders_and_stops_the_turn(page, url):
     expect(page.locator('#board [data-unit="A PAR"]')).to_have_count(1)
 
 
-def test_one_click_is_one_turn_and_unordered_units_are_asked_about(page, url):
-    start(page, url, opponent="first")
+def test_one_click_is_one_turn_unordered_units_are_asked_about_and_the_end_offers_a_review(page, url):
+    start(page, url, opponent="first", last_year=1901)
     page.fill("#typed", "par - bur")
     page.dblclick("#submit")
     expect(page.locator("#reasons")).to_have_text("Brest and Marseilles have no order, and will hold.")
@@ -159,7 +159,13 @@ def test_one_click_is_one_turn_and_unordered_units_are_asked_about(page, url):
     assert not page.locator("body.busy").count()
     page.click("#submit")
     page.click("#go-on")
-    expect(page.locator("#phase")).to_have_text("Spring 1902 moves")
+    expect(page.locator("#phase")).to_have_text("Game over")
+    idle(page)
+    page.get_by_role("button", name="Review this game").click()
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Open the review").click()
+    expect(opened.value.locator("#whose")).to_have_value("FRANCE")
+    expect(opened.value.locator("#review .moment").first).to_contain_text("France")  # it took no centre
 
 
 def test_hints_are_taken_one_at_a_time_and_replace_nothing_unasked(page, url):

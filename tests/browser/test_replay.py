@@ -135,6 +135,27 @@ def test_a_replay_charts_values_and_marks_the_costliest_turns(page, tmp_path):
     expect(page.locator("#phase")).to_have_text("Fall 1901 moves")
 
 
+def test_a_review_opens_on_a_planted_blunder_and_draws_the_better_orders(phone, tmp_path):
+    blunder = {"FRANCE": ["A SPA - GAS", "F POR - MAO", "A BEL - PIC"], "GERMANY": ["A HOL H", "F DEN H"]}
+    spring = {"FRANCE": ["A MAR - SPA", "F MAO - POR", "A BUR - BEL"], "GERMANY": ["A KIE - HOL", "F HEL - DEN"]}
+    phases = [
+        phase(name, {power: [one[:5] for one in own] for power, own in orders.items()}, orders)
+        for name, orders in (("S1901M", spring), ("F1901M", blunder))
+    ]
+    (file := tmp_path / "game.json").write_text(json.dumps({"phases": phases}))
+    open_page(phone, tmp_path, "replay", file, "--review", "pretrained")
+    expect(phone.locator("#review .moment").first).to_contain_text("France, Fall 1901 moves")
+    expect(phone.locator("#phase")).to_have_text("Fall 1901 moves")
+    expect(phone.locator("#chart polyline")).to_have_count(7)
+    played, better = phone.locator("#review tbody tr").first.locator("code").all_inner_texts()
+    assert played in blunder["FRANCE"]
+    expect(phone.locator(f'.faint[data-order="{played}"]').first).to_be_attached()
+    expect(phone.locator(f':not(.faint)[data-order="{better}"]').first).to_be_attached()
+    assert overflow(phone) == []
+    phone.get_by_role("button", name="As played").tap()
+    expect(phone.locator(f'[data-order="{better}"]')).to_have_count(0)
+
+
 def test_the_map_is_zoomed_and_panned_by_wheel_drag_and_keys(page, tmp_path):
     open_page(page, tmp_path, "replay", broken_peace(tmp_path))
     whole, munich = view_box(page), at(page, "MUN")

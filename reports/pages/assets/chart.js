@@ -13,7 +13,8 @@ class Chart {
     this.cursor = svg("line", { y1: PLOT.top - 4, y2: PLOT.bottom, stroke: INK });
     element.onclick = (event) => {
       const { x } = new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
-      onPick(Number(event.target.dataset.phase ?? Math.round((this.last * (x - PLOT.left)) / (PLOT.right - PLOT.left))));
+      const { phase, costly } = event.target.dataset; // of a mark, and the power if it marks a costly turn
+      onPick(Number(phase ?? Math.round((this.last * (x - PLOT.left)) / (PLOT.right - PLOT.left))), costly);
     };
   }
 
@@ -45,7 +46,7 @@ class Chart {
 
   symbol({ kind, phase, powers, text }, x, y) {
     const attributes = { d: MOMENTS[kind].shape, transform: `translate(${x} ${y})`, fill: this.colours[powers[0]], stroke: "#fff" };
-    return svg("path", { class: kind, "data-phase": phase, ...attributes }, svg("title", {}, `${MOMENTS[kind].name}: ${text}`));
+    return svg("path", { class: kind, "data-phase": phase, "data-costly": kind === "costly" && powers[0], ...attributes }, svg("title", {}, `${MOMENTS[kind].name}: ${text}`));
   }
 
   point(index) {

@@ -1,38 +1,46 @@
-const { drawing, frames, notes, moments, values } = JSON.parse($("game").textContent);
+const { drawing, frames, notes, moments, mistakes, values } = JSON.parse($("game").textContent);
 const board = new Board($("board"), drawing);
 const powers = Object.keys(drawing.colours);
 const last = frames.length - 1;
 const years = frames.map((frame) => yearOf(frame.name));
-const chart = new Chart($("chart"), drawing.colours, years, (phase) => go({ phase }));
-const PANES = ["orders", "press", "moments"];
-const state = { phase: 0, power: "", tab: "orders", chart: "centres" }; // all of it is in the address
+const chart = new Chart($("chart"), drawing.colours, years, (phase, costly) => go({ phase, better: mistakes && costly }));
+const PANES = ["orders", "press", "moments", ...(mistakes ? ["review"] : [])];
+// All of the state is in the address. `better` is the power whose better orders the map shows.
+const DEFAULTS = { power: "", tab: mistakes ? "review" : "orders", chart: mistakes ? "value" : "centres", better: "" };
+const state = { phase: 0, ...DEFAULTS };
+const phaseNamed = (name) => frames.findLastIndex((frame) => frame.name === name);
+const ownMistakes = () => (mistakes ?? []).filter((one) => !state.power || one.power === state.power);
 const scrolled = {}; // by pane: where the reader left it, which a short phase must not undo
 let timer = null;
 let writing = null;
 
 function address() {
-  const { phase, power, tab, chart } = state;
-  const rest = [power && `power=${power}`, tab !== "orders" && `tab=${tab}`, chart !== "centres" && `chart=${chart}`];
-  return `#${[encodeURIComponent(frames[phase].name), ...rest.filter(Boolean)].join("&")}`;
+  const rest = Object.keys(DEFAULTS).filter((key) => state[key] !== DEFAULTS[key]).map((key) => `${key}=${state[key]}`);
+  return `#${[encodeURIComponent(frames[state.phase].name), ...rest].join("&")}`;
 }
 
 function followAddress() {
   const asked = new URLSearchParams(`phase=${location.hash.slice(1)}`);
-  const [name, power] = [asked.get("phase").toUpperCase(), asked.get("power")?.toUpperCase()];
-  const phase = frames.findIndex((frame) => frame.name === name);
+  const name = asked.get("phase").toUpperCase();
+  const choice = (key, choices) => choices.find((one) => one.toUpperCase() === asked.get(key)?.toUpperCase()) ?? DEFAULTS[key];
+  const phase = phaseNamed(name);
   clearTimeout(writing);
   Object.assign(state, {
     phase: Math.max(phase, 0),
-    power: powers.includes(power) ? power : "",
-    tab: PANES.includes(asked.get("tab")) ? asked.get("tab") : "orders",
-    chart: values && asked.get("chart") === "value" ? "value" : "centres",
+    power: choice("power", powers),
+    tab: choice("tab", PANES),
+    chart: choice("chart", values ? ["value", "centres"] : []),
+    better: choice("better", powers),
   });
+  const [worst] = ownMistakes();
+  if (worst && !name) Object.assign(state, { phase: phaseNamed(worst.phase), better: worst.power });
   show(name && phase < 0 && `This game has no phase ${name.slice(0, 40)}.`);
 }
 
 // A held key or a dragged slider leaves one entry in the browser's history, and playing leaves none.
 function go(change) {
-  Object.assign(state, change, { phase: clamp(change.phase ?? state.phase, 0, last) });
+  Object.assign(state, change);
+  if ("phase" in change) Object.assign(state, { phase: clamp(change.phase, 0, last), better: change.better ?? "" });
   const write = timer ? "replaceState" : "pushState";
   keepingFocus(show);
   clearTimeout(writing);
@@ -47,7 +55,7 @@ function show(complaint) {
   const note = [complaint, frame.name === "COMPLETED" && ending(board, frame), notes[phase]].filter(Boolean).join(" ");
   const isScored = (one) => !!frame.orders?.some((order) => order.power === one && order.probability != null);
   board.home = power && frame.centers[power];
-  board.draw(frame, (frame.orders ?? []).filter((order) => !power || order.power === power));
+  showMap(frame);
   put($("phase"), phaseTitle(frame.name));
   put($("count"), `${phase + 1} / ${last + 1}`);
   put($("note"), note).hidden = !note;
@@ -63,6 +71,42 @@ function show(complaint) {
   $("back").ariaDisabled = phase === 0; // a disabled button would lose the keyboard's focus
   $("forward").ariaDisabled = phase === last;
   if (phase === last && timer) togglePlay();
+}
+
+// Better orders are drawn alone, over the faint ones that they replace.
+function showMap(frame) {
+  const here = ownMistakes().filter((one) => one.phase === frame.name);
+  const shown = here.find((one) => one.power === state.better);
+  const drawn = (texts, faint) => texts.map((text) => ({ text, faint, power: shown.power }));
+  if (shown) board.draw(frame, [...drawn(shown.orders.filter((text) => !shown.better.includes(text)), true), ...drawn(shown.better)]);
+  else board.draw(frame, (frame.orders ?? []).filter((order) => !state.power || order.power === state.power));
+  if (!mistakes) return;
+  const button = (text, better) => html("button", {
+    class: "small", "data-key": `better ${better}`, "aria-pressed": String(better === (shown?.power ?? "")), onclick: () => go({ better }),
+  }, text);
+  put($("choices"), button("As played", ""), here.map((one) => button(`Better for ${titled(one.power)}`, one.power)));
+  showReview(shown);
+}
+
+function showReview(shown) {
+  const open = ({ phase, power }) => {
+    go({ phase: phaseNamed(phase), better: power });
+    $("board").scrollIntoView({ block: "nearest" }); // on a phone
+  };
+  const changes = ({ orders, better }) => {
+    const units = new Set([...orders, ...better].filter((text) => orders.includes(text) !== better.includes(text)).map(unitOfOrder));
+    const cell = (texts, unit) => html("td", {}, html("code", {}, texts.find((text) => unitOfOrder(text) === unit) ?? "no order"));
+    return html("table", {}, html("thead", {}, html("tr", {}, html("th", {}, "Played"), html("th", {}, "Better"))),
+      html("tbody", {}, [...units].map((unit) => html("tr", {}, cell(orders, unit), cell(better, unit)))));
+  };
+  const rows = ownMistakes().map((one) => [
+    html("button", {
+      class: "moment row", style: coloured(board, one.power), "data-key": `${one.phase} ${one.power}`, "aria-current": String(one === shown), onclick: () => open(one),
+    }, html("span", { class: "dot" }), html("span", { class: "grow" }, `${titled(one.power)}, ${phaseTitle(one.phase)}`), html("b", {}, `−${(100 * one.regret).toFixed(1)}`)),
+    one === shown && changes(one),
+  ]);
+  put($("review"), rows.length ? [aside("The points of expected score, out of 100, that each turn gave away. The rivals' orders are taken as unknown."), rows]
+    : aside("No turn gave away as much as one point of expected score."));
 }
 
 function showChart(own) {
@@ -88,7 +132,7 @@ function showPress(frame) {
 
 function showMoments(own) {
   const row = (moment) => html("button", {
-    class: "moment row", "data-key": `moment ${moments.indexOf(moment)}`, "aria-current": String(moment.phase === state.phase), onclick: () => go({ phase: moment.phase }),
+    class: "moment row", "data-key": `moment ${moments.indexOf(moment)}`, "aria-current": String(moment.phase === state.phase), onclick: () => go({ phase: moment.phase, better: mistakes && moment.kind === "costly" ? moment.powers[0] : "" }),
   }, svg("svg", { width: 12, height: 12 }, chart.symbol(moment, 6, 6)), html("code", {}, frames[moment.phase].name), html("span", { class: "grow" }, moment.text));
   put($("moments"), own.length ? own.map(row) : aside("No turning point or betrayal was found."));
 }

@@ -11,6 +11,8 @@ function readOrder(text) {
   return { text, letter, place, kind: KINDS[verb], other: helps ? rest[1] : null, end: helps ? rest[3] : rest[0] };
 }
 
+const unitOfOrder = (text) => provinceOf(readOrder(text).place);
+
 const unitsOf = (frame) => Object.entries(frame.units).flatMap(([power, own]) => own.map((text) => {
   const [letter, place] = text.replace("*", "").split(" ");
   return { power, text, letter, place, province: provinceOf(place), isDislodged: text[0] === "*" };
