@@ -14,6 +14,7 @@ nav:
       - guides/training.md
       - guides/language-model.md
       - guides/gpu.md
+      - guides/export.md
       - guides/configuring.md
       - guides/resuming.md
       - guides/sweeps.md

@@ -12,7 +12,7 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import bench, games, grade, matches, runs, train
+from . import bench, export, games, grade, matches, runs, train
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -40,6 +40,8 @@ app.command("check")(games.check)
 app.command("analyze")(games.analyze)
 app.command("replay")(runs.replay)
 app.command("report")(runs.report)
+app.command("export")(export.export)
+app.command("dataset")(export.dataset)
 app.command("play")(games.play)
 app.add_typer(bench.app, name="bench")
 
