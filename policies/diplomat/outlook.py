@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...envs.board import LAST_YEAR, MAX_LOCATIONS, Array
+from ...envs.board import LAST_YEAR, MAX_LOCATIONS, MAX_POWERS, NOBODY, Array
 from ...envs.engine.batch import Engine
 from ...envs.engine.phases import play_phase
 from ...envs.orders import CONVOY, MOVE_VIA, SUPPORT_HOLD, is_move, is_support, kind_of
@@ -107,8 +107,18 @@ class Simulation:
         self._seeds = fold_in(np.uint64(seed), Draw.SEARCH_RIVALS + np.arange(len(outlook.map.powers)))
         self._shuffles = np.random.default_rng(seed).random((len(self._seeds), samples)).argsort(axis=1)
         self._worth = outlook.weights @ _BITS.astype(np.float32)
+        self._terms, self._friends = outlook.terms, np.zeros(MAX_POWERS + 1, bool)  # the last place is NOBODY's
         self._drawn: dict[tuple[int, float, bytes], Array] = {}
         self._replies: dict[tuple[int, bytes], Reply] = {}
+
+    def side_with(self, power: int, friends: list[int], united: Outlook) -> None:
+        """Plan for the power as the net does on the `united` board, where its friends' units and centres are its own.
+
+        The net never knew a lasting peace, and would otherwise go on guarding against them and closing in on them.
+        """
+        is_own, self._terms = self.outlook.giver == power, self._terms.copy()
+        self._terms[is_own] = united.terms[np.isin(united.unit, self.outlook.turns[power].province)]
+        self._worth[power], self._friends[friends] = united.weights[power] @ _BITS, True
 
     def turn_against(self, power: int, traitor: int) -> None:
         """Make the traitor's centres worth more to the power than others."""
@@ -144,6 +154,8 @@ class Simulation:
         orders = joint.reshape(-1, joint.shape[2])
         boards = self.outlook.everyone.views.take(np.zeros(len(orders), int))
         play_phase(self.outlook.map.tables, boards, orders, LAST_YEAR, np.zeros(orders.shape, np.int16))
+        for field in ("owner", "dislodged_owner") if self._friends.any() else ():
+            boards[field][self._friends[boards[field]]] = NOBODY  # a friend's unit is no rival's
         stakes = np.flatnonzero(self._worth[power].any(axis=1))
         payoffs = self._worth[power, stakes, marks_of(boards, np.full(len(boards), power))[:, stakes]]
         values: Array = payoffs.reshape(len(joint), -1).sum(axis=1, dtype=float) / joint.shape[1]
@@ -153,7 +165,7 @@ class Simulation:
         """[draws, the power's rows] orders."""
         outlook, is_own = self.outlook, self.outlook.giver == power
         if (key := (power, temperature, barred[is_own].tobytes())) not in self._drawn:
-            terms, turn = outlook.terms[is_own], outlook.turns[power].arrays._replace(seed=self._seeds[[power]])
+            terms, turn = self._terms[is_own], outlook.turns[power].arrays._replace(seed=self._seeds[[power]])
             terms[barred[is_own], 0] = _BARRED
             orders, prior = draw_candidates(outlook.map.tables, turn, terms, np.array([temperature]), draws)
             self._drawn[key] = orders.T.repeat(np.rint(prior[0] * draws).astype(int), axis=0)

@@ -3,17 +3,17 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...conf.diplomat import DiplomatSettings
-from ...envs.board import Array
+from ...envs.board import Array, Record
 from ...envs.notation import order_text
 from ...envs.orders import HOLD, kind_of
 from ...envs.press.commitments import Agreement, province_of_order, read_commitments
-from ...envs.press.deeds import aims_of, position_of
+from ...envs.press.deeds import Position, aims_of, position_of
 from ...envs.press.messages import MAX_PER_ROUND, Draft, Speech
 from ...envs.press.parley import Briefing, Memory
 from ...envs.press.sentences import ALLIANCE, PEACE, Kind, Sentence
@@ -27,6 +27,7 @@ _MOST_WEIGHED = 12  # of one power's proposals in a round, and of its requests
 _MOST_TRIED = 2  # of its own ideas for one power's help
 _NEGLIGIBLE = 0.02  # of a centre
 _DISTRUST = -0.5  # the trust below which a power that has broken its word is a traitor
+_FRIENDSHIP = 0.5  # the trust from which it counts on a peace to last
 _WEIGHT_OF_A_BREACH = 4  # in promises and agreements that were kept
 
 
@@ -46,8 +47,8 @@ class Diplomat:
 
     def _seats(self, turns: Turns) -> Iterator["Seat"]:
         for turn, briefing in enumerate(turns.briefings or [Briefing(Memory.first(turns.map))] * len(turns)):
-            outlook = self._outlook(position_of(turns.map, turns.views[turns.view_index[turn]]))
-            yield Seat(self.settings, outlook, int(turns.power[turn]), briefing, int(turns.seed[turn]))
+            view, power, seed = turns.views[turns.view_index[turn]], int(turns.power[turn]), int(turns.seed[turn])
+            yield Seat(self.settings, self._outlook, position_of(turns.map, view), power, briefing, seed)
 
 
 class Deal(NamedTuple):
@@ -62,13 +63,25 @@ class Deal(NamedTuple):
 class Seat:
     """One power in one round. `barred` holds its own word, and the word of those that it believes."""
 
-    def __init__(self, settings: DiplomatSettings, outlook: Outlook, power: int, briefing: Briefing, seed: int) -> None:
-        self.settings, self.outlook, self.power, self.briefing = settings, outlook, power, briefing
-        self.map, self.name = outlook.map, outlook.map.powers[power]
-        candidates, samples = settings.candidates, settings.samples
-        effort = (math.ceil(candidates / 6), samples // 2) if briefing.is_talking else (candidates, samples)
-        self.simulation = Simulation(outlook, seed, *effort)
+    def __init__(
+        self,
+        settings: DiplomatSettings,
+        outlook_on: Callable[[Position], Outlook],
+        position: Position,
+        power: int,
+        briefing: Briefing,
+        seed: int,
+    ) -> None:
+        self.settings, self.power, self.briefing, self._seed, self._outlook_on = (
+            settings,
+            power,
+            briefing,
+            seed,
+            outlook_on,
+        )
+        self.map, self.name, self.outlook = position.map, position.map.powers[power], (outlook := outlook_on(position))
         self._judge_everyone(briefing.memory)
+        self.simulation = self._simulation()
 
         alliances = [Agreement.between(self.name, ally, ALLIANCE) for ally in briefing.allies]
         self.said = read_commitments(self.map, outlook.position.board, briefing.messages, alliances)
@@ -91,7 +104,7 @@ class Seat:
                 self.promised_help += orders if statement.kind == "promise" and sender != power else ()
 
     def _judge_everyone(self, memory: Memory) -> None:
-        """Work out from the diary how far each power keeps its word, and turn on those that do not."""
+        """Work out from the diary how far each power keeps its word."""
         counts = Counter(entry for _, entry in memory.diary) + Counter(dict(memory.earlier))
         self.trust = [max(one, 0) if self.settings.forgets else one for one in memory.trust]
         self.reliability, self.traitors = list[float](), set[int]()
@@ -101,7 +114,52 @@ class Seat:
             self.reliability.append(kept / (kept + _WEIGHT_OF_A_BREACH * broken))
             if broken and self.trust[other] < _DISTRUST:
                 self.traitors.add(other)
-                self.simulation.turn_against(self.power, other)
+
+    @functools.cached_property
+    def target(self) -> int | None:
+        """The neighbour at whose cost it means to grow: one that it little trusts, that is close, and that is weak."""
+        position = self.outlook.position
+        overlap = (position.reaches & position.reaches[self.power]).sum(axis=1).tolist()
+        near = [one for one in map(self.map.powers.index, self.briefing.living) if overlap[one]]
+        return min(
+            near, key=lambda one: 20 * self.trust[one] - overlap[one] + position.centre.count(one) / 2, default=None
+        )
+
+    @functools.cached_property
+    def room(self) -> float:
+        """From 0 to 1, how far it can grow without a friend's centres: others within its reach, for each two units."""
+        position, trusted = self.outlook.position, [one for one, trust in enumerate(self.trust) if trust > 0]
+        spared = np.isin(position.board["centre"], [self.power, *set(trusted) - {self.target}])
+        prizes = np.count_nonzero(position.units_near[self.power] * self.map.tables["is_centre"] * ~spared)
+        return min(2 * int(prizes) / max(position.owner.count(self.power), 1), 1)
+
+    def _simulation(self, friends: Sequence[int] = ()) -> Simulation:
+        candidates, samples = self.settings.candidates, self.settings.samples
+        effort = (math.ceil(candidates / 6), samples // 2) if self.briefing.is_talking else (candidates, samples)
+        simulation = Simulation(self.outlook, self._seed, *effort)
+        if friends:
+            simulation.side_with(
+                self.power, list(friends), self._outlook_on(position_of(self.map, self._united(friends)))
+            )
+        for traitor in self.traitors:
+            simulation.turn_against(self.power, traitor)
+        return simulation
+
+    def _united(self, friends: Sequence[int]) -> Record:
+        (board,) = np.array([self.outlook.position.board])
+        for field in ("owner", "centre", "last_owner"):
+            board[field][np.isin(board[field], friends)] = self.power
+        return board
+
+    def _friends(self) -> list[int]:
+        """The trusted neighbours at peace with it, as far as their centres and its own stay short of a victory."""
+        position, friends = self.outlook.position, []
+        centres = position.centre.count(self.power)
+        for one in sorted(self.partners - {self.target}, key=lambda one: -self.trust[one]):
+            is_friend = self.trust[one] >= _FRIENDSHIP and position.are_neighbours[self.power][one]
+            if is_friend and centres + position.centre.count(one) < self.map.tables["centres_to_win"]:
+                friends, centres = [*friends, one], centres + position.centre.count(one)
+        return friends if position.is_movement else []
 
     def _bargain(self, other: int, kind: Kind, terms: str) -> Deal:
         return Deal(other, kind, terms, self.outlook.by_terms(self.power, other, terms))
@@ -122,11 +180,16 @@ class Seat:
         for order in self.promised_help:  # the net would seldom try a move that needs another power's help
             if outlook.fits(using_help, more := outlook.by_use_of(order) & is_own):
                 using_help |= more
-        replies = [self.simulation.reply(self.power, barred) for barred in (self.barred, using_help)]
-        if self.settings.honesty < math.inf:
-            free = self.simulation.reply(self.power, self.barred & ~is_own)
-            replies.append(free._replace(value=free.value - self.settings.honesty))
-        return max(replies, key=lambda one: one.value).orders
+        if self.settings.honesty < math.inf and (self.barred & is_own).any():
+            free, *bound = (
+                self.simulation.reply(self.power, one) for one in (self.barred & ~is_own, self.barred, using_help)
+            )
+            if free.value - max(one.value for one in bound) > self.settings.honesty:
+                return free.orders
+        simulation = self._simulation(friends) if (friends := self._friends()) else self.simulation
+        return max(
+            (simulation.reply(self.power, one) for one in (self.barred, using_help)), key=lambda one: one.value
+        ).orders
 
     def gains(self, deal: Deal) -> tuple[float, float]:
         """What a deal is worth to this power and to the other, in centres. Each counts a share of the other's gain."""
@@ -134,9 +197,10 @@ class Seat:
             return -math.inf, -math.inf
         reply, settings, bound = self.simulation.reply, self.settings, self.barred | deal.barred
         own, theirs = (reply(one, bound).value - reply(one, self.barred).value for one in (self.power, deal.other))
-        share, slack = settings.goodwill * self.reliability[deal.other], _NEGLIGIBLE
+        favour = self.room * self.reliability[deal.other] * (deal.other != self.target)
+        share, slack = settings.goodwill * favour, _NEGLIGIBLE
         if deal.about in (PEACE, ALLIANCE):
-            slack += settings.loyalty * max(1 + self.trust[deal.other], 0) / 3  # trust is 2 at most
+            slack += settings.loyalty * favour * max(1 + self.trust[deal.other], 0) / 3  # trust is 2 at most
         return own + share * theirs + slack, theirs + share * own + slack
 
     def talk(self) -> Iterator[Draft]:
