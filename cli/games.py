@@ -5,7 +5,7 @@ import json
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -148,7 +148,9 @@ def advise(
     """Show the turns that an agent considers for a power, with their probabilities and expected final scores."""
     import numpy as np
 
+    from ..envs.board import empty_boards
     from ..envs.engine.batch import Engine
+    from ..envs.history import recall
     from ..envs.positions import phase_moment
     from ..envs.saved.games import read_games
     from ..league.matches import evaluation_seeds
@@ -169,6 +171,10 @@ def advise(
     _, turns = Engine(saved.map.name).turns(boards, np.arange(len(saved.map.powers))[None] == seat)
     if not len(turns):
         raise InputError(f"{saved.map.powers[seat]} has no order to give in {chosen.name}.")
+    earlier = itertools.takewhile(lambda one: one is not chosen, saved.phases)
+    turns = replace(
+        turns, histories=(recall(saved.map, empty_boards(1), ((one.state, one.orders) for one in earlier)),)
+    )
     given = advice.advise(load_player(agent, DEFAULT_TEMPERATURE if temperature is None else temperature), turns)
     if as_json:
         print(json.dumps({"agent": agent, "phase": chosen.name, "power": saved.map.powers[seat], **asdict(given)}))

@@ -16,7 +16,7 @@ from ..conf.diplomat import DIPLOMAT, parse_diplomat
 from ..conf.league import PRETRAINED_NAMES
 from ..conf.plugins import PREFIX, plugins_in, require_allowed
 from ..conf.policies import LmConfig
-from ..conf.search import SEARCH, parse_search
+from ..conf.search import HABITS, POPULATION, SEARCH, SearchSettings, parse_search
 from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError, unknown
@@ -35,6 +35,7 @@ from .base import Weights
 from .conversation import Conversation, package_message
 from .diplomat.player import Diplomat
 from .kinds import PolicyConfig, board_net, from_files, make_sampler
+from .net.policy import Net
 from .net.shared import SharedNet
 from .plugins import GamePlugin, TalkingPlugin, plugin_player
 from .search.advice import Advice, advise
@@ -43,6 +44,7 @@ from .search.one_turn import SearchPlayer
 DEFAULT_TEMPERATURE = 0.5
 PRETRAINED = Path(__file__).parent / "pretrained"
 MEMBERS = "members"  # the folder in a checkpoint that holds each member's weights
+_MOST_FELLOWS = 8  # of a population's members, that a search takes as models of a rival
 _MOST_CONVERSATIONS = 8192  # of one agent; the one that has waited longest loses its rounds and private notes
 
 
@@ -108,9 +110,26 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
 
 def _searcher(name: str) -> SearchPlayer:
     agent, settings = parse_search(name)
+    net = _search_net(agent)
+    if find_checkpoint(agent)[0].state.get("config", {}).get("algo", {}).get("name") == "imitate":
+        raise InputError(f"Search needs a net's values, and {agent} has learnt only to imitate orders.")
+    return SearchPlayer(net, settings, _rival_nets(agent, settings))
+
+
+def _search_net(agent: str) -> Net:
     if agent in BOTS or (net := board_net(*load_weights(agent))) is None:
         raise InputError(f"Search needs a board net's orders and values, and {agent} is no board net.")
-    return SearchPlayer(net, settings)
+    return net
+
+
+def _rival_nets(agent: str, settings: SearchSettings) -> list[Net]:
+    """The other nets that a search with this agent's net takes as models of a rival."""
+    names = [name for name in settings.rival_names if name not in (agent, POPULATION, *HABITS, *BOTS)]
+    if POPULATION in settings.rival_names:
+        checkpoint, member = find_checkpoint(agent)
+        members = {file.partition("/")[0] for file in checkpoint.files(MEMBERS)} - {member or checkpoint.state["lead"]}
+        names += [str(checkpoint.path / MEMBERS / one) for one in sorted(members)[:_MOST_FELLOWS]]
+    return [_search_net(name) for name in names]
 
 
 def _diplomat(name: str) -> Diplomat:

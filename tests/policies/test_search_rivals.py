@@ -2,19 +2,22 @@
 
 from dataclasses import replace
 
+import diplomacy
 import numpy as np
 import pytest
 
+import detente
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.history import History
 from detente.envs.notation import orders_text, parse_order
 from detente.envs.press.phase import Phase, new_parleys
-from detente.policies.agents import load_player
+from detente.policies.agents import find_checkpoint, load_player
 from detente.policies.net.policy import decide
 from detente.policies.search.candidates import tidy
 from detente.policies.search.one_turn import draw_picks
-from detente.policies.search.rivals import mixture_weights
+from detente.policies.search.rivals import Rivals, mixture_weights
+from detente.store.checkpoint import checkpoint_files
 from tests.lm_turns import position
 
 FRANCE, GERMANY, ITALY = 2, 3, 4
@@ -65,6 +68,27 @@ def test_each_power_is_taken_for_what_it_has_played_like():
         return mix[italy] @ [all(text.endswith(" H") for text in orders_text(turns.map, 0, one)) for one in drawn]
 
     assert chance_that_italy_holds(turns) > 0.5 > 0.3 > chance_that_italy_holds(replace(turns, histories=()))
+
+
+def test_the_other_members_of_its_population_are_models_of_a_rival(tmp_path):
+    checkpoint = find_checkpoint("pretrained_v2")[0]
+    weights = checkpoint.files("members/member-0")["model.safetensors"]
+    files = {f"members/member-{number}/model.safetensors": weights for number in range(3)}
+    for name, data in checkpoint_files(1, checkpoint.state, files).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    models = load_player(f"search:{tmp_path}?rivals=population+pretrained_human").rivals.models
+    assert len({model.net for model in models}) == 4
+
+
+def test_an_agent_reads_the_order_history_of_a_diplomacy_game(monkeypatch):
+    game, read = diplomacy.Game(), []
+    for _ in range(4):
+        game.process()  # every unit holds
+    weights = Rivals.weights
+    monkeypatch.setattr(Rivals, "weights", lambda *given: read.append(weights(*given)) or read[-1])
+    detente.load_agent("search:pretrained?rivals=hold&candidates=2&draws=0").orders(game, "FRANCE")
+    assert read[0][0, GERMANY, -1] > 0.9
 
 
 def test_what_was_read_before_does_not_change_the_orders():
