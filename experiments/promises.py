@@ -1,10 +1,11 @@
 """The precision and recall with which promises are read in other people's press, against model-labelled messages.
 
 Run it with `python -m experiments.promises FOLDER...`. It scores the games of `promises.yaml` that it
-finds there, and `--errors` lists each disagreement.
+finds there, and `--errors` lists each disagreement. `--reader AGENT` adds a language model's figures beside the rules'.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from detente.envs.positions import state_board
 from detente.envs.press.commitments import province_of_order, read_commitments
 from detente.envs.press.deeds import aim_of
 from detente.envs.saved.games import SavedGame, read_games
+from detente.policies.reader import Reader
+from detente.reports.judge import as_read
 
 LABELS = Path(__file__).parent / "promises.yaml"
 
@@ -28,14 +31,14 @@ class Promise(NamedTuple):
     label: str
 
 
-def compare(folders: list[Path]) -> Iterator[tuple[str, set[Promise], set[Promise]]]:
+def compare(folders: list[Path], reader: Reader | None = None) -> Iterator[tuple[str, set[Promise], set[Promise]]]:
     """Yield each source of games with the promises that were labelled in it, and those that are found."""
     for source, games in yaml.safe_load(LABELS.read_text(encoding="utf-8")).items():
         labelled, found = set[Promise](), set[Promise]()
         for name, phases in games.items():
             if file := next((folder / name for folder in folders if (folder / name).is_file()), None):
-                first = phases.pop("first", None)
-                found |= set(_found(name, next(read_games(file)), first))
+                game = _with_first(next(read_games(file)), phases.pop("first", None))
+                found |= set(_found(name, as_read(game, reader)[0] if reader else game))
                 labelled |= set(_labelled(name, phases))
         if labelled:
             yield source, labelled, found
@@ -47,9 +50,15 @@ def _labelled(name: str, phases: dict[str, dict[int, Any]]) -> Iterator[Promise]
             yield from (Promise(name, phase, number, label) for label in ([own] if isinstance(own, str) else own))
 
 
-def _found(name: str, game: SavedGame, first: dict[str, int] | None) -> Iterator[Promise]:
+def _with_first(game: SavedGame, first: dict[str, int] | None) -> SavedGame:
+    """Keep only the messages that were labelled, so that a reader is asked about no others."""
+    phases = [replace(one, messages=one.messages[: first.get(one.name, 0) if first else None]) for one in game.phases]
+    return replace(game, phases=phases)
+
+
+def _found(name: str, game: SavedGame) -> Iterator[Promise]:
     for phase in game.phases:
-        if not (messages := phase.messages[: first.get(phase.name, 0) if first else None]):
+        if not (messages := phase.messages):
             continue
         numbers = {id(message): number for number, message in enumerate(messages)}
         said = read_commitments(game.map, state_board(game.map, phase.state)[0], messages).statements
@@ -67,9 +76,12 @@ def _share(part: int, whole: int) -> str:
     return f"{part} of {whole}, {part / whole:.0%} ({low:.0%} to {high:.0%})"
 
 
-def main(folders: list[Path], errors: bool = False) -> None:
+def main(folders: list[Path], errors: bool = False, reader: str | None = None) -> None:
     if not (compared := list(compare(folders))):
         raise typer.BadParameter(f"None of the games that {LABELS} names is there.")
+    if reader:
+        model = Reader(reader)
+        compared += [(f"{name}, read by {model.name}", own, found) for name, own, found in compare(folders, model)]
     print("| Games | Precision | Recall |\n|---|---|---|")
     for source, labelled, found in compared:
         right = len(labelled & found)

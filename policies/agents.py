@@ -110,10 +110,14 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
 
 def _searcher(name: str) -> SearchPlayer:
     agent, settings = parse_search(name)
+    return SearchPlayer(_valuing_net(agent), settings, _rival_nets(agent, settings))
+
+
+def _valuing_net(agent: str) -> Net:
     net = _search_net(agent)
     if find_checkpoint(agent)[0].state.get("config", {}).get("algo", {}).get("name") == "imitate":
         raise InputError(f"Search needs a net's values, and {agent} has learnt only to imitate orders.")
-    return SearchPlayer(net, settings, _rival_nets(agent, settings))
+    return net
 
 
 def _search_net(agent: str) -> Net:
@@ -134,7 +138,7 @@ def _rival_nets(agent: str, settings: SearchSettings) -> list[Net]:
 
 def _diplomat(name: str) -> Diplomat:
     agent, settings = parse_diplomat(name)
-    if agent in BOTS or not isinstance(net := board_net(*load_weights(agent)), SharedNet):
+    if not isinstance(net := _valuing_net(agent), SharedNet):
         raise InputError(f"A diplomat needs the lookahead of a net with policy.architecture=shared. {agent} has none.")
     return Diplomat(net, settings)
 

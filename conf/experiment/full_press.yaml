@@ -1,5 +1,5 @@
 # @package _global_
-# Pick it to teach `pretrained_lm` to talk: it imitates `pretrained_press`, and then plays all seven powers by GRPO.
+# Pick it to teach `pretrained_lm` to talk: it imitates the diplomat, and then plays all seven powers by GRPO.
 defaults:
   - override /policy: lm
   - override /algo: grpo
@@ -13,7 +13,7 @@ env:
   max_year: 1902
   press_rounds: 3
 warm_start:
-  agent: pretrained_press
+  agent: diplomat:pretrained
   turns: 160
   learning_rate: 6e-4
   minibatch: 4

@@ -1,16 +1,22 @@
 # @package _global_
-# Pick it to teach the board net to talk, against three negotiating bots and itself. It made `pretrained_press`.
+# Pick it to teach the board net to talk. It imitates the diplomat, and then plays those that remember a betrayal.
 policy:
   talks: true
 env:
   max_year: 1905
   press_rounds: 3
 reward:
-  diplomacy: 0.1
+  diplomacy: 1
+warm_start:
+  agent: diplomat:pretrained
+  turns: 1024
+  epochs: 6
+  minibatch: 64
 algo:
   learning_rate: 3e-3
   final_learning_rate: 0.05
   entropy: 0.01
+  kl: 0.05
   final_entropy: 1
   gae_lambda: 0.7
   minibatch: 128
@@ -22,7 +28,7 @@ population:
   size: 1
   alpha: 0
 league:
-  opponents: { current: 0.15, negotiator: 0.45, liar: 0.2, forgiver: 0.2 }
+  opponents: { current: 0.15, negotiator: 0.65, liar: 0.2 }
   anchors: [negotiator]
   eval_every: 0
 run:

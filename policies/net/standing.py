@@ -22,6 +22,7 @@ ORDER_FEATURES = 2 * PLACE_FEATURES + 7
 PROMISED, LIED_ABOUT, DENIED, PROMISED_OTHERWISE, REQUESTED, BACKED, ASKED_FOR = range(
     2 * PLACE_FEATURES, ORDER_FEATURES
 )
+AT_A_PARTNER, AT_AN_EMPTY_PLACE = PLACE_FEATURES, PLACE_FEATURES + 6  # of the place that an order aims at
 EMPTY = "empty"  # stands for the terms that a province stay empty
 _ANSWERS: tuple[Kind, ...] = ("accept", "refuse")
 _EVENTS = ("kept a promise", "broke a promise", "kept an agreement", "betrayed you", "helped you")

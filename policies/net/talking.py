@@ -26,6 +26,8 @@ from ..matmul import full_precision
 from .shared import Encoded, SharedNet
 from .standing import (
     ASKED_FOR,
+    AT_A_PARTNER,
+    AT_AN_EMPTY_PLACE,
     BACKED,
     DENIED,
     EMPTY,
@@ -33,6 +35,7 @@ from .standing import (
     ORDER_FEATURES,
     PAIR_FEATURES,
     PROMISED,
+    PROMISED_OTHERWISE,
     RECORD_FEATURES,
     Form,
     Option,
@@ -47,7 +50,8 @@ _VALUE_SCALE = 0.1
 _UNLIKELY = -8  # an order's logit below its unit's best is cut off here
 # Orders start out leaning toward what was said. Otherwise a promised support would so seldom meet its move that the
 # net could never learn that asking for one pays.
-_FIRST_TERMS = {PROMISED: 2.0, DENIED: -2.0, BACKED: 2.0, ASKED_FOR: 0.5}
+_FIRST_TERMS = {PROMISED: 4.0, PROMISED_OTHERWISE: -6.0, DENIED: -6.0, BACKED: 2.0, ASKED_FOR: 0.5}
+_FIRST_TERMS |= {AT_A_PARTNER: -6.0, AT_AN_EMPTY_PLACE: -6.0}
 
 
 def _first_logit(form: Form) -> float:

@@ -1,6 +1,7 @@
 """The diplomat. Its net is untrained, with a lookahead that counts centres, so each deal's worth is known."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -123,6 +124,16 @@ def test_it_prefers_a_traitors_centre():
         assert orders_text(turns.map, 0, diplomat().choose(turns)) == ["A BUR - BEL"]
 
 
+def test_it_bears_a_loss_for_a_trusted_partner_only_while_it_has_room_to_grow_elsewhere():
+    def answer(centres):
+        game = Game(UNITS | {"GERMANY": ["A BER"], "ITALY": ["A PIE"]}, CENTRES | centres)
+        trusting = replace(game.memory("FRANCE"), trust=(0, 0, 0, 2, 0, 0, 0))
+        game.parleys[0] = game.parleys[0].with_memory(game.engine.map, game.index("FRANCE"), trusting)
+        return says(game.say("GERMANY", "FRANCE", "I propose peace."), "FRANCE", 1)[0][1]
+
+    assert [answer({"ITALY": ["MAR"]}), answer({"FRANCE": ["PAR", "MAR"]})] == ["I accept peace.", "I refuse peace."]
+
+
 def test_a_rival_cannot_ask_its_best_move_away():
     game = Game(UNITS, CENTRES).agree("FRANCE", "GERMANY", "that RUH stay empty")
     game.say("GERMANY", "FRANCE", "Could you order A BUR H? Could you order A BUR - GAS?", at=1)
@@ -157,6 +168,10 @@ def test_its_name_is_checked_and_a_reader_takes_the_rest_of_it():
         with pytest.raises(ConfigError, match=cause) as error:
             load_player(f"diplomat:pretrained?{query}")
         assert "secret" not in str(error.value)
-    for name, cause in (("dumbbot", "lookahead"), ("pretrained_v1", "lookahead"), ("pretrained?reader=x", "A reader")):
+    for name, cause in (
+        ("pretrained_human", "imitate"),
+        ("pretrained_v1", "lookahead"),
+        ("pretrained?reader=x", "A reader"),
+    ):
         with pytest.raises(InputError, match=cause):
             load_player(f"diplomat:{name}")

@@ -11,8 +11,9 @@ from detente.envs.press.repertoire import repertoire
 from detente.league.matches import play_match
 from detente.learner.update import Learner
 from detente.policies.agents import load_player, load_weights
-from detente.policies.net import standing
+from detente.policies.net import standing, talking
 from detente.policies.net.standing import menus
+from detente.rollout.demonstrations import demonstrations
 from detente.rollout.games import SELF
 from detente.rollout.samples import micro_batch_of
 from tests.press_games import WEST, WEST_CENTRES, Game
@@ -115,6 +116,24 @@ def test_the_learner_scores_what_was_said_and_trains_the_heads(more):
     row = learner.update({"member-0": samples}, 0)
     assert (row["messages"] > 0, row["dropped_messages"]) == (True, 0)
     assert (learner.weights["member-0"]["press.form_heads"] != before["press.form_heads"]).any()
+
+
+def test_it_learns_from_the_sentences_that_a_teacher_sent():
+    config = small_config(*TALKS, "warm_start.agent=negotiator", "warm_start.turns=7", "env.max_year=1901")
+    samples, learner = demonstrations(config), Learner(config)
+    turns = samples.turns()
+    turn = next(turn for turn, briefing in enumerate(turns.briefings) if briefing.rounds)
+    one = micro_batch_of(samples, np.array([turn]))
+    last, name = one.turns.briefings[0], turns.map.powers[turns.power[turn]]
+    listed = [standing.Standing(turns.map, one.turns.views[0], turns.power[turn], own) for own in last.earlier]
+    listed = [menu for own in listed for menu in menus(own, one.turns.options)]
+    drafts = [menu[pick].draft(turns.map) for menu, pick in zip(listed, talking._as_taught(one.turns, 0), strict=True)]
+    taught, sent = [(own.recipient, own.text) for own in drafts if own], [m for m in last.messages if m.sender == name]
+    assert set(taught) <= {(own.recipient, own.text) for own in sent}
+    assert [to for to, text in taught if text == "I propose peace."] == [m.recipient for m in sent if not m.round] != []
+    before = learner.weights["member-0"]["press.form_heads"]
+    list(learner.warm_start(samples))
+    assert (learner.weights["member-0"]["press.form_heads"] != before).any()
 
 
 def test_a_population_that_talks_gets_its_bonus():
