@@ -13,6 +13,7 @@ from scipy import special
 from ..envs.board import Array
 from ..envs.maps import load_map
 from ..envs.scores import sum_of_squares
+from ..envs.teams import team_scores
 
 CONFIDENCE = 0.95
 OUTCOMES = ("solo", "most_centers", "survived", "defeated")
@@ -104,7 +105,7 @@ class MatchResult:
     seat: Array  # [games] the player's power
     winner: Array  # [games] the power that won outright, or NOBODY
     map_name: str
-    team: Array | None = None  # [games, powers] the player's power and its ally, whose figures are then added up
+    team: Array | None = None  # [games, powers] the player's power and its ally, which then count as one side
     dropped: Array | None = None  # [games, powers] the messages that the game refused to deliver, if it has press
 
     @property
@@ -147,6 +148,8 @@ class MatchResult:
     @property
     def scores(self) -> Array:
         """[games] sum-of-squares scores: the player's share of the squared centres, or all or nothing after a solo."""
+        if self.team is not None:
+            return team_scores(self.centres, self.winner, self.team)
         scores: Array = sum_of_squares(self.centres, self.winner).sum(axis=1, where=self._side)
         return scores
 

@@ -120,11 +120,11 @@ def test_a_saved_training_game_names_its_team():
         assert game["team"] in (["ENGLAND", "FRANCE"], ["AUSTRIA", "ITALY"])
 
 
-def test_a_teams_figures_add_up_its_two_powers():
+def test_a_teams_figures_count_both_its_powers():
     centres, team = np.array([[0, 3, 4, 5], [18, 0, 0, 2], [2, 2, 0, 6], [0, 0, 3, 3]]), np.tile([1, 1, 0, 0], (4, 1))
     result = MatchResult(centres, np.ones(4, int), np.array([-1, 0, -1, -1]), "pure", team == 1)
     assert result.own_centres.tolist() == [3, 18, 4, 0]
-    assert result.scores == pytest.approx([9 / 50, 1, 8 / 44, 0])
+    assert result.scores == pytest.approx([0, 0, 8 / 44, 0])
     assert result.outcomes.tolist() == [2, 0, 2, 3]
 
 
