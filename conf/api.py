@@ -47,6 +47,8 @@ class ApiModel(Section):
     """Text that is added to the system prompt."""
     prompt: str | None = Field(None, pattern="^py:")
     """`py:MODULE:NAME`, a function from `(turns, turn)` to the turn's text or to a whole `Chat`."""
+    export: str | None = Field(None, min_length=1)
+    """The folder from `detente export` whose model the server has. It sets the prompts, and the model is silent."""
     history: int = Field(0, ge=0, le=100)
     """How many of the last phases the prompt shows, with their orders and results."""
     reasoning_effort: str | None = Field(None, pattern="^[a-z]+$")
@@ -63,6 +65,14 @@ class ApiModel(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in url or parts.query or parts.fragment:
             raise ValueError("give http(s)://HOST/PATH, with no password and no query")
         return url
+
+    @field_validator("history", "export")
+    @classmethod
+    def _has_one_source_of_prompts(cls, value: Any, info: ValidationInfo) -> Any:
+        given = {name for name, one in (info.data | {info.field_name: value}).items() if one}
+        if "export" in given and given & {"system", "prompt", "history"}:
+            raise ValueError("an export has its own prompts, so it takes no system, prompt or history")
+        return value
 
     @field_validator("extra")
     @classmethod

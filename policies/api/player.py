@@ -3,9 +3,10 @@
 import functools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from .client import ApiClient, Question
 from .overlap import overlap
 from .store import ReplyStore, default_path, digest
 
+if TYPE_CHECKING:
+    from ..lm.exported import Prompt
+
 USAGE = (
     *("requests", "tokens", "retries", "failed", "over_budget"),
     *("asked_again", "unusable", "invalid_orders", "cut_off"),
@@ -49,6 +53,11 @@ class ApiPlayer:
         self.settings, self.client = settings, client or ApiClient(settings)
         self.needs_history = bool(settings.history)
         self._prompt = load_plugin(settings.prompt) if settings.prompt else None
+        self._exported = None
+        if settings.export:
+            from ..lm.exported import ExportedModel  # which imports Transformers
+
+            self._exported = ExportedModel(settings.export)
 
     def choose(self, turns: Turns) -> Array:
         orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
@@ -60,7 +69,19 @@ class ApiPlayer:
                 return "Your last reply could not be read." if asked.read else _ORDERS_REMINDER
             return _why_illegal(turns, turn, texts) if invalid[rows].all() else None
 
-        self._ask(turns, read)
+        def play_export(turn: int) -> None:
+            def ask(prompts: Sequence["Prompt"]) -> list[str]:
+                about = _about(turns, turn) | {"attempt": 0}
+                questions = [Question(one.user, one.seed, 0, about) for one in prompts]
+                return [reply.text for reply in self.client.ask(prompts[0].system, questions)]
+
+            assert self._exported
+            orders[turns.rows(turn)], invalid[turns.rows(turn)] = self._exported.play(turns.take(np.array([turn])), ask)
+
+        if self._exported:
+            overlap([functools.partial(play_export, turn) for turn in range(len(turns))], self.settings.concurrency)
+        else:
+            self._ask(turns, read)
         self.client.count(orders=len(orders), invalid_orders=int(invalid.sum()))
         return orders
 
@@ -71,7 +92,8 @@ class ApiPlayer:
             said[turn] = (speech := speech_in(reply)) or Speech()
             return None if speech else _SPEECH_REMINDER
 
-        self._ask(turns, read)
+        if not self._exported:
+            self._ask(turns, read)
         return said
 
     def _ask(self, turns: Turns, read: Callable[[int, Chat, Reply], str | None]) -> None:
