@@ -1,0 +1,1 @@
+"""An arena's page and its CSV tables."""
