@@ -22,6 +22,7 @@ nav:
       - guides/environments.md
   - Measure and play:
       - guides/evaluation.md
+      - guides/arena.md
       - guides/search.md
       - guides/grading.md
       - guides/reports.md

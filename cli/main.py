@@ -12,7 +12,7 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import bench, export, games, grade, matches, runs, train
+from . import arena, bench, export, games, grade, matches, runs, train
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -31,6 +31,7 @@ app.command("doctor")(train.doctor)
 app.command("runs")(runs.runs)
 app.command("eval", cls=matches.EvalCommand)(matches.evaluate)
 app.command("tournament")(matches.tournament)
+app.command("arena")(arena.arena)
 app.command("grade")(grade.grade)
 app.command("puzzles")(matches.puzzles)
 app.command("advise")(games.advise)
