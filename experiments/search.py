@@ -1,35 +1,29 @@
-"""Strength against search time: `python -m experiments.search AGENT [GAMES [MAX_YEAR]]`.
+"""What search adds to its net: `python -m experiments.search AGENT OPPONENT... [--settings QUERY]...`.
 
-Each kind of search plays one seat against six of the net that it searches with, on one core.
+The net and each search play the same seeds and seats against six of each opponent, on one core.
 """
 
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Annotated
 
 import torch
+import typer
 
 from detente.benchmarks.measuring import hardware
 from detente.envs.board import Array
 from detente.envs.engine.batch import Engine
 from detente.envs.turns import Player, Turns
 from detente.league.matches import play_match
-from detente.league.results import MatchResult
 from detente.policies.agents import load_player
 
-SETTINGS = (
-    "candidates=8&iterations=4&draws=0",
-    "candidates=32&iterations=8&draws=0",
-    "anchor=0&candidates=32&iterations=64",
-    "draws=0",
-    "",
-    "candidates=512&iterations=32&draws=16",
-)
 
+class Timed:
+    """A player that counts its turns and their CPU time."""
 
-class _Timed:
     def __init__(self, player: Player) -> None:
         self._player, self.seconds, self.turns = player, 0.0, 0
+        self.needs_history = getattr(player, "needs_history", False)
 
     def choose(self, turns: Turns) -> Array:
         started = time.process_time()
@@ -38,21 +32,36 @@ class _Timed:
         return orders
 
 
-def run(agent: str, games: int = 70, max_year: int = 1912) -> Iterator[tuple[str, MatchResult, float]]:
-    """Yields each player's name, its match and its CPU seconds a turn."""
-    net = load_player(agent)
-    for name in (agent, *(f"search:{agent}?{settings}".removesuffix("?") for settings in SETTINGS)):
+def run(agent: str, opponent: str, settings: Sequence[str], games: int, seed: int, max_year: int) -> Iterator[str]:
+    """Yields a line for the net, and one for each search with its paired lead."""
+    table, plain = load_player(opponent), None
+    for name in (agent, *(f"search:{agent}?{query}".removesuffix("?") for query in settings)):
         player = load_player(name)
-        play_match(Engine(max_year=1901), player, net, 1, seed=0)  # so that no kernel is loaded on the clock
-        timed = _Timed(player)
-        yield name, play_match(Engine(max_year=max_year), timed, net, games, seed=0), timed.seconds / timed.turns
+        play_match(Engine(max_year=1901), player, player, 1, seed)  # so that no kernel is loaded on the clock
+        match = play_match(Engine(max_year=max_year), timed := Timed(player), table, games, seed)
+        figures = [("scores", match.summary()), *([("leads by", match.minus(plain))] if plain else [])]
+        told = (
+            "{} {:.3f} ({:.3f} to {:.3f})".format(verb, one["sum_of_squares"], *one["intervals"]["sum_of_squares"])
+            for verb, one in figures
+        )
+        yield f"{name} against {opponent}: {', '.join(told)}, {1000 * timed.seconds / timed.turns:.1f} ms a turn"
+        plain = plain or match
+
+
+def main(
+    agent: str,
+    opponents: list[str],
+    settings: Annotated[list[str] | None, typer.Option(help="Such as rivals= or draws=0. It may be repeated.")] = None,
+    games: int = 140,
+    seed: int = 0,
+    max_year: int = 1912,
+) -> None:
+    torch.set_num_threads(1)
+    for opponent in opponents:
+        for line in run(agent, opponent, settings or [""], games, seed, max_year):
+            print(line, flush=True)
+    print(hardware())
 
 
 if __name__ == "__main__":
-    if not 2 <= len(sys.argv) <= 4:
-        sys.exit(__doc__)
-    torch.set_num_threads(1)
-    for name, match, seconds in run(sys.argv[1], *map(int, sys.argv[2:])):
-        low, high = match.summary()["intervals"]["sum_of_squares"]
-        print(f"{name}: {match.scores.mean():.3f} ({low:.3f} to {high:.3f}), {1000 * seconds:.1f} ms a turn")
-    print(hardware())
+    typer.run(main)
