@@ -10,7 +10,7 @@ POPULATION, HABITS = "population", ("repeat", "hold")
 
 
 class SearchSettings(Section):
-    rivals: str = "population+pretrained_human+dumbbot+greedy+repeat+hold"
+    rivals: str = "population+pretrained_human+pretrained_v2+dumbbot+greedy+repeat+hold"
     """The models of a rival besides the net itself, joined by `+`: board nets, bots, `population`, `repeat`, `hold`."""
     rival_temperature: float = Field(0.6, gt=0, le=10)
     """At which each net plays as a model of a rival. At 2.5 times this it is a second model."""

@@ -60,22 +60,6 @@ def package_game(game_map: GameMap, view: Record, history: History) -> Game:
     return game
 
 
-def remember(game_map: GameMap, boards: Array, state: Mapping[str, Any], texts: Mapping[str, Any]) -> None:
-    """Add the orders given in `state`, if it is a movement phase, to what an array of one board remembers.
-
-    Call it for each earlier phase of the game, in order.
-    """
-    try:
-        before = state_board(game_map, state)
-    except InputError:  # a position that cannot be has nothing to tell
-        return
-    if is_movement(before["phase"][0]) and not before["done"][0]:
-        orders, _ = submit(game_map, before[0], {power: own or () for power, own in texts.items()})
-        copy_memory(boards, before)
-        Engine(game_map.name).step(before, orders[None])
-        copy_memory(before, boards)
-
-
 def recall(game_map: GameMap, boards: Array, phases: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> History:
     """Let an array of one board remember its game's earlier phases, each a state and its orders, and return them."""
     history, engine = History(), Engine(game_map.name)

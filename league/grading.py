@@ -25,7 +25,7 @@ from .results import difference_interval, mean_interval
 
 GRADER = "pretrained"
 MAX_POSITIONS = 10_000
-_PLAYERS = ("pretrained", "pretrained_human", "dumbbot", "greedy")  # of the games that the positions come from
+_PLAYERS = ("pretrained", "pretrained_human", "pretrained_v2", "dumbbot", "greedy")  # of the games that the positions come from
 _YEARS, _PHASE_SHARES = 15, (0.38, 0.04, 0.42, 0.04, 0.12)  # of the positions, by phase from spring to winter
 _DRAWS, _FEWEST_DRAWS, _FINALISTS = 16, 4, 3
 _REVIEWED_IN_FULL = 300  # turns; a longer game gets fewer draws and candidates for each

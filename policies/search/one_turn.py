@@ -21,8 +21,8 @@ from ...envs.maps import GameMap
 from ...envs.rng import Draw, fold_in, uniform
 from ...envs.scores import sum_of_squares
 from ...envs.turns import Turns, spans, without_rows
-from ..base import Decisions, Outputs
-from ..net.policy import Net, decide_from, own_forecast, run_net
+from ..base import Outputs
+from ..net.policy import Net, run_net
 from ..net.shared import SharedNet
 from .candidates import Candidates, draw_candidates, merged, tidy
 from .climbing import climb
@@ -107,16 +107,6 @@ class OneTurnGame:
         pick_of_row = np.repeat(picks, np.diff(self.everyone.first_row)[self.own])
         orders: Array = self.candidates.orders[self.own_rows, pick_of_row]
         return orders
-
-    def decisions(self, picks: Array, temperature: float) -> Decisions:
-        """Those candidates as the player's decisions, with the policy's own log-probabilities of them."""
-        orders, own_rows = self.candidates.orders[:, 0].copy(), self.own_rows
-        orders[own_rows] = self.orders(picks)
-        scores = decide_from(self.outputs, self.everyone, orders, temperature)
-        is_own = np.isin(scores.choice_row, own_rows)
-        choices = np.searchsorted(own_rows, scores.choice_row[is_own]), scores.log_prob.cpu().numpy()[is_own]
-        forecast = own_forecast(self.outputs, self.everyone).cpu().numpy()[self.own]
-        return Decisions(orders[own_rows], *choices, scores.value.cpu().numpy()[self.own], forecast=forecast)
 
     def joint(self, draws: list[Array]) -> Array:
         """[views, draws, provinces] everyone's orders, for each draw of [turns] picks."""

@@ -24,10 +24,8 @@ from detente.envs.rng import game_seeds
 from detente.envs.saved.games import read_game
 from detente.league.recorded import positions
 from detente.policies.agents import load_player
-from detente.policies.base import Outputs
-from detente.policies.net.policy import decide_from, make_net
+from detente.policies.net.policy import decide, make_net
 from detente.policies.search.advice import advise
-from detente.policies.search.candidates import mix_gradient
 from detente.policies.search.one_turn import OneTurnGame, solve
 from detente.policies.search.payoffs import looked_ahead, marks_of
 
@@ -79,28 +77,10 @@ def test_candidates_are_distinct_and_drawn_as_often_as_the_policy_gives_them(gam
     turns = game.everyone.take(np.array([len(game.everyone) - 1]))
     many = OneTurnGame.around(turns, game.net, 0.8, 1000)
     prior = many.candidates.prior[many.own[0]]
-    drawn = [many.decisions(np.array([one]), 0.8) for one in np.flatnonzero(prior)]
-    assert len({one.orders.tobytes() for one in drawn}) == len(drawn) > 1
-    assert prior[prior > 0] == pytest.approx([np.exp(one.log_prob.sum()) for one in drawn], abs=0.05)
-
-
-def test_the_gradient_toward_a_mix_is_autograds(game):
-    turns, (orders, prior), rng = game.everyone, game.candidates, np.random.default_rng(0)
-    pull, bonus = (rng.normal(size=prior.shape) * prior).astype(np.float32), rng.random(len(turns)).astype(np.float32)
-    terms, loss, entropy = game.outputs.terms.clone().requires_grad_(), 0, 0
-    for one in range(prior.shape[1]):
-        real = np.where(prior[turns.turn_of_row, one] > 0, orders[:, one], orders[:, 0])
-        scores = decide_from(Outputs(terms, game.outputs.value), turns, real, 0.8)
-        turn = turns.turn_of_row[scores.choice_row]
-        loss -= (torch.tensor(pull[turn, one]) * scores.log_prob).sum()
-        entropy += (torch.tensor(bonus[turn] * prior[turn, one]) * scores.entropy).sum()
-    (expected,) = torch.autograd.grad(loss - entropy, terms)
-    gradient, ours, _ = mix_gradient(
-        turns.map.tables, turns.arrays, terms.detach().numpy(), 0.8, game.candidates, pull, bonus
-    )
-    assert ours == pytest.approx(loss.item(), rel=1e-4)
-    np.testing.assert_allclose(gradient, expected, atol=2e-3)
-    assert expected.abs().max() > 0.1
+    drawn = [many.orders(np.array([one])) for one in np.flatnonzero(prior)]
+    assert len({one.tobytes() for one in drawn}) == len(drawn) > 1
+    chances = [decide(game.net, turns, one, 0.8).log_prob.sum().exp().item() for one in drawn]
+    assert prior[prior > 0] == pytest.approx(chances, abs=0.05)
 
 
 def test_a_payoff_is_the_lookahead_of_the_board_that_the_engine_gives(game):
