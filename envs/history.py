@@ -31,6 +31,7 @@ class History:
 
     game: str = field(default_factory=lambda: uuid.uuid4().hex)  # it tells nothing of the game's seed
     phases: tuple[PlayedPhase, ...] = ()
+    fog: bool = False  # whether it is what one power saw under fog, so that the others' orders are missing
 
     def after(self, board: Record, orders: Array, results: Array) -> "History":
         boards = np.array([board])
@@ -46,7 +47,7 @@ class History:
             views, _ = engine.views(boards, np.zeros(1, np.int64), np.array([power]))
             is_own = order_givers(boards[0])[: len(orders)] == power
             phases.append(PlayedPhase(views, orders * is_own, results * is_own))
-        return replace(self, phases=tuple(phases))
+        return replace(self, phases=tuple(phases), fog=True)
 
 
 def package_game(game_map: GameMap, view: Record, history: History) -> Game:

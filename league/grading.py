@@ -25,7 +25,7 @@ from .results import difference_interval, mean_interval
 
 GRADER = "pretrained"
 MAX_POSITIONS = 10_000
-_PLAYERS = ("pretrained", "pretrained_human", "pretrained_v2", "dumbbot", "greedy")  # of the games that the positions come from
+_PLAYERS = ("pretrained", "pretrained_human", "pretrained_v2", "dumbbot", "greedy")  # in the positions' games
 _YEARS, _PHASE_SHARES = 15, (0.38, 0.04, 0.42, 0.04, 0.12)  # of the positions, by phase from spring to winter
 _DRAWS, _FEWEST_DRAWS, _FINALISTS = 16, 4, 3
 _REVIEWED_IN_FULL = 300  # turns; a longer game gets fewer draws and candidates for each
@@ -165,8 +165,10 @@ def review_game(game: SavedGame, grader: str = GRADER) -> Review:
     seats[(boards["phase"] == WINTER) & game.map.tables["build_anywhere"]] = False  # search builds only at home
     number, turns = engine.turns(boards, seats)
     past = recall(game.map, empty_boards(1), ((phase.state, phase.orders) for phase, _ in played))
-    pasts = [past.seen_by(engine, power).phases for power in range(len(game.map.powers))]
-    seen = (History(phases=pasts[power][:one]) for one, power in zip(number, turns.power, strict=True))
+    pasts = [past.seen_by(engine, power) for power in range(len(game.map.powers))]
+    seen = (
+        replace(pasts[power], phases=pasts[power].phases[:one]) for one, power in zip(number, turns.power, strict=True)
+    )
     turns, orders = replace(turns, histories=tuple(seen)), np.zeros(len(turns.province), np.int32)
     for turn, (one, power) in enumerate(zip(number, turns.power, strict=True)):
         orders[turns.rows(turn)], _ = read_turn(turns, turn, played[one][0].orders.get(game.map.powers[power], ()))

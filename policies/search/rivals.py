@@ -109,10 +109,10 @@ def mixture_weights(chance: Array, power: Array, powers: int) -> Array:
     return weights
 
 
-def _shows_rivals(phase: PlayedPhase) -> bool:
-    """Whether it is a movement phase with the orders of several powers. Under fog a history has only one's."""
-    (board,) = phase.board
-    return bool(is_movement(board["phase"])) and len(set(board["owner"][phase.orders.nonzero()].tolist())) > 1
+def _last_moves(history: History) -> list[PlayedPhase]:
+    """The movement phases that are read. Under fog there are none, since no rival's order was seen."""
+    moves = (one for one in reversed(history.phases) if is_movement(one.board["phase"][0]))
+    return [] if history.fog else list(itertools.islice(moves, _MEMORY))
 
 
 class Rivals:
@@ -123,7 +123,7 @@ class Rivals:
 
     def weights(self, game_map: GameMap, histories: Sequence[History]) -> Array:
         """[histories, powers, models]. With no orders to go by, all models weigh the same."""
-        moves = [[*itertools.islice(filter(_shows_rivals, reversed(own.phases)), _MEMORY)] for own in histories]
+        moves = [_last_moves(history) for history in histories]
         keys = [[hash((game_map.name, one.board.tobytes(), one.orders.tobytes())) for one in own] for own in moves]
         phases = {key: one for own, seen in zip(keys, moves, strict=True) for key, one in zip(own, seen, strict=True)}
         known = {key: self._read[key] for key in phases if key in self._read}
