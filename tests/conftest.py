@@ -1,10 +1,13 @@
 import os
+from pathlib import Path
 
 import pytest
 
 # Set before torch is imported, here or in any process that a test starts.
 os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", AWS_EC2_METADATA_DISABLED="true", WANDB_MODE="offline")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+_PATHS = [os.environ.get("PYTHONPATH"), str(Path(__file__).with_name("startup"))]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 # Tests never join a developer's own cluster.
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.pop("RAY_API_SERVER_ADDRESS", None)
