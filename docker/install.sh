@@ -22,3 +22,6 @@ install torch==2.13.0 ".[$extras]"
 # This compiles the kernels, which a new node would otherwise wait for.
 cd /
 detente eval pretrained --vs dumbbot greedy random --games 1 --max-year 1902
+run=$(mktemp -d)
+detente train cluster=none run.max_updates=1 run.final_games=0 run.dir="$run"
+rm -r "$run"

@@ -1,4 +1,6 @@
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -26,11 +28,11 @@ def install(folder):
     return folder
 
 
-def probe(folder, cache_home):
+def probe(folder, cache_home, before="", **variables):
     environment = os.environ | {"XDG_CACHE_HOME": str(cache_home), "NUMBA_CACHE_DIR": "", "TMPDIR": str(folder.parent)}
-    command = [sys.executable, "-B", "-c", PROBE]
+    command = [sys.executable, "-B", "-c", before + PROBE]
     return subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, check=True
+        command, cwd=folder, env=environment | variables, capture_output=True, text=True, check=True
     ).stdout.strip()
 
 
@@ -48,6 +50,16 @@ def test_kernels_compile_once_for_every_copy_of_the_same_source(tmp_path):
     assert probe(second, tmp_path / "cache") == "compiled"
     for path in files:
         path.chmod(0o755)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The images are for x86.")
+def test_the_images_kernels_load_on_another_processor(tmp_path):
+    texts = [path.read_text() for path in (ROOT / "docker").glob("*.Dockerfile")]
+    cpu, gpu = (dict(re.findall(r'(NUMBA_\w+)="?([\w-]*)', text[: text.index("\nRUN")])) for text in texts)
+    another = "import llvmlite.binding as ll; ll.get_host_cpu_name = lambda: 'znver1'; ll.get_host_cpu_features = dict"
+    folder = install(tmp_path / "copy")
+    assert probe(folder, tmp_path / "cache", **cpu) == "compiled"
+    assert probe(folder, tmp_path / "cache", another, **gpu) == "loaded"
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
