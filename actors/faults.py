@@ -22,6 +22,14 @@ def is_secondhand(error: BaseException) -> bool:
     return isinstance(error, RayTaskError)
 
 
+def results_or_losses(references: list[Any]) -> list[Any]:
+    """Like `ray.get`, with the error in place of each result that was lost."""
+    try:
+        return list(ray.get(references))
+    except LOST as error:
+        return [error] if len(references) == 1 else [results_or_losses([one])[0] for one in references]
+
+
 class Faults:
     """Counts lost actors, and ends the run when there are too many. Any thread may call it."""
 

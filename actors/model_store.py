@@ -1,4 +1,4 @@
-"""The model store: weights flow through it from the learner to rollouts, replicas and the league."""
+"""The model store: weights flow through it to replicas and the league. Rollouts get a net's by reference."""
 
 import asyncio
 from typing import Any

@@ -2,29 +2,34 @@
 
 import pickle
 import time
+import zlib
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import numpy as np
 import ray
 
 from ..conf.schema import Config
 from ..policies.process import tune_process
 from ..rollout.fragments import Fragment, Plan, compile_kernels, play_fragment
 from ..rollout.games import GameBatch, GameResult
+from ..rollout.replay import fragment_turns
 from ..serving.tracing import Call, Trace, span, take_calls
 from .heartbeat import start_heartbeat, watched
 from .samplers import Samplers, WeightsSource
 
 
 class SealedGames(Mapping[str, GameBatch]):
-    """Each member's games, pickled, so that the driver can hand them to a new actor without reading them."""
+    """Each member's games, pickled, so that the driver can hand them to a new actor without reading them.
+
+    They are compressed to about an eighth, because every fragment of every node sends a copy to the head.
+    """
 
     def __init__(self, games: Mapping[str, GameBatch]) -> None:
-        self._bytes = {member: np.frombuffer(pickle.dumps(batch), np.uint8) for member, batch in games.items()}
+        self._bytes = {member: zlib.compress(pickle.dumps(batch), 1) for member, batch in games.items()}
 
     def __getitem__(self, member: str) -> GameBatch:
-        batch: GameBatch = pickle.loads(self._bytes[member].data)
+        batch: GameBatch = pickle.loads(zlib.decompress(self._bytes[member]))
         return batch
 
     def __iter__(self) -> Iterator[str]:
@@ -37,6 +42,7 @@ class SealedGames(Mapping[str, GameBatch]):
 class Played(NamedTuple):
     games: Mapping[str, GameBatch]  # by member
     results: dict[str, list[GameResult]]  # by member
+    turns: int
     seconds: float
     calls: list[Call]  # to the replicas
     trace: Trace | None
@@ -57,17 +63,18 @@ class RolloutActor:
         return node
 
     @watched
-    def play(self, plan: Plan, games: Mapping[str, GameBatch]) -> tuple[Fragment, Played]:
-        started = time.perf_counter()
-        self._samplers.keep_only(plan.snapshots.values())
-        with span("rollout", self._trace, version=plan.version, slot=plan.actor) as trace:
-            fragment, games, results = play_fragment(self._config, plan, games, self._samplers)
-        return fragment, Played(games, results, time.perf_counter() - started, take_calls(), trace)
-
-    def play_on(self, plan: Plan, games: Mapping[str, GameBatch] | None) -> tuple[Fragment, Played]:
-        """Continue `games`, or else the last call's. With `num_returns=2`, the samples never reach the driver."""
+    @ray.method(num_returns=2, enable_task_events=False)  # the driver reads only the second, and so no samples
+    def play_on(
+        self, shared: tuple[Plan, Mapping[str, Any]], slot: int, games: Mapping[str, GameBatch] | None
+    ) -> tuple[Fragment, Played]:
+        """Continue `games`, or else the last call's. All slots share a plan, and references to its nets' weights."""
+        started, plan, weights = time.perf_counter(), replace(shared[0], actor=slot), shared[1]
         if games is not None:
             self._games = games
-        fragment, played = self.play(plan, self._games)
-        self._games = played.games
-        return fragment, played._replace(games=SealedGames(played.games))
+        self._samplers.keep_only(plan.snapshots.values())
+        with span("rollout", self._trace, version=plan.version, slot=plan.actor) as trace:
+            fragment, self._games, results = play_fragment(
+                self._config, plan, self._games, lambda snapshot: self._samplers(snapshot, weights.get(snapshot))
+            )
+        sealed, seconds = SealedGames(self._games), time.perf_counter() - started
+        return fragment, Played(sealed, results, fragment_turns(fragment), seconds, take_calls(), trace)

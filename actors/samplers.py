@@ -29,19 +29,20 @@ class Samplers:
         self._temperature = temperature
         self._made: dict[str, Sampler] = {}
 
-    def __call__(self, snapshot: str) -> Sampler:
+    def __call__(self, snapshot: str, reference: Any = None) -> Sampler:
+        """Given Ray's reference to a net's weights, it does not ask the model store."""
         if snapshot not in self._made:
-            self._made[snapshot] = self._make(self._source.weights_id(snapshot))
+            self._made[snapshot] = self._make(self._source.weights_id(snapshot), reference)
         return self._made[snapshot]
 
     def keep_only(self, snapshots: Collection[str]) -> None:
         self._made = {name: sampler for name, sampler in self._made.items() if name in snapshots}
 
-    def _make(self, weights_id: str) -> Sampler:
+    def _make(self, weights_id: str, reference: Any) -> Sampler:
         policy = self._source.policy
         if not policy.is_served:
             with expected_wait():  # a model store that has restarted answers once the driver has filled it
-                weights = ray.get(self._source.store.fetch.remote(weights_id))
+                weights = ray.get(reference or self._source.store.fetch.remote(weights_id))
             return make_sampler(policy, weights, self._temperature)
         from ..serving.client import ServedSampler  # Serve is slow to import, and the net does without it
 

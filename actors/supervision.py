@@ -1,7 +1,8 @@
 """The driver's side of each kind of actor. Each class starts its actors, calls them, and replaces any that is lost."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -99,9 +100,11 @@ class Learners:
         threads: int,
         origin: LearnerState | Weights | None,
         faults: Faults,
+        buffered: int,
     ) -> None:
         self._size, self._start, self._threads, self._origin, self._faults = size, start, threads, origin, faults
         self._job: tuple[Any, ...] | None = None  # the arguments of the update under way
+        self._past = deque[list[Any]](maxlen=buffered)  # the batches in `replay.buffer`, as references to fragments
         self._nodes: list[str] = []  # of those that have started
         self.pending: list[Any] = []
         self._spawn()
@@ -143,8 +146,8 @@ class Learners:
         self._job = arguments
         self.pending += [actor.update.remote(*arguments) for actor in self._actors]
 
-    def collect(self, reference: Any) -> dict[str, Any] | None:
-        """The update's metrics, if this reference ends it."""
+    def collect(self, reference: Any) -> dict[str, Any] | set[int] | None:
+        """If this reference ends the update: its metrics, or the places of the fragments that it found lost."""
         try:
             (result,) = self._results([reference], self.pending)
         except LOST as error:
@@ -153,7 +156,12 @@ class Learners:
         self.pending.remove(reference)
         if isinstance(result, str):
             self._nodes.append(result)
-        elif result:
+        elif isinstance(result, set):
+            self._job = None
+            self._faults.note("replay", RuntimeError(f"{len(result)} of its fragments were on a node that is gone."))
+            return result
+        elif result and self._job:
+            self._past.append(self._job[0])
             (metrics, self._origin), self._job = result, None
             return metrics
         return None
@@ -171,7 +179,9 @@ class Learners:
         self._actors = [self._start(rank) for rank in range(self._size)]
         self._nodes = []
         address = self._actors[0].host.remote() if self._size > 1 else None
-        self.pending = [actor.start.remote(address, self._threads, self._origin) for actor in self._actors]
+        self.pending = [
+            actor.start.remote(address, self._threads, self._origin, list(self._past)) for actor in self._actors
+        ]
 
     def _replace(self, error: BaseException | None) -> None:
         if error:
@@ -207,6 +217,7 @@ class WeightPublisher:
         self._store = ray.remote(max_restarts=-1, max_task_retries=-1, **options)(ModelStore).remote()
         self.source = replace(source, store=self._store)
         self.weights: dict[str, Weights] = {}  # by snapshot; replaced and never changed, since a thread reads it
+        self._references: dict[str, Any] = {}  # by snapshot
         self._restocker = threading.Thread(target=self._keep_stocked, args=(faults,), daemon=True)
         self._restocker.start()
 
@@ -214,9 +225,16 @@ class WeightPublisher:
         self.weights = self.weights | dict(weights)
         ray.get(self._store.publish.remote(self._by_id(weights)))
 
+    def references(self, snapshots: Iterable[str]) -> dict[str, Any]:
+        """Ray's references to a net's weights. The driver owns them, and each node fetches each at most once."""
+        wanted = set(() if self.source.policy.is_served else snapshots)
+        self._references |= {name: ray.put(self.weights[name]) for name in wanted - self._references.keys()}
+        return {name: self._references[name] for name in wanted}
+
     def retain(self, snapshots: Collection[str]) -> None:
         """Drop all other weights. It blocks, or the store might run it after the next `publish` and drop those too."""
         self.weights = {name: weights for name, weights in self.weights.items() if name in snapshots}
+        self._references = {name: one for name, one in self._references.items() if name in snapshots}
         ray.get(self._store.retain.remote(set(self._by_id(self.weights))))
 
     def close(self) -> None:
@@ -239,39 +257,16 @@ class WeightPublisher:
             ray.kill(self._store)  # so that nobody waits for it
 
 
-class Supervised:
-    """One actor, such as replay or the league, that is replaced when a call finds it lost."""
-
-    def __init__(self, role: str, start: Callable[[], Any], faults: Faults) -> None:
-        self._role, self._start, self._faults = role, start, faults
-        self.actor = start()
-
-    def replace(self, error: BaseException) -> None:
-        self._faults.note(self._role, error)
-        self.close()
-        self.actor = self._start()
-
-    def call(self, method: str, *arguments: object) -> Any:
-        while True:
-            try:
-                return ray.get(getattr(self.actor, method).remote(*arguments))
-            except LOST as error:
-                self.replace(error)
-
-    def close(self) -> None:
-        ray.kill(self.actor)
-
-
-class SupervisedLeague(Supervised):
-    """The league actor as an `Evaluator`. An evaluation whose actor is lost is played again by the next."""
+class SupervisedLeague:
+    """The league actor as an `Evaluator`. It starts when first needed, and a lost one's games are played again."""
 
     def __init__(self, start: Callable[[], Any], publisher: WeightPublisher, faults: Faults) -> None:
-        super().__init__("league", start, faults)
-        self._publisher = publisher
+        self._start, self._publisher, self._faults = start, publisher, faults
+        self._actor: Any = None
         self._is_playing = False
 
     def begin(self, league: League) -> None:
-        self._league, self._evaluation = league, self.actor.evaluate.remote(league)
+        self._league, self._evaluation = league, self._remote("evaluate", league)
         self._is_playing = True
 
     def check(self) -> None:
@@ -289,7 +284,7 @@ class SupervisedLeague(Supervised):
         try:
             return ray.get(self._evaluation)
         except LOST as error:
-            self.replace(error)
+            self._forget(error)
             self.begin(self._league)
             return None
 
@@ -297,7 +292,27 @@ class SupervisedLeague(Supervised):
         self._publisher.publish({snapshot: weights})
 
     def play(self, snapshot: str, anchor: str) -> MatchResult:
-        return self.call("play", snapshot, anchor)
+        return self._call("play", snapshot, anchor)
 
     def behaviour(self, agent: str, members: list[str]) -> dict[str, Any]:
-        return self.call("behaviour", agent, members)
+        return self._call("behaviour", agent, members)
+
+    def close(self) -> None:
+        if self._actor:
+            ray.kill(self._actor)
+        self._actor = None
+
+    def _remote(self, method: str, *arguments: object) -> Any:
+        self._actor = self._actor or self._start()
+        return getattr(self._actor, method).remote(*arguments)
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        while True:
+            try:
+                return ray.get(self._remote(method, *arguments))
+            except LOST as error:
+                self._forget(error)
+
+    def _forget(self, error: BaseException) -> None:
+        self._faults.note("league", error)
+        self.close()

@@ -84,12 +84,17 @@ def _run(training: Training, workers: WorkerGroup, monitor: Monitor) -> None:
     pipeline = Pipeline(training, workers, monitor)
     with training.saved_on_exit():
         while not training.reason_to_stop():
-            training.interrupts.check()
-            training.save_if_old()  # also while the run waits for a node
-            workers.nodes.heed_notices(training.save_if_new, monitor.spot_notice)
-            workers.faults.check()
-            workers.league.check()
-            if update := pipeline.step():
-                training.record(*update, workers.learners.state, pipeline.games)
-                workers.publisher.retain(pipeline.snapshots_in_use() | set(training.weights))
+            advance(training, workers, monitor, pipeline)
     training.finish()
+
+
+def advance(training: Training, workers: WorkerGroup, monitor: Monitor, pipeline: Pipeline) -> None:
+    """One pass of the driver's loop, which takes about a second or ends with an update."""
+    training.interrupts.check()
+    training.save_if_old()  # also while the run waits for a node
+    workers.nodes.heed_notices(training.save_if_new, monitor.spot_notice)
+    workers.faults.check()
+    workers.league.check()
+    if update := pipeline.step():
+        training.record(*update, workers.learners.state, pipeline.games)
+        workers.publisher.retain(pipeline.snapshots_in_use() | set(training.weights))

@@ -1,9 +1,12 @@
 """Keeps rollouts and the learner working side by side, as far apart as `run.max_staleness` allows.
 
 There are `rollout.actors` *slots* of games. A slot's games stay on the actor that played them, and the driver holds a
-pickled copy. A fragment whose actor is lost is played again from that copy.
+pickled copy. A fragment's samples stay on that actor's node until the learners fetch them, and the driver queues only
+Ray's reference. The driver owns that reference, so samples outlive their actor. If their node is lost, the fragment is
+played again from the copy of its games.
 """
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from ..actors.faults import LOST, is_secondhand
+from ..actors.faults import is_secondhand, results_or_losses
 from ..actors.rollout import Played
 from ..actors.supervision import Worker
 from ..learner.run.training import Training
@@ -21,9 +24,11 @@ from .monitoring.monitor import Monitor
 from .workers import WorkerGroup
 
 _STEP_SECONDS = 1.0  # between the driver's checks for signals, faults and spot notices
+_GATHER_SECONDS = 5e-5  # for each call under way: how long the driver waits for more results once it has one
 
 
 class _Job(NamedTuple):
+    slot: int
     plan: Plan
     before: Mapping[str, GameBatch]  # the slot's games before this fragment
     worker: Worker
@@ -41,8 +46,11 @@ class Pipeline:
         self._games = dict(training.state.games)  # by slot, as the last fragment left them
         self.games = dict(self._games)  # as of the last update
         self._playing: dict[Any, _Job] = {}  # by the reference to what was played
-        self._queued: dict[int, _Queued] = {}  # by replay's number: what is needed to play a queued fragment again
-        self._taken: list[_Queued] = []  # what replay has handed out or dropped since the last update
+        self._queued: list[_Queued] = []
+        self._batch: list[_Queued] = []  # what the learners are training on
+        self._dropped: list[_Queued] = []  # since the last update
+        self._plans: dict[int, tuple[Plan, Any]] = {}  # made since the last update, by the update that they feed
+        self._stage_at = functools.lru_cache(self._config.stage_at)
 
     @property
     def version(self) -> int:
@@ -59,95 +67,100 @@ class Pipeline:
             self._monitor.pipeline(
                 workers.rollouts.ready, workers.learners.is_ready, len(self._playing), len(self._queued)
             )
-            for ready in _ready([*self._playing, *workers.rollouts.starting, *workers.learners.pending], left):
-                if ready in self._playing:
-                    self._collect(ready)
-                elif ready in workers.rollouts.starting:
-                    workers.rollouts.admit(ready)
-                elif ready in workers.learners.pending and (metrics := workers.learners.collect(ready)):
-                    return self._finish_update(metrics)
+            ready = _ready([*self._playing, *workers.rollouts.starting, *workers.learners.pending], left)
+            played = [reference for reference in ready if reference in self._playing]
+            for reference, result in zip(played, results_or_losses(played), strict=True):
+                self._collect(self._playing.pop(reference), result)
+            for reference in ready:
+                if reference in workers.rollouts.starting:
+                    workers.rollouts.admit(reference)
+                elif reference in workers.learners.pending and (outcome := workers.learners.collect(reference)):
+                    if isinstance(outcome, dict):
+                        return self._finish_update(outcome)
+                    self._play_again(lost=outcome)
         return None
 
     def snapshots_in_use(self) -> set[str]:
         return {snapshot for job in self._playing.values() for snapshot in job.plan.snapshots.values()}
 
     def _start_update(self) -> None:
-        if self._workers.learners.is_busy or len(self._queued) < self._config.rollout.actors:
+        """Give the learners the oldest fresh fragments, in an order that does not depend on which finished first."""
+        size, oldest = self._config.rollout.actors, self.version - self._config.run.max_staleness
+        if self._workers.learners.is_busy or len(self._queued) < size:
             return
-        batch, receipt = self._workers.replay.actor.hand_over.options(num_returns=2).remote(self.version)
-        try:
-            dropped, used = ray.get(receipt)
-        except LOST as error:
-            self._replace_replay(error)
-            return
-        if used:
-            traces = [self._queued[number].played.trace for number in used]
-            self._workers.learners.begin(batch, self._training.progress, traces)
-        self._taken += [self._queued.pop(number) for number in (*dropped, *used)]
+        self._queued.sort(key=lambda one: (one.job.plan.version, one.job.slot))
+        while self._queued and self._queued[0].job.plan.version < oldest:
+            self._dropped.append(self._queued.pop(0))
+        if len(self._queued) >= size:
+            self._batch, self._queued = self._queued[:size], self._queued[size:]
+            fragments, traces = [one.job.fragment for one in self._batch], [one.played.trace for one in self._batch]
+            self._workers.learners.begin(fragments, self._training.progress, traces)
 
     def _start_rollouts(self) -> None:
-        config, workers, size = self._config, self._workers, self._config.rollout.actors
-        waiting = Counter(one.job.plan.actor for one in self._queued.values())
-        free = set(range(size)) - {job.plan.actor for job in self._playing.values()}
-        stage, plans = config.stage_at(self.version).name, list[Plan]()
+        config, workers, size, version = self._config, self._workers, self._config.rollout.actors, self.version
+        waiting = Counter(one.job.slot for one in self._queued)
+        free = set(range(size)) - {job.slot for job in self._playing.values()}
+        plans: dict[int, tuple[Plan, Any]] = {}  # by slot
         for slot in sorted(free, key=lambda slot: (waiting[slot], slot))[: len(workers.rollouts.idle)]:
             # The update that this fragment would feed, given those that are ahead of it.
             ahead = len(self._queued) + len(self._playing) + len(plans)
-            update = self.version + workers.learners.is_busy + ahead // size
-            if update > self.version + config.run.max_staleness or update == config.run.max_updates:
+            update = version + workers.learners.is_busy + ahead // size
+            if update > version + config.run.max_staleness or update == config.run.max_updates:
                 break
-            if config.stage_at(update).name != stage:
+            if self._stage_at(update).name != self._stage_at(version).name:
                 break  # a stage's games are played with the weights that it starts from
-            plans.append(self._training.plan(slot, update))
-        games = [self._games.get(plan.actor, {}) for plan in plans]
-        for plan, before, (worker, has_them) in zip(plans, games, workers.rollouts.take(games), strict=True):
-            fragment, played = worker.actor.play_on.options(num_returns=2).remote(plan, None if has_them else before)
-            self._playing[played] = _Job(plan, before, worker, fragment)
+            plans[slot] = self._plan(update)
+        games = [self._games.get(slot, {}) for slot in plans]
+        for slot, before, (worker, has_them) in zip(plans, games, workers.rollouts.take(games), strict=True):
+            plan, shared = plans[slot]
+            fragment, played = worker.actor.play_on.remote(shared, slot, None if has_them else before)
+            self._playing[played] = _Job(slot, plan, before, worker, fragment)
 
-    def _collect(self, reference: Any) -> None:
-        workers, job = self._workers, self._playing.pop(reference)
-        try:
-            played: Played = ray.get(reference)
-        except LOST as error:
-            if is_secondhand(error):
-                workers.faults.note("replica", error, job.worker.number)
-                workers.rollouts.idle.append(job.worker)
-            else:
-                workers.rollouts.replace(job.worker, error)
-            return
-        workers.rollouts.release(job.worker, played.games)
-        self._monitor.fragment(played.seconds, played.calls)
-        try:
-            number = ray.get(workers.replay.actor.add.remote(job.fragment))
-        except LOST as error:
-            if not is_secondhand(error):  # otherwise the fragment was lost with its node
-                self._replace_replay(error)
-            return
-        self._games[job.plan.actor] = played.games
-        self._queued[number] = _Queued(job, played)
+    def _plan(self, update: int) -> tuple[Plan, Any]:
+        """The plan that all slots share, and Ray's reference to it and its weights, so that it is pickled only once."""
+        if update not in self._plans:
+            plan = self._training.plan(0, update)
+            self._plans[update] = plan, ray.put((plan, self._workers.publisher.references(plan.snapshots.values())))
+        return self._plans[update]
 
-    def _replace_replay(self, error: BaseException) -> None:
-        """Replace a lost replay actor. Its fragments are played again, unless their games have gone further."""
-        self._workers.replay.replace(error)
-        busy = {job.plan.actor for job in self._playing.values()}
-        for one in reversed(self._queued.values()):
-            if one.job.plan.actor in busy:
-                self._taken.append(one)
+    def _collect(self, job: _Job, played: Played | Exception) -> None:
+        workers = self._workers
+        if not isinstance(played, Exception):
+            workers.rollouts.release(job.worker, played.games)
+            self._monitor.fragment(played.seconds, played.calls)
+            self._games[job.slot] = played.games
+            self._queued.append(_Queued(job, played))
+        elif is_secondhand(played):
+            workers.faults.note("replica", played, job.worker.number)
+            workers.rollouts.idle.append(job.worker)
+        else:
+            workers.rollouts.replace(job.worker, played)
+
+    def _play_again(self, lost: set[int]) -> None:
+        """Queue the rest of a batch again. Its lost fragments are played again, unless their games have gone on."""
+        batch, self._batch = self._batch, []
+        self._queued[:0] = [one for at, one in enumerate(batch) if at not in lost]
+        busy = {job.slot for job in self._playing.values()}
+        for one in (batch[at] for at in sorted(lost, reverse=True)):
+            slot = one.job.slot
+            if slot in busy or self._games[slot] is not one.played.games:
+                self._dropped.append(one)
             else:
-                self._games[one.job.plan.actor] = one.job.before
-        self._queued = {}
+                self._games[slot] = one.job.before
 
     def _finish_update(self, metrics: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[Plan, Results]]]:
         self._workers.publish()
+        self._plans = {}
         self._workers.faults.forgive()
-        # A resume plays what is waiting in replay again, so a checkpoint holds the games from before it.
-        self.games = self._games | {one.job.plan.actor: one.job.before for one in reversed(self._queued.values())}
-        taken, self._taken = self._taken, []
+        # A resume plays what is queued again, so a checkpoint holds the games from before it.
+        self.games = self._games | {one.job.slot: one.job.before for one in reversed(self._queued)}
+        metrics["dropped_stale"] += sum(one.played.turns for one in self._dropped)
+        taken, self._dropped, self._batch = self._dropped + self._batch, [], []
         return metrics, [(one.job.plan, one.played.results) for one in taken]
 
 
 def _ready(references: list[Any], seconds: float) -> list[Any]:
-    """Wait for one reference and return all that are ready, since each wait costs more with more actors."""
+    """Wait for one reference, and a moment longer for others, since each of the driver's passes costs much the same."""
     if not ray.wait(references, timeout=seconds)[0]:
         return []
-    return list(ray.wait(references, num_returns=len(references), timeout=0)[0])
+    return list(ray.wait(references, num_returns=len(references), timeout=_GATHER_SECONDS * len(references))[0])

@@ -13,10 +13,9 @@ from ..actors.faults import LOST, Faults, Watchdog
 from ..actors.league import LeagueActor
 from ..actors.learner import LearnerActor
 from ..actors.nodes import Nodes, actor_options, check_cluster
-from ..actors.replay import ReplayActor
 from ..actors.rollout import RolloutActor
 from ..actors.samplers import WeightsSource
-from ..actors.supervision import Learners, Rollouts, Supervised, SupervisedLeague, WeightPublisher
+from ..actors.supervision import Learners, Rollouts, SupervisedLeague, WeightPublisher
 from ..conf.policies import LmConfig
 from ..conf.schema import Config
 from ..league.state import Snapshot
@@ -33,7 +32,6 @@ class WorkerGroup:
     publisher: WeightPublisher
     learners: Learners
     rollouts: Rollouts
-    replay: Supervised
     league: SupervisedLeague
     nodes: Nodes
     faults: Faults
@@ -70,7 +68,7 @@ def start_workers(
         watchdog.watch("model store", publisher.source.store)
         # Before the replicas, so that an autoscaler starts both kinds of node at once.
         start_learner = starter(LearnerActor, "learner", "learner", config)
-        learners = kept(Learners(config.cluster.learners, start_learner, threads, origin, faults))
+        learners = kept(Learners(config.cluster.learners, start_learner, threads, origin, faults, config.replay.buffer))
         source = publisher.source
         if config.policy.is_served:
             from ..serving.replicas import ReplicaStartError, running_replicas, start_replicas, stop_replicas
@@ -89,10 +87,9 @@ def start_workers(
             source = replace(source, replicas=handle)
         start_rollout = starter(RolloutActor, "rollout actor", "rollout", config, source, trace)
         rollouts = kept(Rollouts(config.rollout.actors, start_rollout, faults))
-        replay = kept(Supervised("replay", starter(ReplayActor, "replay", "head", config), faults))
         league = kept(SupervisedLeague(starter(LeagueActor, "league", "head", config, source), publisher, faults))
         try:
-            yield WorkerGroup(publisher, learners, rollouts, replay, league, nodes, faults)
+            yield WorkerGroup(publisher, learners, rollouts, league, nodes, faults)
         except LOST:
             faults.check()  # if the model store was lost too often, that is the cause to report
             raise

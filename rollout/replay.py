@@ -1,9 +1,8 @@
-"""The one queue between rollouts and the learner. It drops samples that are stale or corrupt.
+"""Turns fragments into the learner's batch, without the samples that are corrupt. On Ray, each learner has its own.
 
-Each fragment is handed out once, unless `replay.buffer` keeps it for prioritised replay (Schaul et al., 2016).
+Each fragment is trained on once, unless `replay.buffer` keeps it for prioritised replay (Schaul et al., 2016).
 """
 
-import itertools
 from collections import Counter, deque
 from dataclasses import dataclass, replace
 from typing import cast
@@ -24,45 +23,29 @@ _LEAST_ERROR = 1e-3  # added to each priority, so that every trajectory can be d
 class Batch:
     samples: dict[str, Samples]  # by member
     metrics: dict[str, float]
-    fragments: list[int]  # the numbers of those that it was made from
 
 
 class Replay:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._fragments: dict[int, Fragment] = {}
-        self._numbers = itertools.count()
+        self._fragments: list[Fragment] = []
         self._buffers = {member: TrajectoryBuffer(config) for member in config.members}
         self._dropped = Counter[str]()  # turns, since the last batch
 
-    def add(self, fragment: Fragment) -> int:
-        """Queue a fragment, and return the number by which `drop_stale` and `take` will name it."""
-        config, number = self._config, next(self._numbers)
+    def add(self, fragment: Fragment) -> None:
+        config = self._config
         has_values = config.policy.sampler_has_values and config.stage_at(fragment.version).algo.name != "imitate"
         sound = {member: drop_corrupt(samples, has_values) for member, samples in fragment.samples.items()}
-        self._dropped["dropped_corrupt"] += _turn_count(fragment) - sum(map(len, sound.values()))
-        self._fragments[number] = replace(fragment, samples=sound)
-        return number
-
-    @property
-    def has_batch(self) -> bool:
-        return len(self._fragments) >= self._config.rollout.actors
-
-    def drop_stale(self, version: int) -> list[int]:
-        """Drop the fragments that are too old for a learner at this version, and return their numbers."""
-        oldest = version - self._config.run.max_staleness
-        stale = [number for number in self._in_order() if self._fragments[number].version < oldest]
-        self._dropped["dropped_stale"] += sum(_turn_count(self._fragments.pop(number)) for number in stale)
-        return stale
+        self._dropped["dropped_corrupt"] += fragment_turns(fragment) - sum(map(len, sound.values()))
+        self._fragments.append(replace(fragment, samples=sound))
 
     def take(self, version: int) -> Batch:
-        """The next batch is the oldest fresh fragments, as many as there are rollout actors."""
-        self.drop_stale(version)
-        numbers = self._in_order()[: self._config.rollout.actors]
-        taken, parts = [self._fragments.pop(number) for number in numbers], dict[str, list[Samples]]()
+        """Join the fragments that were added since the last batch, for a learner at this version."""
+        taken, self._fragments = self._fragments, []
+        parts: dict[str, list[Samples]] = {}
         for fragment in taken:
             if fragment.env.map != taken[-1].env.map:  # a batch cannot span two maps of a curriculum
-                self._dropped["dropped_stale"] += _turn_count(fragment)
+                self._dropped["dropped_stale"] += fragment_turns(fragment)
                 continue
             for member, samples in fragment.samples.items():
                 if len(samples.row):
@@ -71,18 +54,13 @@ class Replay:
         rng = np.random.default_rng([self._config.run.seed, version])
         batch = {member: self._buffers[member].mix(samples, rng) for member, samples in batch.items()}
         metrics = {name: float(self._dropped.pop(name, 0)) for name in _DROPPED}
-        metrics |= {
-            name: sum(fragment.counts.get(name, 0) for fragment in taken) for one in taken for name in one.counts
-        }
+        counted = dict.fromkeys(name for fragment in taken for name in fragment.counts)
+        metrics |= {name: sum(fragment.counts.get(name, 0) for fragment in taken) for name in counted}
         metrics["staleness"] = version - min(fragment.version for fragment in taken)
-        return Batch(batch, metrics, numbers)
-
-    def _in_order(self) -> list[int]:
-        """The fragments' numbers, oldest first, in an order that does not depend on which actor finished first."""
-        return sorted(self._fragments, key=lambda at: (self._fragments[at].version, self._fragments[at].actor))
+        return Batch(batch, metrics)
 
 
-def _turn_count(fragment: Fragment) -> int:
+def fragment_turns(fragment: Fragment) -> int:
     return sum(map(len, fragment.samples.values()))
 
 

@@ -18,7 +18,6 @@ from detente.store.run import RunFolder
 UNREPEATABLE = ("seconds", "megabytes", "_per_second", "dollars", "restarts")
 ACTORS = {
     "rollout actor": "RolloutActor",
-    "replay": "ReplayActor",
     "league": "LeagueActor",
     "model store": "ModelStore",
     "learner": "LearnerActor",

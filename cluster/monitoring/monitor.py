@@ -4,6 +4,7 @@ The driver serves every metric, so none is lost with an actor. It also relays Ra
 Ray's token, so that Prometheus needs no secret.
 """
 
+import functools
 import json
 import math
 import threading
@@ -113,6 +114,7 @@ class Monitor(RunLog):
     ) -> None:
         super().__init__(config, run, state, progress, export)
         self.metrics = Metrics(self.run_id)
+        self._stage_at = functools.lru_cache(config.stage_at)
         self._awaited = "its actors"
         self.has_replica: Callable[[], bool] = lambda: True
         self.on_dollars_spent: Callable[[], None] | None = None
@@ -166,7 +168,7 @@ class Monitor(RunLog):
 
     def pipeline(self, rollout_actors: int, has_learner: bool, playing: int, queued: int) -> None:
         self.metrics.rollout_actors.set(rollout_actors)
-        members = self._config.stage_at(self.version).members
+        members = self._stage_at(self.version).members
         self.metrics.active_games.set(playing * self._config.rollout.games * len(members))
         self.metrics.queue.set(queued)
         self.wait_for("a learner" if not has_learner else "" if rollout_actors else "a rollout actor")

@@ -23,7 +23,7 @@ from .planning import Request, plan_for
 from .processes import Job, run_jobs
 
 _BYTES_PER_PROCESS = 2**29
-_IDLE_PROCESSES = 4  # the driver, the model store, the replay queue and the league
+_IDLE_PROCESSES = 3  # the driver, the model store and the league
 
 
 def runs_that_fit(configs: Sequence[Config], resources: Mapping[str, float]) -> int:

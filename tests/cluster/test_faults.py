@@ -12,6 +12,7 @@ import ray
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from detente.actors.errors import FaultError
+from detente.actors.supervision import Learners
 from detente.cluster.driver import train
 from detente.cluster.local import join, local_cluster
 from detente.policies.agents import load_weights
@@ -78,7 +79,8 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
         def script(monitor):
             second = stack.enter_context(node({"AWS_EC2_METADATA_SERVICE_ENDPOINT": warning}, rollout=2))
             yield from until(lambda: nodes_of("RolloutActor") == {first.node_id, second.node_id})
-            assert nodes_of("ReplayActor") == nodes_of("LeagueActor") == nodes_of("ModelStore") == {head.node_id}
+            yield from until(lambda: actors("LeagueActor"))
+            assert nodes_of("LeagueActor") == nodes_of("ModelStore") == {head.node_id}
             yield from timed("nothing")
             for role, name in ACTORS.items():
                 before = monitor.restarts
@@ -109,7 +111,7 @@ def test_a_run_on_s3_that_loses_everything_in_turn_equals_one_left_alone(head, t
         assert untimed(run) == untimed(alone)
         assert RunFolder(run).latest_checkpoint().files() == RunFolder(alone).latest_checkpoint().files()
         assert RunFolder(run).champion() == RunFolder(alone).champion()
-        assert {event["role"] for event in events(run, "fault")} == set(ACTORS)
+        assert {event["role"] for event in events(run, "fault")} - {"replay"} == set(ACTORS)
         notices, saved = events(run, "spot_notice"), {event["version"] for event in events(run, "checkpoint")}
         assert len({event["node"] for event in notices}) == 2
         assert {event["version"] for event in notices} <= saved
@@ -224,19 +226,30 @@ def test_a_fault_that_repeats_ends_the_run_with_its_cause_and_a_checkpoint(head,
     assert RunFolder(tmp_path).latest_checkpoint().update == RunFolder(tmp_path).metrics()[-1]["update"]
 
 
-def test_a_checkpoint_just_after_the_learners_node_is_lost_is_whole(head, tmp_path):
-    # A state of over 100 kB goes through the object store of the learner's node.
+def test_a_checkpoint_is_whole_and_a_batch_is_played_again_when_the_nodes_that_hold_them_are_lost(
+    head, tmp_path, monkeypatch
+):
+    # A state or a fragment of over 100 kB stays in the object store of the node that made it.
     settings = [*NET, "rollout.actors=1", "policy.width=48", "run.max_updates=12", "run.final_games=0"]
-    settings += ["run.checkpoint_every=10", "run.keep_checkpoints=2"]
-    with node(rollout=1), node(learner=1) as doomed, ExitStack() as stack:
+    settings += ["run.checkpoint_every=10", "run.keep_checkpoints=2", "rollout.games=21", "replay.buffer=1"]
+    begin = Learners.begin
+    with node(rollout=1) as first, node(learner=1) as doomed, ExitStack() as stack:
+
+        def begin_without_the_batch(learners, *arguments):
+            monkeypatch.setattr(Learners, "begin", begin)
+            kill_node(first)
+            stack.enter_context(node(rollout=1))
+            begin(learners, *arguments)
 
         def script(monitor):
+            monkeypatch.setattr(Learners, "begin", begin_without_the_batch)
             while monitor.version < 10:
                 yield
             kill_node(doomed)
             stack.enter_context(node(learner=1))
 
         run = train_with(small_config(*settings, f"run.dir={tmp_path / 'struck'}"), script)
+    assert {event["role"] for event in events(run, "fault")} == {"replay", "rollout actor", "learner"}
     alone = train(small_config(*settings, *WITHOUT_RAY, f"run.dir={tmp_path / 'alone'}"))
     assert untimed(run) == untimed(alone)
     assert RunFolder(run).latest_checkpoint().files() == RunFolder(alone).latest_checkpoint().files()

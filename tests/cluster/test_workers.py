@@ -110,11 +110,14 @@ def test_an_actor_plays_on_from_its_own_games_as_another_would_from_the_pickled_
     monkeypatch.setattr("detente.actors.samplers.Samplers.__call__", lambda *_: sampler_of(learner))
     monkeypatch.setattr("detente.actors.rollout.tune_process", lambda threads: None)
     first, second = (RolloutActor(learner.config, None, None) for _ in range(2))
-    plan = Plan(0, 0, learner.config.env, {"member-0": {"random": 1}}, {"member-0": "latest"})
-    opening, played = first.play_on(plan, {})
+    plan = Plan(0, 0, learner.config.env, {"member-0": {"random": 1}}, {"member-0": "latest"}), {}
+    opening, played = first.play_on(plan, 0, {})
     with monkeypatch.context() as patch:
         patch.delattr(GameBatch, "empty")
-        own, copied = first.play_on(plan, None)[0], second.play_on(plan, pickle.loads(pickle.dumps(played.games)))[0]
+        own, copied = (
+            first.play_on(plan, 0, None)[0],
+            second.play_on(plan, 0, pickle.loads(pickle.dumps(played.games)))[0],
+        )
     orders = [one.samples["member-0"].orders.tolist() for one in (opening, own, copied)]
     assert orders[0] != orders[1] == orders[2]
 

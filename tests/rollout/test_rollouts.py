@@ -127,16 +127,15 @@ def test_order_credit_goes_to_the_orders_that_win_the_centre():
     assert count_by_power(boards["owner"], 7).sum() == 4  # the position itself is untouched
 
 
-def test_replay_drops_and_counts_stale_fragments():
+def test_replay_hands_out_each_fragment_once_and_gives_the_age_of_the_oldest():
     learner = Learner(small_config("run.max_staleness=1"))
     fragment, replay = play(learner)[0], Replay(learner.config)
-    numbers = [replay.add(replace(fragment, version=version)) for version in (5, 3, 4)]
-    assert replay.drop_stale(5) == [numbers[1]]
-    batch = replay.take(5)
-    assert batch.metrics == {"dropped_stale": len(fragment.samples["member-0"]), "dropped_corrupt": 0, "staleness": 1}
-    assert (batch.fragments, replay.has_batch) == ([numbers[2]], True)
-    assert replay.take(5).metrics == {"dropped_stale": 0, "dropped_corrupt": 0, "staleness": 0}
-    assert not replay.has_batch
+    for versions, staleness in (((4, 5), 1), ((5,), 0)):
+        for version in versions:
+            replay.add(replace(fragment, version=version))
+        batch = replay.take(5)
+        assert batch.metrics == {"dropped_stale": 0, "dropped_corrupt": 0, "staleness": staleness}
+        assert len(batch.samples["member-0"]) == len(versions) * len(fragment.samples["member-0"])
 
 
 @pytest.mark.parametrize(
