@@ -152,7 +152,7 @@ def replay(
     _write_file(output, page + signed)
     print(f"Wrote {output}: {len(chosen.phases)} phases on the {chosen.map.name} map.")
     for grade in mistakes(grades or ())[:3]:
-        print(f"In {grade.phase}, {mistake_text(grade)}: {', '.join(grade.better) or 'none'}.")
+        print(f"In {grade.phase}, {mistake_text(grade)}.")
     try:
         if next(games, None):
             print(f"The file holds more games. For the next, add --game {game + 1}.")

@@ -42,7 +42,7 @@ def replay_page(
         ],
         "moments": [moment._asdict() for moment in moments(game, values, grades)],
         "mistakes": None if grades is None else [asdict(grade) for grade in mistakes(grades)],
-        "values": values,
+        "values": values and [{power: round(one, 4) for power, one in own.items()} for own in values],
     }
     return render("detente.reports.pages", "replay.html", title=title, data=data)
 
@@ -63,7 +63,7 @@ def game_values(player: Player, game: SavedGame) -> Values | None:
     scores = position_values(player, game.map, np.concatenate(boards, dtype=boards[0].dtype))
     if scores is None:
         return None
-    return [{power: round(one, 4) for power, one in zip(game.map.powers, own, strict=True)} for own in scores.tolist()]
+    return [dict(zip(game.map.powers, own, strict=True)) for own in scores.tolist()]
 
 
 class Moment(NamedTuple):

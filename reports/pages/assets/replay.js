@@ -105,7 +105,7 @@ function showReview(shown) {
     }, html("span", { class: "dot" }), html("span", { class: "grow" }, `${titled(one.power)}, ${phaseTitle(one.phase)}`), html("b", {}, `−${(100 * one.regret).toFixed(1)}`)),
     one === shown && changes(one),
   ]);
-  put($("review"), rows.length ? [aside("The points of expected score, out of 100, that each turn gave away. The rivals' orders are taken as unknown."), rows]
+  put($("review"), rows.length ? [aside("The points of expected score, out of 100, that each turn gave away against the rivals' likely orders."), rows]
     : aside("No turn gave away as much as one point of expected score."));
 }
 
