@@ -84,6 +84,7 @@ async function route() {
     if (ticket?.token) {
       const view = await ask(`games/${id}/view`, ticket);
       const drawing = await ask(`maps/${view.map}`);
+      $("adviser").value = view.press_rounds ? "diplomat:pretrained" : "search:pretrained"; // search would break your deals
       showScreen("table");
       table = new Table(ticket, view, drawing);
       return;
@@ -115,7 +116,6 @@ $("new-game").onsubmit = action(async () => {
 [maps, agents] = await Promise.all([ask("maps"), ask("agents")]);
 put($("map"), Object.keys(maps).map((name) => option(name, MAP_TITLES[name])));
 for (const id of ["opponent", "adviser"]) put($(id), agents.map(({ name }) => option(name)));
-$("adviser").value = "search:pretrained";
 $("press-rounds").oninput = showTalkers;
 $("opponent").onchange = () => {
   hasChosenOpponent = true;

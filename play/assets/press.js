@@ -64,6 +64,9 @@ class Press {
     $("compose").hidden = !maySpeak || !this.outbox.reaches(this.thread);
     if (!$("compose").hidden) this.showForm();
     this.showRound();
+    const contents = [this.thread, $("messages").children.length, $("press").hidden].join();
+    if (contents !== this.contents) $("messages").scrollTop = $("messages").scrollHeight; // now that the form has its height
+    this.contents = contents;
   }
 
   awaitsAnswer({ state, sender, recipient, answers }) {
@@ -119,9 +122,6 @@ class Press {
     put($("partner"), html("b", {}, thread === "GLOBAL" ? "Everyone" : titled(thread)), html("span", { class: "soft grow" }, view.seats[thread]),
       broken > 0 && html("span", { class: "tag bad" }, `broke ${counted(broken, "deal")}`));
     put($("messages"), phases.some(Boolean) ? phases : aside("Nothing has been said yet."), this.unsent(concerns(thread)));
-    const contents = [thread, $("messages").children.length, $("press").hidden].join();
-    if (contents !== this.contents) $("messages").scrollTop = $("messages").scrollHeight;
-    this.contents = contents;
   }
 
   card(deal) {

@@ -145,6 +145,7 @@ def test_the_diplomat_is_the_default_and_its_reader_binds_nobody_unasked(page, u
     start(page, url, rounds=2, map="standard_france_austria")
     talk_to(page, "AUSTRIA")
     expect(page.locator("#partner")).to_contain_text("diplomat:pretrained")
+    expect(page.locator("#adviser")).to_have_value("diplomat:pretrained")
     page.fill("#text", "Faisons la paix.")
     page.click("#send")
     expect(page.locator("#reasons")).to_have_text("A model reads “Faisons la paix.”, to Austria, as: I propose peace.")
