@@ -34,7 +34,7 @@ def arena(
     games = Arena(settings, out or file.with_suffix("" if file.suffix else ".arena"))
     if estimate:
         report = arena_estimate.estimate(games)
-        print(json.dumps(report)) if as_json else _print_estimate(report)
+        (_print_json if as_json else _print_estimate)(report)
         return
     finished_before = len(games.results)
     try:
@@ -46,7 +46,11 @@ def arena(
     report = leaderboard(games)
     write_page(games, report)
     report["page"] = str(games.folder.path / PAGE)
-    print(json.dumps(report)) if as_json else _print_leaderboard(report)
+    (_print_json if as_json else _print_leaderboard)(report)
+
+
+def _print_json(report: Mapping[str, Any]) -> None:
+    print(json.dumps(report))
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

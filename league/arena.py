@@ -147,7 +147,7 @@ class Arena:
         begun = {*self.results, *(row.get("game") for row in self.rows())}
         rounds = self.state.rounds = [one for one in self.state.rounds if begun & one.tables.keys()]
         tables, _ = mixed_tables(len(names), powers, self.file.rounds * len(names), self.file.seed)
-        due = {}
+        due: dict[str, tuple[int, list[str]]] = {}
         for number, fresh in enumerate(np.array(names)[tables].reshape(-1, len(names), powers).tolist(), 1):
             earlier = [one for one in rounds if one.number == number]
             # A round cannot be finished if a player that it still needs has left the file.

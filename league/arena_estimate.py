@@ -29,7 +29,7 @@ _REHEARSED_GAMES = 7  # for each model
 _LEAST_QUESTIONS = 10  # that a model must have answered, before its replies take the place of the assumptions
 # Fitted to SmolLM2's tokenizer. Capitals take more, since the provinces' names are no words.
 _TOKENS_PER_CHARACTER, _MORE_PER_CAPITAL = 0.26, 0.43
-_ANSWER_TOKENS = 300
+_ANSWER_TOKENS, _ORDER_TOKENS = 300, 8  # for a turn, and for the one order that an exported model gives
 _REASONING_TOKENS = {None: 0, "none": 0, "minimal": 0, "low": 1000, "medium": 3000}
 _MOST_REASONING_TOKENS = 8000  # for any other effort
 
@@ -47,6 +47,8 @@ class _Rates(NamedTuple):
         if (questions := seen["questions"]) >= _LEAST_QUESTIONS:
             each = {name: seen[name] / (questions if name in _PER_QUESTION else seen["size"]) for name in _FIGURES}
             return cls(**each)
+        if model.export:
+            return cls(1, 1, _ORDER_TOKENS)
         if model.on_cut_off == "play" and model.max_tokens:  # the setting for a model that rambles up to its limit
             return cls(TRIES, TRIES, TRIES * model.max_tokens)
         reasoning = model.thinking_budget or _REASONING_TOKENS.get(model.reasoning_effort, _MOST_REASONING_TOKENS)

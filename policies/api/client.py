@@ -209,7 +209,7 @@ class ApiClient:
     ) -> tuple[Response, int]:
         """Make one attempt. Return its response, and the limit that the budget left for it."""
         prompt = len(f"{instructions}{question.text}".encode(errors="replace")) // _BYTES_PER_TOKEN
-        with self.gate.slots, self._paying(prompt, options.limit, usage) as (limit, tokens):
+        with self.gate.slots, self._paying(prompt, options, usage) as (limit, tokens):
             self.gate.wait_for_turn(stop)
             usage["requests"] += 1
             started = time.monotonic()
@@ -225,9 +225,10 @@ class ApiClient:
         return response, limit
 
     @contextmanager
-    def _paying(self, prompt: int, limit: int, usage: Counter[str]) -> Iterator[tuple[int, Counter[str]]]:
+    def _paying(self, prompt: int, options: Options, usage: Counter[str]) -> Iterator[tuple[int, Counter[str]]]:
         """Wait until the budget has room for a request. Yield the reply's limit, and a counter for its tokens."""
-        if not (reserved := self.budget.reserve(self.price, prompt, limit, self._least_limit)):
+        least = self._least_limit if options.limit_field else options.limit  # an unsent limit cannot be lowered
+        if not (reserved := self.budget.reserve(self.price, prompt, options.limit, least)):
             raise self._over_budget()
         tokens = Counter[str]()
         try:

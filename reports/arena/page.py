@@ -81,7 +81,8 @@ def _packed_games(arena: Arena) -> Iterator[tuple[str, str]]:
     """Yield the name of each player's first games, with their frames and replies as gzipped JSON in base 64."""
     own = ([game for game in arena.finished if name in arena.results[game].players] for name in arena.state.members)
     shown = {game for games in own for game in games[:_MOST_GAMES]}
-    game_of, replies = {key: game for game in shown for key in arena.results[game].replies}, defaultdict(list)
+    game_of = {key: game for game in shown for key in arena.results[game].replies}
+    replies = defaultdict[str, list[Row]](list)
     for row in arena.rows():
         if game := game_of.get(row.get("request", "")):
             replies[game].append({key: row.get(key) for key in _SHOWN})

@@ -16,6 +16,7 @@ from detente.cli.main import app
 from detente.conf.api import Price, without_limits
 from detente.conf.errors import ConfigError
 from detente.conf.load import load_config
+from detente.conf.plugins import plugins_in
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
@@ -227,6 +228,18 @@ def test_a_budget_below_the_default_limit_lowers_the_limit():
     with api_server(GOOD) as server:
         assert french(load_player(server.name("openai", "budget=5000"))) == MOVES
     assert 1024 <= server.requests[0].body["max_tokens"] < 5000
+
+
+def test_no_request_without_a_limit_is_sent_on_what_is_left_of_a_budget():
+    with api_server((400, {"error": {"message": "max_tokens is too large."}})) as server:
+        player = load_player(server.name("openai", "budget=5000"))
+        with pytest.raises(InputError, match="budget of 5,000"):
+            french(player)
+    assert all(request.body.keys() & {"max_tokens", "max_completion_tokens"} for request in server.requests)
+
+
+def test_a_stored_run_may_not_import_a_models_prompt_function_unasked():
+    assert plugins_in("muted:openai:model?prompt=py:lab.prompts:terse") == ["py:lab.prompts:terse"]
 
 
 def test_a_request_that_timed_out_counts_against_the_budget():
