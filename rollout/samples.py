@@ -7,7 +7,7 @@ moving them between processes. The functions after `Samples` cut them into minib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -50,15 +50,6 @@ ROW = np.dtype(
 )
 
 
-def _records(count: int, fields: np.dtype[Any], more: Array | None) -> Array:
-    """Zeroed records, with the fields and the values of `more` after their own."""
-    if more is None:
-        return np.zeros(count, fields)
-    records = np.zeros(count, fields.descr + more.dtype.descr)
-    records[list(more.dtype.names or ())] = more
-    return records
-
-
 @dataclass(frozen=True)
 class Samples:
     map_name: str
@@ -77,8 +68,7 @@ class Samples:
     @classmethod
     def record(cls, turns: Turns, decisions: Decisions, sequence: Array, version: int) -> Self:
         """Samples that have yet to get their rewards."""
-        more = decisions.more or (None, None)
-        turn, row = _records(len(turns), TURN, more[0]), _records(len(turns.province), ROW, more[1])
+        turn, row = np.zeros(len(turns), TURN), np.zeros(len(turns.province), ROW)
         turn["forecast"] = decisions.forecast
         turn["view"], turn["power"], turn["sequence"] = turns.view_index, turns.power, sequence
         turn["version"], turn["value"], turn["weight"] = version, decisions.value, 1
@@ -91,7 +81,6 @@ class Samples:
     @classmethod
     def join(cls, parts: Sequence[Self], *, renumber: bool = False) -> Self:
         """With `renumber`, the sequences of different parts stay apart."""
-        parts = [part for part in parts if len(part)] or parts  # an empty one may lack an algorithm's own fields
         turn = np.concatenate([part.turn for part in parts])
         lengths = [len(part) for part in parts]
         turn["view"] += np.repeat(np.cumsum([0] + [len(part.views) for part in parts[:-1]]), lengths)

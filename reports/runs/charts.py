@@ -16,7 +16,6 @@ from matplotlib.ticker import MaxNLocator
 from ...envs.board import Array
 
 Points = Sequence[tuple[float, float, float]]  # an update, a value, and its weight in a mean
-_MOST_POINTS = 300  # of a curve, so that a long run's page stays small
 LONGEST_LABEL = 48
 GREY = "#b4b0a6"
 COLOURS = ["#24599a", "#d9701e", "#2f8f55", "#c8423b", "#7b4fb0", "#17939b", "#c2930c", "#cb5596", "#4d4f57"]
@@ -42,6 +41,13 @@ _STYLE: Any = {
 Limits = tuple[float, float]
 
 
+class Band(NamedTuple):
+    x: Array
+    mean: Array
+    low: Array
+    high: Array
+
+
 class Frame(NamedTuple):
     """The colours and axes that neighbouring charts share. Without limits, an axis fits the chart's own data."""
 
@@ -50,21 +56,16 @@ class Frame(NamedTuple):
     y: Limits | None = None
     x_label: str = "update"
     has_legend: bool = True
+    par: float | None = None  # drawn as a dashed line
+    closing: Mapping[str, Band] | None = None  # by series, a point from the closing games, drawn as a diamond
 
     def colour(self, name: str) -> str | None:
         return (self.colours or {}).get(name)
 
 
-class Band(NamedTuple):
-    x: Array
-    mean: Array
-    low: Array
-    high: Array
-
-
-def limits(values: Sequence[Array]) -> Limits | None:
-    """A range that holds all these values, with a margin."""
-    known = np.concatenate([np.zeros(0), *map(np.ravel, values)])
+def limits(values: Sequence[Array], par: float | None = None) -> Limits | None:
+    """A range that holds all these values and par, with a margin."""
+    known = np.concatenate([[] if par is None else [par], *map(np.ravel, values)])
     if not len(known := known[np.isfinite(known)]):
         return None
     if not known.any():
@@ -82,16 +83,15 @@ def curves(series: Mapping[str, Points], frame: Frame) -> str | None:
         lines = []
         for name, points in series.items():
             update, value, weight = np.array(points, float).T
-            shown = np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)
             means, marker = running_mean(value, weight, reach=len(points) // 20), "." if len(points) < 12 else ""
-            lines += axes.plot(update[shown], means[shown], linewidth=1.7, marker=marker, color=frame.colour(name))
-            axes.plot(update[shown], value[shown], color=lines[-1].get_color(), linewidth=0.8, alpha=0.3 / len(series))
+            lines += axes.plot(update, means, linewidth=1.7, marker=marker, color=frame.colour(name))
+            axes.plot(update, value, color=lines[-1].get_color(), linewidth=0.8, alpha=0.3 / len(series))
         return _framed(axes, lines, list(series), frame)
 
 
 def mean_curves(series: Mapping[str, Band], frame: Frame) -> str | None:
     """A line and a band for each series. Grey ones lie behind, and have no band."""
-    if not series:
+    if not (series or frame.closing):
         return None
     with _axes() as axes:
         lines = []
@@ -110,9 +110,9 @@ def running_mean(value: Array, weight: Array, reach: int) -> Array:
     return np.convolve(value * weight, window, "same") / np.convolve(weight, window, "same")
 
 
-def bands(series: Mapping[str, Sequence[tuple[float, float, float, float]]], frame: Frame) -> str | None:
+def bands(series: Mapping[str, Sequence[tuple[float, ...]]], frame: Frame) -> str | None:
     """A line and a band for each series, whose points are an update, a value and the ends of its interval."""
-    if not series:
+    if not (series or frame.closing):
         return None
     with _axes() as axes:
         lines = []
@@ -147,6 +147,17 @@ def _axes() -> Iterator[Axes]:
 
 
 def _framed(axes: Axes, lines: Sequence[Any], names: Sequence[str], frame: Frame) -> str:
+    if frame.par is not None:
+        axes.axhline(frame.par, color="#666a73", linewidth=0.9, linestyle="--")
+        place = axes.get_yaxis_transform()
+        axes.annotate("par", (1, frame.par), (0, 2), place, "offset points", ha="right", color="#666a73", size=8)
+    drawn = dict(zip(names, lines, strict=True))
+    for name, (x, mean, low, high) in (frame.closing or {}).items():
+        colour = drawn[name].get_color() if name in drawn else frame.colour(name)
+        (mark,) = axes.plot(x, mean, "D", color=colour, markersize=7, markeredgecolor="white", zorder=4)
+        axes.vlines(x, low, high, color=mark.get_color(), linewidth=1.5)
+        drawn.setdefault(name, mark)
+    names, lines = list(drawn), list(drawn.values())
     axes.set(xlabel=frame.x_label, xlim=frame.x, ylim=frame.y)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=frame.x_label == "update", min_n_ticks=1))
     if any(names) and frame.has_legend:

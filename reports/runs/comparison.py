@@ -4,7 +4,7 @@ A chart has one curve for each setting: the mean of its seeds, within their 95% 
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from ...envs.board import Array
 from ...envs.rewards import LEVELS
 from ...store.documents import Document
 from ...store.folder import S3Path
+from ...store.run import MANIFEST
 from . import charts
-from .figures import LEARNING, PRESS, Chart, Columns, by_opponent, pairwise_kl, series, throughput
+from .figures import CLOSING, LEARNING, OUTCOME, PRESS, Chart, Columns, by_opponent, pairwise_kl, series, throughput
 from .groups import Group, Sample, grouped, student_band
 from .listing import planned_runs, statuses
 from .reading import Run
@@ -28,7 +29,9 @@ _POINTS = 120
 _MOST_IN_LEGEND = 4
 
 
-def comparison(runs: Sequence[Run], home: Path | S3Path | None, page: str) -> dict[str, Any]:
+def comparison(
+    runs: Sequence[Run], damaged: Mapping[str, str], home: Path | S3Path | None, page: str
+) -> dict[str, Any]:
     """The template's values. `home` is the page's folder, from which it links to each run's own `page`."""
     groups, keys = grouped(runs)
     verdict = judge(groups, keys)
@@ -39,10 +42,21 @@ def comparison(runs: Sequence[Run], home: Path | S3Path | None, page: str) -> di
     folders = [run.folder for run in runs]
     planned = planned_runs(folders)
     states = dict(zip((run.name for run in runs), statuses(folders, planned), strict=True))
-    missing = [one for path, (folder, one) in planned.items() if folder.path.parent == home and not folder.manifest()]
+    missing = [
+        one for folder, one in planned.values() if folder.path.parent == home and not folder.read_bytes(MANIFEST)
+    ]
+    failed = {name: status.error or "" for name, status in states.items() if status.state == "failed"}
+    failed |= {",".join(one.origin.swept): one.error for one in missing if one.error}
+    for what, lost in (("failed", failed), ("could not be read", damaged)):
+        verdict.warning += f" {len(lost)} of {len(runs) + len(missing) + len(damaged)} runs {what}." if lost else ""
+    par = _common(run.par_score for run in runs)
     return {
         "verdict": verdict,
-        "scale": _scale(verdict),
+        "par": par,
+        "verdict_par": (own := par if verdict.has_closed else _common(run.par_outcome for run in runs)),
+        "scale": _scale(verdict, own),
+        "failed": failed,
+        "damaged": damaged,
         "groups": groups,
         "keys": keys,
         "coloured": [group for group in groups if group.colour != charts.GREY],
@@ -85,10 +99,16 @@ def _by_power(run: Run) -> Document:
     return {power: {"score": sum(own) / len(own)} for power, own in scores.items()}
 
 
-def _scale(verdict: Verdict) -> tuple[float, float]:
-    """The range of the strips that show each setting's seeds and interval."""
+def _common(values: Iterable[float | None]) -> float | None:
+    """The value that all runs share, if they do."""
+    return distinct.pop() if len(distinct := set(values)) == 1 else None
+
+
+def _scale(verdict: Verdict, par: float | None) -> tuple[float, float]:
+    """The range of the strips that show each setting's seeds and interval, and par."""
     samples = [one.sample for one in verdict.standings if one.sample]
     values = [min(max(value, 0), 1) for sample in samples for value in (*sample.values, *(sample.interval or ()))]
+    values += [] if par is None else [par]
     low, high = min(values, default=0), max(values, default=1)
     return (low, high) if high > low else (0, 1)
 
@@ -108,19 +128,24 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     runs = [run for group in groups for run in group.runs]
     axes = [axis for axis, (column, _) in _AXES.items() if any(run.last.get(column) for run in runs)]
 
-    def on_one_scale(*wanted: tuple[str, str, Curve, str]) -> list[Chart]:
+    par = _common(run.par_outcome for run in runs)
+
+    def on_one_scale(*wanted: tuple[str, str, Curve, str], par: float | None = None, ends: bool = False) -> list[Chart]:
         bands = [mean_bands(groups, curve, axis) for _, _, curve, axis in wanted]
-        y = _value_range([band for own in bands for band in own.values()])
+        marks = [closing_ratings(groups, axis) if ends else {} for *_, axis in wanted]
+        y = _value_range([band for own in (*bands, *marks) for band in own.values()], par)
         found = []
-        for (title, caption, _, axis), own in zip(wanted, bands, strict=True):
+        for (title, caption, _, axis), own, closing in zip(wanted, bands, marks, strict=True):
             column, divisor = _AXES[axis]
             x = charts.limits([np.array([0, *(run.last.get(column, 0) / divisor for run in runs)])])
-            frame = charts.Frame({group.name: group.colour for group in groups}, x, y, axis, has_legends(groups))
+            frame = charts.Frame(
+                {group.name: group.colour for group in groups}, x, y, axis, has_legends(groups), par, closing
+            )
             found += [Chart(title, caption, picture)] if (picture := charts.mean_curves(own, frame)) else []
         return found
 
-    def on_each_axis(title: str, caption: str, curve: Curve) -> list[Chart]:
-        return on_one_scale(*((f"{title} by {axis}", caption, curve, axis) for axis in axes))
+    def on_each_axis(title: str, caption: str, curve: Curve, **marks: Any) -> list[Chart]:
+        return on_one_scale(*((f"{title} by {axis}", caption, curve, axis) for axis in axes), **marks)
 
     def separately(wanted: Sequence[tuple[str, str, str]]) -> list[Chart]:
         return [
@@ -133,10 +158,11 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     has_population = any(run.manifest["config"]["population"]["size"] > 1 for run in runs)
     population = [("Population entropy", "Nats per choice", "population_entropy")] if has_population else []
     return {
-        "Outcome": on_each_axis("Outcome", "Of the training games that ended, from 0 to 1", _column("outcome")),
-        "Rating": on_each_axis("Rating", "Elo of the best member at each evaluation", _rating),
+        "Outcome": on_each_axis("Outcome", OUTCOME, _column("outcome"), par=par),
+        "Rating": on_each_axis("Rating", f"Elo of the best member at each evaluation. {CLOSING}", _rating, ends=True),
         "Opponents": on_one_scale(
-            *((f"Against {name}", "Outcome in training", _column(by_opponent, name), "update") for name in opponents)
+            *((f"Against {name}", "Outcome in training", _column(by_opponent, name), "update") for name in opponents),
+            par=par,
         ),
         "Learning": separately([*(one for one in LEARNING if one[2] != "outcome"), *population, *levels]),
         "Press": separately(PRESS if has_press else ()),
@@ -144,13 +170,23 @@ def sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     }
 
 
-def _value_range(bands: Sequence[charts.Band]) -> charts.Limits | None:
+def closing_ratings(groups: Sequence[Group], axis: str) -> dict[str, charts.Band]:
+    """Each setting's mean rating in its closing games, with its interval over seeds, where its runs ended."""
+    found, (column, divisor) = {}, _AXES[axis]
+    for group in groups:
+        if elos := group.values(lambda run: run.final["rating"]["elo"] if run.final and run.closing else None):
+            ends = group.values(lambda run: run.last.get(column, 0) / divisor if run.closing else None)
+            found[group.name] = charts.Band(np.array([np.mean(ends)]), *student_band(np.array(elos, float)[:, None]))
+    return found
+
+
+def _value_range(bands: Sequence[charts.Band], par: float | None) -> charts.Limits | None:
     """The band of two seeds can be wide enough to flatten the means, so it may only double their range."""
     if not (limits := charts.limits([band[1] for band in bands])):
         return None
     low, high = limits
     room = (high - low) / 2
-    return charts.limits([part.clip(low - room, high + room) for band in bands for part in band[1:]])
+    return charts.limits([part.clip(low - room, high + room) for band in bands for part in band[1:]], par)
 
 
 def mean_bands(groups: Sequence[Group], curve: Curve, axis: str) -> dict[str, charts.Band]:

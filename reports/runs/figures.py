@@ -20,14 +20,17 @@ class Chart(NamedTuple):
     picture: str | None
 
 
+OUTCOME = "Of the training games that ended, from 0 to 1. Par is an even share of the centres"
+CLOSING = "A diamond marks the closing games"
 # The title, the caption and the column of each chart that has one curve.
 LEARNING = (
     ("Reward", "Per turn (PPO) or per fork (GRPO), without the MEP bonus", "reward"),
-    ("Outcome", "Of the training games that ended, from 0 to 1", "outcome"),
+    ("Outcome", OUTCOME, "outcome"),
     ("Solo rate", "Share of those games won outright", "solo_rate"),
     ("Entropy", "Nats per choice", "entropy"),
     ("KL from the sampler", "Nats per choice", "kl"),
     ("KL from the teacher", "Nats per order, in distillation", "teacher_kl"),
+    ("Held-out log-likelihood", "Per recorded order, in imitation", "held_out_log_likelihood"),
     ("Value loss", "Mean over the update's steps", "value_loss"),
 )
 PRESS = (
@@ -47,7 +50,9 @@ def sections(run: Run) -> dict[str, list[Chart]]:
     """The charts of a run's own page. All share the axis of updates, and those of outcomes share their scale."""
     frame = charts.Frame(x=charts.limits([np.array([0, run.last.get("update", 0)])]))
     outcomes = [*series(run, "outcome").values(), *series(run, by_opponent).values()]
-    scale = frame._replace(y=charts.limits([np.array(points)[:, 1] for points in outcomes]))
+    scale = frame._replace(
+        y=charts.limits([np.array(one)[:, 1] for one in outcomes], run.par_outcome), par=run.par_outcome
+    )
 
     def chart(title: str, caption: str, columns: str | Columns, frame: charts.Frame = frame) -> Chart:
         return Chart(title, caption, charts.curves(series(run, columns), scale if columns == "outcome" else frame))
@@ -60,7 +65,7 @@ def sections(run: Run) -> dict[str, list[Chart]]:
         ],
         "Press": [chart(*one) for one in PRESS],
         "Strength": [
-            Chart("Rating", "Elo, with random play at 0, and its 95% interval", charts.bands(ratings(run), frame)),
+            *_strength(run, frame),
             chart("Outcome by opponent", "In training, whose opponents change", by_opponent, by_colour),
         ],
         "Population": [
@@ -71,6 +76,36 @@ def sections(run: Run) -> dict[str, list[Chart]]:
         "Throughput": [chart(*one) for one in throughput([run])],
     }
     return {title: [one for one in own if one.picture] for title, own in found.items()}
+
+
+def _strength(run: Run, frame: charts.Frame) -> Iterator[Chart]:
+    """Ratings and scores, at each evaluation and in the closing games."""
+    closing, scores, end = {}, dict[str, list[tuple[float, ...]]](), run.last.get("update", 0)
+
+    def mark(point: tuple[float, ...]) -> charts.Band:
+        return charts.Band(*np.array(point, float)[:, None])
+
+    if run.final and run.closing:
+        closing = {run.final["agent"].rpartition(".v")[0]: mark(_rating_point(end, run.final["rating"]))}
+    caption = f"Elo, with random play at 0, and its 95% interval. {CLOSING}"
+    yield Chart("Rating", caption, charts.bands(ratings(run), frame._replace(closing=closing)))
+
+    for report in run.evaluations:
+        for name, result in report["snapshots"][report["gate"]["candidate"]]["results"].items():
+            scores.setdefault(name, []).append(_score_point(report["update"], result))
+    closing = {name: mark(_score_point(end, result)) for name, result in run.closing.items()}
+    frame = frame._replace(colours=opponent_colours(run), par=run.par_score, closing=closing)
+    caption = f"The best member's sum-of-squares score against each opponent, and its 95% interval. {CLOSING}"
+    yield Chart("Score", caption, charts.bands(scores, frame))
+
+
+def _score_point(update: int, result: Document) -> tuple[float, ...]:
+    return update, result["sum_of_squares"], *result["intervals"]["sum_of_squares"]
+
+
+def _rating_point(update: int, rating: Document) -> tuple[float, ...]:
+    """An end that the games leave open is not drawn, since it would flatten the rest of the chart."""
+    return update, rating["elo"], *(rating[end if abs(rating[end]) < LIMIT else "elo"] for end in ("low", "high"))
 
 
 def throughput(runs: Sequence[Run]) -> list[tuple[str, str, str]]:
@@ -98,15 +133,13 @@ def series(run: Run, columns: str | Columns) -> dict[str, list[tuple[float, floa
     return found
 
 
-def ratings(run: Run) -> dict[str, list[tuple[float, float, float, float]]]:
+def ratings(run: Run) -> dict[str, list[tuple[float, ...]]]:
     """Each member's snapshots. A champion is rated again at later evaluations, and its last rating stands."""
-    found: dict[str, list[tuple[float, float, float, float]]] = {}
+    found: dict[str, list[tuple[float, ...]]] = {}
     rated = {name: entry["rating"] for report in run.evaluations for name, entry in report["snapshots"].items()}
     for snapshot, rating in rated.items():
         member, _, update = snapshot.rpartition(".v")
-        # An end that the games leave open is not drawn, since it would flatten the rest of the chart.
-        low, high = (rating[end if abs(rating[end]) < LIMIT else "elo"] for end in ("low", "high"))
-        found.setdefault(member, []).append((int(update), rating["elo"], low, high))
+        found.setdefault(member, []).append(_rating_point(int(update), rating))
     return found
 
 

@@ -1,17 +1,21 @@
 """The rows of `detente runs`: each run's state, update and result, and the settings that set it apart."""
 
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import get_args
 
 from ...store.errors import StoreError
 from ...store.finding import find_runs
 from ...store.locations import Location
-from ...store.run import RunFolder
-from ...store.status import FINAL, Status, current_status, read_if_intact
+from ...store.run import CHAMPION, RunFolder
+from ...store.status import FINAL, STATUS, State, Status, current_status
 from ...store.sweep import PlannedRun, SweepFolder
 from .groups import SEED, differing, labels_of, natural_order, setting_names, swept_in
+from .reading import checked_rows
+from .shapes import Champion, Final, manifest_of, read_or_leave_out
 
 _READERS = 16  # S3 answers slowly, and a run that may be alive has to be watched for some seconds
 
@@ -49,9 +53,11 @@ def planned_runs(folders: Sequence[RunFolder], *others: Location) -> dict[str, t
 def statuses(folders: Sequence[RunFolder], planned: dict[str, tuple[RunFolder, PlannedRun]]) -> list[Status]:
     def status(folder: RunFolder) -> Status:
         try:
-            return planned[str(folder)][1].status(folder) if str(folder) in planned else current_status(folder)
+            found = planned[str(folder)][1].status(folder) if str(folder) in planned else current_status(folder)
         except StoreError as error:
             return Status("damaged", str(error))
+        is_sound = found.state in get_args(State) and isinstance(found.error, str | None)
+        return found if is_sound else Status("damaged", f"{folder.path / STATUS} is damaged.")
 
     with ThreadPoolExecutor(_READERS) as pool:
         return list(pool.map(status, folders))
@@ -66,7 +72,7 @@ def list_runs(*locations: Location) -> list[Listed]:
     readable, manifests = [], []
     for row, folder in zip(rows, folders, strict=True):
         try:
-            manifest = folder.manifest() or _as_manifest(planned[row.path][1])
+            manifest = manifest_of(folder) or _as_manifest(planned[row.path][1])
             _read_results(folder, row)
         except StoreError as error:
             row.state, row.error = "damaged", str(error)
@@ -85,10 +91,10 @@ def _as_manifest(planned: PlannedRun) -> dict[str, object]:
 
 
 def _read_results(folder: RunFolder, row: Listed) -> None:
-    if metrics := folder.metrics():
-        row.update, row.minutes = metrics[-1]["update"], metrics[-1]["seconds"] / 60
-    if (final := read_if_intact(folder, FINAL)) and final["update"] == row.update:
+    if metrics := deque(checked_rows(folder), maxlen=1):
+        row.update, row.minutes = metrics[-1]["update"], metrics[-1].get("seconds", 0) / 60
+    if (final := read_or_leave_out(folder, FINAL, Final)) and final["update"] == row.update:
         row.rating = final["rating"]["elo"]
         row.score = fmean(result["sum_of_squares"] for result in final["results"].values())
-    elif champion := folder.champion():
+    elif champion := read_or_leave_out(folder, CHAMPION, Champion):
         row.rating = champion.get("rating")

@@ -18,6 +18,7 @@ _TABLE = ("opponents.*", "seats.*", "agents.*", "rivals")
 _TRAINING_TEST = (*_THE_GAME, "env.curriculum", "reward.*", *(f"league.{key}" for key in _TABLE))
 _BUDGETS = ("run.max_updates", "run.max_minutes", "run.max_dollars")
 _MOST_SEEDS_ADVISED = 200
+_BY_CLOSING_GAMES = "A run's score is its mean sum-of-squares score in the closing games against"
 
 
 @dataclass
@@ -34,9 +35,15 @@ class Verdict:
     measure: str = ""
     standings: list[Standing] = field(default_factory=list)  # the best first, and those with no figure last
     is_clear: bool = False
+    warning: str = ""  # of runs that failed or cannot be read
+
+    @property
+    def has_closed(self) -> bool:
+        """Whether its figures are scores in the closing games, and not outcomes in training."""
+        return self.measure.startswith(_BY_CLOSING_GAMES)
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.headline, self.detail, self.measure)))
+        return " ".join(filter(None, (self.headline, self.detail, self.warning.strip(), self.measure)))
 
 
 class _Training(NamedTuple):
@@ -139,7 +146,7 @@ def _by_closing_games(groups: Sequence[Group]) -> tuple[str, list[Sample | None]
     def noise(run: Run) -> float | None:
         return fmean(score_noise(run.closing[name]) for name in common) / len(common) if run.closing else None
 
-    measure = f"A run's score is its mean sum-of-squares score in the closing games against {', '.join(common)}."
+    measure = f"{_BY_CLOSING_GAMES} {', '.join(common)}."
     test = (*_CLOSING_TEST, *(f"league.agents.{name}" for name in common))
     return measure, [group.sample(score, noise) for group in groups], test
 
