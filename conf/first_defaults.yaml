@@ -38,6 +38,7 @@ reward:
   honest_labels: 0.0
   jitter: 0.0
   function: null
+  text: null
 policy:
   net:
     architecture: seat
@@ -78,6 +79,7 @@ algo:
     optimiser: adam
     learning_rate: 0.003
     final_learning_rate: 1.0
+    warmup: 0
     clip: 0.2
     entropy: 0.015
     final_entropy: 1.0
@@ -97,6 +99,7 @@ algo:
     optimiser: adam
     learning_rate: 0.003
     final_learning_rate: 1.0
+    warmup: 0
     clip: 0.2
     entropy: 0.015
     final_entropy: 1.0
@@ -106,6 +109,8 @@ algo:
     micro_batch: 144
     advantages: null
     loss: null
+    variant: grpo
+    clip_high: null
     groups: forks
     group_size: 8
     horizon: 2
@@ -120,6 +125,7 @@ algo:
     optimiser: muon
     learning_rate: 0.005
     final_learning_rate: 0.02
+    warmup: 0
     clip: 0.2
     entropy: 0.04
     final_entropy: 0.3

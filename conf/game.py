@@ -80,6 +80,8 @@ class RewardConfig(Section):
     """Each game scales each term of its outcome by a factor in 1 +/- jitter, drawn from its seed."""
     function: PluginName | None = None
     """`py:MODULE:NAME`, from boards to a [games, powers] potential. It replaces the year and game levels."""
+    text: PluginName | None = None
+    """`py:MODULE:NAME`, from a language model's prompt, its answer and the turn to a number, which that turn gains."""
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:

@@ -28,6 +28,8 @@ class AlgoConfig(Section):
     """The optimiser's step size."""
     final_learning_rate: float = Field(0.02, ge=0, le=1)
     """The share of the step size that is left when the budget ends. It falls linearly."""
+    warmup: int = Field(0, ge=0)
+    """The first updates of each stage, over which the step size rises linearly."""
     clip: float = Field(0.2, gt=0, lt=1)
     """Importance ratios are clipped to 1 +/- clip."""
     entropy: float = Field(0.04, ge=0)
@@ -110,6 +112,11 @@ class PpoConfig(PolicyGradientConfig):
 
 class GrpoConfig(PolicyGradientConfig):
     name: Literal["grpo"] = "grpo"
+    variant: Literal["grpo", "dr_grpo", "dapo", "gspo", "cispo"] = "grpo"
+    """`dr_grpo` divides by no deviation and no length. `dapo` clips higher and leaves out groups that tie. `gspo` has
+    one ratio for an answer. `cispo` caps the ratio as a weight, so that every choice keeps its gradient."""
+    clip_high: float | None = Field(None, gt=0)
+    """Ratios are clipped above at 1 + this. Default: 0.28 for `dapo`, 4 for `cispo`, and otherwise `algo.clip`."""
     groups: Literal["forks", "games"] = "forks"
     """`games` forks nothing: it plays `rollout.years` of each game, and each turn gets its seat's whole return."""
     group_size: int = Field(8, ge=2)
@@ -125,7 +132,7 @@ class GrpoConfig(PolicyGradientConfig):
     baseline: Literal["group", "power"] = "group"
     """Advantages are relative to the group, or to the power's samples in the batch."""
     credit: Literal["turn", "order"] = "turn"
-    """`order` gives each movement order the reward lost in that phase had its unit held: sharper, but biased."""
+    """`order` scores a movement phase's orders when it ends, each against a baseline of its own, with less noise."""
 
     @property
     def play(self) -> str:
@@ -151,6 +158,8 @@ class GrpoConfig(PolicyGradientConfig):
             raise ValueError(
                 "algo.groups=games needs algo.baseline=power and algo.credit=turn, and takes no algo.value"
             )
+        if self.variant != "grpo" and (self.loss or self.advantages):
+            raise ValueError(f"algo.variant={self.variant} is a whole algorithm: drop algo.loss and algo.advantages")
         if not (self.horizon or self.value):
             raise ValueError("algo.horizon=0 stops before centres change hands, so set algo.value, as to pretrained")
         return self
@@ -276,7 +285,9 @@ class Stage(NamedTuple):
 
     def algo_at(self, update: int, progress: float) -> Algo:
         """The settings in force at an update, with this share of the run's budget spent."""
-        return self.algo.at(update / self.updates if self.updates else progress)
+        algo = self.algo.at(update / self.updates if self.updates else progress)
+        warmth = min((update - self.start + 1) / (algo.warmup + 1), 1)
+        return algo.model_copy(update={"learning_rate": warmth * algo.learning_rate})
 
 
 class Config(Section):
@@ -340,6 +351,8 @@ class Config(Section):
             yield from algo.conflicts(self)
         if self.rollout.erratic and self.policy.is_served:
             yield "rollout.erratic needs policy=net and algo=ppo"
+        if self.reward.text and not (self.policy.is_served and isinstance(self.algo, PolicyGradientConfig)):
+            yield "reward.text pays for a language model's answers, so it needs policy=lm, and algo=grpo or algo=ppo"
         if self.rollout.gpu and (self.policy.is_served or self.cluster.groups):
             yield "rollout.gpu needs policy=net, and no cluster.groups, whose rollout nodes have no GPU"
         if not self.cluster.ray and (self.cluster.groups or self.cluster.learners > 1 or self.serving.name == "vllm"):

@@ -11,8 +11,11 @@ import numpy as np
 
 from ..conf.league import RESPONSE
 from ..conf.schema import Config
+from ..envs.board import NOBODY, Array, is_movement
+from ..envs.bots import BOTS
 from ..envs.engine.batch import Engine
 from ..envs.notation import orders_text
+from ..envs.orders import CONVOY, HOLD, SUPPORT_MOVE, destination_of, is_move, is_support, kind_of
 from ..envs.press.phase import Phase, new_parleys
 from ..envs.scores import sum_of_squares
 from ..envs.turns import Player
@@ -29,6 +32,7 @@ CHAMPION = "champion"  # the opponent in an evaluation that has no anchors
 BEHAVIOUR = "evals/portrait.json"
 _ATTEMPTS, _SERVED_ATTEMPTS = 100, 8
 _OPENINGS_KEPT, _MOST_PAIRED = 3, 8
+_STYLE_PHASES = 16  # styles are measured in positions up to this many movement phases into a game
 
 
 class Evaluator(Protocol):
@@ -194,12 +198,14 @@ def trained_members(config: Config, update: int) -> list[Snapshot]:
 def behaviour_stats(
     config: Config, agent: str, members: Sequence[str], player_for: Callable[[str], Player]
 ) -> dict[str, Any]:
-    """The members' openings and the agent's puzzle results. `player_for` turns a snapshot's name into a player."""
+    """The members' openings and styles, and the agent's puzzles. `player_for` turns a snapshot's name into a player."""
     engine, attempts = evaluation_engine(config), _SERVED_ATTEMPTS if config.policy.is_served else _ATTEMPTS
+    boards = _middle_games(engine, attempts)
     stats: dict[str, Any] = {
         "agent": agent,
         "attempts": attempts,
         "openings": {member: openings(engine, player_for(member), attempts) for member in members},
+        "styles": {member: style(engine, player_for(member), boards) for member in members},
         "puzzles": set_puzzles(PUZZLES, player_for(agent), attempts, seed=0, fog=config.env.fog),
     }
     if engine.teams and len(members) > 1:
@@ -229,6 +235,38 @@ def openings(engine: Engine, player: Player, games: int) -> dict[str, list[dict[
     return {
         power: [{"orders": list(own), "share": count / games} for own, count in counts.most_common(_OPENINGS_KEPT)]
         for power, counts in seen.items()
+    }
+
+
+def _middle_games(engine: Engine, games: int) -> Array:
+    """Movement phases from early and late in a bot's games against itself."""
+    boards, left = engine.reset(evaluation_seeds(games, seed=0)), np.arange(games) * _STYLE_PHASES // games
+    kept = boards.copy()
+    while left.any() and not boards["done"].all():
+        engine.ask(BOTS["dumbbot_plus"], boards, orders := engine.blank_orders(games))
+        engine.step(boards, orders)
+        is_due = (left > 0) & is_movement(boards["phase"]) & ~boards["done"]
+        kept[is_due], left = boards[is_due], left - is_due
+    return kept
+
+
+def style(engine: Engine, player: Player, boards: Array) -> dict[str, Any]:
+    """A player's shares of each kind of order as every power on these boards, and of each power's attacks by victim.
+
+    An attack is a move, or a support for one, onto another power's unit or centre.
+    """
+    game, turns = engine.turns(boards)
+    orders = player.choose(Phase(engine, boards, new_parleys(len(boards))).brief(game, turns, engine.press_rounds))
+    kind, power, powers = kind_of(orders), turns.power[turns.turn_of_row], engine.map.powers
+    end = game[turns.turn_of_row], engine.map.tables["province"][destination_of(orders)]
+    victim = np.where(boards["owner"][end] == NOBODY, boards["centre"][end], boards["owner"][end])
+    is_attack = (is_move(kind) | (kind == SUPPORT_MOVE)) & (victim != NOBODY) & (victim != power)
+    kinds = {"holds": kind == HOLD, "moves": is_move(kind), "supports": is_support(kind), "convoys": kind == CONVOY}
+    victims = {name: Counter(victim[is_attack & (power == at)].tolist()) for at, name in enumerate(powers)}
+    return {
+        "orders": {name: float(is_kind.mean()) for name, is_kind in kinds.items()},
+        "attacks": float(is_attack.mean()),
+        "targets": {name: {powers[at]: n / own.total() for at, n in own.items()} for name, own in victims.items()},
     }
 
 

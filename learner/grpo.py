@@ -1,4 +1,8 @@
-"""GRPO (Shao et al., 2024): an advantage is a reward relative to the others of its group, and there is no critic."""
+"""GRPO (Shao et al., 2024): an advantage is a reward relative to the others of its group, and there is no critic.
+
+`algo.variant` names Dr. GRPO (Liu et al., 2025), DAPO (Yu et al., 2025), GSPO (Zheng et al., 2025) or CISPO (MiniMax,
+2025). Each changes the advantages, the ratio or the clipping.
+"""
 
 import numpy as np
 import torch
@@ -22,34 +26,36 @@ from .losses import (
 )
 
 NO_ADVANTAGE = 1e-6  # more than rounding leaves of tied rewards
+_CLIP_HIGH = {"dapo": 0.28, "cispo": 4.0}  # the defaults, for the variants in which it is not `algo.clip`
 
 
-def group_normalize(reward: Array, group: Array, least_deviation: float = 1e-6) -> Array:
-    """Each reward less the mean of its group, in that group's standard deviations."""
+def group_normalize(reward: Array, group: Array, least_deviation: float | None = 1e-6) -> Array:
+    """Each reward less the mean of its group, in that group's standard deviations unless `least_deviation` is None."""
     _, label, count = np.unique(group, return_inverse=True, return_counts=True)
     centred = reward - (np.bincount(label, reward) / count)[label]
-    deviation = np.sqrt(np.bincount(label, centred**2) / count)
-    advantage: Array = (centred / np.maximum(deviation[label], least_deviation)).astype(np.float32)
+    if least_deviation is not None:
+        centred /= np.maximum(np.sqrt(np.bincount(label, centred**2) / count), least_deviation)[label]
+    advantage: Array = centred.astype(np.float32)
     return advantage
 
 
-def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | None = None) -> Array:
+def _advantages(samples: Samples, bonus: Array, algo: GrpoConfig) -> Array:
     """[rows] from each order's credit where it has one, and otherwise from its turn's reward."""
     turn, centre = samples.turn, 1 / load_map(samples.map_name).tables["centres_to_win"]  # the reward for one centre
 
     def estimate(reward: Array, group: Array) -> Array:
-        if estimator:
-            return users_advantages(estimator, Rewards.of(reward, group))
+        if algo.advantages:
+            return users_advantages(algo.advantages, Rewards.of(reward, group))
         # Where rewards tie, dividing by their deviation would blow the MEP bonus up to full size, whatever alpha is.
-        return group_normalize(reward, group, least_deviation=centre / 4)
+        return group_normalize(reward, group, least_deviation=None if algo.variant == "dr_grpo" else centre / 4)
 
     turn_of_row = np.repeat(np.arange(len(turn)), turn["rows"])
-    group = turn["sequence" if baseline == "group" else "power"]
+    group = turn["sequence" if algo.baseline == "group" else "power"]
     advantage: Array = estimate(turn["reward"] + bonus, group)[turn_of_row]
     credited = ~np.isnan(samples.row["credit"])
     if credited.any():
         # An order is compared with the same unit's orders in the rest of the group, or with all of the power's orders.
-        unit = samples.turns().province if baseline == "group" else 0
+        unit = samples.turns().province if algo.baseline == "group" else 0
         credit = samples.row["credit"] + bonus[turn_of_row]
         advantage[credited] = estimate(credit[credited], (group[turn_of_row] * MAX_LOCATIONS + unit)[credited])
     return advantage
@@ -58,12 +64,33 @@ def _advantages(samples: Samples, bonus: Array, baseline: str, estimator: str | 
 def targets(algo: GrpoConfig, samples: Samples, bonus: Array) -> tuple[Targets, dict[str, float]]:
     """Group-relative advantages. If the loss has no other term, turns whose advantage is 0 are not scored."""
     first_row = np.cumsum(samples.turn["rows"]) - samples.turn["rows"]
-    without_bonus = _advantages(samples, np.zeros(len(samples)), "group" if algo.groups == "forks" else "power")
+    plain = GrpoConfig(baseline="group" if algo.groups == "forks" else "power")
+    without_bonus = _advantages(samples, np.zeros(len(samples)), plain)
     has_signal = np.logical_or.reduceat(abs(without_bonus) >= NO_ADVANTAGE, first_row[samples.starts])
-    advantage, skipped = _advantages(samples, bonus, algo.baseline, algo.advantages), None
-    if not (algo.entropy or algo.kl or algo.loss):
+    advantage, skipped = _advantages(samples, bonus, algo), None
+    if algo.variant == "dapo":  # it leaves out the groups that tie, whatever else the loss has
+        skipped = ~has_signal[np.cumsum(samples.starts) - 1]
+    elif not (algo.entropy or algo.kl or algo.loss):
         skipped = np.logical_and.reduceat(abs(advantage) < NO_ADVANTAGE, first_row)
     return Targets(samples, advantage, skipped=skipped), {"flat_groups": float(1 - has_signal.mean())}
+
+
+def _as_variant(variant: str, choices: Choices, micro: MicroBatch, minibatch: Targets) -> Choices:
+    """Choices whose clipped objective, averaged over the minibatch's choices, is the variant's own objective."""
+    advantage, lengths = choices.advantage, micro.samples.turn["choices"]
+    mean_length = minibatch.choice_count / len(minibatch.samples)
+    if variant == "dr_grpo":  # a sum over each answer, which no length divides
+        return choices._replace(advantage=advantage * mean_length)
+    if variant == "dapo" and minibatch.skipped is not None:  # a mean over the choices that are left
+        left = minibatch.samples.turn["choices"][~minibatch.skipped].sum()
+        return choices._replace(advantage=advantage * minibatch.choice_count / max(int(left), 1))
+    if variant == "gspo":  # in its form for tokens, where each keeps its own advantage and has its answer's ratio
+        turn = torch.from_numpy(np.arange(len(lengths)).repeat(lengths)).to(advantage.device)
+        log_prob, share = choices.log_prob.detach(), 1 / advantage.new_tensor(lengths.repeat(lengths))
+        log_ratio = safe_log_ratio(log_prob, choices.sampler_log_prob)
+        of_answer = advantage.new_zeros(len(lengths)).index_add(0, turn, share * log_ratio)
+        return choices._replace(sampler_log_prob=log_prob - of_answer[turn], advantage=advantage * share * mean_length)
+    return choices
 
 
 def grpo_loss(
@@ -72,7 +99,8 @@ def grpo_loss(
     choice_count: int,
     config: GrpoConfig,
 ) -> tuple[Tensor, Metrics]:
-    loss, metrics = policy_loss(choices, choice_count, config)
+    clip_high = config.clip_high or _CLIP_HIGH.get(config.variant)
+    loss, metrics = policy_loss(choices, choice_count, config, clip_high, is_cispo=config.variant == "cispo")
     if reference_log_prob is None:
         return loss, metrics
     log_ratio = safe_log_ratio(reference_log_prob, choices.log_prob)
@@ -83,7 +111,7 @@ def grpo_loss(
 def loss(
     algo: GrpoConfig, policy: Policy, member: str, micro: MicroBatch, minibatch: Targets
 ) -> tuple[Tensor, Metrics]:
-    choices = choices_of(micro, micro.score(policy, member), minibatch)
+    choices = _as_variant(algo.variant, choices_of(micro, micro.score(policy, member), minibatch), micro, minibatch)
     with torch.no_grad():
         reference = micro.score(policy, reference_of(member)).log_prob if algo.kl else None
     return grpo_loss(choices, reference, minibatch.choice_count, algo)

@@ -87,12 +87,20 @@ def safe_log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
     return (log_prob - other).nan_to_num(0).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
 
 
-def policy_loss(choices: Choices, choice_count: int, config: AlgoConfig) -> tuple[Tensor, Metrics]:
-    """The clipped objective per choice, with an entropy bonus. The ratio to the sampler corrects for staleness."""
+def policy_loss(
+    choices: Choices, choice_count: int, config: AlgoConfig, clip_high: float | None = None, *, is_cispo: bool = False
+) -> tuple[Tensor, Metrics]:
+    """The clipped objective per choice, with an entropy bonus. The ratio to the sampler corrects for staleness.
+
+    CISPO only caps the ratio as a weight, so a clipped choice keeps its gradient.
+    """
     log_ratio = safe_log_ratio(choices.log_prob, choices.sampler_log_prob)
     ratio = log_ratio.exp()
-    clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
-    objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
+    clipped = ratio.clamp(0 if is_cispo else 1 - config.clip, 1 + (clip_high or config.clip))
+    if is_cispo:
+        objective = clipped.detach() * choices.advantage * choices.log_prob
+    else:
+        objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
     loss = -(choices.weight * (objective + config.entropy * choices.entropy)).sum() / choice_count
     metrics = {
         "policy_loss": -objective.sum() / choice_count,

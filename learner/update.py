@@ -41,6 +41,7 @@ from .data_parallel import ALONE, DataParallel
 from .losses import Targets, reference_of
 from .mep import Gradient, bonus_for, disagreement_gradients, measure_population
 from .optimiser import make_optimiser
+from .texts import keeps_a_group, sample_group, with_text_reward
 
 # An algorithm is a module, listed here by the `name` in its settings, with two functions:
 # - `targets(algo, samples, bonus)` returns a member's `Targets` and their metrics, once for each update.
@@ -128,6 +129,10 @@ class Learner:
         if config.policy.is_served:
             row["learner_tokens"] = sum(self._parallel.gather(self.policy.trained_tokens - tokens_before))
         row["member_rewards"] = {member: metrics["reward"] for member, metrics in by_member.items()}
+
+        if algo.play == "forks" and prepared and keeps_a_group(self.version - stage.start):
+            member = list(prepared)[self.version % len(prepared)]
+            row["sample_group"] = sample_group(self.policy, member, prepared[member][0], rng)
 
         moved = {*batch, *self._restart_members(stage)}
         self._history[self.version + 1] = self.weights | self._snapshot(moved)
@@ -283,7 +288,9 @@ def require_gpu(config: Config) -> None:
 def make_targets(
     config: Config, stage: Stage, policy: Policy, member: str, samples: Samples, parallel: DataParallel = ALONE
 ) -> tuple[Targets, dict[str, float]]:
-    """Work out a member's MEP bonus and any missing values, and let the algorithm make its targets from them."""
+    """Add a member's text reward, MEP bonus and any missing values, and let the algorithm make its targets."""
+    if config.reward.text and stage.algo.name != "imitate":
+        samples = with_text_reward(config.reward.text, policy, samples, parallel)
     algo, turn, bonus = stage.algo, samples.turn, np.zeros(len(samples), np.float32)
     played = np.flatnonzero(turn["rows"] > 0)
     metrics = {"reward": float(_weighted_mean(turn[played], "reward"))}

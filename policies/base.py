@@ -125,6 +125,10 @@ class Policy(Protocol):
         A turn with no rows still gets a value.
         """
 
+    def texts(self, turns: Turns, orders: Array, written: Sequence[Array] = ()) -> list[list[tuple[str, str]]]:
+        """Each turn's prompts and answers, those of its rounds of press first. Only a language model has any."""
+        return [[] for _ in range(len(turns))]
+
     def option_probs(self, turns: Turns, orders: Array, order_probs: Array) -> Array:
         """Turn weights of the turns' legal orders into probabilities that match `Scores.option_log_prob`.
 

@@ -4,32 +4,36 @@ A fork's return may be bootstrapped from a value net, and split into a credit fo
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
+import torch
 
 from ..conf.defaults import completed
 from ..conf.game import RewardConfig
 from ..conf.schema import GrpoConfig
-from ..envs.board import FALL_RETREATS, NOBODY, WINTER, Array, is_movement
+from ..envs.board import FALL_MOVES, FALL_RETREATS, MAX_LOCATIONS, NOBODY, WINTER, Array, is_movement
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
-from ..envs.orders import HOLD, make_order, piece_of
 from ..envs.press.phase import Phase, is_alive
 from ..envs.rewards import centre_price, level_weights, potential
 from ..envs.rng import Draw, fold_in
 from ..envs.turns import Turns, without_rows
 from ..policies.agents import find_checkpoint, net_inside, shared_player
-from ..policies.net.policy import NetSampler
+from ..policies.net.features import MARKS
+from ..policies.net.policy import NetSampler, run_net
+from ..policies.search.payoffs import marks_of
 from ..store.documents import Document
 from ..store.run import RunFolder
 from .games import Played, Rollout
 from .trajectories import Trainee
 
 _BOARDS_IN_A_PASS = 128  # a pass of this size fits the CPU's cache
+_PARTNERS = 3  # other answers in an order's baseline, so that its cost grows only linearly with the group
 
-Worth = Callable[[Array, Array], Array]  # from boards, and a power on each, to the final potential that it expects
+# From boards after a phase, and the game that each came from, to the final potential that the member expects there.
+Worth = Callable[[Array, Array], Array]
 
 
 def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
@@ -53,7 +57,7 @@ def play_forks(rollout: Rollout, algo: GrpoConfig) -> Played:
         first.orders[:], first.keeps_history = shared.orders[origin], shared.keeps_history[origin]
         parleys[:] = shared.parleys[origin]
         trainee.decide([])
-    credit = _mean_credit(rollout, algo, first, origin, trainee.turns) if algo.credit == "order" else np.nan
+    credit = _mean_credit(rollout, algo, first, trainee.turns) if algo.credit == "order" else np.nan
     batch.advance(games, first, first.adjudicate(), trainee.chances(), step=algo.group_size)
     samples = trainee.samples(origin, rollout.version)
     samples.row["credit"] = credit
@@ -77,43 +81,51 @@ def _is_past(boards: Array, last_year: Array) -> Array:
     return past
 
 
-def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, origin: Array, turns: Turns) -> Array:
+def _mean_credit(rollout: Rollout, algo: GrpoConfig, first: Phase, turns: Turns) -> Array:
     """[rows] each order's credit against what the other powers ordered, and against more draws of what they might."""
-    engine, batch, fork = rollout.engine, rollout.games, np.arange(len(origin))
-    games, reward = np.arange(len(batch.boards)), rollout.config.reward
-    worth: Worth = functools.partial(ended_now, reward, engine)
-    if algo.value:
-        worth = functools.partial(shared_critic(algo.value, reward).worth, engine)
-    credits = [order_credit(engine, first.boards, first.orders, fork, turns, worth)]
+    engine, batch, reward = rollout.engine, rollout.games, rollout.config.reward
+    games, others = np.arange(len(batch.boards)), [first.orders[:: algo.group_size]]
     for draw in range(1, algo.draws):
         again = batch.phase(engine, games)
         again.boards["seed"] = fold_in(again.boards["seed"], np.full(len(games), Draw.ORDER_CREDIT + draw))
         again.ask(rollout.opponents(games, ~batch.own_seat(len(engine.map.powers))))
-        orders, own = again.orders[origin], (turns.turn_of_row, turns.province)
-        orders[own] = first.orders[own]
-        credits.append(order_credit(engine, first.boards, orders, fork, turns, worth))
-    mean: Array = np.mean(credits, axis=0)
-    return mean
+        others.append(again.orders)
+    own, units = engine.blank_orders(len(turns)), (turns.turn_of_row, turns.province)
+    own[units] = first.orders[units]
+
+    def if_ended(after: Array, game: Array) -> Array:
+        return ended_now(reward, engine, after, batch.seat[game])
+
+    worth = shared_critic(algo.value, reward).lookahead(engine, batch.boards, batch.seat) if algo.value else if_ended
+    credit: Array = order_credit(engine, batch.boards, own, others, worth)[units]
+    return credit
 
 
-def order_credit(
-    engine: Engine, boards: Array, orders: Array, game_of_turn: Array, turns: Turns, worth: Worth
-) -> Array:
-    """[rows] the worth that each movement order's power would have lost in that phase had the unit held instead.
+def order_credit(engine: Engine, boards: Array, own: Array, others: Sequence[Array], worth: Worth) -> Array:
+    """[turns, provinces] each movement order's credit, and NaN elsewhere. `own` has a group of turns for each board.
 
-    `orders` are all the orders on `boards`. Other phases get NaN. Adjudicating a phase again costs a hundredth of a
-    forward pass.
+    The credit is the turn's worth less a baseline: the worth of its earlier orders, followed by the rest of another
+    answer in the group. That baseline depends on neither the order nor what the policy wrote after it, so it takes the
+    earlier orders' noise out of the gradient and adds no bias. Both are means over `others`, each of which is
+    [boards, provinces] a draw of the other powers' orders.
     """
-    game, power = game_of_turn[turns.turn_of_row], turns.power[turns.turn_of_row]
-    credit = np.full(len(game), np.nan, np.float32)
-    rows = np.flatnonzero(is_movement(boards["phase"][game]))
-    game, power, unit = game[rows], power[rows], (np.arange(len(rows)), turns.province[rows])
-    held = orders[game]
-    held[unit] = make_order(HOLD, piece_of(held[unit]))
-    played, otherwise = boards.copy(), boards.take(game)
-    engine.step(played, orders)
-    engine.step(otherwise, held)
-    credit[rows] = worth(played.take(game_of_turn), turns.power)[turns.turn_of_row[rows]] - worth(otherwise, power)
+    size, credit = len(own) // len(boards), np.full(own.shape, np.nan, np.float32)
+    turn, unit = np.nonzero(own * is_movement(boards["phase"]).repeat(size)[:, None])
+    if not len(turn):
+        return credit
+    # Each order's first partner is its own turn, so that gives the turn as it was played.
+    partner = (turn - turn % size)[:, None] + (turn[:, None] + np.arange(min(size, 1 + _PARTNERS))) % size
+    is_earlier = np.arange(own.shape[1]) < unit[:, None, None]
+    spliced = np.where(is_earlier, own[turn, None], own[partner]).reshape(-1, own.shape[1])
+    keys = np.column_stack([partner.ravel() // size, spliced])
+    _, distinct, which = np.unique(keys.view(f"V{keys.strides[0]}").ravel(), return_index=True, return_inverse=True)
+    game, spliced, total = keys[distinct, 0], spliced[distinct], np.zeros(len(distinct))
+    for orders in others:
+        after = boards.take(game)
+        engine.step(after, np.where(spliced, spliced, orders[game]))
+        total += worth(after, game)
+    worths = total[which].reshape(partner.shape) / len(others)
+    credit[turn, unit] = (worths[:, :1] - worths[:, 1:]).mean(axis=1)
     return credit
 
 
@@ -137,8 +149,8 @@ class Critic:
             raise InputError(f"algo.value must be a board net, such as pretrained, and {agent} is not one.")
         self._net, settings = cast(NetSampler, shared_player(agent)), _training_settings(agent)
         self._reward, self._own = reward, RewardConfig.model_validate(settings["reward"])
-        self.is_trained = settings["algo"]["name"] != "grpo"  # GRPO leaves the value head as it found it
-        if reward == self._own:
+        self.is_trained = settings["algo"]["name"] not in ("grpo", "imitate")  # those leave the value head untouched
+        if reward.model_copy(update={"text": self._own.text}) == self._own:
             self._rate = 1.0
         elif reward.function or self._own.function or not centre_price(self._own):
             raise InputError(
@@ -156,6 +168,32 @@ class Critic:
         expected = _own_potential(self._own, engine, boards, power) + self._value(engine, boards, power)
         gain = (expected - _own_potential(self._own, engine, ended, power)) * _goes_on(engine, boards, power)
         worth: Array = _own_potential(self._reward, engine, ended, power) + self._rate * gain
+        return worth
+
+    @torch.no_grad()
+    def lookahead(self, engine: Engine, boards: Array, power: Array) -> Worth:
+        """The worth of what follows these boards' movement phases, from one pass over each if the net has that head."""
+        games = np.arange(len(boards))
+        turns = engine.turns_of_views(*engine.views(boards, games, power), power)
+        if not (head := run_net(self._net.net, turns).lookahead):
+            return lambda after, game: self.worth(engine, after, power[game])
+        by_marks, node = np.zeros((len(boards), MAX_LOCATIONS, 1 << MARKS)), games.repeat(np.diff(head.first_node))
+        by_marks[node, head.province] = head.weights.cpu().numpy() @ (np.arange(1 << MARKS) >> np.c_[:MARKS] & 1)
+
+        def weighed(boards: Array, game: Array) -> Array:
+            total: Array = by_marks[game[:, None], np.arange(MAX_LOCATIONS), marks_of(boards, power[game])].sum(axis=1)
+            return total
+
+        level = _own_potential(self._own, engine, boards, power) + head.unmoved.cpu().numpy()
+        level -= weighed(turns.views.take(turns.view_index), games)
+        is_last = (boards["year"] >= engine.max_year) & (boards["phase"] == FALL_MOVES)
+
+        def worth(after: Array, game: Array) -> Array:
+            ended = {one: ended_now(one, engine, after, power[game]) for one in {self._reward, self._own}}
+            gain = (level[game] + weighed(after, game) - ended[self._own]) * ~(is_last[game] | after["done"])
+            total: Array = ended[self._reward] + self._rate * gain
+            return total
+
         return worth
 
     def _past_last_retreats(self, engine: Engine, boards: Array) -> Array:

@@ -1,32 +1,43 @@
 # @package _global_
-# Pick it to see GRPO alone teach SmolLM2-135M the first two years, within an hour on two cores.
+# Pick it to see GRPO and MEP teach two adapters of SmolLM2-135M whole games, in an hour of training on two cores.
 defaults:
   - override /policy: lm
   - override /algo: grpo
 policy:
-  prompt: own
-  temperature: 1.3
+  prompt: local
+  lora_rank: 8
+  lora_alpha: 16
+  lora_layers: 12
   pack_tokens: 4096
-reward:
-  game: 1
+env:
+  max_year: 1910
 algo:
-  learning_rate: 4e-4
-  final_learning_rate: 0.05
-  entropy: 0.1 # without it the entropy collapses, and play stops improving
+  optimiser: muon
+  learning_rate: 1e-3
+  final_learning_rate: 0.2
+  warmup: 5
+  entropy: 0.05
+  group_size: 16 # the `local` prompt computes most of a group's tokens once
+  minibatch: 32
+  horizon: 0
+  value: pretrained_v2
   credit: order
-  group_size: 12
-  minibatch: 28
+  draws: 8
 rollout:
-  games: 7
+  games: 8
+  opener: pretrained_v2
+  scatter: 0.75
 population:
-  size: 1
-  alpha: 0
+  size: 2
+  scored: 0.1
 league:
-  eval_every: 0
+  opponents: { random: 0, dumbbot_dipnet: 1 }
+  anchors: [dumbbot_dipnet]
+  eval_every: 40
+  eval_games: 14
+  gate_games: 0
 run:
-  max_updates: 48
-  max_minutes: 50
-  checkpoint_every: 16
-  probe_turns: 4
-  final_games: 70
+  max_minutes: 60
+  probe_turns: 1
+  final_games: 28
   threads: 1

@@ -1,5 +1,5 @@
 # @package _global_
-# Pick it for the recipe of `lm_games` with a 7B model, on one GPU of 48 GB (g6e.2xlarge).
+# Pick it for the recipe of `lm_cpu` with a 7B model, on one GPU of 48 GB (g6e.2xlarge).
 defaults:
   - lm_gpu
 policy:
@@ -8,4 +8,4 @@ policy:
 serving:
   gpu_memory: 0.5
 algo:
-  learning_rate: 6e-5
+  learning_rate: 2e-4

@@ -205,7 +205,7 @@ def _check_critic(config: Config, is_new: bool) -> None:
     """Refuse an `algo.value` that cannot value this run's positions. A run that has begun with one may go on."""
     if (agent := getattr(config.algo, "value", None)) and not Critic(agent, config.reward).is_trained and is_new:
         raise InputError(
-            f"algo.value={agent} was trained by GRPO, which learns no values. Name a net that PPO trained."
+            f"algo.value={agent} was trained by imitation or GRPO, which learns no values. Name a net that PPO trained."
         )
 
 

@@ -15,6 +15,7 @@ from ...conf.schema import Config
 from ...league.evaluator import Evaluator
 from ...league.state import Snapshot
 from ...policies.base import Weights
+from ...reports.runs.reading import SAMPLE_GROUPS
 from ...rollout.fragments import Plan
 from ...rollout.games import SELF, GameBatch, Results
 from ...rollout.samples import Samples
@@ -146,6 +147,8 @@ class Training:
         row |= {f"{count}_per_second": row[count] / (seconds - self.state.seconds) for count in ("decisions", "tokens")}
         row |= {"dollars": self.log.dollars, "restarts": self.log.restarts}
         with self.interrupts.held():
+            if group := row.pop("sample_group", None):
+                self.run.write_json(f"{SAMPLE_GROUPS}/{update:08d}.json", {"update": update, **group})
             self.run.append_metrics(row)
             # Only now, or a checkpoint could be ahead of the metrics and a resume would leave a gap in them.
             self.state = replace(

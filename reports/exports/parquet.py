@@ -4,7 +4,8 @@ The columns `run` and `seed` let the files of many runs be read as one table.
 """
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
 
 import pyarrow
 import pyarrow.parquet
@@ -14,19 +15,22 @@ from ...store.documents import Document
 from ...store.run import RunFolder
 
 PARQUET = "metrics.parquet"
+_ROWS_AT_ONCE = 2048  # as dictionaries, which take ten times the memory of columns
 
 
 def write_parquet(run: RunFolder) -> None:
     constants = {"run": run.path.name, "seed": (run.manifest() or {}).get("seed")}
-    run.write_bytes(PARQUET, parquet_of([(constants, run.metrics())]))
+    run.write_bytes(PARQUET, parquet_of([(constants, run.metric_rows())]))
 
 
-def parquet_of(runs: Iterable[tuple[Mapping[str, object], Sequence[Document]]]) -> bytes:
+def parquet_of(runs: Iterable[tuple[Mapping[str, object], Iterable[Document]]]) -> bytes:
     """One Parquet table of several runs, each given as its constant columns and its rows of metrics."""
-    parts, file = [(_text(constants), own) for constants, own in runs], io.BytesIO()
-    rows = [{**constants, **dict(flatten(row))} for constants, own in parts for row in own]
-    names = dict.fromkeys(name for row in rows for name in row)
-    pyarrow.parquet.write_table(pyarrow.table({name: [row.get(name) for row in rows] for name in names}), file)
+    rows = ({**_text(constants), **dict(flatten(row))} for constants, own in runs for row in own)
+    tables, file = [pyarrow.table({})], io.BytesIO()
+    while part := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        names = dict.fromkeys(name for row in part for name in row)
+        tables.append(pyarrow.table({name: [row.get(name) for row in part] for name in names}))
+    pyarrow.parquet.write_table(pyarrow.concat_tables(tables, promote_options="permissive"), file)
     return file.getvalue()
 
 

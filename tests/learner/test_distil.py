@@ -9,7 +9,6 @@ from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
-from detente.envs.orders import HOLD, make_order, piece_of
 from detente.envs.positions import state_board
 from detente.envs.turns import without_rows
 from detente.learner.update import Learner, backward
@@ -17,6 +16,7 @@ from detente.policies.agents import load_player, load_weights
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.trie import Line, Trie, branch_weights
 from detente.policies.net.policy import decide
+from detente.policies.search.payoffs import looked_ahead, marks_of
 from detente.policies.teachers import mix_probs, order_probs
 from detente.rollout.forks import Critic
 from tests.lm_turns import position, varied_turns
@@ -117,16 +117,24 @@ def test_a_fork_stops_after_one_phase_and_is_bootstrapped_from_the_nets_value():
         Learner(small_config(*BOOTSTRAPPED, "reward.game=0.1", "algo.credit=order", "algo.draws=3")), "first"
     )
     engine, turns = Engine(), samples.turns()
-    for turn in (0, 1, 7):
-        power, provinces = turns.power[turn], turns.province[turns.rows(turn)]
-        boards, orders = engine.reset([0, 0]), engine.blank_orders(2)
+    for group in (0, 2):
+        own = turns.take(np.arange(3 * group, 3 * group + 3))
+        boards, orders = engine.reset([0] * 3), engine.blank_orders(3)
         engine.ask(BOTS["first"], boards, orders)
-        orders[:, provinces] = samples.orders[turns.rows(turn)]
-        orders[1, provinces[0]] = make_order(HOLD, piece_of(orders[1, provinces[0]]))
+        orders[own.turn_of_row, own.province] = samples.orders[np.flatnonzero(turns.turn_of_row // 3 == group)]
         engine.step(boards, orders)
-        played, held = value_of(boards, power)
-        assert samples.turn["reward"][turn] == pytest.approx(played, abs=1e-5)
-        assert samples.row["credit"][turns.first_row[turn]] == pytest.approx(played - held, abs=1e-5)
+        assert samples.turn["reward"][3 * group : 3 * group + 3] == pytest.approx(value_of(boards, group), abs=1e-5)
+        # A turn's first order has no earlier ones, so its baseline is the other turns, by the net's lookahead.
+        ahead = looked_ahead(load_player("pretrained").net(own).lookahead, own, marks_of(boards, own.power)).tolist()
+        credit = samples.row["credit"][turns.first_row[3 * group]]
+        assert credit == pytest.approx(ahead[0] - (ahead[1] + ahead[2]) / 2, abs=1e-5)
+
+
+def test_a_critic_without_a_lookahead_values_each_board():
+    engine, critic, france = Engine(), Critic("pretrained_v1", RewardConfig(game=1)), np.array([2])
+    after = position("F1903M")
+    worth = critic.lookahead(engine, engine.reset([0]), france)(after, np.array([0]))
+    assert worth == pytest.approx(critic.worth(engine, after, france))
 
 
 def test_more_draws_steady_an_orders_credit():

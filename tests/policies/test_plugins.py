@@ -308,5 +308,5 @@ def test_only_keys_that_name_code_are_searched_for_it():
     settings = ["run.notes=py:no:Code", "league.seats.FRANCE=py:lab:Bot", "algo.loss=py:lab:loss"]
     assert plugins_in(load_config(settings)) == ["py:lab:loss", "py:lab:Bot"]
     assert {path.stem for path in (ROOT / "examples" / "plugins").glob("*.py")} == {
-        *("agent", "reward", "prompt", "encoder", "loss", "rloo")
+        *("agent", "reward", "prompt", "encoder", "loss", "rloo", "text_reward"),
     }

@@ -1,21 +1,14 @@
 import pickle
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 
-from detente.conf.game import RewardConfig
-from detente.envs.board import count_by_power
 from detente.envs.engine.batch import Engine
-from detente.envs.notation import order_text
 from detente.envs.orders import HOLD, make_order, piece_of
-from detente.envs.positions import state_board
 from detente.envs.rewards import potential
-from detente.envs.submission import submit
 from detente.learner.update import Learner
 from detente.policies.base import Decisions, Sampler
-from detente.rollout.forks import ended_now, order_credit
 from detente.rollout.games import GameBatch
 from detente.rollout.replay import Replay, drop_corrupt, prioritise, td_errors
 from detente.rollout.samples import Samples
@@ -111,20 +104,6 @@ def test_a_forks_reward_depends_on_who_continues_it():
 
     assert reward("policy") <= 0  # it goes on holding
     assert min(reward("greedy"), reward("pretrained")) > 1 / 18
-
-
-def test_order_credit_goes_to_the_orders_that_win_the_centre():
-    engine = Engine()
-    units = {"FRANCE": ["A BUR", "A PIC", "A PAR"], "GERMANY": ["A BEL"]}
-    boards = state_board(engine.map, {"name": "S1902M", "units": units, "centers": {"FRANCE": ["PAR"]}})
-    orders, _ = submit(engine.map, boards[0], {"FRANCE": ["A BUR - BEL", "A PIC S A BUR - BEL", "A PAR - GAS"]})
-    game, turns = engine.turns(boards, (np.array(engine.map.powers) == "FRANCE")[None])
-    credit = 18 * order_credit(
-        engine, boards, orders[None], game, turns, partial(ended_now, RewardConfig(game=0), engine)
-    )
-    by_text = {order_text(engine.map, orders[at]): worth for at, worth in zip(turns.province, credit, strict=True)}
-    assert by_text == pytest.approx({"A BUR - BEL": 1, "A PAR - GAS": 0, "A PIC S A BUR - BEL": 1})
-    assert count_by_power(boards["owner"], 7).sum() == 4  # the position itself is untouched
 
 
 def test_replay_hands_out_each_fragment_once_and_gives_the_age_of_the_oldest():

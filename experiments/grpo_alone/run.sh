@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# GRPO alone teaches one adapter of SmolLM2-135M on one core: run.sh RUN [OVERRIDE...], such as run.seed=1.
+#
+# It trains in stages of STAGE (30m), and after each plays six `dumbbot`, which training never meets. The curve is
+# RUN/evals/dumbbot-UPDATE.json. The same command goes on after a stop. For a population, add population.size=2
+# population.alpha=0.0003, and for equal samples run.max_minutes=null with half the run.max_updates of one adapter.
+set -euo pipefail
+run=${1:?Give the folder of the run}
+shift
+
+finished() { grep -qs '"state": "finished"' "$run/status.json"; }
+
+until finished; do
+  timeout --foreground -s INT "${STAGE:-30m}" detente train experiment=lm_cpu cluster=none population.size=1 \
+    population.alpha=0 league.eval_every=0 run.final_games=0 run.max_minutes=175 "run.dir=$run" "$@" || [ $? = 124 ]
+  update=$(ls "$run/checkpoints" | tail -1)
+  detente eval "$run" --vs dumbbot --games "${GAMES:-70}" --max-year 1910 --json >"$run/evals/dumbbot-$update.json"
+done
