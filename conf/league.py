@@ -107,9 +107,9 @@ class LeagueConfig(Section):
     """Short names for any agents, to use in `league.opponents` and `league.anchors`."""
     opponents: Opponents = Opponents()
     """Each training game draws one opponent for all other seats. With none available, a member plays itself."""
-    mixed: float = Field(0, ge=0, le=1)
-    """The share of games against an opponent in which the member also plays, and learns from, a random number of the
-    other powers. It applies to trajectories, and not to GRPO's forks."""
+    mixed: float = Field(0, ge=0, le=0.5)
+    """In a game against an opponent, the mean share of the other powers that the member also plays and learns from.
+    Each game's share is between 0 and twice this. It applies to trajectories, and not to GRPO's forks."""
     rivals: AgentName = "dumbbot"
     """With `env.teams` it plays the other powers, and `league.opponents` draws the member's ally instead."""
     seats: dict[str, AgentName] = Field(default_factory=dict)

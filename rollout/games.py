@@ -114,14 +114,14 @@ class GameBatch:
         """[games, powers] the seats whose turns become samples.
 
         They are the member's own, and in self-play its team's, or every seat if there are no teams. In the `erratic`
-        share of those games, about half of the others are left out. In the `mixed` share of games against an opponent,
-        the member takes from none to all of the other seats, and each number is as likely.
+        share of those games, about half of the others are left out. Against an opponent, the member takes each other
+        seat with a chance that the game draws from between 0 and twice `mixed`.
         """
         counters = np.tile(Draw.ERRATIC + np.arange(2 + powers), len(self.boards))
         draws = uniform(np.repeat(self.boards["seed"], 2 + powers), counters).reshape(-1, 2 + powers)
         of_game, of_seat, share = draws[:, :1], draws[:, 1:-1], draws[:, -1:]
         is_self_play = (np.array(self.opponent) == SELF)[:, None]
-        is_taken = np.where(is_self_play, (of_game >= erratic) | (of_seat < 0.5), (of_game < mixed) & (of_seat < share))
+        is_taken = np.where(is_self_play, (of_game >= erratic) | (of_seat < 0.5), of_seat < 2 * mixed * share)
         is_taken &= members(self.boards, powers) | (self.boards["team"] == 0)[:, None]
         seats: Array = self.own_seat(powers) | is_taken
         return seats

@@ -9,7 +9,7 @@ population:
   response_after: 200
 league:
   opponents: { current: 1, population: 1, random: 0 }
-  mixed: 1
+  mixed: 0.3
   eval_every: 25
 rollout:
   games: 28

@@ -1,24 +1,23 @@
 # @package _global_
-# Pick it for the net that does best against strangers, given an hour. It starts from people's play, and made `pretrained`.
+# Pick it for the net that does best against strangers, given an hour. It starts from people's play, and stays near it.
 env:
   max_year: 1914
 algo:
-  learning_rate: 4e-3
+  learning_rate: 3e-3
   entropy: 0.012
   reference: pretrained_human
-  kl: 0.02
+  kl: 0.04
 rollout:
-  games: 42
+  games: 56
   scatter: 0.6
-  erratic: 0.5
 population:
   size: 1
   alpha: 0
 league:
-  opponents: { current: 0.35, pretrained_human: 0.25, pretrained_v2: 0.28, greedy: 0.12 }
-  mixed: 1
-  eval_every: 0 # a gate against its own last champion would reward conventions
+  opponents: { current: 0.1, pretrained_human: 0.42, pretrained_v2: 0.3, greedy: 0.18 }
+  mixed: 0.2 # with more of the seats it meets mostly itself, and learns conventions
+  eval_every: 0 # a gate against its own last champion would reward those too
 run:
   init_from: pretrained_human
-  max_updates: 3500
+  max_updates: 2600
   checkpoint_every: 250

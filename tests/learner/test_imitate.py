@@ -105,9 +105,9 @@ def test_fresh_members_start_from_their_own_seeds():
 def test_at_mixed_tables_a_member_has_each_number_of_seats_as_often():
     batch = GameBatch.empty(7000, 0)
     batch.auto_reset(Engine(), {"random": 1})
-    counts = np.bincount(batch.trained_seats(7, 0, mixed=1).sum(axis=1), minlength=8)
+    counts = np.bincount(batch.trained_seats(7, 0, mixed=0.5).sum(axis=1), minlength=8)
     assert counts[0] == 0
     assert abs(counts[1:] - 1000).max() < 100
     assert (batch.trained_seats(7, 1, mixed=0).sum(axis=1) == 1).all()
-    turns = [len(samples_of(Learner(small_config(f"league.mixed={share}")))) for share in (0, 1)]
+    turns = [len(samples_of(Learner(small_config(f"league.mixed={share}")))) for share in (0, 0.5)]
     assert turns[1] > 2 * turns[0]
