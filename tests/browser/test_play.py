@@ -206,7 +206,7 @@ def test_a_friend_joins_by_the_address(page, url):
     page.evaluate("localStorage.clear()")
     page.reload()
     page.get_by_role("button", name="Play Italy").click()
-    expect(page.locator("#title")).to_have_text("You play Italy")
+    expect(page.locator("#title")).to_have_text("You play Italy to 1920")
     assert json.loads(page.evaluate("localStorage['detente:seats']")).keys() == {page.url.partition("#")[2]}
 
 
