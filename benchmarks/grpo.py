@@ -2,7 +2,8 @@
 
 Each side runs in a fresh process, with the same model, LoRA, precision, threads, prompts and group size. It samples
 and updates in turn, once to warm up and then `steps` times. Rewards are random, so that we can skip no group. TRL is
-set up for speed: no gradient checkpointing, no reference model, and one pass for each sample.
+set up for speed: no gradient checkpointing, no reference model, and one pass for each sample. It takes as many groups
+in a pass as fit in memory, by the estimate that sizes our packs, and adds up their gradients.
 """
 
 import contextlib
@@ -32,8 +33,9 @@ from ..envs.rng import fold_in, game_seeds
 from ..envs.turns import Turns
 from ..learner.update import Learner
 from ..policies.base import best_device
+from ..policies.lm.adapters import lora_config
 from ..policies.lm.encoder import Encoder
-from ..policies.lm.hub import dtype_name, first_line, weight_bytes
+from ..policies.lm.hub import dtype_name, first_line, tokens_that_fit, weight_bytes
 from ..policies.lm.policy import LmPolicy
 from ..policies.lm.sampler import LocalSampler
 from ..policies.lm.trie import Tokens
@@ -47,7 +49,6 @@ _OURS = "detente"
 _PEAK_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 _PEAK_TERAFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "A10G": 70}
 DEFAULT_MODE = "generate"
-_GPU_GROUPS_PER_PASS = 8  # on a CPU, one group in a pass keeps every core busy
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _ours(work: Work) -> list[Step]:
             "policy": work.policy,
             "algo": {"name": "grpo", "entropy": 0, "minibatch": size, **as_trl},
             "population": {"size": 1, "alpha": 0},
-            "run": {"probe_turns": GROUP_SIZE, "max_staleness": 0},
+            "run": {"probe_turns": 1, "max_staleness": 0},
         }
     )
     learner, (member,), rng, steps = Learner(config), config.members, np.random.default_rng(0), []
@@ -143,15 +144,13 @@ def share_of_peak(flops: float) -> float | None:
     return next((flops / 1e12 / peak for name, peak in _PEAK_TERAFLOPS.items() if name in card), None)
 
 
-def modes(work: Work) -> dict[str, dict[str, Any]]:
+def modes() -> dict[str, dict[str, Any]]:
     """The settings of each of TRL's ways to generate that this machine supports."""
     found: dict[str, dict[str, Any]] = {DEFAULT_MODE: {}, "static_cache": {"cache_implementation": "static"}}
-    if (device := best_device()).type == "cuda":
+    if best_device().type == "cuda":
         found["continuous_batching"] = {"use_transformers_continuous_batching": True}
         if importlib.util.find_spec("vllm"):
             found["vllm"] = {"use_vllm": True, "vllm_mode": "colocate"}
-    elif dtype_name(work.policy, device) == "float32" and torch.cpu._is_avx512_bf16_supported():
-        found["bfloat16"] = {"bf16": True}
     return found
 
 
@@ -178,13 +177,16 @@ def train_with_trl(
 ) -> list[Step]:
     """Time TRL on each step's `prompts`. Every completion is `completion_tokens` long, so none is padded."""
     from datasets import Dataset
-    from peft import LoraConfig
     from trl import GRPOConfig, GRPOTrainer
 
     policy, device, encoder = work.policy, best_device(), Encoder(work.policy)
     dtype, tokenizer = getattr(torch, dtype_name(policy, device)), encoder.tokenizer
     texts = [tokenizer.decode(prompt, clean_up_tokenization_spaces=False) for step in prompts for prompt in step]
-    per_pass = np.gcd(work.groups, _GPU_GROUPS_PER_PASS).item() if device.type == "cuda" else 1
+    model: Any = AutoModelForCausalLM.from_pretrained(encoder.folder, dtype=dtype)
+    model.to(device)  # before the free memory is measured
+    group_tokens = GROUP_SIZE * (max(len(prompt) for step in prompts for prompt in step) + completion_tokens)
+    fitting = max(tokens_that_fit(policy, encoder.architecture, device) // group_tokens, 1)
+    per_pass = max(count for count in range(1, fitting + 1) if work.groups % count == 0)
     stopwatch = _Stopwatch()
     # On a CPU, TRL would also run the output head over the prompt. This makes it skip the prompt, as it does on a GPU.
     skip_prompt = mock.patch("trl.trainer.utils._use_triton", return_value=True)
@@ -207,32 +209,33 @@ def train_with_trl(
             "logging_strategy": "no",
             "report_to": "none",
             "disable_tqdm": True,
-        } | modes(work)[mode]
+        } | modes()[mode]
         if settings.get("use_vllm"):
             settings["generation_kwargs"] = {"min_tokens": completion_tokens}
         GRPOTrainer(
-            model=AutoModelForCausalLM.from_pretrained(encoder.folder, dtype=dtype),
+            model=model,
             reward_funcs=stopwatch.reward,
             args=GRPOConfig(folder, **settings),
             train_dataset=Dataset.from_dict({"prompt": texts}),
             processing_class=tokenizer,
-            peft_config=LoraConfig(r=policy.lora_rank, lora_alpha=policy.lora_alpha, target_modules="all-linear"),
+            peft_config=lora_config(model, policy),
             callbacks=[stopwatch],
         ).train()
     return stopwatch.steps[1:]
 
 
-def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str, Any]:
+def run(model: str | None, groups: int, steps: int, rounds: int = 1, **settings: Any) -> dict[str, Any]:
+    """`settings` are those of the policy, for both sides."""
     if importlib.util.find_spec("trl") is None:
         raise InputError('This benchmark needs TRL. Run `make setup`, or `pip install ".[bench]"` in the checkout.')
 
-    device, policy = best_device(), LmConfig(model=model or LmConfig().model, prompt="board")
+    device, policy = best_device(), LmConfig(model=model or LmConfig().model, prompt="board", **settings)
     if device.type == "cuda":
         policy = policy.model_copy(update={"pack_tokens": None, "cuda_graphs": True})
     work = Work(policy, groups, steps)
     encoder = Encoder(work.policy)
     prompts = [[task.prompt for task in encoder.tasks(work.turns(step))[::GROUP_SIZE]] for step in range(1 + steps)]
-    timed: dict[str, list[dict[str, float]]] = {side: [] for side in (_OURS, *modes(work))}
+    timed: dict[str, list[dict[str, float]]] = {side: [] for side in (_OURS, *modes())}
     failed: dict[str, str] = {}
     for side in in_turn(list(timed), rounds):
         if side == _OURS:
@@ -248,11 +251,13 @@ def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str
     speeds = {side: [one.pop("samples_per_second") for one in own] for side, own in timed.items() if side not in failed}
     ours, details = speeds.pop(_OURS), {side: _means(timed[side]) for side in (_OURS, DEFAULT_MODE)}
     by_mode = {mode: float(np.mean(own)) for mode, own in speeds.items()}
-    # Each weight is multiplied and added once forward and, being frozen, once backward. Attention is left out.
+    # Each weight is multiplied and added once forward and, being frozen, once backward. Attention is left out, and so
+    # are the blocks below the LoRA, which the learner may take from the sampler.
     weights = weight_bytes(policy, encoder.folder, device) / getattr(torch, dtype_name(policy, device)).itemsize
     shape = encoder.architecture
     weights -= shape.hidden_size * shape.vocab_size * (1 if shape.tie_word_embeddings else 2)
-    flops = 4 * weights * details[_OURS]["learner_tokens_per_second"]
+    layers = min(policy.lora_layers or shape.num_hidden_layers, shape.num_hidden_layers)
+    flops = 4 * weights * layers / shape.num_hidden_layers * details[_OURS]["learner_tokens_per_second"]
     return {
         "ours": float(np.mean(ours)),
         "peer": by_mode[DEFAULT_MODE],
@@ -264,6 +269,7 @@ def run(model: str | None, groups: int, steps: int, rounds: int = 1) -> dict[str
         "trl_modes": by_mode | failed,
         "model": work.policy.model,
         "dtype": dtype_name(work.policy, device),
+        "lora_layers": layers,
         "device": torch.cuda.get_device_name() if device.type == "cuda" else "cpu",
         "threads": usable_cores(),
         "groups_per_step": groups,

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -41,11 +41,13 @@ def grpo(
     steps: Annotated[int, typer.Option(min=1, max=1000, help="Steps that each side takes after warming up.")] = 2,
     as_json: AsJson = False,
     rounds: Rounds = 2,
+    dtype: Annotated[Literal["auto", "float32", "bfloat16"], typer.Option(help="As policy.dtype.")] = "auto",
+    lora_layers: Annotated[int, typer.Option(min=1, help="As policy.lora_layers, for both sides.")] = 12,
 ) -> None:
     """Samples back-propagated per second by a language model, beside TRL's GRPOTrainer."""
     from ..benchmarks.grpo import run
 
-    _report(lambda: run(model, groups, steps, rounds), as_json)
+    _report(lambda: run(model, groups, steps, rounds, dtype=dtype, lora_layers=lora_layers), as_json)
 
 
 @app.command()

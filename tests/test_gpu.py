@@ -49,7 +49,8 @@ def test_the_net_learns_in_bfloat16_from_a_sampler_on_either_device(tmp_path, al
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("auto", 0.5)])
 @pytest.mark.parametrize(
-    "mode", ["constrained=true", "constrained=false", "gradient_checkpointing=true", "cuda_graphs=true"]
+    "mode",
+    ["constrained=true", "constrained=false", "gradient_checkpointing=true", "cuda_graphs=true", "lora_layers=1"],
 )
 def test_the_language_model_trains_and_agrees_with_its_sampler(lm, algo, dtype, tolerance, mode):
     settings = [f"algo={algo}", f"policy.dtype={dtype}", f"policy.{mode}", "policy.answer_tokens=12"]

@@ -36,22 +36,25 @@ def frozen_blocks(base: Any, config: LmConfig) -> list[Any]:
     return blocks_of(base)[: -config.lora_layers] if config.lora_layers else []
 
 
-def add_lora(base: Any, config: LmConfig) -> dict[str, Any]:
-    """Wrap the linear layers and any experts above the frozen blocks. Returns them by their names in an adapter."""
+def lora_config(base: Any, config: LmConfig) -> LoraConfig:
+    """PEFT's settings for a LoRA on the linear layers and any experts above the frozen blocks."""
     # A router that extends `nn.Linear` returns its choice of experts too, to which PEFT cannot add.
     linear = {name: one for name, one in base.named_modules() if isinstance(one, nn.Linear | Conv1D)}
     frozen = {module for block in frozen_blocks(base, config) for module in block.modules()}
     left_out = [name for name, one in linear.items() if one in frozen or type(one).__name__.endswith("Router")]
-    lora = LoraConfig(
+    return LoraConfig(
         r=config.lora_rank, lora_alpha=config.lora_alpha, target_modules="all-linear", exclude_modules=left_out or None
     )
+
+
+def add_lora(base: Any, config: LmConfig) -> dict[str, Any]:
+    """Wrap the model's layers in PEFT's. Returns them by their names in an adapter's file."""
     with warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT corrects it for GPT-2's layers
-        wrapped = get_peft_model(base, lora).eval().requires_grad_(False)
-    layers = {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
-    if frozen & {layer.get_base_layer() for layer in layers.values()}:
+        wrapped = get_peft_model(base, lora_config(base, config)).eval().requires_grad_(False)
+    if any(isinstance(module, LoraLayer) for block in frozen_blocks(base, config) for module in block.modules()):
         raise InputError(f"PEFT adapts the experts in every block of {config.model!r}. Set policy.lora_layers=null.")
-    return layers
+    return {name: layer for name, layer in wrapped.named_modules() if isinstance(layer, LoraLayer)}
 
 
 def adapts_experts(layers: Mapping[str, Any]) -> bool:

@@ -18,9 +18,11 @@ from .answers import Answer, Task, context, decisions
 from .cache import Computed, GraphedPasses, PrefixCache, new_cache
 from .model import LanguageModel
 from .packing import ROOT, Footprint, TokenTree, footprint, packs
+from .trie import Trie
 
 _PACKS = 4  # times the learner's tokens in a pass: each pass reads all weights, and sampling keeps no activations
 _MOST_TOKENS = 12_288  # in one tree, whose dense attention mask can then take 600 MB
+_LOCAL_SLACK = 4  # a group's `local` answers share most of their reports, and take far less room than their longest
 _USUAL_PACK = 4096
 _KEPT_PACKS = 6  # whose keys and values wait for the next round of press
 
@@ -78,10 +80,7 @@ def answer_together(
     """`adapters` are by root, and share passes if the model allows. A turn's draws come only from its own seed."""
     answers: dict[int, Answer] = {}
     budget = model.pack_tokens
-    # With its root in front, a prompt shares nothing with another adapter's.
-    rooms = ((root, footprint([task])) for task, _, root in requests)
-    footprints = [Footprint((root, *room.prompt), room.longest_answer) for root, room in rooms]
-    parts = packs(footprints, max(budget, min(_PACKS * budget, _MOST_TOKENS)))
+    parts = packs([_room(request) for request in requests], max(budget, min(_PACKS * budget, _MOST_TOKENS)))
     if not model.mixes_adapters:
         parts = (list(own) for pack in parts for _, own in itertools.groupby(pack, lambda turn: requests[turn].root))
     for pack in parts:
@@ -90,6 +89,13 @@ def answer_together(
         adapter = Mixture(used) if len(used) > 1 else next(iter(used.values()), None)
         answers |= zip(pack, _sample_pack(model, adapter, own, temperature, prefixes), strict=True)
     return [answers[turn] for turn in range(len(requests))]
+
+
+def _room(request: Request) -> Footprint:
+    """With its root in front, a prompt shares nothing with another adapter's."""
+    prompt, longest = footprint([request.task])
+    is_local = isinstance(request.task, Trie) and request.task.areas
+    return Footprint((request.root, *prompt), longest // _LOCAL_SLACK if is_local else longest)
 
 
 def _sample_pack(

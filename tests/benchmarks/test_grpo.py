@@ -12,12 +12,16 @@ from tests.tiny_model import build_tiny_model
 def test_both_sides_get_the_same_prompts_and_complete_the_same_number_of_samples(tmp_path, monkeypatch):
     from trl import GRPOTrainer
 
-    work, seen = Work(LmConfig(model=build_tiny_model(tmp_path), prompt="board"), groups=2, steps=1), []
+    policy = LmConfig(model=build_tiny_model(tmp_path), prompt="board", lora_layers=1)
+    work, seen, passes = Work(policy, groups=2, steps=1), [], []
+    monkeypatch.setattr("detente.policies.lm.hub.free_bytes", lambda _: 0)
     compute_loss = GRPOTrainer.compute_loss
 
     def spy(trainer, model, inputs, *arguments, **keywords):
         rows = zip(inputs["prompt_ids"], inputs["prompt_mask"], strict=True)
         seen.extend(tuple(ids[mask > 0].tolist()) for ids, mask in rows)
+        blocks = {name.split(".")[4] for name, weight in model.named_parameters() if weight.requires_grad}
+        passes.append((len(inputs["prompt_ids"]), blocks))
         return compute_loss(trainer, model, inputs, *arguments, **keywords)
 
     monkeypatch.setattr(GRPOTrainer, "compute_loss", spy)
@@ -26,6 +30,7 @@ def test_both_sides_get_the_same_prompts_and_complete_the_same_number_of_samples
     (peer,) = train_with_trl(work, [step[::GROUP_SIZE] for step in prompts], completion_tokens=5)
 
     assert sorted(seen[-16:]) == sorted(prompts[1])
+    assert passes == [(GROUP_SIZE, {"1"})] * 4  # with little memory, one group at a time
     assert len({*prompts[0], *prompts[1]}) == 4
     assert (work.turns(1).views["year"] == 1905).all()
     assert peer.completion_tokens == 16 * 5
