@@ -1,6 +1,6 @@
 """Grading single turns: how much expected final score some orders lose beside the best that a search finds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +28,8 @@ MAX_POSITIONS = 10_000
 _PLAYERS = ("pretrained", "pretrained_human", "pretrained_v2", "dumbbot", "greedy")  # in the positions' games
 _YEARS, _PHASE_SHARES = 15, (0.38, 0.04, 0.42, 0.04, 0.12)  # of the positions, by phase from spring to winter
 _DRAWS, _FEWEST_DRAWS, _FINALISTS = 16, 4, 3
-_REVIEWED_IN_FULL = 300  # turns; a longer game gets fewer draws and candidates for each
+_REVIEWED_IN_FULL = 100  # turns; a longer game gets fewer draws and candidates for each
+_SECOND_LOOKS, _SECOND_EFFORT = 16, 4  # a review's costliest turns are graded again, twice this many at most
 _TURNS_AT_ONCE = 128
 _OWN_SEED = Draw.SEARCH_LEAVES - 1  # or a search that is being graded would know the grader's draws
 
@@ -52,8 +53,8 @@ class Review:
 class Grader:
     """Searches some turns once, and then grades any orders for them against the same draws of the other powers.
 
-    `grader` names the net, or the search. Its forecast values each board that the orders may lead to. An `effort`
-    below 1 takes that share of the draws and candidates.
+    `grader` names the net, or the search. Its forecast values each board that the orders may lead to. `effort`
+    multiplies the numbers of draws and candidates.
     """
 
     def __init__(self, turns: Turns, grader: str = GRADER, effort: float = 1) -> None:
@@ -65,8 +66,7 @@ class Grader:
         self.turns, self.net, draws = turns, player.net, max(_FEWEST_DRAWS, round(effort * _DRAWS))
         self._others = np.zeros((len(turns), draws, turns.map.provinces), np.int32)
         finalists = np.zeros((_FINALISTS, len(turns.province)), np.int32)
-        for start in range(0, len(turns), _TURNS_AT_ONCE):
-            index = np.arange(start, min(start + _TURNS_AT_ONCE, len(turns)))
+        for index in _in_lots(len(turns)):
             part = turns.take(index)
             game, solution = player.equilibrium(replace(part, seed=fold_in(part.seed, np.full(len(part), _OWN_SEED))))
             self._others[index] = game.joint(draw_picks(game, solution.mix, draws))[game.everyone.view_index[game.own]]
@@ -74,7 +74,7 @@ class Grader:
             ranked = np.argsort(-log_prior[game.own], axis=1, kind="stable")[:, :_FINALISTS]
             is_real = np.take_along_axis(log_prior[game.own], ranked, axis=1) > -np.inf
             for place, picks in enumerate(np.where(is_real, ranked, ranked[:, :1]).T):
-                finalists[place:, turns.first_row[start] : turns.first_row[index[-1] + 1]] = game.orders(picks)
+                finalists[place, turns.first_row[index[0]] : turns.first_row[index[-1] + 1]] = game.orders(picks)
         values = np.array([self._values(orders) for orders in finalists])
         self._best = finalists[values.argmax(axis=0)[turns.turn_of_row], np.arange(len(turns.province))]
         self._best_values = values.max(axis=0)
@@ -94,13 +94,18 @@ class Grader:
         """[turns] each power's expected final score with these orders. Draws that are the same are played once."""
         turns, joint, values = self.turns, self._others.copy(), np.zeros(len(self.turns))
         joint[turns.turn_of_row, :, turns.province] = orders[:, None]
-        engine = Engine(turns.map.name)
-        for turn, drawn in enumerate(joint):
-            distinct, counts = np.unique(drawn, axis=0, return_counts=True)
-            boards = turns.views.take(np.full(len(distinct), turns.view_index[turn]))
-            engine.step(boards, distinct)
-            values[turn] = counts @ forecasts(self.net, turns.map, boards)[:, turns.power[turn]] / len(drawn)
+        for index in _in_lots(len(turns)):
+            distinct, counts = zip(*(np.unique(one, axis=0, return_counts=True) for one in joint[index]), strict=True)
+            turn = index.repeat(list(map(len, counts)))
+            boards = turns.views.take(turns.view_index[turn])
+            Engine(turns.map.name).step(boards, np.concatenate(distinct))
+            scores = forecasts(self.net, turns.map, boards)[np.arange(len(turn)), turns.power[turn]]
+            np.add.at(values, turn, scores * np.concatenate(counts) / joint.shape[1])
         return values
+
+
+def _in_lots(turns: int) -> Iterator[Array]:
+    return (np.arange(start, min(start + _TURNS_AT_ONCE, turns)) for start in range(0, turns, _TURNS_AT_ONCE))
 
 
 def grade_turns(turns: Turns, orders: Array, grader: str = GRADER) -> list[Grade]:
@@ -137,21 +142,20 @@ def grading_positions(count: int, seed: int, map_name: str = "standard") -> Turn
     years = np.array([FIRST_YEAR + one.integers(_YEARS) for one in randoms])
     phases = np.array([one.choice(len(_PHASE_SHARES), p=_PHASE_SHARES) for one in randoms])
     boards, histories, going = engine.reset(seeds), [History() for _ in seeds], np.arange(count)
-    while len(going := going[(boards["year"] < years)[going] | (boards["phase"] != phases)[going]]):
-        after, orders = boards.take(going), engine.blank_orders(len(going))
+    kept, shown = boards.copy(), histories.copy()  # the last board of the phase wanted, in case the game ends early
+    while len(going):
+        before, orders = boards.copy(), engine.blank_orders(len(going))
         for number, player in enumerate(players):
-            engine.ask(player, after, orders, tables[going] == number)
-        results = engine.step(after, orders)
-        for slot in np.flatnonzero(~after["done"]):  # a game that ends early stays at its last phase
-            game = going[slot]
-            histories[game], boards[game] = (
-                histories[game].after(boards[game], orders[slot], results[slot]),
-                after[slot],
-            )
-        going = going[~after["done"]]
-    game, turns = engine.turns(boards)
+            engine.ask(player, boards, orders, tables[going] == number)
+        for game, board, own, results in zip(going, before, orders, engine.step(boards, orders), strict=True):
+            if board["phase"] == phases[game]:
+                kept[game], shown[game] = board, histories[game]
+            histories[game] = histories[game].after(board, own, results)
+        goes_on = ~boards["done"] & ((before["year"] < years[going]) | (before["phase"] != phases[going]))
+        boards, going = boards[goes_on], going[goes_on]
+    game, turns = engine.turns(kept)
     chosen = [one.choice(turns.turn_of_row[game[turns.turn_of_row] == number]) for number, one in enumerate(randoms)]
-    return replace(turns.take(np.array(chosen)), histories=tuple(histories))
+    return replace(turns.take(np.array(chosen)), histories=tuple(shown))
 
 
 def review_game(game: SavedGame, grader: str = GRADER) -> Review:
@@ -173,6 +177,13 @@ def review_game(game: SavedGame, grader: str = GRADER) -> Review:
     for turn, (one, power) in enumerate(zip(number, turns.power, strict=True)):
         orders[turns.rows(turn)], _ = read_turn(turns, turn, played[one][0].orders.get(game.map.powers[power], ()))
     exam = Grader(turns, grader, min(1, _REVIEWED_IN_FULL / max(len(turns), 1)))
-    grades = [replace(grade, phase=played[one][0].name) for one, grade in zip(number, exam.grade(orders), strict=True)]
+    grades, is_rough = exam.grade(orders), np.ones(len(turns), bool)
+    for _ in range(2):  # among many rough grades, the highest owe much to lucky draws
+        index = np.argsort([-grade.regret for grade in grades], kind="stable")[:_SECOND_LOOKS]
+        part = turns.take(index := np.sort(index[is_rough[index]]))
+        again = Grader(replace(part, seed=~part.seed), grader, _SECOND_EFFORT)
+        for turn, grade in zip(index, again.grade(orders[np.isin(turns.turn_of_row, index)]), strict=True):
+            grades[turn], is_rough[turn] = grade, False
+    grades = [replace(grade, phase=played[one][0].name) for one, grade in zip(number, grades, strict=True)]
     values = [dict(zip(game.map.powers, own, strict=True)) for own in forecasts(exam.net, game.map, boards).tolist()]
     return Review(values, sorted(grades, key=lambda grade: -grade.regret))
