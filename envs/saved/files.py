@@ -9,7 +9,7 @@ import os
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import charset_normalizer
 
 from ..errors import InputError
 from . import droidippy
+from . import text as pasted
 
 MAX_FILE_CHARACTERS = 16 << 30  # after unpacking
 MAX_DOCUMENT_CHARACTERS = 256 << 20
@@ -29,18 +30,20 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le"
 _GZIP_MAGIC, _XZ_MAGIC = b"\x1f\x8b", b"\xfd7zXZ\x00"
 _TAR_MAGIC, _TAR_MAGIC_AT = b"ustar", 257
 _START = 512  # the bytes that tell a file's format
+_TEXT_START = 1 << 16  # a pasted page may have a menu and an index above its orders
+_JSON_START = re.compile(r'[\s\ufeff]*(?:[{"]|\[\s*(?:[\[\]{"]|$))')
 _BETWEEN = re.compile(r"[\s\ufeff]*")  # `cat` leaves each file's byte-order mark in place
 _TOO_DEEP = f"its JSON is nested more than {MAX_DEPTH} levels deep, which no saved game is."
 
 
 def game_files(path: Path) -> list[Path]:
-    """A file itself, or the JSON files and Droidippy records in and below a folder, apart from hidden ones."""
+    """A file itself, or the JSON files and the games as text in and below a folder, apart from hidden ones."""
     if not os.path.isdir(path):
         return [path]
     shown = (one for one in path.rglob("*") if not _is_hidden(one.relative_to(path)) and not one.is_dir())
     if files := sorted(filter(_is_game_file, shown)):
         return files
-    raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}, and no Droidippy record.")
+    raise InputError(f"The folder {path} has no file that ends in {', '.join(_SUFFIXES)}, and no game as text.")
 
 
 def _is_hidden(path: Path) -> bool:
@@ -48,12 +51,13 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _is_game_file(path: Path) -> bool:
-    """A text file counts only if it begins like a record, because people keep notes and logs beside their games."""
+    """A text file counts only if it begins like a game, because people keep notes and logs beside their games."""
     if path.suffix.lower() != ".txt" or not path.is_file():
         return path.name.lower().endswith(_SUFFIXES)
     try:
         with path.open("rb") as file:
-            return droidippy.is_record(_decode(file.read(_START)))
+            start = _decode(file.read(_TEXT_START))
+        return droidippy.is_record(start[:_START]) or pasted.is_history(start)
     except OSError:  # reading its games will report the cause
         return True
 
@@ -121,10 +125,10 @@ def _read_json(stream: Any) -> Iterator[Any]:
             raise InputError(f"it is not valid JSON at line {line} ({error.msg}). {hint}") from None
 
 
-def _read_record(stream: Any) -> dict[str, Any]:
+def _read_record(stream: Any, saved_game: Callable[[str], dict[str, Any]] = droidippy.saved_game) -> dict[str, Any]:
     if excess := _excess(data := stream.read(MAX_DOCUMENT_CHARACTERS + 1)):
-        raise InputError(f"it {excess}, which no Droidippy record is.")
-    return droidippy.saved_game(_decode(data))
+        raise InputError(f"it {excess}, which no game as text is.")
+    return saved_game(_decode(data))
 
 
 def _read_archive(stream: Any) -> Iterator[dict[str, Any]]:
@@ -147,7 +151,7 @@ def documents(path: Path) -> Iterator[Any]:
     """Yield each JSON document in a file. The message of an InputError is written to follow the file's name."""
     packing = "tar"
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=_TEXT_START) as file:
             stream: Any = file
             if file.peek(_START).startswith(_GZIP_MAGIC):
                 packing, stream = "gzip", gzip.GzipFile(fileobj=file)
@@ -156,8 +160,10 @@ def documents(path: Path) -> Iterator[Any]:
             start = stream.peek(_START)[:_START]
             if start.startswith(_TAR_MAGIC, _TAR_MAGIC_AT):
                 yield from _read_archive(stream)
-            elif droidippy.is_record(_decode(start)):
+            elif droidippy.is_record(first := _decode(start)):
                 yield _read_record(stream)
+            elif not _JSON_START.match(first) and pasted.has_game_words(_decode(stream.peek(_TEXT_START))):
+                yield _read_record(stream, pasted.saved_game)
             else:
                 yield from _read_json(stream)
     except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError) as error:

@@ -1,4 +1,4 @@
-"""Reads saved games of the `diplomacy` package, DipNet, dipcc, AI_Diplomacy and Droidippy. Other fields are ignored.
+"""Reads saved games of the `diplomacy` package, DipNet, dipcc, AI_Diplomacy and Droidippy, and pasted text.
 
 A damaged position is refused. Messages and probabilities do not bear on the moves, so a damaged one is left out and
 spoils nothing else.
