@@ -28,6 +28,7 @@ nav:
       - guides/reports.md
       - guides/replays.md
       - guides/play.md
+      - guides/join.md
   - Negotiate:
       - guides/press.md
       - guides/teams.md

@@ -55,7 +55,7 @@ def scale(
     seconds: Annotated[int, typer.Option(min=1, max=600, help="How long each part is timed.")] = 4,
     as_json: AsJson = False,
 ) -> None:
-    """Turns per second through replay, beside an actor that only passes them on, and what else limits a cluster."""
+    """Turns per second through the driver, beside Ray's bare calls, and what else limits a cluster."""
     from ..benchmarks.scale import run
 
     _report(lambda: run(seconds), as_json)

@@ -18,9 +18,7 @@ _SHOWN = 10  # turns that `advise` prints
 
 
 def check(
-    files: Annotated[
-        list[Path], typer.Argument(help="Saved games, as JSON or Droidippy records. Or folders or tar archives.")
-    ],
+    files: Annotated[list[Path], typer.Argument(help="Saved games, as JSON or as text. Or folders or tar archives.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Replay saved games and compare units and centres with the record.

@@ -12,7 +12,7 @@ from ..actors.errors import FaultError
 from ..conf.errors import ConfigError
 from ..envs.errors import InputError
 from ..store.errors import StoreError
-from . import arena, bench, export, games, grade, matches, runs, train
+from . import arena, bench, export, games, grade, join, matches, runs, train
 
 
 def _application(*, completes: bool) -> typer.Typer:
@@ -44,6 +44,7 @@ app.command("report")(runs.report)
 app.command("export")(export.export)
 app.command("dataset")(export.dataset)
 app.command("play")(games.play)
+app.command("join")(join.join)
 app.add_typer(bench.app, name="bench")
 
 
