@@ -2,6 +2,8 @@
 # Pick it for the strongest adapter of SmolLM2-135M: one member distils `pretrained`, and then trains as in `lm_cpu`.
 defaults:
   - lm_cpu
+policy:
+  lora_layers: null # distillation learns more from each turn with all blocks
 distil:
   updates: 600
   own_games: 0.2

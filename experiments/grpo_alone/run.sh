@@ -8,11 +8,11 @@ set -euo pipefail
 run=${1:?Give the folder of the run}
 shift
 
-finished() { grep -qs '"state": "finished"' "$run/status.json"; }
-
-until finished; do
+while true; do
   timeout --foreground -s INT "${STAGE:-30m}" detente train experiment=lm_cpu cluster=none population.size=1 \
     population.alpha=0 league.eval_every=0 run.final_games=0 run.max_minutes=175 "run.dir=$run" "$@" || [ $? = 124 ]
   update=$(ls "$run/checkpoints" | tail -1)
-  detente eval "$run" --vs dumbbot --games "${GAMES:-70}" --max-year 1910 --json >"$run/evals/dumbbot-$update.json"
+  result=$(detente eval "$run" --vs dumbbot --games "${GAMES:-70}" --max-year 1910 --json)
+  echo "$result" >"$run/evals/dumbbot-$update.json"
+  if grep -q '"state": "finished"' "$run/status.json"; then break; fi
 done
