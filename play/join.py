@@ -151,6 +151,8 @@ class Seat:
                         self._log(f"has joined game {self._table.game} as {self.outcome.user}. It is {game.status}")
                         self.outcome.rejoined += self._heard_at is not None
                     playing, is_seated = asyncio.create_task(self._play_phase(game)), True
+                    # Or asyncio would print the server's refusal of a task whose game has just ended.
+                    playing.add_done_callback(lambda task: task.cancelled() or task.exception())
             except GameFinishedException:
                 pass
             except ResponseException as error:
