@@ -52,9 +52,12 @@ _RESULT = re.compile(
 # Backstabbr prints a retreat under its unit's order, without naming the unit again.
 _RETREAT_BELOW = re.compile(r"\s*(?:disband\W*|(?:retreats?|moves? to|to|r|-+>?|→)\W.*)", re.IGNORECASE)
 _IS_CUT_SHORT = re.compile(r"(?:\w+: |The \w+ (?:Army|Fleet) in ).*(?:[^.)]|[^*]\)|\bSt\.)")
+_INVISIBLE = re.compile(
+    r"\x1b\[[\d;]*m|[\0\xad\u200b-\u200f\u2060\ufeff]"
+)  # a terminal's colours, and marks of no width
 _MARKUP = re.compile(  # of a forum, of a mail's quotation and of a list
-    r"\[/?(?:[biu]|color[^\]]*|size[^\]]*|quote[^\]]*|list|\*)\]|\*\*|`|\ufeff"
-    r"|^(?:[\s>#*•◦▪\ufeff]|-(?= +(?:The|A|F|Army|Fleet|Build|Destroy)\b))+",
+    r"\[/?(?:[biu]|color[^\]]*|size[^\]]*|quote[^\]]*|list|\*)\]|\*\*|`"
+    r"|^(?:[\s>#*•◦▪]|-(?= +(?:The|A|F|Army|Fleet|Build|Destroy)\b))+",
     re.IGNORECASE,
 )
 _REWRITES = [
@@ -212,7 +215,8 @@ class _Reader:
 def _tidy(line: str) -> str:
     if len(line) > _LONGEST_LINE:
         raise InputError(f"It is longer than {_LONGEST_LINE} characters.")
-    return " ".join(_MARKUP.sub("", unicodedata.normalize("NFKC", line)).split())
+    line = _INVISIBLE.sub("", unicodedata.normalize("NFKC", line))
+    return " ".join(_MARKUP.sub("", line).split())
 
 
 def _is_cut_short(line: str) -> bool:

@@ -151,6 +151,7 @@ def moves(game):
 PASTES = {
     "plain": lambda text: text,
     "from Windows": lambda text: "\ufeff" + text.replace("\n", " \r\n").replace("  ", "\N{NO-BREAK SPACE} "),
+    "in colour": lambda text: re.sub(r"(?m)^(\s*)(\w+)", "\\1\x1b[1;32m\\2\x1b[0m\N{ZERO WIDTH SPACE}", text),
     "quoted": lambda text: "Here is our game!\n" + textwrap.indent(text, "> ", bool),
 }
 
