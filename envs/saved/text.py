@@ -73,11 +73,11 @@ _REWRITES = [
 
 def is_history(start: str) -> bool:
     """Whether a text has a date and a unit, as a pasted game has and most notes about one do not."""
-    return bool(_DATE.search(start.upper()) and _UNIT.search(start.upper()))
+    return all(pattern.search(_INVISIBLE.sub("", start).upper()) for pattern in (_DATE, _UNIT))
 
 
 def has_game_words(start: str) -> bool:
-    return bool(_DATE.search(start.upper()) or _UNIT.search(start.upper()))
+    return any(pattern.search(_INVISIBLE.sub("", start).upper()) for pattern in (_DATE, _UNIT))
 
 
 @dataclass
