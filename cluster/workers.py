@@ -71,14 +71,20 @@ def start_workers(
         learners = kept(Learners(config.cluster.learners, start_learner, threads, origin, faults, config.replay.buffer))
         source = publisher.source
         if config.policy.is_served:
-            from ..serving.replicas import ReplicaStartError, running_replicas, start_replicas, stop_replicas
+            from ..serving.replicas import (
+                ReplicaStartError,
+                most_turns_at_once,
+                running_replicas,
+                start_replicas,
+                stop_replicas,
+            )
 
             assert isinstance(config.policy, LmConfig)
             name, options = f"detente-{source.launch}", actor_options(config, "replica")
-            stall_seconds = config.cluster.stall_seconds
+            stall_seconds, turns = config.cluster.stall_seconds, most_turns_at_once(config)
             try:
                 handle = start_replicas(
-                    config.policy, config.serving, source.store, name, threads, options, stall_seconds
+                    config.policy, config.serving, source.store, name, threads, options, stall_seconds, turns
                 )
             except ReplicaStartError as error:
                 raise FaultError(str(error)) from None
