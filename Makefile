@@ -62,9 +62,9 @@ bench: setup
 	$(BIN)/detente bench scale $(value ARGS)
 
 bench-gpu: setup
-	$(MAKE) test-gpu ARGS=-s
-	$(BIN)/detente bench grpo --model Qwen/Qwen2.5-1.5B-Instruct --groups 8 --steps 5 --json
-	$(BIN)/python -m experiments.cores rollout.gpu=true
+	@# If vLLM cannot be installed, its check fails and the others still run.
+	-if command -v nvidia-smi >/dev/null; then $(INSTALL) --editable ".[gpu]"; fi
+	$(BIN)/python -m experiments.gpu $(value ARGS)
 
 cluster-local: setup
 	@$(BIN)/python -m detente.cli.local_cluster

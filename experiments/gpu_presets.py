@@ -18,6 +18,7 @@ from detente.benchmarks.grpo import clock
 from detente.conf.load import load_config
 from detente.conf.policies import LmConfig
 from detente.learner.update import Learner
+from detente.policies.base import best_device
 from detente.policies.lm.packing import ROOT, TokenTree
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler
@@ -35,8 +36,8 @@ UPDATES = 2  # the last is timed
 
 
 def write_model(folder: Path, shape: dict[str, Any], tokenizer: str) -> None:
-    with torch.device("cuda"):
-        model = AutoModelForCausalLM.from_config(Qwen2Config(num_hidden_layers=28, **shape), dtype=torch.bfloat16)
+    with best_device():
+        model = AutoModelForCausalLM.from_config(Qwen2Config(**{"num_hidden_layers": 28} | shape), dtype=torch.bfloat16)
     model.save_pretrained(folder)
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
 
