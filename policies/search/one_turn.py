@@ -31,7 +31,7 @@ from .rivals import NetModel, Rivals, draw_models, rival_models
 
 _EXPLORATION = 0.3  # piKL's kappa at the first iteration, in standard deviations of the candidates' payoffs
 _CANDIDATES_AT_ONCE = 1 << 12  # of all the turns in a batch, which bounds its memory
-_WHOLE_NET_SHARE = 0.3  # of a finalist's value; the rest is the lookahead's, which had more draws
+_WHOLE_NET_SHARE = 0.6  # of a finalist's value; the rest is the lookahead's, which had more draws
 _CLIMBS_DRAWS = Draw.SEARCH_LEAVES + (1 << 16)  # counters past those of the draws that the whole net values
 _PASS = 128  # boards at a time, which fit the cache
 

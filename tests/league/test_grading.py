@@ -87,10 +87,12 @@ def test_an_api_model_that_was_stopped_is_not_asked_again(tmp_path, monkeypatch)
     with api_server(reply, reply, 401, reply) as server:
         command = [server.name("openai", "concurrency=1"), "--positions", "3", "--grader", QUICK]
         assert isinstance(CliRunner().invoke(app, command).exception, InputError)
-        before = len(server.requests)
-        printed = CliRunner().invoke(app, command, catch_exceptions=False).stdout
-    asked = [json.dumps(one.body["messages"]) for one in server.requests]
-    assert not set(asked[:2]) & set(asked[before:])
+        asked = []
+        for _ in range(2):  # the first goes on, and the second starts afresh
+            before = len(server.requests)
+            printed = CliRunner().invoke(app, command, catch_exceptions=False).stdout
+            asked.append(len(server.requests) - before)
+    assert asked[0] == asked[1] - 2
     assert "Regret in 3 positions" in printed
     assert "Better:" in printed
 
