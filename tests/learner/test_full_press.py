@@ -21,7 +21,7 @@ def settings(tmp_path_factory):
 
 @pytest.mark.parametrize("more", [[], ["policy.press=free", "policy.message_tokens=400"]], ids=["structured", "free"])
 def test_a_warm_start_shows_the_messages_that_the_agent_sent(settings, more):
-    config = small_config(*settings, *more, "warm_start.turns=7", "warm_start.agent=negotiator")
+    config = small_config(*settings, *more, "warm_start.turns=7")
     shown, encoder = demonstrations(config), Learner(config).policy.model.encoder
     turns, count = shown.turns(), 0
     for turn, tasks in enumerate(encoder.segments(turns)):
