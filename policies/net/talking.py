@@ -101,7 +101,10 @@ class TalkingNet(SharedNet):
         if torch.is_grad_enabled() or not turns.briefings or self.places.is_cuda:
             return super().encode(turns)
         arrays = [turns.views, turns.view_index, turns.power, turns.options]
-        key = turns.map, [one.tobytes() for one in [*arrays, *(one.detach().numpy() for one in self.parameters())]]
+        key = (
+            turns.map,
+            [one.tobytes() for one in [*arrays, *(one.detach().cpu().numpy() for one in self.parameters())]],
+        )
         if (last := self._last) is None or last[0] != key:
             last = self._last = key, super().encode(turns)
         return last[1]
