@@ -82,7 +82,7 @@ def export(
     temperature: Annotated[
         float, typer.Option(min=0.01, max=2, help="The export plays at 1 as the agent does at this temperature.")
     ] = 0.5,
-    turns: Annotated[int, typer.Option(min=32, max=5000, help="The most turns to fit and test it on.")] = 2000,
+    turns: Annotated[int, typer.Option(min=32, max=5000, help="The most random turns to fit and test it on.")] = 1536,
     as_json: matches.AsJson = False,
 ) -> None:
     """Write a language model that Transformers and vLLM load, and that gives legal orders there with no constraint."""

@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, GenerationConfig
 
 from ...conf.policies import LmConfig
+from ...envs.board import is_movement
 from ...envs.bots import BOTS
 from ...envs.engine.batch import Engine
 from ...envs.press.phase import Phase, new_parleys
@@ -42,8 +43,9 @@ LONGEST_REPLY = 32  # tokens
 _MARGIN = 0.01  # for positions unlike those of the fit
 _GAMES, _TURNS_IN_A_ROUND, _TURNS_IN_A_TREE = 32, 96, 48
 _RARE = math.log(0.01)  # the model is not run along a reply once it is less likely than this
-_FIRST_CAUTION = 3  # the weight of legality against imitation, which doubles in each round
-_TRIE_WEIGHT, _WEIGHT_DECAY, _STEPS = 0.1, 0.1, 100
+_CAUTION = 12  # the weight of legality against imitation grows by this in each round
+_SHARPNESS = 1.5  # multiplies the fitted logits, because most illegal replies are unlikely ones
+_TRIE_WEIGHT, _WEIGHT_DECAY, _RIDGE, _STEPS = 0.1, 0.1, 0.03, 80
 _PENALTY = 200  # taken from the logit of each token that no order has
 _SYSTEM_SLOT = "<the instructions>"
 
@@ -79,13 +81,14 @@ def export(
     ends = end_tokens(tokenizer, encoder.architecture, encoder.folder)
     tokenizer.chat_template = chat_template(tokenizer, config.reasoning_tokens)
     lessons: list[Lesson] = []
-    for number, turns in enumerate(_rounds(engine, most_turns)):
+    for number, (turns, extra) in enumerate(_rounds(engine, most_turns)):
+        lessons += _lessons(model, extra, temperature, ends[0])
         known = len(lessons)
         lessons += _lessons(model, turns, temperature, ends[0])
-        if known:
-            head = _fit(model, lessons[:known], lessons[known:], _FIRST_CAUTION * 2 ** (number - 1), ends[0])
+        if number:
+            head = _fit(model, lessons[:known], lessons[known:], _CAUTION * number, ends[0])
             logger.info("Fitted on %d units. %.1f%% of new replies are legal.", known, 100 * head.legal.mean())
-            if head.legal.mean() - 2 * head.legal.std() / math.sqrt(len(head.legal)) >= LEGAL_GOAL + _MARGIN:
+            if head.legal.mean() - head.legal.std() / math.sqrt(len(head.legal)) >= LEGAL_GOAL + _MARGIN:
                 break
     rank = _write_adapter(folder, model, weights, head)
     del model
@@ -93,7 +96,7 @@ def export(
         _merge(folder, encoder.folder, dtype)
     tokenizer.save_pretrained(folder)
     GenerationConfig(do_sample=True, eos_token_id=list(ends), max_new_tokens=LONGEST_REPLY).save_pretrained(folder)
-    example = lessons[0].prompt
+    example = lessons[-1].prompt
     settings = ExportSettings(
         policy=config,
         map=engine.map.name,
@@ -123,30 +126,36 @@ def chat_template(tokenizer: Any, reasoning_tokens: int | None) -> str:
     )
 
 
-def _rounds(engine: Engine, most_turns: int) -> Iterator[Turns]:
-    """Two or more batches of turns from a bot's games. Those on one board stay together, and share its text."""
+def _rounds(engine: Engine, most_turns: int) -> Iterator[tuple[Turns, Turns]]:
+    """Two or more batches of random turns from a bot's games, each with extra retreats and winters.
+
+    Those phases have few units and words of their own, so the fit needs more than their share. The test does not.
+    """
     boards, seen = engine.reset(game_seeds(_GAMES, Games.DEMONSTRATIONS)), []
     while len(boards := boards.take(np.flatnonzero(~boards["done"]))):
         seen.append(boards.copy())
         everyone = np.ones((len(boards), len(engine.map.powers)), bool)
         Phase(engine, boards, new_parleys(len(boards))).play([(BOTS["dumbbot"], everyone)])
-    boards = np.concatenate(seen)
-    _, turns = engine.turns(boards.take(np.random.default_rng(0).permutation(len(boards))[:most_turns]))
-    chosen = np.arange(len(turns))[:most_turns]
-    return map(turns.take, np.array_split(chosen, max(len(chosen) // _TURNS_IN_A_ROUND, 2)))
+    _, turns = engine.turns(np.concatenate(seen))
+    order = np.random.default_rng(0).permutation(len(turns))
+    chosen, rest = np.split(order, [min(most_turns, len(turns) // 2)])
+    others = rest[~is_movement(turns.views["phase"][turns.view_index[rest]])][: len(chosen) // 2]
+    count = max(len(chosen) // _TURNS_IN_A_ROUND, 2)
+    for usual, extra in zip(np.array_split(chosen, count), np.array_split(others, count), strict=True):
+        yield turns.take(usual), turns.take(extra)
 
 
 def _lessons(model: LanguageModel, turns: Turns, temperature: float, end: int) -> list[Lesson]:
     """Play the turns with the policy."""
     lessons: list[Lesson] = []
-    random = np.random.default_rng(turns.seed)
+    random = np.random.default_rng(turns.seed.tolist())
 
     def ask(prompts: Sequence[Prompt]) -> list[str]:
         lessons.extend(new := _explore(model, tree, cache, states, prompts, temperature, end))
         noisy = ({text: score + random.gumbel() for text, (_, score) in one.replies.items()} for one in new)
         return [max(scores, key=scores.__getitem__) for scores in noisy]
 
-    for index in np.array_split(np.arange(len(turns)), math.ceil(len(turns) / _TURNS_IN_A_TREE)):
+    for index in np.array_split(np.arange(len(turns)), math.ceil(len(turns) / _TURNS_IN_A_TREE) or 1):
         tree, cache, states = TokenTree(), new_cache(), list[Tensor]()
         play(model.config, turns.take(index), ask)
     return lessons
@@ -162,7 +171,7 @@ def _explore(
     temperature: float,
     end: int,
 ) -> list[Lesson]:
-    """Follow each prompt's likely replies and its shortest ones, which are the safest, one token in each pass."""
+    """Follow each prompt's likely replies and its short ones, which are the safest, one token in each pass."""
     lessons = [Lesson(prompt, [], [], {}) for prompt in prompts]
     branches: list[tuple[Lesson, int, dict[Tokens, str], list[tuple[int, int]], float]] = []
     for lesson in lessons:
@@ -186,7 +195,7 @@ def _explore(
                 lesson.allowed[-1].append(end if is_last else token)  # the reply ends where the policy ends its line
                 if is_last:
                     lesson.replies[min(rest.values())] = [*path, (place, end)], score
-                elif score > _RARE or length == shortest[id(lesson)]:
+                elif score > _RARE or length <= shortest[id(lesson)] + 1:
                     branches.append((lesson, tree.extend(node, [token]), rest, [*path, (place, token)], score))
     return lessons
 
@@ -232,7 +241,7 @@ def _fit(model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], cau
     start = model.head.weight[[newline if token == end else token for token in tokens]].float()
     bias = 0 if model.head.bias is None else model.head.bias[tokens].float()
     variances, axes = torch.linalg.eigh(batch.states.T @ batch.states / len(batch.states))
-    whiten = axes / (variances + variances.mean()).sqrt()  # a few directions of a hidden state dwarf the rest
+    whiten = axes / (variances + _RIDGE * variances.mean()).sqrt()  # a few directions of a hidden state dwarf the rest
     scale, change = start.new_ones((), requires_grad=True), torch.zeros_like(start, requires_grad=True)
 
     def weight() -> Tensor:
@@ -245,7 +254,7 @@ def _fit(model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], cau
         optimiser.zero_grad()
         replies = batch.by_reply(nodes := log_probs(batch))
         legal, in_trie = batch.by_prompt(replies.exp()), (nodes.exp() * batch.is_allowed).sum(dim=1)
-        total = (batch.policy * replies).sum() + caution * _log(legal).sum() + _TRIE_WEIGHT * _log(in_trie).sum()
+        total = (batch.policy * replies).sum() + caution * (_log(legal).sum() + _TRIE_WEIGHT * _log(in_trie).sum())
         mean: Tensor = (_WEIGHT_DECAY * change.square().sum() - total) / batch.prompts
         torch.autograd.backward(mean)
         return mean.detach()
@@ -253,6 +262,8 @@ def _fit(model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], cau
     optimiser: Any = torch.optim.LBFGS([scale, change], max_iter=_STEPS, history_size=10, line_search_fn="strong_wolfe")
     optimiser.step(loss)
     with torch.no_grad():
+        scale *= _SHARPNESS
+        change *= _SHARPNESS
         probs = test.by_reply(log_probs(test)).exp()
         constant = axes @ (batch.states.mean(dim=0) @ axes / (variances + 0.01 * variances.mean()))  # ridge regression
         return Head(tokens, weight(), constant, test.by_prompt(probs), test.by_prompt(probs.minimum(test.policy)))
