@@ -5,10 +5,10 @@ import logging
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
@@ -167,12 +167,14 @@ def dataset(
     from ..rollout.dataset import played_chats, saved_chats
 
     options = games, seed, max_year, map_name, fog, press_rounds, temperature
+    chats: Iterator[dict[str, Any] | None]
+    keeping: AbstractContextManager[None]
     if not _is_saved_games(source):
         player = load_player(source, DEFAULT_TEMPERATURE if temperature is None else temperature)
         engine = Engine(map_name, fog=fog, max_year=max_year, press_rounds=press_rounds)
         chats = played_chats(engine, player, games, seed)
         keeping = keeping_replies(clients_of([player]), f"dataset {without_limits(source)} {options}")
-    elif all(context.params[one.name] == one.default for one in context.command.params[2:-1]):
+    elif all(context.params[str(one.name)] == one.default for one in context.command.params[2:-1]):
         chats, keeping = saved_chats(game_files(Path(source).expanduser())), nullcontext()
     else:
         raise InputError("Saved games are written whole and as they were played, so give only --output and --json.")

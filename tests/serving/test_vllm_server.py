@@ -1,8 +1,9 @@
-"""The real `vllm serve` with SmolLM2: an adapter's folder against stock PEFT, and the OpenAI-compatible agent."""
+"""The real `vllm serve` with a tiny model: a member and its export against stock PEFT, and agents that play there."""
 
 import contextlib
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -23,13 +24,12 @@ from detente.envs.engine.batch import Engine
 from detente.league.matches import play_match
 from detente.policies.agents import load_player
 from detente.policies.api.player import take_usage
-from detente.policies.lm.files import to_files
-from detente.policies.lm.hub import model_folder
-from detente.policies.lm.policy import LmPolicy
 from detente.serving.vllm_backend import _CPU_DEFAULTS, _LOOPBACK_ONLY
-from tests.tiny_model import random_weights
+from tests.exports import detente, saved_member
+from tests.tiny_model import build_tiny_model
 
 PROMPT = list(range(300, 330))
+_SETTINGS = {"tie_word_embeddings": True, "max_position_embeddings": 8192}
 pytestmark = pytest.mark.vllm
 
 
@@ -42,16 +42,15 @@ def request(port, path, body=None):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    config, folder = LmConfig(), tmp_path_factory.mktemp("server")
-    model, member = str(model_folder(config)), folder / "member-0"
-    member.mkdir()
-    for name, content in to_files(config, random_weights(LmPolicy(config), 1)).items():
-        (member / name).write_bytes(content)
+    folder = tmp_path_factory.mktemp("server")
+    model = build_tiny_model(folder / "model", hidden_size=128, initializer_range=0.05, **_SETTINGS)
+    member = saved_member(folder / "checkpoint", LmConfig(model=model, prompt="own"))
+    report = json.loads(detente("export", member, "-o", folder / "export", "--adapter", "--turns=96", "--json").stdout)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [Path(sys.executable).with_name("vllm"), "serve", model, "--host=127.0.0.1", f"--port={port}"]
-    command += ["--dtype=float32", "--enforce-eager", "--served-model-name=base", "--max-model-len=2048"]
-    command += ["--enable-lora", "--lora-modules", f"detente={member}"]
+    command = [Path(sys.executable).with_name("vllm"), *shlex.split(report["serve"])[1:], f"--port={port}"]
+    command += ["--dtype=float32", "--enforce-eager", "--served-model-name=base"]
+    command.insert(command.index(f"detente={folder / 'export'}"), f"member={member}")
     # The command looks up its version under the name `vllm`, and the community's CPU wheel has another.
     (folder / "vllm.dist-info").mkdir()
     (folder / "vllm.dist-info" / "METADATA").write_text("Metadata-Version: 2.1\nName: vllm\nVersion: 0.32.0+cpu\n")
@@ -66,21 +65,22 @@ def server(tmp_path_factory):
                     request(port, "/health")
                     break
                 time.sleep(1)
-            yield SimpleNamespace(port=port, model=model, member=member)
+            yield SimpleNamespace(port=port, model=model, member=member, detente=folder / "export", report=report)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def test_it_loads_a_members_folder(server):
+@pytest.mark.parametrize("adapter", ["member", "detente"])
+def test_it_loads_a_members_folder_and_an_export(server, adapter):
     def likeliest(model):
         body = {"model": model, "prompt": PROMPT, "max_tokens": 1, "logprobs": 5, "return_tokens_as_token_ids": True}
         best = json.loads(request(server.port, "/v1/completions", body))["choices"][0]["logprobs"]["top_logprobs"][0]
         return {int(token.removeprefix("token_id:")): log_prob for token, log_prob in best.items()}
 
-    trained, untrained = likeliest("detente"), likeliest("base")
+    trained, untrained = likeliest(adapter), likeliest("base")
     stock = PeftModel.from_pretrained(
-        AutoModelForCausalLM.from_pretrained(server.model, dtype="float32"), server.member
+        AutoModelForCausalLM.from_pretrained(server.model, dtype="float32"), getattr(server, adapter)
     )
     expected = stock(torch.tensor([PROMPT])).logits[0, -1].log_softmax(0).tolist()
     assert trained == pytest.approx({token: expected[token] for token in trained}, abs=1e-3)
@@ -96,3 +96,12 @@ def test_the_openai_compatible_agent_plays_a_game_against_it(server):
     assert usage["api_requests"] >= 4
     assert usage["api_failed"] == 0
     assert usage["api_tokens"] > 500 * usage["api_requests"]
+
+
+def test_the_export_gives_legal_orders_there_as_its_agent(server):
+    player = load_player(server.report["agent"].replace(":8000/", f":{server.port}/"))
+    play_match(Engine(max_year=1902), player, BOTS["first"], 7, 0)
+    usage = take_usage([player])
+    print(server.report, usage)
+    assert usage["api_requests"] > 50
+    assert 1 - usage["api_invalid_orders"] / usage["api_requests"] > server.report["legal"] - 0.15 > 0.4
