@@ -245,7 +245,8 @@ def _fit(model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], cau
     scale, change = start.new_ones((), requires_grad=True), torch.zeros_like(start, requires_grad=True)
 
     def weight() -> Tensor:
-        return scale * start + change @ whiten.T
+        rows = scale * start + change @ whiten.T
+        return rows - rows.mean(dim=0)  # a server's 16 bits would round large logits coarsely
 
     def log_probs(batch: _Batch) -> Tensor:
         return model.rescale(batch.states @ weight().T + bias).log_softmax(dim=1)

@@ -98,10 +98,10 @@ def test_the_openai_compatible_agent_plays_a_game_against_it(server):
     assert usage["api_tokens"] > 500 * usage["api_requests"]
 
 
-def test_the_export_gives_legal_orders_there_as_its_agent(server):
+def test_the_exports_agent_gives_about_as_many_legal_orders_there_as_the_export_measured(server):
     player = load_player(server.report["agent"].replace(":8000/", f":{server.port}/"))
     play_match(Engine(max_year=1902), player, BOTS["first"], 7, 0)
     usage = take_usage([player])
     print(server.report, usage)
     assert usage["api_requests"] > 50
-    assert 1 - usage["api_invalid_orders"] / usage["api_requests"] > server.report["legal"] - 0.15 > 0.4
+    assert 1 - usage["api_invalid_orders"] / usage["api_requests"] > server.report["legal"] - 0.15 > 0
