@@ -81,8 +81,7 @@ def export(
     ends = end_tokens(tokenizer, encoder.architecture, encoder.folder)
     tokenizer.chat_template = chat_template(tokenizer, config.reasoning_tokens)
     lessons: list[Lesson] = []
-    for number, (turns, extra) in enumerate(_rounds(engine, most_turns)):
-        lessons += _lessons(model, extra, temperature, ends[0])
+    for number, turns in enumerate(_rounds(engine, most_turns)):
         known = len(lessons)
         lessons += _lessons(model, turns, temperature, ends[0])
         if number:
@@ -126,10 +125,10 @@ def chat_template(tokenizer: Any, reasoning_tokens: int | None) -> str:
     )
 
 
-def _rounds(engine: Engine, most_turns: int) -> Iterator[tuple[Turns, Turns]]:
+def _rounds(engine: Engine, most_turns: int) -> Iterator[Turns]:
     """Two or more batches of random turns from a bot's games, each with extra retreats and winters.
 
-    Those phases have few units and words of their own, so the fit needs more than their share. The test does not.
+    Those phases have few units and words of their own, so they are learnt last. A test with few would miss that.
     """
     boards, seen = engine.reset(game_seeds(_GAMES, Games.DEMONSTRATIONS)), []
     while len(boards := boards.take(np.flatnonzero(~boards["done"]))):
@@ -142,7 +141,7 @@ def _rounds(engine: Engine, most_turns: int) -> Iterator[tuple[Turns, Turns]]:
     others = rest[~is_movement(turns.views["phase"][turns.view_index[rest]])][: len(chosen) // 2]
     count = max(len(chosen) // _TURNS_IN_A_ROUND, 2)
     for usual, extra in zip(np.array_split(chosen, count), np.array_split(others, count), strict=True):
-        yield turns.take(usual), turns.take(extra)
+        yield turns.take(np.concatenate([extra, usual]))
 
 
 def _lessons(model: LanguageModel, turns: Turns, temperature: float, end: int) -> list[Lesson]:
@@ -155,7 +154,7 @@ def _lessons(model: LanguageModel, turns: Turns, temperature: float, end: int) -
         noisy = ({text: score + random.gumbel() for text, (_, score) in one.replies.items()} for one in new)
         return [max(scores, key=scores.__getitem__) for scores in noisy]
 
-    for index in np.array_split(np.arange(len(turns)), math.ceil(len(turns) / _TURNS_IN_A_TREE) or 1):
+    for index in np.array_split(np.arange(len(turns)), math.ceil(len(turns) / _TURNS_IN_A_TREE)):
         tree, cache, states = TokenTree(), new_cache(), list[Tensor]()
         play(model.config, turns.take(index), ask)
     return lessons
