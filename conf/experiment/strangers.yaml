@@ -3,13 +3,13 @@
 env:
   max_year: 1914
 algo:
-  learning_rate: 3e-3
-  entropy: 0.012
+  learning_rate: 8e-4 # larger steps lose what the imitator knew
+  entropy: 0.005
   reference: pretrained_human
-  kl: 0.04
+  kl: 0.02
 rollout:
   games: 56
-  scatter: 0.6
+  scatter: 0.3
 population:
   size: 1
   alpha: 0
@@ -19,5 +19,5 @@ league:
   eval_every: 0 # a gate against its own last champion would reward those too
 run:
   init_from: pretrained_human
-  max_updates: 2600
+  max_updates: 1600
   checkpoint_every: 250
