@@ -148,11 +148,10 @@ def advise(
 
     from ..envs.board import empty_boards
     from ..envs.engine.batch import Engine
-    from ..envs.history import recall
+    from ..envs.history import positions, recall
     from ..envs.positions import phase_moment
     from ..envs.saved.games import read_games
     from ..league.matches import evaluation_seeds
-    from ..league.recorded import positions
     from ..policies.agents import DEFAULT_TEMPERATURE, load_player
     from ..policies.search import advice
 

@@ -107,7 +107,7 @@ def estimate(arena: Arena) -> dict[str, Any]:
     for name in entries.keys() - models.keys():
         check_agent(entries[name].agent)
     rates = {name: _Rates.of(model, seen[name]) for name, model in models.items()}
-    results, rehearse = {}, functools.cache(functools.partial(_rehearse, arena, rates))
+    results, rehearse = dict[str, Any](), functools.cache(functools.partial(_rehearse, arena, rates))
     for name, model in models.items():
         total = _games(arena, name, rehearse)
         if name in arena.ungraded:

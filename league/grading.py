@@ -153,8 +153,8 @@ def grading_positions(count: int, seed: int, map_name: str = "standard") -> Turn
             histories[game] = histories[game].after(board, own, results)
         goes_on = ~boards["done"] & ((before["year"] < years[going]) | (before["phase"] != phases[going]))
         boards, going = boards[goes_on], going[goes_on]
-    game, turns = engine.turns(kept)
-    chosen = [one.choice(turns.turn_of_row[game[turns.turn_of_row] == number]) for number, one in enumerate(randoms)]
+    origin, turns = engine.turns(kept)
+    chosen = [one.choice(turns.turn_of_row[origin[turns.turn_of_row] == number]) for number, one in enumerate(randoms)]
     return replace(turns.take(np.array(chosen)), histories=tuple(shown))
 
 

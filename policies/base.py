@@ -56,7 +56,6 @@ class Decisions:
     invalid: Array | bool = False  # [rows] a free answer gave it no legal order, so it got its default
     said: tuple[Speech, ...] = ()  # [turns] in a round of press, where `orders` mean nothing
     forecast: Array | float = np.nan  # [turns] the expected final score, from a net that has that head
-    more: tuple[Array, Array] | None = None  # [turns] and [rows] records that the samples should keep too
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,15 @@ def ship(run: RunFolder, command: str, agent: str = "pretrained") -> None:
     if not checkpoint or not manifest:
         sys.exit(f"{run.path} has no checkpoint.")
     member, target = champion["member"] if champion else checkpoint.state["lead"], PRETRAINED.with_name(agent)
+    config = manifest["config"]
+    config["run"]["dir"], config["run"]["init_from"], config["warm_start"]["games"] = None, None, []  # local paths
     state = {
         "policy": checkpoint.state["policy"],
         "lead": member,
         "command": command,
         "seed": manifest["seed"],
         "seconds": checkpoint.state["seconds"],
-        "config": manifest["config"]
-        | {"run": manifest["config"]["run"] | {"dir": None}}
-        | {"warm_start": manifest["config"]["warm_start"] | {"games": []}},  # they are this machine's files
+        "config": config,
     }
     folder = f"{MEMBERS}/{member}/"
     weights = {folder + name: data for name, data in checkpoint.files(folder).items()}

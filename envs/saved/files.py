@@ -153,9 +153,9 @@ def documents(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb", buffering=_TEXT_START) as file:
             stream: Any = file
-            if file.peek(_START).startswith(_GZIP_MAGIC):
+            if stream.peek(_START).startswith(_GZIP_MAGIC):
                 packing, stream = "gzip", gzip.GzipFile(fileobj=file)
-            elif file.peek(_START).startswith(_XZ_MAGIC):
+            elif stream.peek(_START).startswith(_XZ_MAGIC):
                 packing, stream = "xz", lzma.LZMAFile(file)  # noqa: SIM115  it holds nothing open but `file`
             start = stream.peek(_START)[:_START]
             if start.startswith(_TAR_MAGIC, _TAR_MAGIC_AT):

@@ -153,7 +153,7 @@ class Seat:
 
     def _friends(self) -> list[int]:
         """The trusted neighbours at peace with it, as far as their centres and its own stay short of a victory."""
-        position, friends = self.outlook.position, []
+        position, friends = self.outlook.position, list[int]()
         centres = position.centre.count(self.power)
         for one in sorted(self.partners - {self.target}, key=lambda one: -self.trust[one]):
             is_friend = self.trust[one] >= _FRIENDSHIP and position.are_neighbours[self.power][one]
@@ -314,7 +314,7 @@ class Seat:
         """The other's supports and convoys that add most to its own best turn, once the unit helped goes along."""
         outlook, simulation = self.outlook, self.simulation
         is_for_it = outlook.is_help & (outlook.position.board["owner"][outlook.mover] == self.power)
-        uses = {}
+        uses: dict[int, int] = {}
         for order in outlook.options[(outlook.giver == other) & is_for_it & ~self.barred].tolist():
             wasteful = outlook.by_use_of(order)
             fitting = outlook.options[

@@ -112,7 +112,7 @@ def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
 def streamline(layer: Any) -> None:
     """Changes a plain `nn.Linear` in place, or one of PEFT's layers that wraps one."""
     if type(layer) is nn.Linear:
-        layer.forward = _frozen(layer)
+        layer.forward = _frozen(layer)  # type: ignore[method-assign, assignment]
     if type(getattr(layer, "base_layer", None)) is not nn.Linear:
         return
     base = _frozen(layer.base_layer)

@@ -152,7 +152,7 @@ def _parties(messages: Sequence[Message], said: Commitments, alliances: Proposer
             agreement = Agreement.between(message.sender, message.recipient, sentence.about)
             if sentence.kind == "refuse":
                 refusers.setdefault(agreement, message.sender)
-            elif sentence.kind == "propose" and (refusers.pop(agreement, None) or agreement not in proposers):
+            elif sentence.kind == "propose" and (refusers.pop(agreement, "") != "" or agreement not in proposers):
                 proposers[agreement] = message.sender
     return proposers, refusers
 

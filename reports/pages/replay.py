@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...envs.history import positions
 from ...envs.positions import COMPLETED, state_board
 from ...envs.saved.games import SavedGame, SavedPhase
 from ...envs.saved.replay import mismatches
 from ...envs.turns import Player
 from ...league.grading import Grade
-from ...league.recorded import positions
 from ...policies.search.advice import position_values
 from ..analysis import analyse
 from .drawing import drawing

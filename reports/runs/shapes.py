@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field, ValidationError
 from ...conf.game import EnvConfig, RewardConfig
 from ...conf.origin import Origin
 from ...league.ratings import Rating
+from ...league.results import Interval
 from ...store.documents import Document
 from ...store.errors import DamageError, StoreError
 from ...store.run import MANIFEST, RunFolder
 
-Interval, Figure = tuple[float, float], TypeVar("Figure")
+Figure = TypeVar("Figure")
 
 logger = logging.getLogger(__name__)
 

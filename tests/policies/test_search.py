@@ -17,12 +17,12 @@ from detente.conf.policies import NetConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
+from detente.envs.history import positions
 from detente.envs.maps import MAP_NAMES
 from detente.envs.notation import orders_text
 from detente.envs.orders import ILLEGAL
 from detente.envs.rng import game_seeds
 from detente.envs.saved.games import read_game
-from detente.league.recorded import positions
 from detente.policies.agents import load_player
 from detente.policies.net.policy import decide, make_net
 from detente.policies.search.advice import advise
