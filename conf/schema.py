@@ -179,7 +179,7 @@ class ImitationConfig(AlgoConfig):
         return "lessons" if self.teacher else "recorded"
 
     def agents(self) -> dict[str, str | None]:
-        return {"The teacher": self.teacher}
+        return {"algo.teacher or distil.teacher": self.teacher}
 
     def conflicts(self, config: "Config") -> Iterator[str]:
         if self.teacher and (config.policy.writes_freely or config.replay.is_prioritised):

@@ -59,7 +59,9 @@ def differences(engine: Engine, answers: dict[str, Array]) -> Iterator[dict[str,
         **{field: (after[field] != answers["after"][field]).reshape(len(after), -1) for field in BOARD.names or ()},
     }
     # The referee has no codes for orders that went in as text, so it cannot say which ones the board should remember.
-    wrong["last_order"][[given is not None for given in texts]] = False
+    wrong["conduct"] = wrong["conduct"].any(axis=1, keepdims=True)
+    for field in ("last_order", "conduct"):
+        wrong[field][[given is not None for given in texts]] = False
     for row in np.flatnonzero(np.any([cells.any(axis=1) for cells in wrong.values()], axis=0)):
         yield {
             "map": game_map.name,

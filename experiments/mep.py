@@ -31,7 +31,7 @@ COMMON = (
     *("experiment=mep", "cluster=none", "run.threads=1", "run.final_games=0", "rollout.games=14", "env.max_year=1908"),
     *("population.size=3", "population.fresh=2", "population.held_out=0", "population.response_after=24"),
     *("run.max_updates=96", "league.eval_every=8", "league.eval_games=7", "league.anchors=[greedy]"),
-    *("league.gate_games=0", "run.init_from=pretrained_human", "algo.learning_rate=4e-3", "algo.entropy=0.02"),
+    *("league.gate_games=0", "run.init_from=pretrained_human", "algo.learning_rate=2e-3", "algo.entropy=0.02"),
 )
 GAMES = {
     "rivals": (),

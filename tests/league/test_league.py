@@ -104,6 +104,7 @@ def test_stage_two_can_begin_before_any_snapshot_is_rated_and_stage_one_has_no_p
 
 
 @pytest.mark.parametrize("policy", ["net", "lm"])
-def test_the_mep_experiment_is_self_play_with_either_policy(policy):
+def test_the_mep_experiments_members_share_tables_with_either_policy(policy):
     config = load_config(["experiment=mep", f"policy={policy}"])
-    assert League().opponent_probs(config, 0) == {f"member-{number}": {"self": 1} for number in range(4)}
+    expected = {"self": 1 / 2} | {f"member-{number}": 1 / 6 for number in (1, 2, 3)}
+    assert (League().opponent_probs(config, 0)["member-0"], config.league.mixed) == (pytest.approx(expected), 0.3)

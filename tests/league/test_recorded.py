@@ -62,7 +62,7 @@ def sampled_opening(sampler, power):
 
 
 def test_an_indifferent_nets_log_likelihood_follows_from_the_number_of_legal_orders():
-    policy = policy_of("pretrained", load_player("pretrained"))
+    policy = policy_of("pretrained_human", load_player("pretrained_human"))
     for parameter in policy.parameters("agent").values():
         parameter.data.zero_()
     game = read_game(opening("ENGLAND", ["F LON - NTH", "A LVP - YOR"]), "game")  # Edinburgh has no order
@@ -118,9 +118,8 @@ def test_the_shipped_forecast_beats_par():
     assert report["rms_error"]["forecast"] < report["rms_error"]["par"]
 
 
-def test_the_search_benchmark_times_each_player(monkeypatch):
-    monkeypatch.setattr(search, "SETTINGS", ["candidates=4&iterations=2&draws=0"])
-    names, matches, seconds = zip(*search.run("pretrained", games=7, max_year=1901), strict=True)
-    assert names == ("pretrained", "search:pretrained?candidates=4&iterations=2&draws=0")
-    assert [match.games for match in matches] == [7, 7]
-    assert min(seconds) > 0
+def test_the_search_benchmark_gives_each_search_its_paired_lead():
+    plain, searched = search.run("pretrained_v2", "greedy", ["candidates=4&draws=0"], 7, 0, 1901)
+    assert (plain.startswith("pretrained_v2 against greedy: scores"), "leads by" in plain) == (True, False)
+    assert searched.startswith("search:pretrained_v2?candidates=4&draws=0 against greedy: scores")
+    assert "leads by" in searched

@@ -151,7 +151,7 @@ def test_it_takes_back_an_open_offer_before_a_promise_against_it():
 def test_seven_diplomats_make_deals_and_break_none(fog):
     engine, player = (
         Engine(max_year=1902, press_rounds=3, fog=fog),
-        load_player("diplomat:pretrained?samples=4&candidates=4"),
+        load_player("diplomat:pretrained_v2?samples=4&candidates=4"),
     )
     boards, parleys, reviews = engine.reset([0]), new_parleys(1), []
     while not boards["done"][0]:

@@ -12,7 +12,7 @@ import pytest
 import detente
 from detente.conf import plugins
 from detente.conf.load import load_config
-from detente.conf.plugins import PluginError, plugins_in
+from detente.conf.plugins import PluginError, load_plugin, plugins_in
 from detente.conf.policies import LmConfig
 from detente.envs.engine.batch import Engine
 from detente.learner.loop import train
@@ -297,6 +297,7 @@ def test_the_code_in_the_guide_runs(tmp_path, monkeypatch):
     named = {key: f"py:guide_lab:{name}" for key, name in re.findall(r"([\w.]+)=py:lab:(\w+)", guide) if "." in key}
     engine, prompt = Engine(), named.pop("policy.prompt")
     assert prompt_text(prompt, engine.turns(engine.reset([0]))[1], 0).startswith("S1901M. You are AUSTRIA")
+    assert callable(load_plugin(named.pop("reward.text")))  # it needs a language model, with which it is tested
     assert list(named) == ["league.agents.holder", "reward.function", "algo.loss", "algo.advantages", "policy.encoder"]
     settings = [*map("=".join, named.items()), "league.opponents.holder=1000", "algo=grpo", "algo.group_size=2"]
     row = run_with(tmp_path / "run", *settings, "env.max_year=1901").metrics()[-1]

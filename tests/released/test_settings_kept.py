@@ -148,7 +148,10 @@ def test_a_game_in_play_goes_on(stored_later):
     with open_lobby("games", 1) as lobby:
         client = TestClient(make_app(lobby, Roster(["negotiator"], 0.5), None))
         france, england = (Seat(client, stored_later["tickets"][power]) for power in ("FRANCE", "ENGLAND"))
-        assert losses(stored_later["views"], {"FRANCE": france.get(), "ENGLAND": england.get()}) == []
+        views = {"FRANCE": france.get(), "ENGLAND": england.get()}
+        for phase in (phase for view in views.values() for phase in view["previous"]):  # that release had no such card
+            phase["deals"] = [deal for deal in phase["deals"] if deal["kind"] != "denial"]
+        assert losses(stored_later["views"], views) == []
         england.say()
         while not france.get()["finished"]:
             for seat in (france, england):
