@@ -1,6 +1,6 @@
 """What a language model learns from each turn: `python -m experiments.prompts [--turns N] [SETTINGS...]`.
 
-Under each of the settings, such as `policy.prompt=local,policy.lora_layers=12`, SmolLM2-135M distils `pretrained` on
+Under each of the settings, such as `policy.prompt=local,policy.lora_layers=12`, SmolLM2-135M distils `pretrained_v2` on
 the same turns in the same order, on one thread. A turn is scored before it is trained on, so the loss is held out. The
 figure is the KL divergence from the teacher in nats an order, in each quarter of the turns.
 """
@@ -21,7 +21,7 @@ from detente.rollout.games import GameBatch
 from detente.rollout.samples import Samples
 
 FORMATS = [f"policy.prompt={prompt}" for prompt in ("board", "own", "units", "local")]
-_SETTINGS = ["experiment=lm_games", "distil.own_games=0", "distil.updates=1000000", "distil.teacher=pretrained"]
+_SETTINGS = ["experiment=lm_games", "distil.own_games=0", "distil.updates=1000000", "distil.teacher=pretrained_v2"]
 _SETTINGS += ["run.max_updates=1000000", "run.probe_turns=1", "population.size=1", "policy.lora_layers=null"]
 _MEMBER = "member-0"
 
