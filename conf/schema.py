@@ -187,8 +187,8 @@ class ImitationConfig(AlgoConfig):
         if self.teacher and config.env.press_rounds:
             yield "A teacher's lessons have no messages, so with press use warm_start.agent and algo=ppo or algo=grpo"
         if self is config.algo:
-            if bool(self.teacher) + bool(config.warm_start.agent) + bool(config.warm_start.games) != 1:
-                yield "algo=imitate needs one thing to imitate: warm_start.games=[FILES], or algo.teacher=AGENT"
+            if bool(self.teacher) + bool(config.warm_start.agent) + bool(config.warm_start.games) > 1:
+                yield "algo=imitate needs one thing to imitate, so drop algo.teacher or the source in warm_start"
             if config.distil.updates or config.population.response_after or self.loss or self.advantages:
                 yield "algo=imitate takes no distil.updates, population.response_after, algo.loss or algo.advantages"
             yield from super().conflicts(config)

@@ -99,6 +99,8 @@ def with_passes_as_budget(config: Config) -> Config:
     """Read the games of a run that imitates them. If it has no budget, give it `warm_start.epochs` passes."""
     if config.stage_at(0).algo.play != "recorded":
         return config
+    if not config.warm_start.games:
+        raise InputError("algo=imitate needs one thing to imitate: warm_start.games=[FILES], or algo.teacher=AGENT.")
     updates, run = math.ceil(config.warm_start.epochs * _dataset(config)[1] / config.rollout.actors), config.run
     if run.max_updates or run.max_minutes or run.max_dollars:
         return config

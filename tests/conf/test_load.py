@@ -41,7 +41,7 @@ def presets(tmp_path, monkeypatch):
 @pytest.mark.parametrize("choice", [f"{group}={option}" for group in load.GROUPS for option in options(group)])
 def test_every_shipped_option_loads(choice):
     group, option = choice.split("=")
-    section = getattr(load_config([choice, *["algo.teacher=greedy"] * (option == "imitate")]), group, None)
+    section = getattr(load_config([choice]), group, None)
     assert getattr(section, "name", option) == option
 
 

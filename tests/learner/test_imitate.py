@@ -63,9 +63,9 @@ def test_a_run_imitates_a_teacher(tmp_path):
 
 
 @pytest.mark.parametrize("overrides", [[], ["algo.teacher=first", "warm_start.games=[games]"]])
-def test_it_needs_one_thing_to_imitate(overrides):
-    with pytest.raises(ConfigError, match="needs one thing to imitate"):
-        small_config("algo=imitate", *overrides)
+def test_it_needs_one_thing_to_imitate(tmp_path, overrides):
+    with pytest.raises((ConfigError, InputError), match="needs one thing to imitate"):
+        small_run(tmp_path, "algo=imitate", *overrides)
 
 
 def test_the_kl_to_a_reference_is_exact_over_the_options():
