@@ -78,7 +78,8 @@ def test_seven_seats_play_with_press_through_a_restart_of_the_server(server, tmp
     assert "secret" not in printed.err
     for power, orders in saved["phases"][0]["orders"].items():
         assert f"S1901M {power} ordered, and the server has: {', '.join(orders)}" in printed.err
-    assert {"AUSTRIA", "ENGLAND"} <= {one["sender"] for phase in saved["phases"] for one in phase["messages"]}
+    senders = {one["sender"] for phase in saved["phases"] for one in phase["messages"]}
+    assert senders - {"ENGLAND"} == {"AUSTRIA", "FRANCE"}  # England may draw its only neighbour as its target
     (tmp_path / "game.json").write_text(json.dumps(saved))
     checked = CliRunner().invoke(app, ["check", str(tmp_path / "game.json")])
     assert checked.exit_code == 0, checked.output
