@@ -158,7 +158,7 @@ def test_no_candidate_of_a_hot_search_works_against_itself(agent):
 
 
 def test_a_climb_starts_from_the_likeliest_turn_and_gives_its_finalists_their_true_worth():
-    player, turns = load_player("search:pretrained?samples=16&finalists=128&own_anchor=0.0001"), frances_turn()
+    player, turns = load_player("search:pretrained_v2?samples=16&finalists=128&own_anchor=0.0001"), frances_turn()
     game, solution = player.equilibrium(turns)
     picks = draw_picks(game, solution.mix, 16, 2**26 + 2**16)
     climbed, log_prior, value = player.finalists(game, solution)
