@@ -19,6 +19,7 @@ from .losses import (
     Rewards,
     Targets,
     choices_of,
+    estimated_kl,
     policy_loss,
     reference_of,
     safe_log_ratio,
@@ -103,8 +104,7 @@ def grpo_loss(
     loss, metrics = policy_loss(choices, choice_count, config, clip_high, is_cispo=config.variant == "cispo")
     if reference_log_prob is None:
         return loss, metrics
-    log_ratio = safe_log_ratio(reference_log_prob, choices.log_prob)
-    base_kl = (choices.weight * (log_ratio.exp() - 1 - log_ratio)).sum() / choice_count
+    base_kl = (choices.weight * estimated_kl(choices.log_prob, reference_log_prob)).sum() / choice_count
     return loss + config.kl * base_kl, {**metrics, "base_kl": base_kl}
 
 

@@ -87,6 +87,12 @@ def safe_log_ratio(log_prob: Tensor, other: Tensor) -> Tensor:
     return (log_prob - other).nan_to_num(0).clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
 
 
+def estimated_kl(log_prob: Tensor, reference_log_prob: Tensor) -> Tensor:
+    """[choices] r - 1 - log r, whose mean over the policy's own choices is its KL from the reference."""
+    log_ratio = safe_log_ratio(reference_log_prob, log_prob)
+    return log_ratio.exp() - 1 - log_ratio
+
+
 def policy_loss(
     choices: Choices, choice_count: int, config: AlgoConfig, clip_high: float | None = None, *, is_cispo: bool = False
 ) -> tuple[Tensor, Metrics]:

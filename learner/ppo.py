@@ -17,9 +17,9 @@ from .losses import (
     Rewards,
     Targets,
     choices_of,
+    estimated_kl,
     policy_loss,
     reference_of,
-    safe_log_ratio,
     users_advantages,
 )
 
@@ -93,8 +93,7 @@ def reference_kl(scores: Scores, reference: Scores, *, is_exact: bool) -> Tensor
     """KL(policy || reference), summed over choices: over all their options, or estimated from those that were made."""
     if is_exact:
         return (scores.option_log_prob.exp() * (scores.option_log_prob - reference.option_log_prob)).sum()
-    log_ratio = safe_log_ratio(reference.log_prob, scores.log_prob)
-    return (log_ratio.exp() - 1 - log_ratio).sum()
+    return estimated_kl(scores.log_prob, reference.log_prob).sum()
 
 
 def forecast_targets(samples: Samples) -> Array:

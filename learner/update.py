@@ -69,11 +69,11 @@ class Learner:
             if first_weights and member not in config.population.fresh_members:
                 set_weights(self.policy, member, get_weights(self.policy, member) | first_weights)
             self._optimisers[member] = make_optimiser(config.algo.optimiser, self.policy.parameters(member))
-        agent, self._references = getattr(config.algo, "reference", None), dict[str, str]()  # those that are copies
-        for member in config.members if config.algo.has_reference else ():
-            own = config.policy, get_weights(self.policy, member)
-            add_frozen(self.policy, reference_of(member), *(load_weights(agent) if agent else own))
-            self._references |= {} if agent else {member: reference_of(member)}
+        references = {member: reference_of(member) for member in config.members if config.algo.has_reference}
+        named = load_weights(agent) if (agent := getattr(config.algo, "reference", None)) else None
+        for member, name in references.items():
+            add_frozen(self.policy, name, *(named or (config.policy, get_weights(self.policy, member))))
+        self._references = {} if named else references  # only copies of members change, and need storing
         # The weights of each version that samples may still come from.
         self._history = {0: self._snapshot(config.members)}
 
