@@ -3,10 +3,9 @@
 import math
 import re
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from .base import Section
-from .errors import ConfigError
 
 DIPLOMAT = "diplomat:"
 
@@ -29,13 +28,6 @@ class DiplomatSettings(Section):
 
 
 def parse_diplomat(name: str) -> tuple[str, DiplomatSettings]:
-    """The agent that is wrapped, and the settings. No error repeats a value, since a reader's may hold a key."""
+    """The agent that is wrapped, and the settings."""
     agent, _, query = name.removeprefix(DIPLOMAT).partition("?")
-    settings = {key: value for key, _, value in (one.partition("=") for one in re.findall("reader=.*|[^&]+", query))}
-    if settings.keys() - DiplomatSettings.model_fields:
-        raise ConfigError(f"diplomat takes only the settings {', '.join(DiplomatSettings.model_fields)}.")
-    try:
-        return agent, DiplomatSettings.model_validate(settings)
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        raise ConfigError(f"diplomat has a bad {problem['loc'][0]}. {problem['msg']}.") from None
+    return agent, DiplomatSettings.from_pairs("diplomat", re.findall("reader=.*|[^&]+", query))

@@ -1,9 +1,8 @@
 """A searching agent's name, with its settings: `search:AGENT?KEY=VALUE&KEY=VALUE`."""
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from .base import Section
-from .errors import ConfigError
 
 SEARCH = "search:"
 POPULATION, HABITS = "population", ("repeat", "hold")
@@ -39,13 +38,4 @@ class SearchSettings(Section):
 def parse_search(name: str) -> tuple[str, SearchSettings]:
     """The agent that is wrapped, and the settings."""
     agent, _, query = name.removeprefix(SEARCH).partition("?")
-    settings = {key: value for key, _, value in (pair.partition("=") for pair in query.split("&") if pair)}
-    if unknown := settings.keys() - SearchSettings.model_fields:
-        raise ConfigError(f"search has no setting {min(unknown)!r}. It takes {', '.join(SearchSettings.model_fields)}.")
-    try:
-        return agent, SearchSettings.model_validate(settings)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise ConfigError(
-            f"Bad value {problem['input']!r} for search's {problem['loc'][0]}. {problem['msg']}."
-        ) from None
+    return agent, SearchSettings.from_pairs("search", query.split("&"))

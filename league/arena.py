@@ -28,9 +28,9 @@ from ..envs.scores import sum_of_squares
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_weights, net_inside
 from ..policies.api.client import ApiClient, Budget, MaxCostError
-from ..policies.api.overlap import overlap
 from ..policies.api.player import ApiPlayer, clients_of
 from ..policies.api.store import ReplyStore, digest, read_rows
+from ..policies.process import side_by_side
 from ..store import documents
 from ..store.disk import Disk
 from ..store.errors import DamageError
@@ -198,7 +198,7 @@ class Arena:
             jobs = [functools.partial(run, self._grade, name, "Graded") for name in self.ungraded]
             jobs += [functools.partial(run, self._play_game, game, "Played game") for game in self.due]
             with suppress(MaxCostError):
-                overlap(jobs, self._games_at_once(players))
+                side_by_side(lambda job: job(), jobs, self._games_at_once(players))
 
     def _load_players(self) -> dict[str, Player]:
         """Load only those with something left to do, so that a finished arena needs no key and no weights."""

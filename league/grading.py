@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..conf.search import SEARCH
-from ..envs.board import FIRST_YEAR, WINTER, Array, empty_boards
+from ..envs.board import FIRST_YEAR, WINTER, Array, count_by_power, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.history import History, positions, recall
@@ -15,6 +15,7 @@ from ..envs.notation import orders_text
 from ..envs.positions import COMPLETED, phase_name, state_board
 from ..envs.rng import Draw, fold_in
 from ..envs.saved.games import SavedGame
+from ..envs.scores import sum_of_squares
 from ..envs.submission import read_turn
 from ..envs.turns import Turns
 from ..policies.agents import load_player
@@ -27,6 +28,7 @@ GRADER = "pretrained"
 MAX_POSITIONS = 10_000
 _PLAYERS = ("pretrained", "pretrained_human", "pretrained_v2", "dumbbot", "greedy")  # in the positions' games
 _YEARS, _PHASE_SHARES = 15, (0.38, 0.04, 0.42, 0.04, 0.12)  # of the positions, by phase from spring to winter
+_DECIDED = 0.45  # a share of the squared centre counts
 _DRAWS, _FEWEST_DRAWS, _FINALISTS = 16, 4, 3
 _REVIEWED_IN_FULL = 100  # turns; a longer game gets fewer draws and candidates for each
 _SECOND_LOOKS, _SECOND_EFFORT = 16, 4  # a review's costliest turns are graded again, twice this many at most
@@ -130,8 +132,8 @@ def regret_difference(first: Sequence[Grade], second: Sequence[Grade]) -> dict[s
 def grading_positions(count: int, seed: int, map_name: str = "standard") -> Turns:
     """One turn from each of `count` games, with its history. A longer set begins with a shorter one.
 
-    Each game seats a random mix of nets and bots, and stops at a random year and phase. A power's chance of having
-    the turn is in proportion to the orders that it has to give.
+    Each game seats a random mix of nets and bots, and stops at a random year and phase. A turn tells little once its
+    power has all but won or lost, so those are seldom drawn, and a game also stops when one power is far ahead.
     """
     if not 1 <= count <= MAX_POSITIONS:
         raise InputError(f"Cannot grade {count} positions. Ask for 1 to {MAX_POSITIONS:,}.")
@@ -152,10 +154,18 @@ def grading_positions(count: int, seed: int, map_name: str = "standard") -> Turn
                 kept[game], shown[game] = board, histories[game]
             histories[game] = histories[game].after(board, own, results)
         goes_on = ~boards["done"] & ((before["year"] < years[going]) | (before["phase"] != phases[going]))
+        goes_on &= _shares(boards, powers).max(axis=1) < _DECIDED
         boards, going = boards[goes_on], going[goes_on]
     origin, turns = engine.turns(kept)
-    chosen = [one.choice(turns.turn_of_row[origin[turns.turn_of_row] == number]) for number, one in enumerate(randoms)]
+    share = _shares(kept, powers)[origin, turns.power]
+    stakes = np.diff(turns.first_row) * (share * (1 - share) + 1e-9)
+    weights = (stakes * (origin == number) for number in range(count))
+    chosen = [one.choice(len(turns), p=own / own.sum()) for one, own in zip(randoms, weights, strict=True)]
     return replace(turns.take(np.array(chosen)), histories=tuple(shown))
+
+
+def _shares(boards: Array, powers: int) -> Array:
+    return sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
 
 
 def review_game(game: SavedGame, grader: str = GRADER) -> Review:

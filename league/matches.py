@@ -14,8 +14,8 @@ from ..envs.rng import Games, game_seeds
 from ..envs.saved.recorder import Recorder
 from ..envs.teams import member_at, members
 from ..envs.turns import Player
-from ..policies.api.overlap import overlap
 from ..policies.api.player import clients_of
+from ..policies.process import side_by_side
 from ..policies.seats import against_rivals
 from .results import MatchResult
 
@@ -35,9 +35,10 @@ def evaluation_seeds(games: int, seed: int) -> Array:
 
 def _play_overlapping(phase: Phase, seating: Seating) -> Array:
     """Do as `Phase.play` does, but let no API model wait for another's reply within a round."""
+    alone = [[seats] for seats in seating]
     for round_number in range(phase.rounds):
-        overlap([functools.partial(phase.talk, [seats], round_number) for seats in seating])
-    overlap([functools.partial(phase.ask, [seats]) for seats in seating])
+        side_by_side(functools.partial(phase.talk, round_number=round_number), alone)
+    side_by_side(phase.ask, alone)
     return phase.adjudicate()
 
 

@@ -77,11 +77,12 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
         scores.value.new_tensor, (minibatch.heads["value"][micro.among], micro.samples.turn["weight"].copy())
     )
     counts = minibatch.choice_count, len(minibatch.samples)
-    total, metrics = ppo_loss(choices_of(micro, scores, minibatch), scores.value, value_target, weight, *counts, algo)
+    choices = choices_of(micro, scores, minibatch)
+    total, metrics = ppo_loss(choices, scores.value, value_target, weight, *counts, algo)
     if algo.kl:
         with torch.no_grad():
             reference = micro.score(policy, reference_of(member))
-        metrics["base_kl"] = reference_kl(scores, reference, is_exact=not len(micro.samples.written)) / counts[0]
+        metrics["base_kl"] = (choices.weight * reference_kl(scores, reference)).sum() / counts[0]
         total = total + algo.kl * metrics["base_kl"]
     if scores.outputs and scores.outputs.lookahead:
         metrics |= head_losses(scores.outputs, micro, minibatch)
@@ -89,11 +90,12 @@ def loss(algo: PpoConfig, policy: Policy, member: str, micro: MicroBatch, miniba
     return total, metrics
 
 
-def reference_kl(scores: Scores, reference: Scores, *, is_exact: bool) -> Tensor:
-    """KL(policy || reference), summed over choices: over all their options, or estimated from those that were made."""
-    if is_exact:
-        return (scores.option_log_prob.exp() * (scores.option_log_prob - reference.option_log_prob)).sum()
-    return estimated_kl(scores.log_prob, reference.log_prob).sum()
+def reference_kl(scores: Scores, reference: Scores) -> Tensor:
+    """[choices] KL(policy || reference): over all their options, or else estimated from those that were chosen."""
+    if scores.option_choice is None:
+        return estimated_kl(scores.log_prob, reference.log_prob)
+    terms = scores.option_log_prob.exp() * (scores.option_log_prob - reference.option_log_prob)
+    return torch.zeros_like(scores.log_prob).index_add(0, scores.option_choice, terms)
 
 
 def forecast_targets(samples: Samples) -> Array:

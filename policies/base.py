@@ -67,6 +67,7 @@ class Scores:
     entropy: Tensor  # [choices]
     value: Tensor  # [turns]
     option_log_prob: Tensor  # [options] of all that the choices allowed; for free answers, of a few choices
+    option_choice: Tensor | None = None  # [options] the choice of each, where they are all that the choices allowed
     outputs: Outputs | None = None  # of a board net's pass, for the losses of its other heads
 
     @staticmethod
@@ -80,7 +81,7 @@ class Scores:
         log_total = zeros.index_add(0, option_choice, shifted.exp()).log()
         log_probs = shifted - log_total.index_select(0, option_choice)
         entropy = zeros.index_add(0, option_choice, -log_probs.exp() * log_probs)
-        return Scores(choice_row, log_probs.index_select(0, chosen), entropy, value, log_probs)
+        return Scores(choice_row, log_probs.index_select(0, chosen), entropy, value, log_probs, option_choice)
 
 
 class Sampler(Protocol):

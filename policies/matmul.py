@@ -3,15 +3,16 @@
 On a GPU a policy's body computes in bfloat16, and its heads in float32. A caller's `torch.autocast("cpu")` makes a CPU
 take the same path, so that it can be tested without a GPU.
 
-On x86, PyTorch multiplies with MKL, which is slow on AMD's processors and with few rows. oneDNN is not, but it takes
-a millisecond to plan each new shape, and longer than Intel's processors need for narrow matrices.
+On x86, PyTorch multiplies with MKL, which is slow with few rows and leaves AMD's AVX-512 unused. oneDNN does neither,
+but it takes a millisecond to plan each new shape. It loses with AVX2 alone, and with narrow matrices on Intel's CPUs.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-PREFERS_ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+HAS_ONE_DNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+PREFERS_ONE_DNN = HAS_ONE_DNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _AVOIDS_MKL = PREFERS_ONE_DNN and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
 
 

@@ -4,7 +4,6 @@ Every question gets a whole reply from the model, or else InputError names the c
 """
 
 import copy
-import functools
 import logging
 import threading
 import time
@@ -16,8 +15,7 @@ from typing import Self
 from ...conf.api import ApiModel, Price
 from ...envs.errors import InputError
 from ...envs.text.reasoning import Reply
-from ..process import expected_wait
-from .overlap import overlap, waiting
+from ..process import expected_wait, side_by_side, waiting
 from .service import Options, RequestError, Response, Service
 from .service import Question as Question
 from .store import Answer, ReplyStore
@@ -129,20 +127,19 @@ class ApiClient:
 
     def ask(self, instructions: str, questions: Sequence[Question]) -> list[Reply]:
         """Return a reply to each question, from the store if it has one. Each new one is stored as it arrives."""
-        store, answers = self.store, dict[int, Answer]()
+        store = self.store
         keys = [store.next_key(self.identity, instructions, one[:2]) if store else "" for one in questions]
         self.kept += filter(None, keys)
 
-        def answer(number: int) -> None:
+        def reply(number: int) -> Reply:
             if not (found := store.get(keys[number]) if store else None):
                 with waiting() as stop:
                     found = self._answer(instructions, questions[number], keys[number], stop)
-            answers[number] = found
             self._temperatures.add(found.temperature)
             self.count(replies=1, **found.usage)
+            return found.reply
 
-        overlap([functools.partial(answer, number) for number in range(len(keys))], self.settings.concurrency)
-        return [answers[number].reply for number in range(len(keys))]
+        return side_by_side(reply, range(len(keys)), self.settings.concurrency)
 
     def _answer(self, instructions: str, question: Question, key: str, stop: threading.Event) -> Answer:
         settings, options, usage = self.settings, self._service.options, Counter[str]()

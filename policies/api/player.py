@@ -1,6 +1,5 @@
 """An API model as a player. It talks and orders in free text, and is told why when a reply is of no use."""
 
-import functools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,8 +25,8 @@ from ...envs.text.reasoning import Reply
 from ...envs.text.replies import orders_in
 from ...envs.text.speech import speech_in
 from ...envs.turns import Player, Turns
+from ..process import side_by_side
 from .client import ApiClient, Question
-from .overlap import overlap
 from .store import ReplyStore, default_path, digest
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ class ApiPlayer:
             orders[turns.rows(turn)], invalid[turns.rows(turn)] = self._exported.play(turns.take(np.array([turn])), ask)
 
         if self._exported:
-            overlap([functools.partial(play_export, turn) for turn in range(len(turns))], self.settings.concurrency)
+            side_by_side(play_export, range(len(turns)), self.settings.concurrency)
         else:
             self._ask(turns, read)
         self.client.count(orders=len(orders), invalid_orders=int(invalid.sum()))
@@ -111,7 +110,7 @@ class ApiPlayer:
                 ending = f"\n{complaint}{_CUT_REMINDER if reply.is_cut else ''}"
             self.client.count(unusable=1)
 
-        overlap([functools.partial(ask, turn) for turn in range(len(turns))], self.settings.concurrency)
+        side_by_side(ask, range(len(turns)), self.settings.concurrency)
 
     def _chat(self, turns: Turns, turn: int) -> tuple[Chat, int]:
         """Return the turn's chat, and the length of its text's start if the phase's other rounds share that."""

@@ -23,9 +23,6 @@ from ..matmul import PREFERS_ONE_DNN, product, takes_cpu_path
 
 Adapter: TypeAlias = dict[str, nn.Parameter]  # a member's LoRA and value head
 
-# With AVX2 alone, MKL multiplies a tenth faster than oneDNN, and has no weight to reorder for the backward pass.
-_USES_ONE_DNN = PREFERS_ONE_DNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
-
 
 def blocks_of(base: Any) -> list[Any]:
     return [module for module in base.modules() if isinstance(module, GradientCheckpointingLayer)]
@@ -93,7 +90,7 @@ class _FrozenLinear(torch.autograd.Function):
 
 def _frozen(base: nn.Linear) -> Callable[[Tensor], Tensor]:
     """The layer's function. The weight is kept only once, so `base` itself may no longer work."""
-    if not _USES_ONE_DNN:
+    if not PREFERS_ONE_DNN:
         # With weights stored by column, the few dozen tokens of a sampling pass multiply up to twice as fast.
         base.weight.data = base.weight.data.T.contiguous().T
         return functools.partial(functional.linear, weight=base.weight, bias=base.bias)

@@ -243,4 +243,5 @@ def with_speech(
         log_prob=torch.cat([spoken.log_prob, ordered.log_prob])[in_order],
         entropy=torch.cat([spoken.entropy, ordered.entropy])[in_order],
         option_log_prob=torch.cat([spoken.option_log_prob, ordered.option_log_prob]),
+        option_choice=None,
     )

@@ -116,3 +116,10 @@ def test_a_planted_blunder_is_the_first_turn_of_a_review():
 def test_a_grader_without_a_forecast_is_refused(grader, cause):
     with pytest.raises(InputError, match=cause):
         review_game(saved(diplomacy.Game()), grader)
+
+
+def test_no_position_is_from_a_game_that_is_all_but_won():
+    turns = grading_positions(24, 1)
+    centres = np.array([np.bincount(view["centre"][view["centre"] >= 0], minlength=7) for view in turns.views])
+    assert ((centres**2).max(axis=1) < 0.45 * (centres**2).sum(axis=1)).all()
+    assert centres[turns.view_index, turns.power].mean() > 5

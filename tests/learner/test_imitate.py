@@ -1,6 +1,7 @@
 """`algo=imitate`, a reference policy, and members that start apart."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,9 +73,10 @@ def test_the_kl_to_a_reference_is_exact_over_the_options():
     def scores(*probs):
         return Scores.from_logits(torch.tensor(probs).log(), torch.zeros(2).long(), torch.zeros(1).long(), [0], None)
 
-    kl = reference_kl(scores(0.5, 0.5), scores(0.8, 0.2), is_exact=True)
+    kl = reference_kl(scores(0.5, 0.5), scores(0.8, 0.2))
     assert kl.item() == pytest.approx(0.5 * np.log(0.5 / 0.8) + 0.5 * np.log(0.5 / 0.2))
-    assert reference_kl(scores(0.5, 0.5), scores(0.8, 0.2), is_exact=False).item() == pytest.approx(0.6 - np.log(1.6))
+    sampled = replace(scores(0.5, 0.5), option_choice=None)
+    assert reference_kl(sampled, scores(0.8, 0.2)).item() == pytest.approx(0.6 - np.log(1.6))
 
 
 @pytest.mark.parametrize("algo", ["ppo", "grpo"])
@@ -84,6 +86,16 @@ def test_a_member_is_drawn_to_a_reference_of_another_size(algo):
     kls = [one_update(learner)["base_kl"] for _ in range(8)]
     assert np.mean(kls[-3:]) < 0.7 * kls[0]
     np.testing.assert_equal(get_weights(learner.policy, reference_of("member-0")), load_weights("pretrained_v1")[1])
+
+
+@pytest.mark.parametrize("algo", ["ppo", "grpo"])
+def test_the_kl_has_the_importance_weights_of_replay(algo):
+    learner = Learner(small_config(f"algo={algo}", *SHARED, "algo.kl=1", "algo.reference=pretrained_v1"))
+    targets, _ = targets_of(learner, samples_of(learner))
+    whole = backward(learner.config.algo, learner.policy, "member-0", targets)["base_kl"]
+    targets.samples.turn["weight"] = 0.25
+    assert backward(learner.config.algo, learner.policy, "member-0", targets)["base_kl"] == pytest.approx(whole / 4)
+    assert whole > 0
 
 
 def test_a_reference_that_cannot_be_used_is_refused(tmp_path):

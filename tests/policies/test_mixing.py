@@ -9,7 +9,7 @@ from detente.policies.net.model import GraphLayer, adjacency_of
 @pytest.mark.parametrize("map_name", ["standard", "pure", "modern"])
 @pytest.mark.parametrize("boards", [1, 16 * torch.get_num_threads() + 3])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])  # only the first takes the sparse path
-@pytest.mark.parametrize("one_dnn", sorted({False, matmul.PREFERS_ONE_DNN}))
+@pytest.mark.parametrize("one_dnn", sorted({False, matmul.HAS_ONE_DNN}))
 def test_a_graph_layer_and_its_gradients_follow_the_formula(map_name, boards, dtype, one_dnn, monkeypatch):
     monkeypatch.setattr(matmul, "_AVOIDS_MKL", one_dnn)
     torch.manual_seed(boards)

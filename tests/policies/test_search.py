@@ -126,7 +126,7 @@ def test_search_depends_only_on_its_own_seed_and_not_on_its_batch():
         ("search:pretrained_human", "only to imitate"),
         ("search:pretrained?rivals=dumbot", "dumbbot"),
         ("search:search:pretrained", "no weights of its own"),
-        ("search:pretrained?depth=2", "no setting 'depth'"),
+        ("search:pretrained?depth=2", "takes only the settings rivals, "),
         ("search:pretrained?iterations=1000000", "less than or equal to 4096"),
         ("search:pretrained?anchor=nan", "finite"),
     ],

@@ -19,7 +19,7 @@ from detente.policies.lm.packing import packs
 from detente.policies.lm.policy import LmPolicy
 from detente.policies.lm.sampler import LocalSampler, local_sampler
 from detente.policies.lm.trie import walk_orders
-from detente.policies.matmul import PREFERS_ONE_DNN
+from detente.policies.matmul import HAS_ONE_DNN
 from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns, with_seeds
 from tests.tiny_model import build_tiny_model, random_weights
 
@@ -143,11 +143,11 @@ def test_the_blocks_below_the_lora_are_computed_once_for_the_sampler_and_every_m
     assert counts == [sampled]
 
 
-@pytest.mark.skipif(not PREFERS_ONE_DNN, reason="PyTorch has oneDNN only on x86")
+@pytest.mark.skipif(not HAS_ONE_DNN, reason="PyTorch has oneDNN only on x86")
 def test_both_libraries_of_matrix_products_give_the_same_gradient(folder, monkeypatch):
     turns, gradients = varied_turns(group=1), []
     for uses_one_dnn in (False, True):
-        monkeypatch.setattr(adapters, "_USES_ONE_DNN", uses_one_dnn)
+        monkeypatch.setattr(adapters, "PREFERS_ONE_DNN", uses_one_dnn)
         policy = trained_policy(folder, lora_layers=1)
         scores = policy.score("member-0", turns, sampler_of(policy).choose(turns))
         loss_of(scores.log_prob, scores.entropy, scores.value).backward()
