@@ -77,10 +77,11 @@ def _print_estimate(report: Mapping[str, Any]) -> None:
             for name, row in report["results"].items()
         ),
     )
-    print(
-        "{games:,} games to play, in about {requests:,} requests and {tokens:,} tokens, which cost {cost:,.4f}. So far "
-        "{spent:,.4f} of max_cost {max_cost:g} is spent.".format_map(report)
-    )
+    print("{games:,} games to play, in about {requests:,} requests and {tokens:,} tokens.".format_map(report))
+    if unpriced := [name for name, row in report["results"].items() if row["cost"] is None]:
+        print(f"The cost is unknown, and max_cost does not limit it. Give a price for {', '.join(unpriced)}.")
+    else:
+        print("They cost {cost:,.4f}. So far {spent:,.4f} of max_cost {max_cost:g} is spent.".format_map(report))
     if any(row["basis"] == "assumptions" for row in report["results"].values()):
         print("A model's reasoning can be far longer than assumed. To measure it, play with a small max_cost first.")
 

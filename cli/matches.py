@@ -18,7 +18,7 @@ from . import api
 
 AGENT_HELP = (
     "A bot's name, pretrained, a run folder, a checkpoint, hf:MODEL, openai:MODEL, anthropic:MODEL,"
-    " search:AGENT or py:MODULE:NAME."
+    " search:AGENT, diplomat:AGENT, muted:AGENT or py:MODULE:NAME."
 )
 Agent = Annotated[str, typer.Argument(help=AGENT_HELP)]
 SavedGames = Annotated[Path, typer.Argument(help="Saved games: JSON, one game or several, gzipped or not.")]
@@ -243,11 +243,12 @@ def tournament(
     used = lineup.temperatures_and_usage()
     if as_json:
         report = {"games": played.games, "map": map_name, "fog": fog, "max_year": max_year, "seed": seed, **used}
-        report |= {"mixed": True} if mixed else {}
+        report |= ({"mixed": True} if mixed else {}) | ({"press_rounds": press_rounds} if press_rounds else {})
         ratings = {name: asdict(rating) for name, rating in played.ratings.items()}
         print(json.dumps({**report, "anchor": played.anchor, "ratings": ratings, "results": played.results}))
         return
     settings = f"{describe_games(map_name, fog, max_year, seed)}, {describe_temperatures(used)}"
+    settings += f", {press_rounds} rounds of press" if press_rounds else ""
     print(f"{played.games} games {'at mixed tables' if mixed else 'for each ordered pair'}: {settings}")
     table = Table(Column("Agent", overflow="fold"), Column("Rating", justify="right"), "95% interval", box=None)
     for name, rating in played.ratings.items():

@@ -254,7 +254,7 @@ class ReplayConfig(Section):
 
 class WarmStartConfig(Section):
     agent: AgentName | None = None
-    """Before the first update, learn to imitate this agent as it plays itself."""
+    """Before the first update, imitate this agent as it plays itself and, with press, the opponents that talk."""
     games: tuple[str, ...] = ()
     """Or imitate the players of these saved games: files, or folders of them."""
     turns: int = Field(512, ge=1, le=1_000_000)

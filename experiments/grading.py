@@ -37,7 +37,7 @@ def main(
     positions: int = 200,
     games: int = 200,
     seed: int = 0,
-    max_year: int = 1912,
+    max_year: int = 1910,
 ) -> None:
     torch.set_num_threads(1)
     exam, table = Grader(turns := grading_positions(positions, seed), grader), load_player(vs)
@@ -45,9 +45,10 @@ def main(
     for name in (*BOTS, *NETS, *(more or ())):
         player = load_player(name)
         regrets[name] = np.array([one.regret for one in exam.grade(player.choose(turns))])
-        scores[name] = play_match(Engine(max_year=max_year), timed := Timed(player), table, games, seed).scores
-        length[name] = timed.turns / games
-        print(f"{name}: regret {regrets[name].mean():.4f}, score {scores[name].mean():.3f}", flush=True)
+        match = play_match(Engine(max_year=max_year), timed := Timed(player), table, games, seed)
+        scores[name], length[name] = match.scores, timed.turns / games
+        interval = np.round(match.summary()["intervals"]["sum_of_squares"], 3)
+        print(f"{name}: regret {regrets[name].mean():.4f}, score {scores[name].mean():.3f} {interval}", flush=True)
     means = [[-one.mean() for one in regrets.values()], [one.mean() for one in scores.values()]]
     print(f"Spearman's rank correlation: {stats.spearmanr(*means).statistic:.3f}")
     for worse, better in itertools.pairwise(sorted(scores, key=lambda name: scores[name].mean())):

@@ -29,7 +29,7 @@ from detente.store.run import RunFolder
 SEEDS, STRANGERS = range(5), ("dumbbot", "pretrained_v1")
 COMMON = (
     *("experiment=mep", "cluster=none", "run.threads=1", "run.final_games=0", "rollout.games=14", "env.max_year=1908"),
-    *("population.size=3", "population.fresh=2", "population.held_out=0", "population.response_after=24"),
+    *("population.size=3", "population.fresh=2", "population.held_out=0", "population.response_after=32"),
     *("run.max_updates=96", "league.eval_every=8", "league.eval_games=7", "league.anchors=[greedy]"),
     *("league.gate_games=0", "run.init_from=pretrained_human", "algo.learning_rate=2e-3", "algo.entropy=0.02"),
 )

@@ -183,6 +183,8 @@ class Arena:
     def play(self, tell: Callable[[str], None]) -> None:
         """Grade the players and play the games that are due, until all are done or `max_cost` is reached."""
         with closing(ReplyStore(self.folder.path / REPLIES)) as store:
+            if not self.file.max_cost:
+                return self._save()
             players, budget = self._load_players(), Budget(self.file.max_cost, store.charged, store.charge)
             for name, player in players.items():
                 for client in clients_of([player]):
@@ -220,7 +222,13 @@ class Arena:
         return math.ceil(2 * requests / seats) if clients else 1
 
     def _seated(self, players: Mapping[str, Player], name: str, game: str) -> Player:
-        return _labelled(players[name], game=game, player=name, agent=digest(self.state.members[name].agent))
+        return _labelled(
+            players[name], game=game, player=name, agent=digest(self.state.members[name].agent), rules=self.rules_digest
+        )
+
+    @property
+    def rules_digest(self) -> str:
+        return digest(self.state.rules.model_dump())
 
     @functools.cached_property
     def _grader(self) -> Grader:

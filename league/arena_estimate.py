@@ -117,7 +117,8 @@ def estimate(arena: Arena) -> dict[str, Any]:
         basis = "its replies" if seen[name]["questions"] >= _LEAST_QUESTIONS else "assumptions"
         price, tokens = entries[name].price, figures["input_tokens"] + figures["output_tokens"]
         results[name] = {**figures, "tokens": tokens, "cost": price and price.of(figures), "basis": basis}
-    totals = {key: sum(one[key] or 0 for one in results.values()) for key in ("requests", "tokens", "cost")}
+    columns = {key: [one[key] for one in results.values()] for key in ("requests", "tokens", "cost")}
+    totals = {key: None if None in column else sum(column) for key, column in columns.items()}
     return {
         "games": len(arena.due),
         **totals,
@@ -136,7 +137,8 @@ def _usage(arena: Arena) -> tuple[dict[str, Counter[str]], dict[str, Counter[str
             seen[name].update(row["usage"])
             if not row.get("attempt"):
                 seen[name].update(questions=1, size=_size(row["system"] + row["prompt"]))
-            if row["game"] in arena.due or (row["game"] == GRADING and name in ungraded):
+            is_due = row["game"] in arena.due or (row["game"] == GRADING and name in ungraded)
+            if is_due and row["rules"] == arena.rules_digest:
                 kept[name].update(row["usage"])
     return seen, kept
 

@@ -110,11 +110,6 @@ def _in_lots(turns: int) -> Iterator[Array]:
     return (np.arange(start, min(start + _TURNS_AT_ONCE, turns)) for start in range(0, turns, _TURNS_AT_ONCE))
 
 
-def grade_turns(turns: Turns, orders: Array, grader: str = GRADER) -> list[Grade]:
-    """A grade for each turn, from the [rows] orders that a player chose."""
-    return Grader(turns, grader).grade(orders)
-
-
 def mean_regret(grades: Sequence[Grade]) -> dict[str, Any]:
     """The mean and its 95% interval, ready for JSON. The turns are taken to come from different games."""
     regrets = np.array([one.regret for one in grades])

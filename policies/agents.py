@@ -32,7 +32,7 @@ from ..store.locations import folder_at
 from ..store.run import MANIFEST, RunFolder
 from .api.player import ApiPlayer
 from .base import Weights
-from .conversation import Conversation, package_message
+from .conversation import Conversation, package_message, without_others_press
 from .diplomat.player import Diplomat
 from .kinds import PolicyConfig, board_net, from_files, make_sampler
 from .net.policy import Net
@@ -174,14 +174,14 @@ class Agent:
     def __init__(self, player: Player, seed: int) -> None:
         self._is_muted = isinstance(player, Muted)
         player = player.player if isinstance(player, Muted) else player
-        self._player, self.choose = player, player.choose
+        self._player, self.choose, self.needs_history = player, player.choose, getattr(player, "needs_history", False)
         self._rng, self._lasting_seed = np.random.default_rng(seed), int(np.random.default_rng(seed).integers(2**63))
         self._conversations = LRUCache[tuple[str, str, str], Conversation](_MOST_CONVERSATIONS)
 
     def orders(self, game: Any, power: str) -> list[str]:
         """The power's orders for the game's current phase, in the light of its press. The game is left as it is."""
         if isinstance(self._player, GamePlugin):
-            return self._player.orders(game, power.upper(), game.game_id)
+            return self._player.orders(without_others_press(game, power.upper()), power.upper(), game.game_id)
         turns = self._turn(game, power)
         return orders_text(turns.map, turns.views["phase"][0], self.choose(turns)) if len(turns) else []
 
@@ -199,7 +199,10 @@ class Agent:
         if not (speaker and game.current_short_phase.endswith("M") and len(turns := self._turn(game, power, rounds))):
             return []
         power = power.upper()
-        speech = speaker.speech(game, power) if isinstance(speaker, TalkingPlugin) else speaker.speak(turns)[0]
+        if isinstance(speaker, TalkingPlugin):
+            speech = speaker.speech(without_others_press(game, power), power)
+        else:
+            (speech,) = speaker.speak(turns)
         self._conversation(game, power).note(game, speech)
         sent = deliver(speech.drafts, power, turns.briefings[0].living, 0)
         return [package_message(message, game.current_short_phase) for message in sent]
@@ -212,11 +215,7 @@ class Agent:
         turns = turn_in(Engine(game.map_name), game.get_state(), power, int(self._rng.integers(2**63)))
         past = ((state, game.order_history.get(phase, {})) for phase, state in game.state_history.items())
         history = recall(turns.map, turns.views, past) if len(turns) else History()
-        turns = (
-            replace(turns, histories=(history,) * len(turns))
-            if getattr(self._player, "needs_history", False)
-            else turns
-        )
+        turns = replace(turns, histories=(history,) * len(turns)) if self.needs_history else turns
         has_press = rounds or game.messages or any(game.message_history.values())
         is_briefed = has_press and len(turns) and isinstance(self._player, Speaker)
         return self._conversation(game, power.upper()).brief(game, turns, rounds) if is_briefed else turns

@@ -1,5 +1,6 @@
 """One power's press in a `diplomacy.Game`, which has no rounds: each time that the power speaks, a round begins."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,6 +25,21 @@ def package_message(message: Message, phase: str, time_sent: int | None = None) 
     return diplomacy.Message(**parties, phase=phase, message=message.text, time_sent=time_sent)
 
 
+def without_others_press(game: Any, power: str) -> Any:
+    """A local game holds everyone's private messages. This shallow copy has only those that one power may read."""
+    if not (game.messages or any(game.message_history.values())):
+        return game
+    seen = copy.copy(game)
+    seen.messages, seen.message_history = game.messages.copy(), game.message_history.copy()
+    for phase, messages in game.message_history.items():
+        seen.message_history.put(phase, messages.copy())
+    for messages in (seen.messages, *seen.message_history.values()):
+        for time, one in list(messages.items()):
+            if not {one.sender, one.recipient} & {power, GLOBAL}:
+                messages.remove(time)
+    return seen
+
+
 class Conversation:
     """Keeps only what the game's record lacks: where each round began, and the power's private labels and notes."""
 
@@ -42,7 +58,7 @@ class Conversation:
                     texts = {power: own or () for power, own in game.order_history.get(name, {}).items()}
                     phase.orders[0] = submit(game_map, phase.boards[0], texts)[0]
                     phase.adjudicate()
-        spoken = len(self._rounds[game.current_short_phase])
+        spoken = self._forget_other_games(game)
         phase = self._phase(turn.views.copy(), parleys, game.current_short_phase, game.messages.values())
         phase.rounds = max(rounds, spoken + 1) if rounds else max(spoken, 1)
         (briefing,) = phase.brief(np.zeros(1, int), turn, spoken if rounds else phase.rounds).briefings
@@ -51,6 +67,14 @@ class Conversation:
     def note(self, game: Any, speech: Speech) -> None:
         """End a round in which the power said this."""
         self._rounds[game.current_short_phase].append((len(self._heard(game.messages.values())), speech))
+
+    def _forget_other_games(self, game: Any) -> int:
+        """Keep and count the phase's rounds that this game has had. A copy with the same id may have had more."""
+        rounds, heard = self._rounds[game.current_short_phase], self._heard(game.messages.values())
+        for number, (seen, speech) in enumerate(rounds):
+            if seen > len(heard) or (speech.drafts and all(one.sender != self._power for one in heard[seen:])):
+                del rounds[number:]
+        return len(rounds)
 
     def _heard(self, entries: Iterable[diplomacy.Message]) -> list[diplomacy.Message]:
         """A local game holds everyone's private messages, and a server's holds its own announcements too."""

@@ -1,6 +1,6 @@
 """Users' agents, as players of batches of turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import diplomacy
@@ -25,7 +25,7 @@ def plugin_player(name: str) -> Player:
     with blamed_on(name, "could not be called without arguments"):
         instance = factory()
     if hasattr(instance, "choose"):
-        return BatchPlugin(name, instance)
+        return (TalkingBatchPlugin if hasattr(instance, "speak") else BatchPlugin)(name, instance)
     if hasattr(instance, "orders"):
         return (TalkingPlugin if hasattr(instance, "speak") else GamePlugin)(name, factory)
     raise PluginError(f"{name} is no agent: its instances have neither orders(game, power) nor choose(turns).")
@@ -97,7 +97,7 @@ class BatchPlugin:
     """One instance plays every game. Its orders are checked, because the engine would take a bad one for a hold."""
 
     def __init__(self, name: str, player: Any) -> None:
-        self._name, self._player = name, player
+        self._name, self._player, self.needs_history = name, player, getattr(player, "needs_history", False)
 
     def choose(self, turns: Turns) -> Array:
         with blamed_on(self._name):
@@ -114,10 +114,6 @@ class BatchPlugin:
             self._check_quota(turns, turn, orders[turns.rows(turn)].tolist())
         return orders.astype(np.int32)
 
-    def speak(self, turns: Turns) -> Sequence[Speech]:
-        with blamed_on(self._name):
-            return list(self._player.speak(turns)) if hasattr(self._player, "speak") else [Speech()] * len(turns)
-
     def _check_quota(self, turns: Turns, turn: int, orders: list[int]) -> None:
         quota, phase = turns.quota[turn], turns.views["phase"][turns.view_index[turn]]
         for given, order in enumerate(orders):
@@ -125,3 +121,12 @@ class BatchPlugin:
                 text = order_text(turns.map, order)
                 raise PluginError(f"{self._name} chose {text}, which breaks the winter's quota of {turns.quota[turn]}.")
             quota = quota_after(order, quota)
+
+
+class TalkingBatchPlugin(BatchPlugin):
+    def speak(self, turns: Turns) -> list[Speech]:
+        with blamed_on(self._name):
+            said = list(self._player.speak(turns))
+        if len(said) != len(turns) or not all(isinstance(one, Speech) for one in said):
+            raise PluginError(f"{self._name} must give a Speech for each of {len(turns)} turns, not {said!r:.80}.")
+        return said

@@ -82,17 +82,23 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
 
 
 def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
-    """Whole games with press, one at a time."""
-    engine = engine_for(config.env)
+    """Whole games with press, one at a time. In every second game the run's opponents that talk take half the seats.
+
+    They ask for other things than the agent asks of itself, and in other rounds, so the member learns to answer those.
+    """
+    engine, league = engine_for(config.env), config.league
+    powers, opponents = len(engine.map.powers), (shared_player(league.agent(name)) for name in league.opponents.fixed)
+    talkers = [one for one in opponents if isinstance(one, Speaker)]
     for game in itertools.count():
         boards = engine.reset(game_seeds(1, Games.DEMONSTRATIONS, config.run.seed, game))
+        is_theirs = (np.arange(powers)[None] + game) % powers % 2 * bool(talkers and game % 2) > 0
         parleys, parts = new_parleys(1), []
         while not boards["done"][0]:
             phase = Phase(engine, boards, parleys)
-            everyone = Trainee(config, phase, player, np.ones((1, len(engine.map.powers)), bool))
-            everyone.decide([])
+            taught = Trainee(config, phase, player, ~is_theirs)
+            taught.decide([(talkers[game // 2 % len(talkers)], is_theirs)] if is_theirs.any() else [])
             phase.adjudicate()
-            parts.append(everyone.samples(everyone.turns.power, version=0))
+            parts += [taught.samples(taught.turns.power, version=0)] if len(taught.turns) else []
         yield Samples.join(parts)
 
 

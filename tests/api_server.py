@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 @contextmanager
 def api_server(*script):
-    """A step is a reply's text, a status, a status and a JSON body, raw bytes, None to hang, or a function from the
-    prompt to one of these.
+    """A step is a reply's text, a status, a status and a JSON body, raw bytes, None to hang, `ConnectionError` to
+    hang up, or a function from the prompt to one of these.
 
     The last step repeats. An error's body repeats the key, as real servers' do.
     """
@@ -23,9 +23,11 @@ def api_server(*script):
             key = self.headers.get("x-api-key") or self.headers["Authorization"].removeprefix("Bearer ")
             requests.append(SimpleNamespace(body=body, key=key, headers=self.headers, time=time.monotonic()))
             step = script[min(len(requests), len(script)) - 1]
-            step = step(body["messages"][-1]["content"]) if callable(step) else step
+            step = step(body["messages"][-1]["content"]) if callable(step) and step is not ConnectionError else step
             if step is None:
                 over.wait()
+            elif step is ConnectionError:
+                self.close_connection = True
             elif isinstance(step, tuple):
                 self.answer(step[0], json.dumps(step[1]).encode())
             elif isinstance(step, int):

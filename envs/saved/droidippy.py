@@ -107,7 +107,7 @@ def _as_played(orders: dict[str, list[str]]) -> dict[str, list[str]]:
     offered = {order.partition(" C ")[2] for own in orders.values() for order in own}
 
     def played(order: str) -> str:
-        if (move := order.removesuffix(" VIA")) == order or move in offered:
+        if (move := order.removesuffix(" VIA")) == order or move in offered or len(move.split()) != 4:
             return order
         letter, start, _, end = move.split()
         piece = make_piece(game_map.index[start], letter == "F")

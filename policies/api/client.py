@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -143,6 +143,8 @@ class ApiClient:
 
     def _answer(self, instructions: str, question: Question, key: str, stop: threading.Event) -> Answer:
         settings, options, usage = self.settings, self._service.options, Counter[str]()
+        if self.store and key in self.store.cut_off:
+            options = self._roomier(options)
         tried = {options.limit_field}
         while True:
             try:
@@ -178,7 +180,10 @@ class ApiClient:
                     f"{self.name} was cut off {_MOST_CUTS} times in one turn, at {where}. Raise its max_tokens or the "
                     "server's limit. If it rambles without end, add on_cut_off=play to score what it wrote."
                 )
-            options = options._replace(limit=settings.max_tokens or max(options.limit, _HIGHEST_LIMIT))
+            options = self._roomier(options)
+
+    def _roomier(self, options: Options) -> Options:
+        return options._replace(limit=self.settings.max_tokens or max(options.limit, _HIGHEST_LIMIT))
 
     def _without_refused(self, options: Options, failure: RequestError, tried: set[str | None]) -> Options | None:
         """The options to try next, if the server's complaint is about one of them. A user's limit is never dropped."""
@@ -206,7 +211,7 @@ class ApiClient:
     ) -> tuple[Response, int]:
         """Make one attempt. Return its response, and the limit that the budget left for it."""
         prompt = len(f"{instructions}{question.text}".encode(errors="replace")) // _BYTES_PER_TOKEN
-        with self.gate.slots, self._paying(prompt, options, usage) as (limit, tokens):
+        with self.gate.slots, self._paying(prompt, options) as (limit, charged):
             self.gate.wait_for_turn(stop)
             usage["requests"] += 1
             started = time.monotonic()
@@ -214,15 +219,18 @@ class ApiClient:
                 with expected_wait(self.settings.timeout):
                     response = self._service.request(instructions, question, options._replace(limit=limit))
             except RequestError as failure:
-                tokens.update({"input_tokens": prompt, "output_tokens": limit} if failure.is_billed else {})
+                at_worst = {"input_tokens": prompt, "output_tokens": limit} if failure.is_billed else {}
+                charged.update(failure.tokens or at_worst)
+                _add_tokens(usage, failure.tokens or {})  # results count only what is known
                 raise
             finally:
                 usage["milliseconds"] += round(1000 * (time.monotonic() - started))
-            tokens.update(response.tokens)
+            charged.update(response.tokens)
+            _add_tokens(usage, response.tokens)
         return response, limit
 
     @contextmanager
-    def _paying(self, prompt: int, options: Options, usage: Counter[str]) -> Iterator[tuple[int, Counter[str]]]:
+    def _paying(self, prompt: int, options: Options) -> Iterator[tuple[int, Counter[str]]]:
         """Wait until the budget has room for a request. Yield the reply's limit, and a counter for its tokens."""
         least = self._least_limit if options.limit_field else options.limit  # an unsent limit cannot be lowered
         if not (reserved := self.budget.reserve(self.price, prompt, options.limit, least)):
@@ -231,7 +239,6 @@ class ApiClient:
         try:
             yield reserved[0], tokens
         finally:
-            usage.update(tokens, tokens=tokens["input_tokens"] + tokens["output_tokens"])
             self.budget.settle(reserved[1], self.price.of(tokens))
 
     def _over_budget(self) -> InputError:
@@ -240,7 +247,7 @@ class ApiClient:
             return MaxCostError(f"What is left of {self.budget.total:g} will not pay for another reply of {self.name}.")
         return InputError(
             f"{self.name} has spent {self.budget.spent:,.0f} of its budget of {self.settings.budget:,} tokens, "
-            "counting requests that timed out, and the rest will not pay for another reply. To allow more, add a "
+            "counting requests that were lost, and the rest will not pay for another reply. To allow more, add a "
             f"setting such as budget={10 * self.settings.budget} to the model's name, after ? or &."
         )
 
@@ -252,6 +259,10 @@ def share_limits(clients: Sequence[ApiClient]) -> None:
         gate = Gate(min(one.settings.rpm for one in own), min(one.settings.concurrency for one in own))
         for client in own:
             client.gate = gate
+
+
+def _add_tokens(usage: Counter[str], tokens: Mapping[str, int]) -> None:
+    usage.update(tokens, tokens=tokens.get("input_tokens", 0) + tokens.get("output_tokens", 0))
 
 
 def _pause(seconds: float, stop: threading.Event) -> None:

@@ -14,9 +14,10 @@ from ...envs.text.reasoning import Reply
 
 _NO_KEY = "none"  # the clients insist on one
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_SHORTEST_KEY = 12  # characters. A shorter one is a placeholder, such as "EMPTY", that any text may hold
+_SECRET = re.compile(r".{12,}|(?=.*\d).{6,}")  # any other key is a placeholder, such as "EMPTY", that any text may hold
 _CONNECT_S = 10.0
 _BAD_GATEWAY = 502  # stands for a failure that has no status of its own
+_GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have answered
 _CAUSES = {
     401: "refused the key",
     402: "says that the account has no credit or quota left",
@@ -59,6 +60,7 @@ class RequestError(Exception):
     status: int = _BAD_GATEWAY
     wait: float = 0  # seconds that the server asked for
     is_billed: bool = False  # or may be
+    tokens: Mapping[str, int] | None = None  # if its response gave them
     refuses_limit: bool = False
     refuses_temperature: bool = False
 
@@ -118,12 +120,12 @@ class Service:
             reply = Reply(text, bool(_CUT_ENDING.search(ending)), is_past_reasoning=len(said) < len(parts))
         except (ValueError, AttributeError, LookupError, TypeError, RecursionError):
             raise RequestError("sent a reply that is not in the API's format", is_billed=True) from None
+        tokens = {name: count for name, count in counts.items() if count}
         if failed := _FAILED_ENDING.search(ending):
-            raise RequestError(f"broke off its reply, for the reason {failed[0]!r}", is_billed=True)
+            raise RequestError(f"broke off its reply, for the reason {failed[0]!r}", is_billed=True, tokens=tokens)
         if not ending and not reply.text:
             raise RequestError("sent an empty reply that never finished")
         guessed = {"input_tokens": instructions + question.text, "output_tokens": text + reasoning}
-        tokens = {name: count for name, count in counts.items() if count}
         return Response(reply, reasoning, tokens or {name: rough_tokens(one) for name, one in guessed.items()})
 
     def _send(self, instructions: str, question: Question, options: Options) -> str:
@@ -147,10 +149,12 @@ class Service:
             return str(self._client.post(path, body=body, cast_to=str))
         except self._library.APIStatusError as error:
             raise self._failure(error.status_code, error.body, error.response.headers.get("retry-after", "")) from None
-        except self._library.APITimeoutError:
-            raise RequestError(f"timed out, with timeout={self._settings.timeout:g}", is_billed=True) from None
-        except self._library.APIConnectionError:
-            raise RequestError("could not be reached, or dropped the connection") from None
+        except self._library.APIConnectionError as error:
+            cause = "could not be reached, or dropped the connection"
+            if isinstance(error, self._library.APITimeoutError):
+                cause = f"timed out, with timeout={self._settings.timeout:g}"
+            was_sent = type(error.__cause__).__name__ not in ("ConnectError", "ConnectTimeout")
+            raise RequestError(cause, is_billed=was_sent) from None
 
     def _failure(self, status: int, error: object, retry_after: str = "") -> RequestError:
         """A bad key may come as a 400, and an empty account as a 400 or a 429, so the text counts too."""
@@ -167,6 +171,7 @@ class Service:
             cause,
             status,
             wait,
+            is_billed=status in _GATEWAY_TIMEOUTS,
             refuses_limit=bool(_ABOUT_LIMIT.search(complaint)),
             refuses_temperature="temperature" in complaint,
         )
@@ -178,7 +183,7 @@ class Service:
         return " ".join("[key]" if any(piece in word for piece in pieces) else word for word in words)
 
     def _masked(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_KEY else text
+        return text.replace(self._key, "[key]") if _SECRET.fullmatch(self._key) else text
 
 
 def _from_openai(body: Any) -> tuple[Any, str, dict[str, int]]:

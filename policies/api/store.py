@@ -59,6 +59,7 @@ class ReplyStore:
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.Lock()
         self.charged = 0.0  # by the earlier processes
+        self.cut_off: set[str] = set()  # the requests to which they discarded a reply
         self._answers: dict[str, Answer] = {}
         self._asked = Counter[str]()
         try:
@@ -81,7 +82,9 @@ class ReplyStore:
         for row in read_rows(self.path):
             if "charge" in row:
                 self.charged += row["charge"]
-            elif not row.get("is_discarded"):
+            elif row.get("is_discarded"):
+                self.cut_off.add(row["request"])
+            else:
                 reply = Reply(row["text"], row["is_cut"], row["is_past_reasoning"])
                 self._answers[row["request"]] = Answer(reply, row["temperature"], row["usage"])
         self._file.seek(0)

@@ -124,6 +124,11 @@ def test_a_mixed_tournament_gives_each_agent_as_many_seats(detente):
     assert "21 games at mixed tables" in detente(line).out
 
 
+def test_a_tournament_says_that_it_had_press(detente):
+    line = "tournament greedy random --games 1 --max-year 1901 --press-rounds 1"
+    assert json.loads(detente(f"{line} --json").out)["press_rounds"] == 1
+
+
 def test_tournament_ranks_the_best_first(detente):
     report = json.loads(detente("tournament random greedy --games 14 --max-year 1905 --json").out)
     assert (list(report["ratings"]), report["anchor"]) == (["greedy", "random"], "random")

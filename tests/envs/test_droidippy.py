@@ -124,6 +124,11 @@ def test_a_unit_cannot_retreat_to_its_attackers_province_or_a_standoff(tmp_path)
     assert sorted(game.phases[2].state["retreats"]["GERMANY"]["A BUR"]) == ["GAS", "PAR"]
 
 
+def test_a_move_with_no_destination_is_kept_as_an_illegal_order(tmp_path):
+    [game] = read(tmp_path, RECORD.replace("mar move xyz via convoy", "mar move via"))
+    assert game.phases[0].orders["FRANCE"][-1] == "A MAR - VIA"
+
+
 def test_a_changed_order_is_a_mismatch(tmp_path):
     [game] = read(tmp_path, RECORD.replace("mid move spa/nc", "mid move spa/sc"))
     assert [found.phase for found in mismatches(game)] == ["S1901M"]

@@ -9,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from detente.conf.arena import read_arena
 from detente.conf.errors import ConfigError
@@ -18,7 +19,7 @@ from detente.league.ratings import Rating
 from detente.policies.agents import PRETRAINED
 from detente.policies.api import client
 from detente.policies.api.store import read_rows
-from tests.small_arenas import KEY, arena_in, reply_to
+from tests.small_arenas import KEY, app, arena_in, reply_to
 
 BOTS = {name: name for name in ("dumbbot", "greedy")}
 
@@ -122,14 +123,61 @@ def test_the_cap_stops_it_cleanly_and_the_estimate_then_follows_its_replies(site
     assert forecast["cost"] == pytest.approx(0.19 * (site.given - before), rel=0.25)
 
 
-def test_requests_that_timed_out_count_against_the_cap_in_later_runs_too(site, monkeypatch):
+@pytest.mark.parametrize("loss", [None, 504, lambda _: ConnectionError])
+def test_requests_that_were_lost_count_against_the_cap_in_later_runs_too(site, monkeypatch, loss):
     monkeypatch.setattr(client, "_pause", lambda *_: None)
-    site.most, site.then = 0, None
+    site.most, site.then = 0, loss
     price = {"input": 0, "output": 20_000}  # the most that a reply can cost is 1
     players = {"model": site.model(timeout=0.05, concurrency=1, price=price), **BOTS}
     assert site.run(players, max_cost=2.5)["spent"] == 2
     site.most = 10**6
     assert (site.run(players, max_cost=2.5)["games"], site.given) == (0, 0)
+
+
+def test_a_reply_that_was_filtered_counts_as_the_tokens_that_it_gave(site, monkeypatch):
+    def filtered(prompt):
+        site.most, (status, body) = 10**6, reply_to(prompt)
+        body["choices"][0]["finish_reason"] = "content_filter"
+        return status, body
+
+    monkeypatch.setattr(client, "_pause", lambda *_: None)
+    site.most, site.then = 0, filtered
+    report = site.run({"model": site.model(concurrency=1), **BOTS})
+    assert report["results"]["model"]["tokens"] == 100 * (site.given + 1)
+    assert report["spent"] == pytest.approx(0.19 * (site.given + 1))
+
+
+def test_a_reply_that_was_cut_off_is_not_asked_for_at_the_same_limit_after_a_stop(site):
+    def cut_off(prompt):
+        site.then, (status, body) = 401, reply_to(prompt)
+        body["choices"][0]["finish_reason"] = "length"
+        return status, body
+
+    players = {"model": site.model(concurrency=1, max_tokens=None, price={"input": 0, "output": 0}), **BOTS}
+    site.most, site.then = 0, cut_off
+    with pytest.raises(InputError):
+        site.run(players)
+    site.most, before = 10**6, len(site.requests)
+    site.run(players)
+    first = site.requests[0].body
+    assert first["max_tokens"] == 16_384
+    assert first | {"max_tokens": 65_536} in [one.body for one in site.requests[before:]]
+
+
+def test_with_no_money_nothing_is_played_and_a_cost_without_a_price_is_unknown(site):
+    report = site.run({"model": site.model(price={"input": 0, "output": 0}), **BOTS}, max_cost=0)
+    assert (report["games"], site.requests, (site.folder / "index.html").exists()) == (0, [], True)
+    file = site.folder.with_name("unpriced.yaml")
+    file.write_text("players: {model: 'openai:m', greedy: greedy}\nmax_year: 1901\npositions: 0")
+    assert "Give a price for model" in CliRunner().invoke(app, [str(file), "--estimate"]).stdout
+
+
+def test_replies_under_another_seed_do_not_lower_the_estimate(site):
+    players = {"model": site.model(concurrency=1), **BOTS}
+    whole, site.most = site.run(players, "--estimate", seed=1)["requests"], 2
+    with pytest.raises(InputError):
+        site.run(players)
+    assert site.run(players, "--estimate", seed=1)["requests"] == whole
 
 
 def test_a_request_counts_in_full_while_it_is_under_way(site):

@@ -15,7 +15,7 @@ from detente.envs.errors import InputError
 from detente.envs.history import positions
 from detente.envs.saved.games import read_game
 from detente.envs.submission import read_turn
-from detente.league.grading import Grade, grade_turns, grading_positions, mean_regret, review_game
+from detente.league.grading import Grade, Grader, grading_positions, mean_regret, review_game
 from detente.policies.agents import load_player
 from tests.api_server import api_server
 
@@ -32,7 +32,7 @@ def test_regret_is_the_gap_between_the_forecasts_of_two_boards_that_the_package_
     """Rivals at so low a temperature play their likeliest turn, so all draws are one."""
     coldest, engine = detente.load_agent("pretrained", temperature=0), Engine()
     turns = engine.turns(engine.reset([0]), np.arange(7)[None] == 5)[1]
-    (found,) = grade_turns(turns, read_turn(turns, 0, [])[0], "search:pretrained?rival_temperature=0.0001&rivals=")
+    (found,) = Grader(turns, "search:pretrained?rival_temperature=0.0001&rivals=").grade(read_turn(turns, 0, [])[0])
 
     def forecast(orders):
         game = diplomacy.Game()

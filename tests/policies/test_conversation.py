@@ -6,8 +6,10 @@ import pytest
 
 from detente.conf.plugins import PluginError
 from detente.envs.bots import BOTS
+from detente.envs.press.phase import Speaker
 from detente.policies import load_agent
-from detente.policies.plugins import BatchPlugin, TalkingPlugin
+from detente.policies.agents import Agent
+from detente.policies.plugins import BatchPlugin, TalkingBatchPlugin, TalkingPlugin
 from tests.press_games import Game
 
 
@@ -60,7 +62,7 @@ def test_who_cannot_talk_says_nothing():
 
 def test_a_loaded_agent_still_plays_batches():
     turns = Game().turns("FRANCE", 0)
-    assert BatchPlugin("py:a:b", load_agent("negotiator")).speak(turns) == BOTS["negotiator"].speak(turns)
+    assert TalkingBatchPlugin("py:a:b", load_agent("negotiator")).speak(turns) == BOTS["negotiator"].speak(turns)
 
 
 class Echo:
@@ -83,3 +85,32 @@ def test_what_is_no_message_is_refused(said):
     plugin = TalkingPlugin("py:a:b", type("Bad", (), {"speak": lambda *_: said}))
     with pytest.raises(PluginError, match="must speak in a list"):
         plugin.speak(Game().turns("FRANCE", 0))
+
+
+def test_a_second_game_with_the_same_id_begins_at_the_first_round():
+    agent, (first, second) = load_agent("negotiator"), (diplomacy.Game(game_id="x") for _ in range(2))
+    opening = speak(agent, first, "FRANCE")
+    assert opening
+    assert speak(agent, first, "FRANCE") != opening
+    assert speak(agent, second, "FRANCE") == opening
+
+
+def test_a_loaded_class_is_shown_no_other_powers_press():
+    def everything(_, game, __):
+        phases = (*game.message_history.values(), game.messages)
+        return [("ITALY", one.message) for messages in phases for one in messages.values()]
+
+    game, agent = diplomacy.Game(), Agent(TalkingPlugin("py:a:b", type("Nosy", (), {"speak": everything})), 0)
+    for season in ("Spring", "Fall"):
+        game.process() if season == "Fall" else None
+        send(game, "ITALY", "RUSSIA", "A secret")
+        send(game, "ITALY", "FRANCE", season)
+    assert [one.message for one in agent.speak(game, "FRANCE")] == ["Spring", "Fall"]
+    assert [len(game.messages), len(game.message_history.last_value())] == [2, 2]
+
+
+def test_a_wrapped_player_keeps_its_need_of_history_and_its_silence():
+    wrapped = BatchPlugin("py:a:b", load_agent("search:pretrained_v2"))
+    assert (wrapped.needs_history, isinstance(wrapped, Speaker)) == (True, False)
+    with pytest.raises(PluginError, match="must give a Speech"):
+        TalkingBatchPlugin("py:a:b", type("Bad", (), {"speak": lambda *_: [[]]})()).speak(Game().turns("FRANCE", 0))
