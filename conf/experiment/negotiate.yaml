@@ -6,9 +6,10 @@ env:
   max_year: 1905
   press_rounds: 3
 reward:
+  shaping: 0.25 # at 1 a support costs more than it earns, and the net learns to refuse them all
   diplomacy: 1
 warm_start:
-  agent: diplomat:pretrained
+  agent: diplomat:pretrained?goodwill=1 # at the temperature of `detente eval`, a net drops what it seldom says
   turns: 1024
   epochs: 6
   minibatch: 64

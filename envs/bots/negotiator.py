@@ -12,7 +12,7 @@ import numpy as np
 from ..board import FALL_MOVES, NOBODY, Array, is_movement
 from ..notation import order_text
 from ..orders import HOLD, MOVE, SUPPORT_MOVE, is_move, is_support, kind_of, make_order, piece_of
-from ..press.commitments import Agreement, Statement, province_of_order, read_commitments
+from ..press.commitments import Agreement, Statement, province_of_order
 from ..press.deeds import Aim, aim_of, is_same, position_of
 from ..press.messages import Draft, Speech, Truth
 from ..press.sentences import ALLIANCE, PEACE, Kind, Sentence
@@ -36,8 +36,7 @@ class Pledges:
         self.map, self.board, self.power = turns.map, turns.views[turns.view_index[turn]], int(turns.power[turn])
         self.name, self.briefing = self.map.powers[self.power], turns.briefings[turn]
         self.position, self._turns, self._turn = position_of(self.map, self.board), turns, turn
-        alliances = [Agreement.between(self.name, ally, ALLIANCE) for ally in self.briefing.allies]
-        self.said = read_commitments(self.map, self.board, self.briefing.messages, alliances)
+        self.said = self.briefing.commitments(self.map, self.board, self.name)
         # It is not bound by what it labelled a lie, and no other power's labels reach it.
         own = [one for one in self.said.statements if one.message.sender == self.name and one.message.truth != "LIE"]
         self._duped = {

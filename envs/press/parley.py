@@ -11,10 +11,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from ..board import Record
 from ..maps import GameMap
-from .commitments import Agreement, units_named
+from .commitments import Agreement, Commitments, read_commitments, units_named
 from .messages import GLOBAL, Message, Speech, seen_by
 from .review import Review
+from .sentences import ALLIANCE
 
 RELATIONSHIPS = ("enemy", "unfriendly", "neutral", "friendly", "ally")  # trust of -2 to 2
 MAX_NOTE_CHARACTERS = 400  # of the goals, and of each note
@@ -137,6 +139,11 @@ class Briefing:
     @property
     def is_talking(self) -> bool:
         return self.round < self.rounds
+
+    def commitments(self, game_map: GameMap, view: Record, name: str) -> Commitments:
+        """What the power with this name has heard promised and agreed, its standing alliances included."""
+        alliances = [Agreement.between(name, ally, ALLIANCE) for ally in self.allies]
+        return read_commitments(game_map, view, self.messages, alliances)
 
 
 @dataclass(frozen=True)

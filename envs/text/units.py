@@ -34,6 +34,7 @@ from ..orders import (
     target_of,
 )
 from ..press.credit import all_reaches
+from ..press.parley import Briefing
 from ..turns import Turns
 from .prompt import ally_text
 
@@ -60,7 +61,7 @@ def heading(turns: Turns, turn: int) -> str:
 def unit_notes(turns: Turns, turn: int) -> list[str]:
     """Return the start of each line of the answer: the facts about one unit or build site, up to its order."""
     view = turns.views[turns.view_index[turn]]
-    places = _Places(turns.map, view, turns.power[turn])
+    places = _Places(turns.map, view, turns.power[turn], turns.briefings[turn] if turns.briefings else None)
     provinces = turns.province[turns.rows(turn)].tolist()
     if turns.quota[turn] > 0:
         return [places.site_note(province) for province in provinces]
@@ -120,15 +121,25 @@ def _name(game_map: GameMap, location: int) -> str:
 
 
 class _Places:
-    """Describes the provinces of one view from one power's side. A prize is a centre that the power does not own."""
+    """Describes the provinces of one view from one power's side. A prize is a centre that the power does not own.
 
-    def __init__(self, game_map: GameMap, view: Record, power: int) -> None:
+    The notes name no powers, so they mark as spared each place that the power has agreed not to enter.
+    """
+
+    def __init__(self, game_map: GameMap, view: Record, power: int, briefing: Briefing | None) -> None:
         self._map, self._view, self._power, tables = game_map, view, power, game_map.tables
         occupied = np.flatnonzero(view["owner"] != NOBODY)
         reach = np.zeros((len(game_map.powers), len(view["owner"])), int)
         np.add.at(reach, view["owner"][occupied], tables["can_reach"][view["piece"][occupied]])
-        self._friends, self._threat = reach[power], np.delete(reach, power, axis=0).max(axis=0)
-        self._is_prize = (tables["is_centre"] != 0) & (view["centre"] != power)
+        name, partners, self._is_spared = game_map.powers[power], list[int](), np.zeros(len(view["owner"]), bool)
+        for one in briefing.commitments(game_map, view, name).agreements if briefing and briefing.rounds else ():
+            if one.terms in game_map.index:
+                self._is_spared[tables["province"][game_map.index[one.terms]]] = True
+            else:
+                partners.append(game_map.power_index(one.partner(name)))
+        self._is_spared |= np.isin(view["owner"], partners) | np.isin(view["centre"], partners)
+        self._friends, self._threat = reach[power], np.delete(reach, [power, *partners], axis=0).max(axis=0, initial=0)
+        self._is_prize = (tables["is_centre"] != 0) & (view["centre"] != power) & ~self._is_spared
         self._distance = tables["distance"][:, self._is_prize].min(axis=1, initial=FAR)  # by piece
 
     def unit_note(self, piece: int) -> str:
@@ -162,6 +173,8 @@ class _Places:
         backed = "backed " if self._friends[province] > is_reached else ""
         if self._view["hidden"][province]:
             words = "fog"
+        elif self._is_spared[province]:
+            words = "spared"
         elif owner not in (NOBODY, self._power):
             words = f"{backed}{'held' if is_prize or is_ours else 'enemy'}"
         elif is_occupied and (is_prize or is_ours) and threat > 1:

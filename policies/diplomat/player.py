@@ -12,7 +12,7 @@ from ...conf.diplomat import DiplomatSettings
 from ...envs.board import Array, Record
 from ...envs.notation import order_text
 from ...envs.orders import HOLD, kind_of
-from ...envs.press.commitments import Agreement, province_of_order, read_commitments
+from ...envs.press.commitments import Agreement, province_of_order
 from ...envs.press.deeds import Position, aims_of, position_of
 from ...envs.press.messages import MAX_PER_ROUND, Draft, Speech
 from ...envs.press.parley import Briefing, Memory
@@ -83,10 +83,11 @@ class Seat:
         self._judge_everyone(briefing.memory)
         self.simulation = self._simulation()
 
-        alliances = [Agreement.between(self.name, ally, ALLIANCE) for ally in briefing.allies]
-        self.said = read_commitments(self.map, outlook.position.board, briefing.messages, alliances)
+        self.said = briefing.commitments(self.map, position.board, self.name)
         # In the first round it weighs each alliance afresh, as though it had just been proposed.
-        standing = [one.partner(self.name) for one in alliances if one in self.said.agreements]
+        standing = [
+            one for one in briefing.allies if Agreement.between(self.name, one, ALLIANCE) in self.said.agreements
+        ]
         self.in_question = standing if briefing.is_talking and not briefing.round else []
         self.barred, self.partners, self.promised_help = outlook.nothing(), set[int](), list[int]()
         for agreement in self.said.agreements:

@@ -11,7 +11,6 @@ from ...envs.board import NOBODY, Array, Record, location_of
 from ...envs.maps import GameMap
 from ...envs.notation import order_text
 from ...envs.orders import HOLD, MOVE, SUPPORT_MOVE, destination_of, is_move, is_support, kind_of, make_order, piece_of
-from ...envs.press.commitments import Agreement, read_commitments
 from ...envs.press.deeds import Aim, Position, aim_of, aims_of, position_of
 from ...envs.press.messages import Draft, Truth
 from ...envs.press.parley import Briefing, Memory
@@ -50,8 +49,7 @@ class Standing:
     def __init__(self, game_map: GameMap, view: Record, power: int, briefing: Briefing) -> None:
         self.map, self.view, self.power, self.briefing = game_map, view, power, briefing
         self.name = name = game_map.powers[power]
-        alliances = [Agreement.between(name, ally, ALLIANCE) for ally in briefing.allies]
-        self.said = read_commitments(game_map, view, briefing.messages, alliances)
+        self.said = briefing.commitments(game_map, view, name)
         self.agreed = {(one.partner(name), one.terms) for one in self.said.agreements if name in (one.one, one.other)}
         partners = {other for other, terms in self.agreed if terms in (PEACE, ALLIANCE)}
         self.is_partner = np.array([one in partners for one in game_map.powers])

@@ -20,6 +20,7 @@ from detente.policies.lm.encoder import Encoder
 from detente.policies.lm.packing import footprint, packs
 from detente.policies.lm.policy import LmPolicy
 from tests.lm_turns import assert_legal, log_prob_gap, position, varied_turns, with_seeds
+from tests.press_games import WEST, WEST_CENTRES, Game
 from tests.tiny_model import build_tiny_model, random_weights
 
 
@@ -174,3 +175,14 @@ def test_a_power_gets_its_own_system_prompt_as_plain_text(model):
 def test_the_format_needs_the_trie(prompt):
     with pytest.raises(ConfigError, match=r"needs policy\.constrained=true"):
         load_config(["policy=lm", f"policy.prompt={prompt}", "policy.constrained=false"])
+
+
+def test_the_notes_mark_what_the_power_has_agreed_to_spare():
+    def burgundy(game):
+        return unit_notes(game.turns("FRANCE", 3), 0)[0]
+
+    assert burgundy(Game(WEST, WEST_CENTRES)).startswith("A Bur: backed held Bel near Gas prize Mar prize Mun Par")
+    game = Game(WEST, WEST_CENTRES).agree("FRANCE", "GERMANY", "peace")
+    game.agree("FRANCE", "ENGLAND", "that MUN stay empty")
+    assert burgundy(game).startswith("A Bur: spared Bel near Gas prize Mar spared Mun Par")
+    assert "spared" not in burgundy(Game(WEST, WEST_CENTRES).say("GERMANY", "FRANCE", "I propose peace."))
