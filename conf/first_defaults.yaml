@@ -36,6 +36,7 @@ reward:
   diplomacy: 0.0
   lying: 0.0
   honest_labels: 0.0
+  favours: 0.0
   jitter: 0.0
   function: null
   text: null

@@ -76,6 +76,8 @@ class RewardConfig(Section):
     """Within the diplomacy level, the cost of a phase in which a power breaks a promise. A betrayal costs 1."""
     honest_labels: float = Field(0, ge=0, le=10)
     """Within the diplomacy level, how much more a phase pays if none of a power's promises has a false label."""
+    favours: float = Field(0, ge=0, le=10)
+    """Within the diplomacy level, the pay for a phase in which a power gives a requested support or convoy."""
     jitter: float = Field(0, ge=0, le=1)
     """Each game scales each term of its outcome by a factor in 1 +/- jitter, drawn from its seed."""
     function: PluginName | None = None
@@ -87,6 +89,6 @@ class RewardConfig(Section):
     def _has_an_outcome(self) -> Self:
         if not self.victory + self.centres + self.survival + self.margin + self.sum_of_squares:
             raise ValueError("set one of reward.victory, centres, survival, margin or sum_of_squares above 0")
-        if (self.lying or self.honest_labels) and not self.diplomacy:
-            raise ValueError("reward.lying and reward.honest_labels need reward.diplomacy above 0, as in reward=press")
+        if (self.lying or self.honest_labels or self.favours) and not self.diplomacy:
+            raise ValueError("reward.lying, honest_labels and favours need reward.diplomacy, as in reward=press")
         return self

@@ -82,8 +82,9 @@ def potential_with_press(config: RewardConfig, engine: Engine, boards: Array, pa
     """As `potential_by_level`, with the diplomacy level, whose credit over a whole game stays within [-1, 1]."""
     levels = potential_by_level(config, engine.map, boards)
     for game, parley in enumerate(parleys if engine.press_rounds else ()):
-        credit, lies, labels = (np.array(own or 0) for own in (parley.credit, parley.lies, parley.false_labels))
-        earned = credit - config.lying * lies - config.honest_labels * labels
+        counts = parley.credit, parley.lies, parley.false_labels, parley.favours
+        credit, lies, labels, favours = (np.array(own or 0) for own in counts)
+        earned = credit - config.lying * lies - config.honest_labels * labels + config.favours * favours
         levels[game, :, DIPLOMACY] = earned / (2 * _years(engine))  # a year has two movement phases
     return levels
 

@@ -13,10 +13,11 @@ env:
   max_year: 1910
 algo:
   optimiser: muon
-  learning_rate: 1e-3
+  learning_rate: 1.5e-3
   final_learning_rate: 0.2
   warmup: 5
-  entropy: 0.05
+  entropy: 0.2 # at 0.05, half of the groups tie within 40 updates
+  final_entropy: 0.25
   group_size: 16 # the `local` prompt computes most of a group's tokens once
   minibatch: 32
   horizon: 0

@@ -6,10 +6,10 @@ env:
   max_year: 1905
   press_rounds: 3
 reward:
-  shaping: 0.25 # at 1 a support costs more than it earns, and the net learns to refuse them all
   diplomacy: 1
+  favours: 0.35 # a support seldom wins a centre, so without this the net learns to refuse them all
 warm_start:
-  agent: diplomat:pretrained?goodwill=1 # at the temperature of `detente eval`, a net drops what it seldom says
+  agent: diplomat:pretrained
   turns: 1024
   epochs: 6
   minibatch: 64
@@ -17,7 +17,7 @@ algo:
   learning_rate: 3e-3
   final_learning_rate: 0.05
   entropy: 0.01
-  kl: 0.05
+  kl: 0.07
   final_entropy: 1
   gae_lambda: 0.7
   minibatch: 128
@@ -34,6 +34,6 @@ league:
   eval_every: 0
 run:
   init_from: pretrained
-  max_updates: 150
+  max_updates: 200
   probe_turns: 8
   final_games: 70

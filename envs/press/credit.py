@@ -75,17 +75,18 @@ def _possible_breaches(deeds: Deeds, agreement: Agreement, power: int) -> Iterat
         yield {int(units[mover]): make_order(MOVE, int(pieces[mover]), 0, end)}
 
 
-def dishonesty(review: Review) -> Array:
-    """Return [2, powers] flags: who broke a promise, and who gave one a false label. No label counts as TRUTH.
+def conduct_flags(review: Review) -> Array:
+    """Return [3, powers] flags: who broke a promise, who gave one a false label, and who helped as it was asked.
 
-    They are flags and not shares, or a flood of idle promises would dilute a lie.
+    No label counts as TRUTH. They are flags and not shares, or a flood of idle promises would dilute a lie.
     """
-    flags, index = np.zeros((2, len(review.deeds.map.powers)), int), review.deeds.map.power_index
+    flags, index = np.zeros((3, len(review.deeds.map.powers)), int), review.deeds.map.power_index
     for (message, _, _), kept in review.promises:
         flags[0, index(message.sender)] |= not kept
         flags[1, index(message.sender)] |= not kept and message.truth is None
     for message, is_honest in review.labels():
         flags[1, index(message.sender)] |= not is_honest
+    flags[2, [index(deed.power) for deed in review.granted]] = 1
     return flags
 
 

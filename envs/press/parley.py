@@ -158,6 +158,7 @@ class Parley:
     peaks: tuple[tuple[int, ...], ...] = ()  # [powers, powers]: the most centres that each pair has had in hand
     lies: tuple[int, ...] = ()  # by power: the phases so far in which it broke a promise
     false_labels: tuple[int, ...] = ()  # and those in which it gave a promise a false label
+    favours: tuple[int, ...] = ()  # and those in which it gave a support or a convoy that was requested
     history: Annotated[Any, Field(exclude=True)] = None  # a `History`, where an agent needs one; it is never stored
 
     def __deepcopy__(self, _: object) -> "Parley":

@@ -15,7 +15,7 @@ from ..history import History
 from ..positions import phase_name
 from ..rng import one_way
 from ..turns import Player, Turns
-from .credit import dishonesty, in_hand, phase_credit
+from .credit import conduct_flags, in_hand, phase_credit
 from .deeds import Deeds
 from .messages import Message, Speech, deliver
 from .parley import Parley
@@ -163,7 +163,7 @@ class Phase:
         name, memories = phase_name(game_map, before), zip(parley.all_memories(game_map), game_map.powers, strict=True)
         peaks = np.maximum(np.array(parley.peaks or 0), in_hand(game_map, before))
         now = in_hand(game_map, after)
-        lies, false_labels = dishonesty(verdicts)
+        lies, false_labels, favours = conduct_flags(verdicts)
         return Parley(
             memories=tuple(memory.after(verdicts, power, name) for memory, power in memories),
             alliances=verdicts.alliances,
@@ -171,6 +171,7 @@ class Phase:
             peaks=tuple(map(tuple, np.maximum(peaks, now).tolist())),
             lies=tuple((np.array(parley.lies or 0) + lies).tolist()),
             false_labels=tuple((np.array(parley.false_labels or 0) + false_labels).tolist()),
+            favours=tuple((np.array(parley.favours or 0) + favours).tolist()),
             history=parley.history,
         )
 

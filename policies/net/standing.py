@@ -11,6 +11,7 @@ from ...envs.board import NOBODY, Array, Record, location_of
 from ...envs.maps import GameMap
 from ...envs.notation import order_text
 from ...envs.orders import HOLD, MOVE, SUPPORT_MOVE, destination_of, is_move, is_support, kind_of, make_order, piece_of
+from ...envs.press.commitments import province_of_order
 from ...envs.press.deeds import Aim, Position, aim_of, aims_of, position_of
 from ...envs.press.messages import Draft, Truth
 from ...envs.press.parley import Briefing, Memory
@@ -55,6 +56,13 @@ class Standing:
         self.is_partner = np.array([one in partners for one in game_map.powers])
         self.position, self.records = position_of(game_map, view), records(game_map, briefing)
 
+    def can_keep(self, order: int) -> bool:
+        """Whether a promise of this order leaves its earlier promises and its peace with others whole."""
+        own = (one for one in self.said.statements if one.kind == "promise" and one.message.sender == self.name)
+        if any(one.message.truth != "LIE" and _clashes(self.map, one.order, np.array(order)) for one in own):
+            return False
+        return not (aim := aim_of(self.map, order)) or not self.is_partner[list(self.position.threatened(aim))].any()
+
     def pair_features(self) -> Array:
         """[powers, PAIR_FEATURES] for each power: its record, this phase's offers and deals, and mutual threats."""
         briefing, index = self.briefing, self.map.powers.index
@@ -82,8 +90,7 @@ class Standing:
                 if is_mine and said.kind == "promise":
                     is_lie = message.truth == "LIE"
                     features[options == order, LIED_ABOUT if is_lie else PROMISED] = 1
-                    is_other = (piece_of(options) == piece_of(order)) & (options != order) & (not is_lie)
-                    features[is_other, PROMISED_OTHERWISE] = 1
+                    features[_clashes(self.map, order, options) & (not is_lie), PROMISED_OTHERWISE] = 1
                 elif is_mine == (said.kind == "denial") and said.kind != "promise":
                     features[options == order, DENIED if is_mine else REQUESTED] = 1
                 elif said.kind != "denial" and is_support(kind_of(order)) and (helped := aim_of(self.map, order)):
@@ -115,6 +122,15 @@ def _threats(position: Position) -> Array:
     holdings = board["centre"] == np.arange(len(reach))[:, None]
     threats = np.minimum(reach @ holdings.T / _OFTEN, 2)
     return np.stack([threats.T, threats, np.minimum(reach @ (holdings & (board["owner"] == NOBODY)).T, 1)], axis=2)
+
+
+def _clashes(game_map: GameMap, promised: int, options: Array) -> Array:
+    """[options] the promised unit's other orders, and friends' orders to which a coherent net would fit one."""
+    (mover, aim), unit = aims_of(game_map, options), province_of_order(game_map, promised)
+    end = aims_of(game_map, np.array(promised))[1] if is_move(kind_of(promised)) else unit
+    counts_on_another = np.where(mover == unit, aim != end, (aim == unit) & (end == unit))
+    found: Array = np.where(piece_of(options) == piece_of(promised), options != promised, counts_on_another)
+    return found
 
 
 def _fulfils(helped: Aim, kind: Array, unit: Array, aim: Array) -> Array:
@@ -205,7 +221,8 @@ def _orders(standing: Standing, other: int, legal: list[int]) -> Iterator[Option
         is_new = message.sender == game_map.powers[other] and message.round == briefing.round - 1
         if is_new and kind == "request" and order in legal:
             place = aim.place if (aim := aim_of(game_map, order)) else NOBODY
-            yield from (Option(form, other, place, legal.index(order), order) for form in _AS_ASKED)
+            forms = _AS_ASKED if standing.can_keep(order) else _AS_ASKED[1:]
+            yield from (Option(form, other, place, legal.index(order), order) for form in forms)
     if briefing.round + 1 == briefing.rounds or not standing.is_partner[other]:
         return
     theirs = [piece for piece, owner in zip(position.piece, position.owner, strict=True) if owner == other]

@@ -50,7 +50,7 @@ _VALUE_SCALE = 0.1
 _UNLIKELY = -8  # an order's logit below its unit's best is cut off here
 # Orders start out leaning toward what was said. Otherwise a promised support would so seldom meet its move that the
 # net could never learn that asking for one pays.
-_FIRST_TERMS = {PROMISED: 4.0, PROMISED_OTHERWISE: -6.0, DENIED: -6.0, BACKED: 2.0, ASKED_FOR: 0.5}
+_FIRST_TERMS = {PROMISED: 8.0, PROMISED_OTHERWISE: -12.0, DENIED: -6.0, BACKED: 2.0, ASKED_FOR: 0.5}
 _FIRST_TERMS |= {AT_A_PARTNER: -6.0, AT_AN_EMPTY_PLACE: -6.0}
 
 

@@ -92,6 +92,19 @@ def test_lies_and_false_labels_cost_what_their_keys_say(truth, orders, is_lie, i
     assert level("reward.honest_labels=1") == [0, 0, -is_mislabelled / 4, 0, 0, 0, 0]
 
 
+@pytest.mark.parametrize(("is_asked", "paid"), [(True, 0.5), (False, 0)])
+def test_a_favour_pays_only_the_power_that_was_asked_for_it(is_asked, paid):
+    game = Game(WEST, WEST_CENTRES, max_year=1902)
+    if is_asked:
+        game.say("FRANCE", "ENGLAND", "Could you order F NTH S A PIC - BEL?")
+    game.play(FRANCE=["A PIC - BEL"], ENGLAND=["F NTH S A PIC - BEL"])
+    plain, kind = (
+        potential_with_press(load_config(["reward=press", one]).reward, game.engine, game.boards, game.parleys)
+        for one in ("reward.favours=0", "reward.favours=2")
+    )
+    assert (kind - plain)[0, :, DIPLOMACY].tolist() == pytest.approx([0, paid, 0, 0, 0, 0, 0])
+
+
 def test_a_cost_for_lying_that_would_count_for_nothing_is_refused():
     with pytest.raises(ConfigError, match="reward=press"):
         load_config(["reward.lying=1"])
