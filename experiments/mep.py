@@ -26,7 +26,7 @@ from detente.policies.agents import MEMBERS, load_player
 from detente.policies.process import using_threads
 from detente.store.run import RunFolder
 
-SEEDS, STRANGERS = range(5), ("dumbbot", "pretrained_v1")
+SEEDS, STRANGERS = {"rivals": range(10), "allies": range(5)}, ("dumbbot", "pretrained_v1")
 COMMON = (
     *("experiment=mep", "cluster=none", "run.threads=1", "run.final_games=0", "rollout.games=14", "env.max_year=1908"),
     *("population.size=3", "population.fresh=2", "population.held_out=0", "population.response_after=32"),
@@ -50,7 +50,7 @@ METHODS = {
 class Experiment:
     def __init__(self, folder: Path, game: str, overrides: Sequence[str] = (), games: int = 140) -> None:
         self.folder, self.settings, self.games = folder / game, [*COMMON, *GAMES[game], *overrides], games
-        self.config = load_config(self.settings)
+        self.game, self.config = game, load_config(self.settings)
         self.engine = evaluation_engine(self.config)
 
     def run(self, method: str, seed: int) -> RunFolder:
@@ -84,18 +84,19 @@ class Experiment:
 
     def figures(self, strangers: Sequence[str]) -> dict[str, Any]:
         """Each figure is a mean over the seeds, and then the ends of its interval."""
-        scores = np.array([[[self.score(way, seed, one) for one in strangers] for way in METHODS] for seed in SEEDS])
+        seeds = SEEDS[self.game]
+        scores = np.array([[[self.score(way, seed, one) for one in strangers] for way in METHODS] for seed in seeds])
         means, result = dict(zip(METHODS, scores.mean(axis=2).T, strict=True)), dict[str, Any]()
         for number, method in enumerate(METHODS):
             result[method] = {
                 "by_stranger": dict(zip(strangers, map(mean_and_interval, scores[:, number].T), strict=True)),
                 "score": mean_and_interval(means[method]),
-                "seconds": mean_and_interval([self.run(method, seed).metrics()[-1]["seconds"] for seed in SEEDS]),
+                "seconds": mean_and_interval([self.run(method, seed).metrics()[-1]["seconds"] for seed in seeds]),
             }
             if method != "mep":
                 result[method]["lead_of_mep"] = mean_and_interval(means["mep"] - means[method])
             if method != "self_play":
-                result[method]["openings"] = mean_and_interval([self.favourite_openings(method, one) for one in SEEDS])
+                result[method]["openings"] = mean_and_interval([self.favourite_openings(method, one) for one in seeds])
         return result
 
 
