@@ -13,7 +13,7 @@ DIPLOMAT = "diplomat:"
 class DiplomatSettings(Section):
     honesty: float = Field(math.inf, ge=0, allow_inf_nan=True)
     """The gain, in centres, above which it breaks its word. With 0 it does so whenever that gains."""
-    goodwill: float = Field(0.4, ge=0, le=1)
+    goodwill: float = Field(0.9, ge=0, le=1)
     """The share of a partner's gain or loss from a deal that it counts as its own, at most."""
     loyalty: float = Field(1.2, ge=0, le=18)
     """The centres that it would give up to stay at peace with a power that it fully trusts, at most."""
