@@ -74,7 +74,13 @@ def test_each_order_knows_what_was_said_of_it():
     assert marked(standing.BACKED) == marked(standing.ASKED_FOR) == {"A PIC - BEL"}
     assert (marked(standing.REQUESTED), marked(standing.DENIED)) == ({"A BUR - MUN"}, {"A BUR H"})
     assert (marked(standing.PROMISED), marked(standing.LIED_ABOUT)) == ({"A BUR - RUH"}, {"A PIC H"})
-    assert {text[:5] for text in marked(standing.PROMISED_OTHERWISE)} == {"A BUR"}
+    assert {text for text in marked(standing.PROMISED_OTHERWISE) if not text.startswith("A BUR")} == {
+        "A PIC S A BUR",
+        "A PIC S A BUR - BEL",
+        "A PIC S A BUR - PAR",
+    }
+    can_keep = {order_text(turns.map, one): standing_of(turns).can_keep(one) for one in turns.options.tolist()}
+    assert (can_keep["A BUR H"], can_keep["A PIC H"]) == (False, True)
     assert all("BEL" in text[-7:] for text in marked(standing.PLACE_FEATURES))  # aimed at a partner
     assert "A BUR - BEL" in marked(standing.PLACE_FEATURES)
     assert not marked(2 * standing.PLACE_FEATURES - 1)  # it never heard what Germany told England
