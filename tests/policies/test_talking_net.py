@@ -169,12 +169,12 @@ def test_a_resumed_run_with_press_reaches_the_same_weights(tmp_path):
 
 @pytest.mark.cluster
 def test_the_shipped_net_does_better_talking_than_muted():
-    engine = Engine(max_year=1903, press_rounds=3)
+    engine = Engine(max_year=1908, press_rounds=3)  # a peace takes some years to pay
     talking, muted = (
-        play_match(engine, load_player(name), BOTS["negotiator"], 28, seed=3).own_centres.mean()
+        play_match(engine, load_player(name), BOTS["negotiator"], 56, seed=3).own_centres.mean()
         for name in ("pretrained_press", "muted:pretrained_press")
     )
-    assert talking > muted + 0.3
+    assert talking > muted + 0.5
 
 
 def test_talking_needs_the_shared_architecture():
