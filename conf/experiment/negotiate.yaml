@@ -9,7 +9,7 @@ reward:
   diplomacy: 1
   favours: 0.35 # a support seldom wins a centre, so without this the net learns to refuse them all
 warm_start:
-  agent: diplomat:pretrained?goodwill=0.4 # a more generous teacher leaves a weaker net
+  agent: diplomat:pretrained?goodwill=0.4 # `reward.favours` was tuned with this teacher
   turns: 1024
   epochs: 6
   minibatch: 64
