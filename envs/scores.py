@@ -12,6 +12,11 @@ def sum_of_squares(centres: Array, winner: Array) -> Array:
     return np.where(winner[:, None] == NOBODY, shares, winner[:, None] == np.arange(centres.shape[1]))
 
 
+def board_scores(boards: Array, powers: int) -> Array:
+    """[games, powers] the sum-of-squares score, were each game to end as it stands."""
+    return sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
+
+
 def centres_in_hand(game_map: GameMap, boards: Array) -> Array:
     """[games, powers] the centres that each power would own if they changed hands now."""
     centres = np.flatnonzero(game_map.tables["is_centre"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..conf.search import SEARCH
-from ..envs.board import FIRST_YEAR, WINTER, Array, count_by_power, empty_boards
+from ..envs.board import FIRST_YEAR, WINTER, Array, empty_boards
 from ..envs.engine.batch import Engine
 from ..envs.errors import InputError
 from ..envs.history import History, positions, recall
@@ -15,7 +15,7 @@ from ..envs.notation import orders_text
 from ..envs.positions import COMPLETED, phase_name, state_board
 from ..envs.rng import Draw, fold_in
 from ..envs.saved.games import SavedGame
-from ..envs.scores import sum_of_squares
+from ..envs.scores import board_scores
 from ..envs.submission import read_turn
 from ..envs.turns import Turns
 from ..policies.agents import load_player
@@ -149,18 +149,14 @@ def grading_positions(count: int, seed: int, map_name: str = "standard") -> Turn
                 kept[game], shown[game] = board, histories[game]
             histories[game] = histories[game].after(board, own, results)
         goes_on = ~boards["done"] & ((before["year"] < years[going]) | (before["phase"] != phases[going]))
-        goes_on &= _shares(boards, powers).max(axis=1) < _DECIDED
+        goes_on &= board_scores(boards, powers).max(axis=1) < _DECIDED
         boards, going = boards[goes_on], going[goes_on]
     origin, turns = engine.turns(kept)
-    share = _shares(kept, powers)[origin, turns.power]
+    share = board_scores(kept, powers)[origin, turns.power]
     stakes = np.diff(turns.first_row) * (share * (1 - share) + 1e-9)
     weights = (stakes * (origin == number) for number in range(count))
     chosen = [one.choice(len(turns), p=own / own.sum()) for one, own in zip(randoms, weights, strict=True)]
     return replace(turns.take(np.array(chosen)), histories=tuple(shown))
-
-
-def _shares(boards: Array, powers: int) -> Array:
-    return sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
 
 
 def review_game(game: SavedGame, grader: str = GRADER) -> Review:

@@ -91,12 +91,15 @@ def _talked(config: Config, player: Demonstrator) -> Iterator[Samples]:
     talkers = [one for one in opponents if isinstance(one, Speaker)]
     for game in itertools.count():
         boards = engine.reset(game_seeds(1, Games.DEMONSTRATIONS, config.run.seed, game))
-        is_theirs = (np.arange(powers)[None] + game) % powers % 2 * bool(talkers and game % 2) > 0
+        is_theirs, others = np.zeros((1, powers), bool), []
+        if talkers and game % 2:
+            is_theirs = (np.arange(powers)[None] + game) % powers % 2 == 1
+            others = [(talkers[game // 2 % len(talkers)], is_theirs)]
         parleys, parts = new_parleys(1), []
         while not boards["done"][0]:
             phase = Phase(engine, boards, parleys)
             taught = Trainee(config, phase, player, ~is_theirs)
-            taught.decide([(talkers[game // 2 % len(talkers)], is_theirs)] if is_theirs.any() else [])
+            taught.decide(others)
             phase.adjudicate()
             parts += [taught.samples(taught.turns.power, version=0)] if len(taught.turns) else []
         yield Samples.join(parts)

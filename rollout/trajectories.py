@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..conf.schema import AlgoConfig, Config
-from ..envs.board import NOBODY, PHASES_PER_YEAR, Array, count_by_power
+from ..envs.board import NOBODY, PHASES_PER_YEAR, Array
 from ..envs.press.messages import Speech
 from ..envs.press.phase import Minutes, Phase, Seating, is_alive
 from ..envs.rewards import LEVELS, VALIDITY, level_weights, validity
 from ..envs.rng import fold_in
-from ..envs.scores import sum_of_squares
+from ..envs.scores import board_scores
 from ..envs.turns import Turns, without_rows
 from ..policies.base import Decisions, Sampler, Talker
 from ..policies.search.payoffs import marks_of
@@ -161,7 +161,7 @@ def play_trajectories(rollout: Rollout, algo: AlgoConfig) -> Played:
         going_on = seats & is_alive(boards, powers) & ~boards["done"][:, None]
         ended = np.nonzero(seats & ~going_on)
         endings.update(zip(trajectory(*ended).tolist(), potentials[ended], strict=True))
-        final = sum_of_squares(count_by_power(boards["centre"], powers), boards["winner"])
+        final = board_scores(boards, powers)
         scores.update(zip(trajectory(*ended).tolist(), final[ended], strict=True))
 
     # A trajectory that goes on ends with a position that has no orders, whose value bootstraps its return.

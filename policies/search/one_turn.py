@@ -19,7 +19,7 @@ from ...envs.engine.batch import Engine
 from ...envs.history import History
 from ...envs.maps import GameMap
 from ...envs.rng import Draw, fold_in, uniform
-from ...envs.scores import sum_of_squares
+from ...envs.scores import board_scores
 from ...envs.turns import Turns, spans, without_rows
 from ..base import Outputs
 from ..net.policy import Net, run_net
@@ -40,7 +40,7 @@ _PASS = 128  # boards at a time, which fit the cache
 def forecasts(net: SharedNet, game_map: GameMap, boards: Array) -> Array:
     """[boards, powers] expected final scores, which add up to 1. A finished game gets its real scores."""
     parts = [net.forecast(game_map, boards[at : at + _PASS]).cpu().numpy() for at in range(0, len(boards), _PASS)]
-    scores = sum_of_squares(count_by_power(boards["centre"], len(game_map.powers)), boards["winner"])
+    scores = board_scores(boards, len(game_map.powers))
     return np.where(boards["done"][:, None], scores, np.concatenate([scores[:0], *parts]))
 
 
