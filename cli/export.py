@@ -40,7 +40,7 @@ no constraint on its decoding. It writes nothing else, so it cannot chat or nego
 
 ## Prompts
 
-One request gives one order. Its prompt ends with the turn's answer so far, and the reply finishes that line. Use this
+One request gives one order. Its prompt ends with the start of that unit's line, and the reply finishes it. Use this
 folder's chat template, which moves that part into the assistant's message. For example:
 
 ```json
@@ -96,7 +96,9 @@ def export(
     if not temperature > 0:
         raise InputError(f"The temperature must be above 0, not {temperature}.")
     env = find_checkpoint(agent)[0].state.get("config", {}).get("env", {})
-    engine = Engine(env.get("map", "standard"), fog=env.get("fog", False), max_year=_LAST_YEAR)
+    engine = Engine(
+        env.get("map", "standard"), fog=env.get("fog", False), teams=env.get("teams", ()), max_year=_LAST_YEAR
+    )
     with _created(output, is_folder=True) as folder:
         from ..policies.lm import export as exporter
 

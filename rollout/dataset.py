@@ -12,19 +12,25 @@ from ..envs.errors import InputError
 from ..envs.notation import orders_text
 from ..envs.positions import COMPLETED, phase_name, state_board
 from ..envs.press.messages import GLOBAL, Message
-from ..envs.press.phase import Phase, Speaker, new_parleys
+from ..envs.press.phase import Muted, Phase, Speaker, new_parleys
 from ..envs.rng import Games, game_seeds
 from ..envs.saved.games import read_games
 from ..envs.submission import read_turn
 from ..envs.text import chat
 from ..envs.text.replies import SILENCE, address, label, write_block
 from ..envs.turns import Player, Turns
+from ..policies.api.player import ApiPlayer
 
 _GAMES_AT_ONCE = 16
 
 
-def played_chats(engine: Engine, player: Player, games: int, seed: int) -> Iterator[dict[str, Any]]:
-    """Every turn and round of press in games where the player has all the seats."""
+def played_chats(engine: Engine, player: Player, games: int, seed: int) -> Iterator[dict[str, Any] | None]:
+    """Every turn and round of press of a player in all the seats, or None for one that an API model failed at."""
+    heard = player.player if isinstance(player, Muted) else player
+
+    def checked(turns: Turns, turn: int, game: int, answer: str) -> dict[str, Any] | None:
+        return None if isinstance(heard, ApiPlayer) and heard.failed[turn] else _chat(turns, turn, game, answer)
+
     seeds = game_seeds(games, Games.DEMONSTRATIONS, seed)
     for first in range(0, games, _GAMES_AT_ONCE):
         boards = engine.reset(seeds[first : first + _GAMES_AT_ONCE])
@@ -37,12 +43,12 @@ def played_chats(engine: Engine, player: Player, games: int, seed: int) -> Itera
                 for turn, one in enumerate(game):
                     own = engine.map.powers[turns.power[turn]], round_number
                     said = [message for message in parleys[one].messages if (message.sender, message.round) == own]
-                    yield _chat(turns, turn, numbers[one], _messages_block(said))
+                    yield checked(turns, turn, numbers[one], _messages_block(said))
             phase.ask([(player, seats)])
             game, turns = phase.turns(seats, engine.press_rounds)
             for turn, one in enumerate(game):
                 orders = phase.orders[one, turns.province[turns.rows(turn)]]
-                yield _chat(turns, turn, numbers[one], _orders_block(turns, turn, orders))
+                yield checked(turns, turn, numbers[one], _orders_block(turns, turn, orders))
             phase.adjudicate()
             going = np.flatnonzero(~boards["done"])
             boards, parleys, numbers = boards.take(going), parleys[going], numbers[going]

@@ -53,6 +53,7 @@ class ApiPlayer:
         self.needs_history = bool(settings.history)
         self._prompt = load_plugin(settings.prompt) if settings.prompt else None
         self._exported = None
+        self.failed = np.zeros(0, bool)  # [turns] of the last call, in which a default replaced some of the answer
         if settings.export:
             from ..lm.exported import ExportedModel  # which imports Transformers
 
@@ -82,13 +83,15 @@ class ApiPlayer:
         else:
             self._ask(turns, read)
         self.client.count(orders=len(orders), invalid_orders=int(invalid.sum()))
+        self.failed = np.bincount(turns.turn_of_row, invalid, len(turns)) > 0
         return orders
 
     def speak(self, turns: Turns) -> list[Speech]:
-        said = [Speech()] * len(turns)
+        said, self.failed = [Speech()] * len(turns), np.zeros(len(turns), bool)
 
         def read(turn: int, _: Chat, reply: Reply) -> str | None:
             said[turn] = (speech := speech_in(reply)) or Speech()
+            self.failed[turn] = not speech
             return None if speech else _SPEECH_REMINDER
 
         if not self._exported:

@@ -122,7 +122,7 @@ class Encoder:
 
     def __init__(self, config: LmConfig) -> None:
         self.model = config.model
-        self._config, self._has_notes = config, config.prompt in units.FORMATS
+        self.config, self._has_notes = config, config.prompt in units.FORMATS
         self.folder = model_folder(config)
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
@@ -132,9 +132,8 @@ class Encoder:
             self._ends = end_tokens(self.tokenizer, self.architecture, self.folder)
         special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        self._system_prompts = {
-            power.upper(): self._special.sub(_escaped, text).strip() for power, text in config.system_prompts.items()
-        }
+        own = {power.upper(): self._special.sub(_escaped, one).strip() for power, one in config.system_prompts.items()}
+        self.config = config.model_copy(update={"system_prompts": own})  # as the model is shown them
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)
@@ -199,13 +198,13 @@ class Encoder:
         return self._special.sub(_as_tag, text)
 
     def _task(self, turns: Turns, turn: int, briefing: Briefing | None) -> Task:
-        config, rows, view = self._config, turns.rows(turn), turns.views[turns.view_index[turn]]
+        config, rows, view = self.config, turns.rows(turn), turns.views[turns.view_index[turn]]
         text = prompt_text(config.prompt, turns, turn)
         if briefing:
             budgets = config.diary_tokens, config.press_tokens
             press = press_text(turns.map, turns.power[turn], briefing, self._count, *budgets, self._has_notes)
             text += f"\n{self._special.sub(_escaped, press)}"
-        system = self._system_prompts.get(turns.map.powers[turns.power[turn]], "")
+        system = config.system_prompts.get(turns.map.powers[turns.power[turn]], "")
         prompt = self._prompt(text, briefing is not None, system)
         task: Trie | Question
         if briefing and briefing.is_talking and rows and config.press == "free":
@@ -244,11 +243,11 @@ class Encoder:
             reports = units.order_reports(game_map, order) if is_reported else ()
             return Line(order, self.line_tokens(text), (), tuple((near, self._note(one)) for near, one in reports))
 
-        is_reported = self._config.prompt == "local" and is_movement(phase)
+        is_reported = self.config.prompt == "local" and is_movement(phase)
         return tuple(map(line, options))
 
     def _frame(self, has_press: bool, system: str) -> tuple[str, str]:
-        config = self._config
+        config = self.config
         instructions = INSTRUCTIONS if config.constrained else FREE_INSTRUCTIONS
         parts = (
             units.INSTRUCTIONS if self._has_notes else instructions,

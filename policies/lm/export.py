@@ -22,11 +22,12 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, GenerationConfig
 
 from ...conf.policies import LmConfig
-from ...envs.board import is_movement
+from ...envs.board import WINTER, is_movement, is_retreats
 from ...envs.bots import BOTS
 from ...envs.engine.batch import Engine
 from ...envs.press.phase import Phase, new_parleys
 from ...envs.rng import Games, game_seeds
+from ...envs.text.units import FORMATS
 from ...envs.turns import Turns
 from ..base import Weights
 from .cache import new_cache
@@ -41,7 +42,7 @@ from .trie import Tokens
 LEGAL_GOAL = 0.95
 LONGEST_REPLY = 32  # tokens
 _MARGIN = 0.01  # for positions unlike those of the fit
-_GAMES, _TURNS_IN_A_ROUND, _TURNS_IN_A_TREE = 32, 96, 48
+_GAMES, _TURNS_IN_A_ROUND, _TURNS_IN_A_TREE = 128, 144, 48
 _RARE = math.log(0.01)  # the model is not run along a reply once it is less likely than this
 _CAUTION = 12  # the weight of legality against imitation grows by this in each round
 _SHARPNESS = 1.5  # multiplies the fitted logits, because most illegal replies are unlikely ones
@@ -80,12 +81,16 @@ def export(
     encoder, dtype, tokenizer = model.encoder, model.dtype, model.encoder.tokenizer
     ends = end_tokens(tokenizer, encoder.architecture, encoder.folder)
     tokenizer.chat_template = chat_template(tokenizer, config.reasoning_tokens)
+    # A place that no lesson names must keep its tokens, or the model could never write it.
+    spell = str.capitalize if config.prompt in FORMATS else str
+    tokens = {token for name in engine.map.locations for token in encoder.line_tokens(f" {spell(name)}")[:-1]}
     lessons: list[Lesson] = []
     for number, turns in enumerate(_rounds(engine, most_turns)):
         known = len(lessons)
         lessons += _lessons(model, turns, temperature, ends[0])
+        tokens.update(token for one in lessons[known:] for own in one.allowed for token in own)
         if number:
-            head = _fit(model, lessons[:known], lessons[known:], _CAUTION * number, ends[0])
+            head = _fit(model, lessons[:known], lessons[known:], sorted(tokens), _CAUTION * number, ends[0])
             logger.info("Fitted on %d units. %.1f%% of new replies are legal.", known, 100 * head.legal.mean())
             if head.legal.mean() - head.legal.std() / math.sqrt(len(head.legal)) >= LEGAL_GOAL + _MARGIN:
                 break
@@ -97,8 +102,9 @@ def export(
     GenerationConfig(do_sample=True, eos_token_id=list(ends), max_new_tokens=LONGEST_REPLY).save_pretrained(folder)
     example = lessons[-1].prompt
     settings = ExportSettings(
-        policy=config,
+        policy=encoder.config,
         map=engine.map.name,
+        fog=engine.fog,
         temperature=temperature,
         lora_rank=None if merge else rank,
         units=known,
@@ -120,13 +126,14 @@ def chat_template(tokenizer: Any, reasoning_tokens: int | None) -> str:
     separator, start, middle, after = (json.dumps(text, ensure_ascii=False) for text in texts)
     return (
         f"{{% set parts = messages[-1]['content'].rpartition({separator}) %}}"
+        "{% if not parts[1] %}{{ raise_exception('This model takes only the prompts in its README.') }}{% endif %}"
         "{% set system = messages[0]['content'] if messages[0]['role'] == 'system' else '' %}"
         f"{{{{ {start} + system + {middle} + parts[0] + {after} + parts[2] }}}}"
     )
 
 
 def _rounds(engine: Engine, most_turns: int) -> Iterator[Turns]:
-    """Two or more batches of random turns from a bot's games, each with extra retreats and winters.
+    """Two or more batches of random turns from a bot's games. A sixth of each are retreats, and a third are winters.
 
     Those phases have few units and words of their own, so they are learnt last. A test with few would miss that.
     """
@@ -134,14 +141,13 @@ def _rounds(engine: Engine, most_turns: int) -> Iterator[Turns]:
     while len(boards := boards.take(np.flatnonzero(~boards["done"]))):
         seen.append(boards.copy())
         everyone = np.ones((len(boards), len(engine.map.powers)), bool)
-        Phase(engine, boards, new_parleys(len(boards))).play([(BOTS["dumbbot"], everyone)])
+        Phase(engine, boards, new_parleys(len(boards))).play([(BOTS["dumbbot_plus"], everyone)])
     _, turns = engine.turns(np.concatenate(seen))
     order = np.random.default_rng(0).permutation(len(turns))
-    chosen, rest = np.split(order, [min(most_turns, len(turns) // 2)])
-    others = rest[~is_movement(turns.views["phase"][turns.view_index[rest]])][: len(chosen) // 2]
-    count = max(len(chosen) // _TURNS_IN_A_ROUND, 2)
-    for usual, extra in zip(np.array_split(chosen, count), np.array_split(others, count), strict=True):
-        yield turns.take(np.concatenate([extra, usual]))
+    phase, count = turns.views["phase"][turns.view_index[order]], max(most_turns // _TURNS_IN_A_ROUND, 2)
+    kinds = (is_retreats(phase), 6), (phase == WINTER, 3), (is_movement(phase), 2)
+    for parts in zip(*(np.array_split(order[kind][: most_turns // part], count) for kind, part in kinds), strict=True):
+        yield turns.take(np.concatenate(parts))
 
 
 def _lessons(model: LanguageModel, turns: Turns, temperature: float, end: int) -> list[Lesson]:
@@ -156,7 +162,7 @@ def _lessons(model: LanguageModel, turns: Turns, temperature: float, end: int) -
 
     for index in np.array_split(np.arange(len(turns)), math.ceil(len(turns) / _TURNS_IN_A_TREE)):
         tree, cache, states = TokenTree(), new_cache(), list[Tensor]()
-        play(model.config, turns.take(index), ask)
+        play(model.encoder.config, turns.take(index), ask)
     return lessons
 
 
@@ -228,13 +234,14 @@ class _Batch:
         return values.new_zeros(self.prompts).index_add(0, self._prompt, values)
 
 
-def _fit(model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], caution: float, end: int) -> Head:
+def _fit(
+    model: LanguageModel, taught: list[Lesson], held_out: list[Lesson], tokens: list[int], caution: float, end: int
+) -> Head:
     """Maximise the likelihood of the policy's replies, plus `caution` times the log-probability of a legal reply.
 
     The second term moves the model away from orders that it can begin and cannot finish, such as a support of a unit
     that the prompt does not show.
     """
-    tokens = sorted({token for one in taught + held_out for own in one.allowed for token in own})
     batch, test = _Batch(model, taught, tokens), _Batch(model, held_out, tokens)
     newline = model.encoder.line_tokens("A")[-1]
     start = model.head.weight[[newline if token == end else token for token in tokens]].float()

@@ -1,8 +1,8 @@
 """The prompts of an exported language model, and how it plays through any server.
 
 Training never taught the model the text that the trie forces at the start of each line, such as a unit's facts. So it
-is asked for one order at a time. A prompt is the turn's text, then SEPARATOR, then the answer so far, up to where this
-order begins. The export's chat template moves that last part into the assistant's message, where training had it.
+is asked for one order at a time. A prompt is the turn's text, then SEPARATOR, then what training showed of the answer
+before this order. The export's chat template moves that last part into the assistant's message, where training had it.
 """
 
 import os
@@ -55,6 +55,7 @@ class ExportSettings(BaseModel):
     format_version: Literal[1] = 1
     policy: LmConfig
     map: str
+    fog: bool = False
     temperature: float  # of the policy that the model imitates at its own temperature 1
     lora_rank: int | None  # the highest in its adapter, unless it is merged
     units: int  # that it was fitted on
@@ -84,7 +85,7 @@ class ExportedModel:
 
     def orders(self, game: Any, power: str, reply: Callable[[Messages], str]) -> list[str]:
         """A power's orders in a `diplomacy.Game`. `reply` gives the model's answer to a chat."""
-        engine = Engine(game.map_name)
+        engine = Engine(game.map_name, fog=self.settings.fog)
         seat = np.arange(len(engine.map.powers)) == engine.map.power_index(power)
         _, turns = engine.turns(boards := state_board(engine.map, game.get_state()), seat[None])
         orders, _ = self.play(turns, lambda prompts: [reply(prompt.messages) for prompt in prompts])
@@ -92,7 +93,10 @@ class ExportedModel:
 
 
 def play(config: LmConfig, turns: Turns, ask: Ask) -> tuple[Array, Array]:
-    """Return each row's order, and whether its reply was illegal. `ask` answers the next prompt of each turn."""
+    """Return each row's order, and whether its reply was illegal.
+
+    `config` is an `Encoder`'s, and `ask` answers the next prompt of each turn.
+    """
     orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
     writers = [_write_turn(config, turns, turn, orders, invalid) for turn in range(len(turns))]
     replies: Sequence[str | None] = [None] * len(writers)
@@ -110,8 +114,7 @@ def _write_turn(
     rows, quota, phase = turns.rows(turn), turns.quota[turn], turns.views["phase"][turns.view_index[turn]]
     has_notes = config.prompt in units.FORMATS
     instructions = units.INSTRUCTIONS if has_notes else INSTRUCTIONS if config.constrained else FREE_INSTRUCTIONS
-    own = {power.upper(): text.strip() for power, text in config.system_prompts.items()}
-    system = f"{instructions} {own.get(turns.map.powers[turns.power[turn]], '')}".strip()
+    system = f"{instructions} {config.system_prompts.get(turns.map.powers[turns.power[turn]], '')}".strip()
     text = prompt_text(config.prompt, turns, turn) + SEPARATOR + ("" if config.constrained else "<orders>\n")
     for row, default in zip(rows, read_turn(turns, turn, ())[0].tolist(), strict=True):
         lines = {

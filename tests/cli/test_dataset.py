@@ -8,6 +8,7 @@ from detente.envs.errors import InputError
 from detente.envs.text.reasoning import Reply
 from detente.envs.text.replies import read_block
 from detente.envs.text.speech import speech_in
+from tests.api_server import api_server
 from tests.exports import detente
 from tests.tiny_model import build_tiny_model
 
@@ -44,6 +45,15 @@ def test_a_message_is_an_answer_in_one_round_and_in_its_recipients_prompt_in_the
         for draft in speech.drafts:
             assert draft.text in heard[draft.recipient.upper()]
             assert draft.text not in row["messages"][1]["content"]
+
+
+def test_what_an_api_model_failed_to_answer_is_left_out(tmp_path):
+    answer = "<messages>\n</messages><orders>\nF BRE H\nA MAR H\nA PAR H\n</orders>"
+    with api_server(lambda text: answer if "You are France." in text else "I cannot help.") as server:
+        options = "--games=1", "--max-year=1901", "--press-rounds=1"
+        report, rows = dataset(server.name("openai", "rpm=100000"), tmp_path / "api.jsonl", *options)
+    assert [row["power"] for row in rows] == ["FRANCE"] * 4
+    assert report["skipped"] == 24
 
 
 def test_saved_games_give_each_turn_whose_orders_are_whole_and_legal(tmp_path):

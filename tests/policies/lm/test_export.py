@@ -8,7 +8,9 @@ import diplomacy
 import numpy as np
 import pytest
 import torch
+from jinja2 import TemplateError
 from peft import PeftModel
+from safetensors.numpy import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from detente.conf.policies import LmConfig
@@ -41,7 +43,7 @@ def exported(tmp_path_factory):
 @pytest.mark.parametrize(
     ("settings", "template"),
     [
-        ({"prompt": "units", "system_prompts": {"england": 'Say "no" to {{ war }}.'}}, CHAT_TEMPLATE),
+        ({"prompt": "units", "system_prompts": {"england": 'Say "no" to {{ war }}.<|end|>'}}, CHAT_TEMPLATE),
         ({"prompt": "local"}, None),
         ({"prompt": "board", "reasoning_tokens": 4}, CHAT_TEMPLATE),
     ],
@@ -59,7 +61,9 @@ def test_a_prompt_and_its_reply_are_the_tokens_that_the_policy_saw(tmp_path, set
             )
         return replies
 
-    orders, invalid = play(config, turns, ask)
+    orders, invalid = play(encoder.config, turns, ask)
+    with pytest.raises(TemplateError, match="only the prompts in its README"):
+        tokenizer.apply_chat_template([{"role": "user", "content": "Hello"}])
     assert_legal(turns, orders)
     assert not invalid.any()
     for turn, task in enumerate(encoder.tasks(turns)[:-1]):
@@ -93,6 +97,27 @@ def test_stock_transformers_finds_legal_orders_far_likelier_than_under_the_membe
 
     assert legal(member, tokenizer.encode("\n")[0]) < 0.01
     assert legal(model, tokenizer.eos_token_id) > 0.2  # random weights know no map
+
+
+def test_each_round_has_its_share_of_retreats_and_winters():
+    rounds = list(export._rounds(Engine(max_year=1912), 1440))
+    for turns in rounds:
+        moves, retreats, fall_moves, fall_retreats, winters = np.bincount(turns.views["phase"][turns.view_index])
+        assert (moves + fall_moves, retreats + fall_retreats, winters) == (72, 24, 48)
+    assert len(rounds) == 10
+
+
+def test_an_export_of_few_turns_can_write_every_place_and_keeps_its_runs_fog(exported, tmp_path):
+    config, weights = load_weights(str(exported.member))
+    export.export(config, weights, engine := Engine(fog=True, max_year=1901), tmp_path, 0.5, 12, merge=False)
+    up = load_file(tmp_path / "adapter_model.safetensors")["base_model.model.lm_head.lora_B.weight"]
+    tokenizer, prompts = AutoTokenizer.from_pretrained(tmp_path), []
+    assert not up[[token for name in engine.map.locations for token in tokenizer.encode(f" {name}")], -1].any()
+    model = ExportedModel(tmp_path)
+    model.settings.policy = config.model_copy(update={"prompt": "board"})
+    model.orders(diplomacy.Game(), "ENGLAND", lambda messages: prompts.append(messages[1]["content"]) or "")
+    assert "F LON" in prompts[0]
+    assert "F ANK" not in prompts[0]
 
 
 def test_the_policy_that_is_imitated_is_the_one_that_the_learner_scores(exported):
