@@ -82,9 +82,9 @@ def _as_variant(variant: str, choices: Choices, micro: MicroBatch, minibatch: Ta
     mean_length = minibatch.choice_count / len(minibatch.samples)
     if variant == "dr_grpo":  # a sum over each answer, which no length divides
         return choices._replace(advantage=advantage * mean_length)
-    if variant == "dapo" and minibatch.skipped is not None:  # a mean over the choices that are left
+    if variant == "dapo" and minibatch.skipped is not None:  # every term is a mean over the choices that are left
         left = minibatch.samples.turn["choices"][~minibatch.skipped].sum()
-        return choices._replace(advantage=advantage * minibatch.choice_count / max(int(left), 1))
+        return choices._replace(weight=choices.weight * minibatch.choice_count / max(int(left), 1))
     if variant == "gspo":  # in its form for tokens, where each keeps its own advantage and has its answer's ratio
         turn = torch.from_numpy(np.arange(len(lengths)).repeat(lengths)).to(advantage.device)
         log_prob, share = choices.log_prob.detach(), 1 / advantage.new_tensor(lengths.repeat(lengths))

@@ -109,7 +109,7 @@ def policy_loss(
         objective = torch.minimum(ratio * choices.advantage, clipped * choices.advantage)
     loss = -(choices.weight * (objective + config.entropy * choices.entropy)).sum() / choice_count
     metrics = {
-        "policy_loss": -objective.sum() / choice_count,
+        "policy_loss": -(choices.weight * objective).sum() / choice_count,
         "entropy": choices.entropy.sum() / choice_count,
         "kl": (ratio - 1 - log_ratio).sum() / choice_count,
         "clip_fraction": (clipped != ratio).sum() / choice_count,

@@ -113,6 +113,21 @@ def test_dapo_leaves_out_groups_that_tie_whatever_else_the_loss_has():
     assert targets_of(learner, samples, ["member-0"])[0].skipped.tolist() == [True] * 4 + [False] * 4 + [True] * 4
 
 
+def test_groups_that_tie_do_not_weaken_dapos_entropy_bonus():
+    learner = Learner(small_config(*GRPO, "algo.variant=dapo", "algo.entropy=10"))
+    samples, parameters = samples_of(learner), learner.policy.parameters("member-0").values()
+    samples.turn["reward"] = [0, 0, 0, 0, 1, 2, 2, 3, 5, 5, 5, 5]
+
+    def gradient(samples):
+        backward(learner.config.algo, learner.policy, "member-0", targets_of(learner, samples)[0])
+        found = [one.grad.clone() for one in parameters if one.grad is not None]
+        for one in parameters:
+            one.grad = None
+        return found
+
+    torch.testing.assert_close(gradient(samples), gradient(samples.take(np.arange(4, 8))))
+
+
 def test_the_step_size_warms_up_from_the_start_of_its_stage():
     config = small_config(*GRPO, "distil.updates=5", "algo.warmup=3", "algo.learning_rate=0.4")
     rates = [config.stage_at(update).algo_at(update, 0).learning_rate for update in range(5, 10)]
