@@ -80,7 +80,7 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="A new or empty folder.")],
     merged: Annotated[bool, typer.Option("--merged/--adapter", help="Write a whole model, or a PEFT adapter.")] = True,
     temperature: Annotated[
-        float, typer.Option(min=0.01, max=2, help="The export plays at 1 as the agent does at this temperature.")
+        float, typer.Option(min=0.01, max=2, help="At 1, the export imitates the agent at this temperature.")
     ] = 0.5,
     turns: Annotated[int, typer.Option(min=32, max=5000, help="The most random turns to fit and test it on.")] = 1536,
     as_json: matches.AsJson = False,

@@ -12,18 +12,19 @@ policy:
 env:
   max_year: 1910
 algo:
+  variant: dr_grpo # dividing by the deviation would give a trifle the weight of a centre
   optimiser: muon
   learning_rate: 1.5e-3
   final_learning_rate: 0.2
   warmup: 5
-  entropy: 0.2 # at 0.05, half of the groups tie within 40 updates
-  final_entropy: 0.25
+  entropy: 0.02
+  final_entropy: 0.15
   group_size: 16 # the `local` prompt computes most of a group's tokens once
   minibatch: 32
   horizon: 0
-  value: pretrained_v2
+  value: pretrained
   credit: order
-  draws: 8
+  draws: 32
 rollout:
   games: 8
   opener: pretrained_v2

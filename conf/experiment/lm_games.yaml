@@ -12,9 +12,8 @@ distil:
 algo:
   learning_rate: 4e-4
   warmup: 15
-  entropy: 0.05
+  entropy: 0.002
   final_entropy: 1
-  kl: 0.05
 population:
   size: 1
   alpha: 0

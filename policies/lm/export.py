@@ -126,7 +126,7 @@ def chat_template(tokenizer: Any, reasoning_tokens: int | None) -> str:
     separator, start, middle, after = (json.dumps(text, ensure_ascii=False) for text in texts)
     return (
         f"{{% set parts = messages[-1]['content'].rpartition({separator}) %}}"
-        "{% if not parts[1] %}{{ raise_exception('This model takes only the prompts in its README.') }}{% endif %}"
+        "{% set parts = parts if parts[1] else parts[::-1] %}"  # without it, all of the text is the user's
         "{% set system = messages[0]['content'] if messages[0]['role'] == 'system' else '' %}"
         f"{{{{ {start} + system + {middle} + parts[0] + {after} + parts[2] }}}}"
     )

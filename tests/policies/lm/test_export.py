@@ -8,7 +8,6 @@ import diplomacy
 import numpy as np
 import pytest
 import torch
-from jinja2 import TemplateError
 from peft import PeftModel
 from safetensors.numpy import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -62,8 +61,8 @@ def test_a_prompt_and_its_reply_are_the_tokens_that_the_policy_saw(tmp_path, set
         return replies
 
     orders, invalid = play(encoder.config, turns, ask)
-    with pytest.raises(TemplateError, match="only the prompts in its README"):
-        tokenizer.apply_chat_template([{"role": "user", "content": "Hello"}])
+    plain, marked = ([{"role": "user", "content": f"Hello{end}"}] for end in ("", export.SEPARATOR))
+    assert tokenizer.apply_chat_template(plain) == tokenizer.apply_chat_template(marked)
     assert_legal(turns, orders)
     assert not invalid.any()
     for turn, task in enumerate(encoder.tasks(turns)[:-1]):
