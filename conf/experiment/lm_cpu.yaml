@@ -7,18 +7,18 @@ policy:
   prompt: local
   lora_rank: 8
   lora_alpha: 16
-  lora_layers: 12
+  lora_layers: 20
   pack_tokens: 4096
 env:
   max_year: 1910
 algo:
   variant: dr_grpo # dividing by the deviation would give a trifle the weight of a centre
   optimiser: muon
-  learning_rate: 1.5e-3
-  final_learning_rate: 0.2
+  learning_rate: 1e-3
+  final_learning_rate: 0.1
   warmup: 5
-  entropy: 0.02
-  final_entropy: 0.15
+  entropy: 0.035
+  final_entropy: 0.1
   group_size: 16 # the `local` prompt computes most of a group's tokens once
   minibatch: 32
   horizon: 0

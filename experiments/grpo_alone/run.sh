@@ -10,7 +10,7 @@ shift
 
 while true; do
   timeout --foreground -s INT "${STAGE:-30m}" detente train experiment=lm_cpu cluster=none population.size=1 \
-    population.alpha=0 league.eval_every=0 run.final_games=0 run.max_minutes=null run.max_updates=200 \
+    population.alpha=0 league.eval_every=0 run.final_games=0 run.max_minutes=null run.max_updates=330 \
     "run.dir=$run" "$@" || [ $? = 124 ]
   update=$(ls "$run/checkpoints" | tail -1)
   result=$(detente eval "$run" --vs dumbbot --games "${GAMES:-70}" --max-year 1910 --json)
