@@ -57,6 +57,12 @@ class Decisions:
     said: tuple[Speech, ...] = ()  # [turns] in a round of press, where `orders` mean nothing
     forecast: Array | float = np.nan  # [turns] the expected final score, from a net that has that head
 
+    @staticmethod
+    def given(turns: Turns, orders: Array, invalid: Array | bool = False, said: tuple[Speech, ...] = ()) -> "Decisions":
+        """Orders or messages that no policy of ours sampled, and so have no choices or values."""
+        none, value, tokens = np.zeros(0, np.int64), np.full(len(turns), np.nan), np.zeros(len(turns), np.int64)
+        return Decisions(orders, none, none.astype(np.float32), value, tokens, invalid=invalid, said=said)
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -19,17 +19,36 @@ from ..envs.submission import read_turn
 from ..envs.text import chat
 from ..envs.text.replies import SILENCE, address, label, write_block
 from ..envs.turns import Player, Turns
-from ..policies.api.player import ApiPlayer
+from ..policies.base import Decisions, Talker
 
 _GAMES_AT_ONCE = 16
 
 
+class _Watched(Talker):
+    """Plays a language model, and keeps the turns of its last answer in which a default replaced what it wrote."""
+
+    def __init__(self, model: Talker) -> None:
+        self._model, self.needs_history, self.failed = model, getattr(model, "needs_history", False), set[int]()
+
+    def sample(self, turns: Turns) -> Decisions:
+        return self._watch(turns, self._model.sample(turns))
+
+    def say(self, turns: Turns) -> Decisions:
+        return self._watch(turns, self._model.say(turns))
+
+    def _watch(self, turns: Turns, decisions: Decisions) -> Decisions:
+        self.failed = set(turns.turn_of_row[np.flatnonzero(decisions.invalid)].tolist())
+        return decisions
+
+
 def played_chats(engine: Engine, player: Player, games: int, seed: int) -> Iterator[dict[str, Any] | None]:
-    """Every turn and round of press of a player in all the seats, or None for one that an API model failed at."""
-    heard = player.player if isinstance(player, Muted) else player
+    """Every turn and round of press of a player in all the seats, or None for one that a language model failed at."""
+    rounds = engine.press_rounds if isinstance(player, Speaker) else 0
+    player = player.player if isinstance(player, Muted) else player
+    player = _Watched(player) if isinstance(player, Talker) else player
 
     def checked(turns: Turns, turn: int, game: int, answer: str) -> dict[str, Any] | None:
-        return None if isinstance(heard, ApiPlayer) and heard.failed[turn] else _chat(turns, turn, game, answer)
+        return None if isinstance(player, _Watched) and turn in player.failed else _chat(turns, turn, game, answer)
 
     seeds = game_seeds(games, Games.DEMONSTRATIONS, seed)
     for first in range(0, games, _GAMES_AT_ONCE):
@@ -37,7 +56,7 @@ def played_chats(engine: Engine, player: Player, games: int, seed: int) -> Itera
         numbers, parleys = first + 1 + np.arange(len(boards)), new_parleys(len(boards))
         while len(boards):
             phase, seats = Phase(engine, boards, parleys), np.ones((len(boards), len(engine.map.powers)), bool)
-            for round_number in range(engine.press_rounds if isinstance(player, Speaker) else 0):
+            for round_number in range(rounds):
                 game, turns = phase.turns(seats & phase.has_press[:, None], round_number)
                 phase.talk([(player, seats)], round_number)
                 for turn, one in enumerate(game):

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from ..envs.turns import Player, Turns
 from ..policies.agents import load_player, shared_player
 from ..policies.base import Decisions, Talker
 from .games import Played, Rollout, engine_for
-from .recorded import recorded_turns, shown
+from .recorded import recorded_turns
 from .samples import Samples
 from .trajectories import Trainee
 
@@ -51,12 +50,12 @@ class Demonstrator(Talker):
         self._player, self._messages = player, messages
 
     def sample(self, turns: Turns) -> Decisions:
-        return shown(turns, self._player.choose(turns))
+        return Decisions.given(turns, self._player.choose(turns))
 
     def say(self, turns: Turns) -> Decisions:
         speeches = self._player.speak(turns) if isinstance(self._player, Speaker) else [Speech()] * len(turns)
         said = tuple(Speech(tuple(sorted(one.drafts, key=_urgency)[: self._messages])) for one in speeches)
-        return replace(shown(turns, np.zeros(len(turns.province), np.int32)), said=said)
+        return Decisions.given(turns, np.zeros(len(turns.province), np.int32), said=said)
 
 
 def _urgency(draft: Draft) -> tuple[bool, bool]:
@@ -74,7 +73,7 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
         while len(boards):
             (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
             chosen = player.choose(turns)
-            parts.append(Samples.record(turns, shown(turns, chosen), np.arange(len(turns)), version=0))
+            parts.append(Samples.record(turns, Decisions.given(turns, chosen), np.arange(len(turns)), version=0))
             orders[game[turns.turn_of_row], turns.province] = chosen
             engine.step(boards, orders)
             boards = boards.take(np.flatnonzero(~boards["done"]))

@@ -17,20 +17,12 @@ from ..envs.history import replayed
 from ..envs.saved.files import game_files
 from ..envs.saved.games import SavedGame, read_games
 from ..envs.submission import read_turn
-from ..envs.turns import Turns
 from ..policies.base import Decisions
 from .games import Played, Rollout
 from .samples import Samples, are_offered, shuffle_by_view
 
 _HELD_OUT_EVERY = 20  # games
 _STEPS = 8  # of the optimiser, that a fragment has turns for
-
-
-def shown(turns: Turns, orders: Array) -> Decisions:
-    """Decisions that have orders, and no choices or values."""
-    no_choices = np.zeros(0, np.int64)
-    value, tokens = np.full(len(turns), np.nan), np.zeros(len(turns), np.int64)
-    return Decisions(orders, no_choices, no_choices.astype(np.float32), value, tokens)
 
 
 def _game_turns(engine: Engine, game: SavedGame, is_held_out: bool) -> Samples | None:
@@ -46,7 +38,7 @@ def _game_turns(engine: Engine, game: SavedGame, is_held_out: bool) -> Samples |
         if texts := phases[phase[turn]].orders.get(engine.map.powers[turns.power[turn]]):
             orders[turns.rows(turn)], invalid = read_turn(turns, turn, texts)
             is_sound[turn] = not invalid.any()
-    samples = Samples.record(turns, shown(turns, orders), np.arange(len(turns)), version=0)
+    samples = Samples.record(turns, Decisions.given(turns, orders), np.arange(len(turns)), version=0)
     samples.turn["weight"] = not is_held_out  # a turn with no weight is scored, and never learnt from
     return samples.take(np.flatnonzero(is_sound))
 

@@ -80,7 +80,7 @@ def order_reports(game_map: GameMap, order: int) -> list[tuple[frozenset[int], s
     """The phrases that report a movement order, each with its provinces. A unit reads those that touch its area."""
 
     def phrase(verb: str, *places: int) -> tuple[frozenset[int], str]:
-        names = " from ".join(_name(game_map, place) for place in places)
+        names = " from ".join(place_name(game_map, place) for place in places)
         return frozenset(game_map.tables["province"][list(places)].tolist()), f" {verb} {names}"
 
     kind, own, target = kind_of(order), location_of(piece_of(order)), location_of(target_of(order))
@@ -112,10 +112,10 @@ def aimed_text(game_map: GameMap, phase: int, order: int) -> str:
     if kind in (DISBAND, WAIVE) or phase == WINTER:
         return {DISBAND: " disband", WAIVE: " nothing", HOLD: " keep"}[kind]
     aim = location_of(piece) if kind == HOLD else target if kind == SUPPORT_HOLD else destination_of(order)
-    return f" {_name(game_map, aim)}{_HOW.get(kind, '').format(_name(game_map, target))}"
+    return f" {place_name(game_map, aim)}{_HOW.get(kind, '').format(place_name(game_map, target))}"
 
 
-def _name(game_map: GameMap, location: int) -> str:
+def place_name(game_map: GameMap, location: int) -> str:
     """Return a location as `Bur`, which is one token where `BUR` is two."""
     return game_map.locations[location].capitalize()
 
@@ -185,4 +185,4 @@ class _Places:
             words = "exposed"
         else:
             words = "nearer" if 1 < distance < before else "near" if distance == 1 and not is_own else ""
-        return f"{words} {_name(self._map, location)}".lstrip()
+        return f"{words} {place_name(self._map, location)}".lstrip()

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...conf.api import ApiModel
 from ...conf.plugins import PluginError, blamed_on, load_plugin
-from ...envs.board import Array
 from ...envs.grammar import MAX_ORDER_LENGTH
 from ...envs.order_errors import check_orders
 from ...envs.positions import phase_name
@@ -25,6 +24,7 @@ from ...envs.text.reasoning import Reply
 from ...envs.text.replies import orders_in
 from ...envs.text.speech import speech_in
 from ...envs.turns import Player, Turns
+from ..base import Decisions, Talker
 from ..process import side_by_side
 from .client import ApiClient, Question
 from .store import ReplyStore, default_path, digest
@@ -45,7 +45,7 @@ _CUT_REMINDER = " It was cut off at the limit on tokens, so be brief."
 logger = logging.getLogger(__name__)
 
 
-class ApiPlayer:
+class ApiPlayer(Talker):
     """Plays an API model. Its methods raise InputError if the service fails or the budget is spent."""
 
     def __init__(self, settings: ApiModel, client: ApiClient | None = None) -> None:
@@ -53,13 +53,12 @@ class ApiPlayer:
         self.needs_history = bool(settings.history)
         self._prompt = load_plugin(settings.prompt) if settings.prompt else None
         self._exported = None
-        self.failed = np.zeros(0, bool)  # [turns] of the last call, in which a default replaced some of the answer
         if settings.export:
             from ..lm.exported import ExportedModel  # which imports Transformers
 
             self._exported = ExportedModel(settings.export)
 
-    def choose(self, turns: Turns) -> Array:
+    def sample(self, turns: Turns) -> Decisions:
         orders, invalid = np.zeros(len(turns.province), np.int32), np.zeros(len(turns.province), bool)
 
         def read(turn: int, asked: Chat, reply: Reply) -> str | None:
@@ -83,20 +82,19 @@ class ApiPlayer:
         else:
             self._ask(turns, read)
         self.client.count(orders=len(orders), invalid_orders=int(invalid.sum()))
-        self.failed = np.bincount(turns.turn_of_row, invalid, len(turns)) > 0
-        return orders
+        return Decisions.given(turns, orders, invalid)
 
-    def speak(self, turns: Turns) -> list[Speech]:
-        said, self.failed = [Speech()] * len(turns), np.zeros(len(turns), bool)
+    def say(self, turns: Turns) -> Decisions:
+        said, invalid = [Speech()] * len(turns), np.zeros(len(turns.province), bool)
 
         def read(turn: int, _: Chat, reply: Reply) -> str | None:
             said[turn] = (speech := speech_in(reply)) or Speech()
-            self.failed[turn] = not speech
+            invalid[turns.rows(turn)] = not speech
             return None if speech else _SPEECH_REMINDER
 
         if not self._exported:
             self._ask(turns, read)
-        return said
+        return Decisions.given(turns, np.zeros(len(invalid), np.int32), invalid, tuple(said))
 
     def _ask(self, turns: Turns, read: Callable[[int, Chat, Reply], str | None]) -> None:
         """Ask about each turn until `read` has no complaint, which is otherwise added to the end of the prompt."""

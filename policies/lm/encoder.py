@@ -122,18 +122,18 @@ class Encoder:
 
     def __init__(self, config: LmConfig) -> None:
         self.model = config.model
-        self.config, self._has_notes = config, config.prompt in units.FORMATS
+        self._has_notes = config.prompt in units.FORMATS
         self.folder = model_folder(config)
         with loading(config.model):
             self.architecture = AutoConfig.from_pretrained(self.folder, trust_remote_code=False).get_text_config()
             self.tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
+            self._ends = end_tokens(self.tokenizer, self.architecture, self.folder)
+            special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+            self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+            own = {key.upper(): self._special.sub(_escaped, one).strip() for key, one in config.system_prompts.items()}
+            self.config = config.model_copy(update={"system_prompts": own})  # as the model is shown them
             self._frames = functools.cache(self._frame)
             self._frames(False, "")  # refuses a broken chat template now
-            self._ends = end_tokens(self.tokenizer, self.architecture, self.folder)
-        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        own = {power.upper(): self._special.sub(_escaped, one).strip() for power, one in config.system_prompts.items()}
-        self.config = config.model_copy(update={"system_prompts": own})  # as the model is shown them
         self.token_limit = token_limit(config, self.architecture)
         self._newline = self._encode("\n")
         self.line_tokens = functools.lru_cache(maxsize=1 << 17)(self._line_tokens)

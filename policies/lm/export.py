@@ -27,7 +27,7 @@ from ...envs.bots import BOTS
 from ...envs.engine.batch import Engine
 from ...envs.press.phase import Phase, new_parleys
 from ...envs.rng import Games, game_seeds
-from ...envs.text.units import FORMATS
+from ...envs.text.units import FORMATS, place_name
 from ...envs.turns import Turns
 from ..base import Weights
 from .cache import new_cache
@@ -82,8 +82,9 @@ def export(
     ends = end_tokens(tokenizer, encoder.architecture, encoder.folder)
     tokenizer.chat_template = chat_template(tokenizer, config.reasoning_tokens)
     # A place that no lesson names must keep its tokens, or the model could never write it.
-    spell = str.capitalize if config.prompt in FORMATS else str
-    tokens = {token for name in engine.map.locations for token in encoder.line_tokens(f" {spell(name)}")[:-1]}
+    places = enumerate(engine.map.locations)
+    names = (place_name(engine.map, place) if config.prompt in FORMATS else code for place, code in places)
+    tokens = {token for name in names for token in encoder.line_tokens(f" {name}")[:-1]}
     lessons: list[Lesson] = []
     for number, turns in enumerate(_rounds(engine, most_turns)):
         known = len(lessons)

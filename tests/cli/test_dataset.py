@@ -4,12 +4,13 @@ import diplomacy
 import pytest
 from diplomacy.utils.export import to_saved_game_format
 
+from detente.conf.policies import LmConfig
 from detente.envs.errors import InputError
 from detente.envs.text.reasoning import Reply
 from detente.envs.text.replies import read_block
 from detente.envs.text.speech import speech_in
 from tests.api_server import api_server
-from tests.exports import detente
+from tests.exports import detente, saved_member
 from tests.tiny_model import build_tiny_model
 
 
@@ -54,6 +55,13 @@ def test_what_an_api_model_failed_to_answer_is_left_out(tmp_path):
         report, rows = dataset(server.name("openai", "rpm=100000"), tmp_path / "api.jsonl", *options)
     assert [row["power"] for row in rows] == ["FRANCE"] * 4
     assert report["skipped"] == 24
+
+
+def test_a_local_models_illegal_orders_are_not_written_as_holds(tmp_path):
+    config = LmConfig(model=build_tiny_model(tmp_path / "model"), prompt="own", constrained=False, answer_tokens=8)
+    member = saved_member(tmp_path / "checkpoint", config)
+    with pytest.raises(InputError, match="no turn in which every unit has a legal order"):
+        dataset(member, tmp_path / "noise.jsonl", "--games=1", "--max-year=1901")
 
 
 def test_saved_games_give_each_turn_whose_orders_are_whole_and_legal(tmp_path):
