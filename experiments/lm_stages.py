@@ -24,7 +24,7 @@ from detente.store.history import latest_settings
 from detente.store.run import RunFolder
 
 STAGES = ("untrained", "distilled", "grpo")
-GAMES = 70
+GAMES = 140
 
 
 def match(run: RunFolder, config: Config, stage: str, games: int) -> dict[str, Any]:

@@ -181,7 +181,7 @@ class Learner:
         optimiser, parameters = self._optimisers[member], self.policy.parameters(member)
         optimiser.zero_grad()
         for name, gradient in extra.items():
-            parameters[name].grad = gradient.clone()
+            parameters[name].grad = gradient.clone(memory_format=torch.contiguous_format)
         metrics = backward(algo, self.policy, member, minibatch, self._parallel)
         norm = torch.nn.utils.clip_grad_norm_(
             [one for group in optimiser.param_groups for one in group["params"]], algo.max_grad_norm
