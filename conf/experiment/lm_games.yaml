@@ -11,7 +11,7 @@ distil:
   minibatch: 4
 algo:
   learning_rate: 4e-4
-  warmup: 15
+  kl: 0.02 # without it the entropy collapses, and half the groups teach nothing
   entropy: 0.002
   final_entropy: 1
 population:
@@ -21,7 +21,7 @@ league:
   eval_every: 200
   eval_games: 35
 run:
-  max_updates: 1000
+  max_updates: 664
   max_minutes: null
   max_staleness: 0
   final_games: 0
