@@ -4,18 +4,30 @@ import numpy as np
 import torch
 
 from ..envs.board import Array
+from ..envs.press.phase import Muted
 from ..envs.turns import Player, Turns
+from .base import Decisions, Talker
 from .net.policy import NetSampler, allowed_options, decide
 from .search.one_turn import SearchPlayer
 
 _MISMATCH = 0.01  # multiplies a candidate's weight for each earlier order in which the student differed from it
 
 
+def decisions_of(player: Player, turns: Turns) -> Decisions:
+    """Any player's orders, with the rows in which a language model gave no legal one."""
+    player = player.player if isinstance(player, Muted) else player
+    if not isinstance(player, Talker):
+        return Decisions.given(turns, player.choose(turns))
+    answered = player.sample(turns)
+    return Decisions.given(turns, answered.orders, answered.invalid)
+
+
 @torch.no_grad()
 def order_probs(teacher: Player, turns: Turns, orders: Array) -> Array:
     """[options] in proportion to the teacher's chance of each, given the turn's earlier `orders`.
 
-    A net and a search give whole distributions. Any other agent gives all the weight to the orders that it chose.
+    A net and a search give whole distributions. Any other agent gives all the weight to the orders that it chose, and
+    none in a row where it gave no legal order.
     """
     if isinstance(teacher, NetSampler):
         probs = np.zeros(len(turns.options))
@@ -25,7 +37,10 @@ def order_probs(teacher: Player, turns: Turns, orders: Array) -> Array:
     if isinstance(teacher, SearchPlayer):
         game, solution = teacher.search(turns)
         return mix_probs(turns, orders, game.candidates.orders[game.own_rows], solution.mix[game.own])
-    return mix_probs(turns, orders, teacher.choose(turns)[:, None], np.ones((len(turns), 1)))
+    chosen = decisions_of(teacher, turns)
+    is_invalid = np.broadcast_to(chosen.invalid, len(orders))
+    probs = mix_probs(turns, orders, chosen.orders[:, None], np.ones((len(turns), 1)))
+    return np.where(np.repeat(is_invalid, np.diff(turns.first_option)), 0, probs)
 
 
 def mix_probs(turns: Turns, orders: Array, candidates: Array, mix: Array) -> Array:

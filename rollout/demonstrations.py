@@ -8,6 +8,7 @@ import numpy as np
 from ..conf.schema import Config, ImitationConfig
 from ..envs.board import FIRST_YEAR
 from ..envs.engine.batch import Engine
+from ..envs.errors import InputError
 from ..envs.press.messages import Draft, Speech
 from ..envs.press.phase import Phase, Speaker, new_parleys
 from ..envs.press.sentences import ALLIANCE, PEACE, sentences
@@ -16,6 +17,7 @@ from ..envs.rng import Draw, Games, game_seeds, uniform
 from ..envs.turns import Player, Turns
 from ..policies.agents import load_player, shared_player
 from ..policies.base import Decisions, Talker
+from ..policies.teachers import decisions_of
 from .games import Played, Rollout, engine_for
 from .recorded import recorded_turns
 from .samples import Samples
@@ -40,7 +42,11 @@ def demonstrations(config: Config) -> Samples | None:
         kept.append(part)
         if (count := count + len(part)) >= settings.turns:
             break
-    return Samples.join(kept).take(np.sort(rng.permutation(count)[: settings.turns]))
+    shown = Samples.join(kept)
+    failed = np.repeat(np.arange(count), shown.turn["rows"])[shown.row["invalid"]]
+    if not len(sound := np.setdiff1d(np.arange(count), failed)):
+        raise InputError(f"warm_start.agent played {count} turns, and none had a legal order for every unit.")
+    return shown.take(np.sort(rng.permutation(sound)[: settings.turns]))
 
 
 class Demonstrator(Talker):
@@ -50,12 +56,17 @@ class Demonstrator(Talker):
         self._player, self._messages = player, messages
 
     def sample(self, turns: Turns) -> Decisions:
-        return Decisions.given(turns, self._player.choose(turns))
+        return decisions_of(self._player, turns)
 
     def say(self, turns: Turns) -> Decisions:
-        speeches = self._player.speak(turns) if isinstance(self._player, Speaker) else [Speech()] * len(turns)
+        if isinstance(self._player, Talker):
+            answered = self._player.say(turns)
+            speeches, invalid = list(answered.said), answered.invalid
+        else:
+            speeches = list(self._player.speak(turns)) if isinstance(self._player, Speaker) else [Speech()] * len(turns)
+            invalid = False
         said = tuple(Speech(tuple(sorted(one.drafts, key=_urgency)[: self._messages])) for one in speeches)
-        return Decisions.given(turns, np.zeros(len(turns.province), np.int32), said=said)
+        return Decisions.given(turns, np.zeros(len(turns.province), np.int32), invalid, said)
 
 
 def _urgency(draft: Draft) -> tuple[bool, bool]:
@@ -72,9 +83,9 @@ def _played(engine: Engine, player: Player, wanted: int, seed: int) -> Iterator[
         boards, parts = engine.reset(seeds), []
         while len(boards):
             (game, turns), orders = engine.turns(boards), engine.blank_orders(len(boards))
-            chosen = player.choose(turns)
-            parts.append(Samples.record(turns, Decisions.given(turns, chosen), np.arange(len(turns)), version=0))
-            orders[game[turns.turn_of_row], turns.province] = chosen
+            chosen = decisions_of(player, turns)
+            parts.append(Samples.record(turns, chosen, np.arange(len(turns)), version=0))
+            orders[game[turns.turn_of_row], turns.province] = chosen.orders
             engine.step(boards, orders)
             boards = boards.take(np.flatnonzero(~boards["done"]))
         yield Samples.join(parts)

@@ -9,6 +9,7 @@ from detente.conf.policies import LmConfig
 from detente.envs.bots import BOTS
 from detente.envs.engine.batch import Engine
 from detente.envs.errors import InputError
+from detente.envs.notation import order_text
 from detente.envs.positions import state_board
 from detente.envs.turns import without_rows
 from detente.learner.update import Learner, backward
@@ -19,6 +20,7 @@ from detente.policies.net.policy import decide
 from detente.policies.search.payoffs import looked_ahead, marks_of
 from detente.policies.teachers import mix_probs, order_probs
 from detente.rollout.forks import Critic
+from tests.api_server import api_server
 from tests.lm_turns import position, varied_turns
 from tests.small_runs import one_update, samples_of, small_config, small_run, targets_of
 from tests.tiny_model import build_tiny_model
@@ -235,3 +237,12 @@ def test_without_gate_games_the_best_rating_in_the_same_games_is_champion(tmp_pa
     assert [report["gate"]["promoted"] for report in reports] == [
         all(rating > other for other in ratings[:at]) for at, rating in enumerate(ratings)
     ]
+
+
+def test_a_unit_for_which_the_teacher_gave_no_legal_order_teaches_nothing():
+    engine = Engine()
+    _, turns = engine.turns(engine.reset(np.arange(1)))
+    with api_server("<orders>\nA PAR - BUR\nA MAR - MOS\n</orders>") as server:
+        probs = order_probs(load_player(server.name("openai")), turns, BOTS["random"].choose(turns))
+    taught = {order_text(engine.map, turns.options[option]): probs[option] for option in np.flatnonzero(probs)}
+    assert taught == {"A PAR - BUR": 1}

@@ -12,6 +12,7 @@ from detente.envs.notation import order_text
 from detente.learner.update import Learner
 from detente.policies.kinds import make_sampler
 from detente.rollout.demonstrations import demonstrations
+from tests.api_server import api_server
 from tests.small_runs import small_config
 from tests.tiny_model import build_tiny_model
 
@@ -88,3 +89,26 @@ def test_a_source_with_nothing_to_learn_is_refused(tmp_path):
         demonstrations(small_config(f"warm_start.games=[{tmp_path / 'missing.json'}]"))
     with pytest.raises(InputError, match="Did you mean 'pretrained'"):
         demonstrations(small_config("warm_start.agent=pretrianed"))
+
+
+@pytest.mark.parametrize(("prefix", "rounds", "taught"), [("", 0, {2, 5}), ("muted:", 0, {2, 5}), ("", 1, {2})])
+def test_what_a_language_model_failed_to_answer_is_not_imitated(policies, prefix, rounds, taught):
+    def reply(prompt):
+        if "You are France." in prompt:
+            return "<messages>\n</messages><orders>\nF BRE H\nA MAR H\nA PAR H\n</orders>"
+        if "You are Russia." in prompt:  # its press cannot be read
+            return "<orders>\nA MOS H\nA WAR H\nF SEV H\nF STP/SC H\n</orders>"
+        return "<messages>\n</messages><orders>\nA BER H\n</orders>"
+
+    with api_server(reply) as server:
+        agent = f"warm_start.agent='{prefix}{server.name('openai')}'"
+        game = "env.max_year=1901", f"env.press_rounds={rounds}"
+        shown = demonstrations(small_config(*policies["lm"], agent, "warm_start.turns=14", *game))
+    assert sorted(shown.turn["power"]) == sorted([*taught] * 2)
+
+
+def test_an_agent_that_never_gives_a_legal_turn_is_refused():
+    with api_server("I cannot help.") as server, pytest.raises(InputError, match="14 turns, and none had a legal"):
+        demonstrations(
+            small_config(f"warm_start.agent='{server.name('openai')}'", "warm_start.turns=14", "env.max_year=1901")
+        )
