@@ -16,7 +16,7 @@ from ..envs.press.phase import Muted
 from ..envs.scores import sum_of_squares
 from ..envs.teams import STANDARD_TEAMS
 from ..envs.turns import Player
-from ..policies.agents import DEFAULT_TEMPERATURE, load_player
+from ..policies.agents import DEFAULT_TEMPERATURE, has_weights, load_player
 from ..policies.api.client import share_limits
 from ..policies.api.player import ApiPlayer, clients_of, keeping_replies, take_usage
 from ..policies.api.store import digest
@@ -62,7 +62,7 @@ class Lineup:
         player = player.player if isinstance(player, Muted) else player
         if isinstance(player, ApiPlayer):
             return player.client.temperature
-        return self._temperature if hasattr(player, "sample") else None  # a net or a language model
+        return self._temperature if has_weights(player) else None
 
 
 class Evaluation:

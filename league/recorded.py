@@ -17,7 +17,7 @@ from ..envs.rng import fold_in
 from ..envs.saved.games import SavedGame
 from ..envs.submission import read_turn
 from ..envs.turns import Player, Turns
-from ..policies.agents import load_weights
+from ..policies.agents import has_weights, load_weights
 from ..policies.base import Policy, set_weights
 from ..policies.kinds import make_policy
 from .matches import evaluation_seeds
@@ -31,7 +31,7 @@ def policy_of(name: str, player: Player) -> Policy | None:
 
     A language model has none if it reasons first or writes freely, since many answers then give the same order.
     """
-    if not hasattr(player.player if isinstance(player, Muted) else player, "sample"):
+    if not has_weights(player.player if isinstance(player, Muted) else player):
         return None
     config, weights = load_weights(unmuted(name))
     if config.name == "lm" and (config.reasoning_tokens or not config.constrained):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,8 +19,9 @@ from ..envs.errors import InputError, unknown
 from ..envs.notation import orders_text
 from ..envs.press.phase import Speaker
 from ..envs.turns import Player, Turns
-from ..policies.agents import load_player
+from ..policies.agents import has_weights, load_player
 from ..policies.api.player import clients_of
+from ..policies.base import Sampler
 from ..policies.reader import Reader
 from ..policies.search import advice
 from ..store.errors import StoreError
@@ -115,7 +117,7 @@ class Roster:
         if not len(turns):
             return []
         with self.borrowed(name) as player:
-            decisions = player.sample(turns) if hasattr(player, "sample") else None
+            decisions = cast(Sampler, player).sample(turns) if has_weights(player) else None
             orders = decisions.orders if decisions else player.choose(turns)
         chances = decisions and np.exp(np.bincount(decisions.choice_row, decisions.log_prob, len(orders)))
         found = []

@@ -108,6 +108,11 @@ def load_player(name: str, temperature: float = DEFAULT_TEMPERATURE) -> Player:
     return BOTS[name] if name in BOTS else make_sampler(*load_weights(name), temperature)
 
 
+def has_weights(player: Player) -> bool:
+    """Whether it is a net or a local language model, and so has a temperature and gives probabilities."""
+    return hasattr(player, "sample") and not isinstance(player, ApiPlayer)
+
+
 def _searcher(name: str) -> SearchPlayer:
     agent, settings = parse_search(name)
     return SearchPlayer(_valuing_net(agent), settings, _rival_nets(agent, settings))
@@ -115,8 +120,12 @@ def _searcher(name: str) -> SearchPlayer:
 
 def _valuing_net(agent: str) -> Net:
     net = _search_net(agent)
-    if find_checkpoint(agent)[0].state.get("config", {}).get("algo", {}).get("name") == "imitate":
+    checkpoint, _ = find_checkpoint(agent)
+    if (algo := checkpoint.state.get("config", {}).get("algo", {}).get("name")) == "imitate":
         raise InputError(f"Search needs a net's values, and {agent} has learnt only to imitate orders.")
+    manifest = RunFolder(checkpoint.path.parent.parent).manifest() if algo == "grpo" else None
+    if manifest and not manifest["config"]["run"]["init_from"]:
+        raise InputError(f"Search needs a net's values, and {agent} has learnt only by GRPO, which trains none.")
     return net
 
 

@@ -195,10 +195,12 @@ def test_a_critic_is_known_by_the_reward_of_its_run(tmp_path):
         Critic(str(run), RewardConfig())
 
 
-def test_a_net_that_learnt_no_values_is_refused_as_a_critic(tmp_path):
+def test_a_net_that_learnt_no_values_is_refused_as_a_critic_and_for_search(tmp_path):
     run = small_run(tmp_path / "grpo", "algo=grpo", "algo.group_size=2", "run.max_updates=1", "rollout.games=1")
     with pytest.raises(InputError, match="GRPO, which learns no values"):
         small_run(tmp_path / "next", "algo=grpo", f"algo.value={run}", "run.max_updates=1")
+    with pytest.raises(InputError, match="only by GRPO"):
+        load_player(f"search:{run}")
 
 
 def test_the_kl_holds_a_member_near_its_distilled_self_across_a_resume():

@@ -445,6 +445,13 @@ def test_requests_that_wait_for_an_api_model_stall_no_other_game(api_roster, tmp
         assert stalled[-1].result()["phase"] == "F1901M"
 
 
+def test_an_api_models_hint_claims_no_probabilities(tmp_path):
+    with api_server("<orders>A PAR - BUR</orders>") as api, open_lobby(str(tmp_path), 3) as lobby:
+        client = TestClient(make_app(lobby, Roster([f"model={api.name('openai')}"], 0.5), None))
+        hint = Seat.create(client, opponent="first").get("hint?agent=model")
+    assert ("A PAR - BUR" in hint["orders"], hint["probabilities"]) == (True, {})
+
+
 def test_an_api_model_that_fails_changes_nothing_and_the_game_goes_on_later(tmp_path):
     script = 401, 401, 401, "No message.", "<orders>A VEN - PIE</orders>"
     with api_server(*script) as api, open_lobby(str(tmp_path), 3) as lobby:
