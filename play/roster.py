@@ -119,7 +119,7 @@ class Roster:
         with self.borrowed(name) as player:
             decisions = cast(Sampler, player).sample(turns) if has_weights(player) else None
             orders = decisions.orders if decisions else player.choose(turns)
-        chances = decisions and np.exp(np.bincount(decisions.choice_row, decisions.log_prob, len(orders)))
+        chances = np.exp(np.bincount(decisions.choice_row, decisions.log_prob, len(orders))) if decisions else None
         found = []
         for turn in range(len(turns)):
             rows = {
