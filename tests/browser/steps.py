@@ -39,11 +39,10 @@ def overflow(page):
 
 @contextmanager
 def friend(page, url, power):
-    """Another human takes a seat. The invitation then leaves the page and the map moves, so clicks wait for that."""
+    """Another human takes a seat. The block starts once the page has seen that."""
     with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
         ticket = client.post(f"/api/games/{page.url.partition('#')[2]}/join", json={"power": power}).json()
         expect(page.locator("#note")).not_to_contain_text(power.title())
-        page.evaluate("() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
         yield Seat(client, ticket)
 
 

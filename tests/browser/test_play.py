@@ -13,7 +13,10 @@ pytestmark = pytest.mark.browser
 
 def test_a_movement_a_retreat_and_a_build_by_clicking(page, url):
     start(page, url, ["GERMANY"], opponent="first")
+    expect(page.locator("#note")).to_contain_text("Open seats: Germany")
+    board = page.locator("#board").bounding_box()
     with friend(page, url, "GERMANY") as germany:
+        assert page.locator("#board").bounding_box() == board  # or a click could land in another province
         germany.order("A MUN - RUH", "A BER - MUN")
         click(page, "PAR")
         targets = page.locator("#board .target").evaluate_all("all => all.map((one) => one.dataset.province)")
@@ -85,6 +88,8 @@ def test_an_elimination_is_announced_to_its_victim_and_to_the_others(phone, url)
             france.order(french)
             england.order(english)
     expect(phone.locator("#note")).to_have_text("You were eliminated in 1901.")
+    phone.evaluate("scrollTo(0, 0)")
+    expect(phone.locator("#note")).to_be_in_viewport(ratio=1)
     ticket = {"id": france.id, "power": "FRANCE", "token": france.token}
     phone.evaluate("(seats) => (localStorage['detente:seats'] = seats)", json.dumps({france.id: ticket}))
     phone.reload()
