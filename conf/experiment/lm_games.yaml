@@ -1,5 +1,5 @@
 # @package _global_
-# Pick it for the strongest adapter of SmolLM2-135M: one member distils `pretrained`, and then trains as in `lm_cpu`.
+# Pick it for the strongest adapter of SmolLM2-135M: one member distils `pretrained`. A higher `run.max_updates` adds GRPO.
 defaults:
   - lm_cpu
 policy:
@@ -21,7 +21,7 @@ league:
   eval_every: 200
   eval_games: 35
 run:
-  max_updates: 664
+  max_updates: 600 # GRPO has not improved on the distilled model
   max_minutes: null
   max_staleness: 0
   final_games: 0
