@@ -219,11 +219,12 @@ class MatchResult:
 
     def __str__(self) -> str:
         figures = self.summary()
-        low, high = figures["intervals"]["solo"]
+        (low, high), (least, most) = (figures["intervals"][name] for name in ("solo", "sum_of_squares"))
         text = (
             f"solo {figures['solo']:.1%} ({low:.1%} to {high:.1%}), most centres {figures['most_centers']:.1%}, "
             f"survived {figures['survived']:.1%}, defeated {figures['defeated']:.1%}, "
-            f"{figures['mean_centers']:.1f} centres, score {figures['sum_of_squares']:.3f} in {self.games} games"
+            f"{figures['mean_centers']:.1f} centres, "
+            f"score {figures['sum_of_squares']:.3f} ({least:.3f} to {most:.3f}) in {self.games} games"
         )
         if any(self._dropped_messages().values()):
             text += "; messages refused: {dropped_messages} of its own, {rivals_dropped_messages} of its rivals'"

@@ -25,6 +25,8 @@ def test_outcomes_and_scores_of_known_games():
     assert [summary[name] for name in OUTCOMES] == pytest.approx([1 / 6, 1 / 6, 2 / 6, 2 / 6])
     assert summary["mean_centers"] == pytest.approx(52 / 6)
     assert all(low <= summary[name] <= high for name, (low, high) in summary["intervals"].items())
+    low, high = summary["intervals"]["sum_of_squares"]
+    assert str(result).endswith(f"8.7 centres, score 0.383 ({low:.3f} to {high:.3f}) in 6 games")
 
 
 def test_a_shares_interval_is_made_of_beta_quantiles():
